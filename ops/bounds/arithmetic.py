@@ -1,0 +1,82 @@
+"""The roundings that a kernel is allowed."""
+
+import enum
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ops.dtypes import Array, DType, Format, format_of, is_float
+
+PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16")
+
+_FLOAT32 = format_of("float32")
+# Tensor cores may truncate to tf32's 11 bits, which errs as much as rounding to 10.
+_TF32 = replace(_FLOAT32, name="tf32", digits=10)
+# The reference itself computes in float64, so there its own roundings count as much as the kernel's.
+_FLOAT64 = replace(format_of("float64"), digits=52)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    precision: str
+    step: Format
+    """What an elementwise step may round to."""
+    accumulator: Format
+    """What sums accumulate in. Every intermediate has its range."""
+    factor: Format | None
+    """What a matrix product may round its operands to."""
+    library: Format
+    """What the ULPs of a division, a root or a transcendental function are counted in."""
+
+    @classmethod
+    def allowed(cls, tensors: Sequence[DType], precision: str | None = None) -> "Arithmetic":
+        """For a kernel with these main and output dtypes. The finest of them sets the standard."""
+        formats = [format_of(dtype) for dtype in tensors if is_float(dtype)] or [_FLOAT32]
+        finest = max(formats, key=lambda each: each.digits)
+        precision = precision or ("float64" if finest.name == "float64" else "float32")
+        accumulator = {"float64": _FLOAT64, "tf32": _FLOAT32}.get(precision) or format_of(precision)
+        step = replace(
+            min(finest, accumulator, key=lambda each: each.digits),
+            underflow=max(finest.underflow, accumulator.underflow),
+            smallest_normal=max(finest.smallest_normal, accumulator.smallest_normal),
+            largest=min(finest.largest, accumulator.largest),
+        )
+        library = _FLOAT64 if precision == "float64" else _FLOAT32
+        return cls(precision, step, accumulator, _TF32 if precision == "tf32" else None, library)
+
+
+def conversion_error(values: Array, target: Format) -> Array:
+    """How far converting to a format can move each number: not at all, if the format has it."""
+    magnitude = np.abs(values)
+    scaled = np.ldexp(np.frexp(values)[0], target.digits)
+    kept = (scaled == np.rint(scaled)) & (magnitude >= target.smallest_normal) | ~np.isfinite(values)
+    return np.where(kept, 0.0, magnitude * target.roundoff + np.minimum(magnitude, target.underflow))
+
+
+class Step(enum.Enum):
+    """Kinds of step, which decide the trials that an op needs."""
+
+    ROUNDING = enum.auto()
+    SUM = enum.auto()
+    PRODUCT = enum.auto()
+
+
+_recorded: ContextVar[set[Step] | None] = ContextVar("recorded", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[set[Step]]:
+    steps: set[Step] = set()
+    token = _recorded.set(steps)
+    try:
+        yield steps
+    finally:
+        _recorded.reset(token)
+
+
+def record(step: Step) -> None:
+    if (steps := _recorded.get()) is not None:
+        steps.add(step)

@@ -1,0 +1,153 @@
+"""The `@op` declaration, and the catalogue that it fills."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ops.attrs import Attr, parse_attrs
+from ops.dtypes import FLOATS, Array, widened
+from ops.errors import SpecError, unknown
+from ops.layout import Layout, Shape, free, sizes
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input tensor, and the values that it may hold."""
+
+    name: str
+    positive: bool = False
+    scalar: bool = False
+    """A setting such as a learning rate: one element, always of an ordinary size."""
+    integer_limit: int | None = None
+    """Integers stay within plus and minus this, so that no result overflows."""
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str = "out"
+    dtype: Callable[[str], str] = str
+    """This output's dtype, from the main one."""
+    saturates: bool = False
+    """Integer results clamp to the dtype's range. Otherwise they wrap."""
+
+
+def positive(name: str) -> Input:
+    return Input(name, positive=True)
+
+
+def scalar(name: str) -> Input:
+    return Input(name, scalar=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    reference: Callable[..., Any]
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    dtypes: tuple[str, ...]
+    layout_rule: Callable[..., Layout] | None
+    positions: bool
+    example: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.reference.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.reference.__doc__ or "").split())
+
+    @cached_property
+    def attrs(self) -> dict[str, Attr]:
+        return {each.name: Attr(each) for each in _parameters(self.reference) if each.kind is each.KEYWORD_ONLY}
+
+    @cached_property
+    def sized_inputs(self) -> tuple[str, ...]:
+        """The inputs whose shapes a spec gives. The other shapes follow from them."""
+        if self.layout_rule is None:
+            return (self.inputs[0].name,)
+        return tuple(each.name for each in _parameters(self.layout_rule) if each.kind is not each.KEYWORD_ONLY)
+
+    @cached_property
+    def _layout_attrs(self) -> tuple[str, ...]:
+        parameters = _parameters(self.layout_rule) if self.layout_rule else []
+        return tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
+
+    def layout(self, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> Layout:
+        given = [shapes[name] for name in self.sized_inputs]
+        if self.layout_rule is not None:
+            return self.layout_rule(*given, **{name: attrs[name] for name in self._layout_attrs})
+        dims = free(given[0])
+        return {each.name: (1,) if each.scalar else dims for each in self.inputs} | {
+            each.name: dims for each in self.outputs
+        }
+
+    def evaluate(self, inputs: Sequence[Any], attrs: Mapping[str, Any], region: Sequence[slice]) -> tuple[Any, ...]:
+        """Run the reference on the inputs that lie under `region` of the first output."""
+        positions = np.ogrid[tuple(region)] if self.positions else ()
+        with np.errstate(all="ignore"):
+            results = self.reference(*inputs, *positions, **attrs)
+        return results if isinstance(results, tuple) else (results,)
+
+    def __call__(self, *inputs: Array, **attrs: object) -> Any:
+        """The reference on whole arrays, in float64 or int64. `Case.expect` also applies the output's dtype."""
+        arrays = {each.name: widened(np.asarray(array)) for each, array in zip(self.inputs, inputs, strict=True)}
+        parsed = parse_attrs(self.attrs, attrs)
+        layout = self.layout({name: array.shape for name, array in arrays.items()}, parsed)
+        whole = [slice(0, size) for size in sizes(layout[self.outputs[0].name])]
+        results = self.evaluate(list(arrays.values()), parsed, whole)
+        return results[0] if len(results) == 1 else results
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+_CATALOGUE: dict[str, Op] = {}
+
+
+def op(
+    inputs: Sequence[str | Input] = ("x",),
+    outputs: Sequence[str | Output] = ("out",),
+    *,
+    dtypes: Sequence[str] = FLOATS,
+    layout: Callable[..., Layout] | None = None,
+    positions: bool = False,
+    example: Mapping[str, Any] | None = None,
+) -> Callable[[Callable[..., Any]], Op]:
+    """Declare an op by its reference: plain NumPy, with attrs as keyword-only parameters.
+
+    `layout` maps shapes, and the attrs that it names, to a `Layout`; without one the op is elementwise. With
+    `positions`, the reference also gets the output's index along each axis. `example` is part of a valid request.
+    """
+
+    def declare(reference: Callable[..., Any]) -> Op:
+        declared = Op(
+            reference,
+            tuple(Input(each) if isinstance(each, str) else each for each in inputs),
+            tuple(Output(each) if isinstance(each, str) else each for each in outputs),
+            tuple(dtypes),
+            layout,
+            positions,
+            example or {"shape": [33, 65]},
+        )
+        if _CATALOGUE.setdefault(declared.name, declared) is not declared:
+            raise ValueError(f"the op {declared.name} is declared twice")
+        return declared
+
+    return declare
+
+
+def catalogue() -> list[Op]:
+    return [_CATALOGUE[name] for name in sorted(_CATALOGUE)]
+
+
+def get(name: str) -> Op:
+    try:
+        return _CATALOGUE[name.strip().lower()]
+    except KeyError:
+        raise SpecError("op", unknown("op", name, sorted(_CATALOGUE))) from None

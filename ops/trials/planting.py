@@ -1,0 +1,111 @@
+"""Where patterns go in a tensor. Small tensors take several rounds to meet them all."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ops.case import Case
+from ops.dtypes import Array, widened
+from ops.layout import Along
+from ops.trials import noise, patterns
+from ops.trials.patterns import Pattern
+from ops.trials.values import Domain
+
+# Faults that depend on a value seldom depend on its place too, so a large tensor is planted in a sample of its rows.
+_PLANTED_ELEMENTS = 1 << 16
+_PLANTED_ROWS = 2048
+_RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A tensor seen as [outer, length, inner], with rows along the middle axis."""
+
+    outer: int
+    length: int
+    inner: int
+
+    @classmethod
+    def along(cls, case: Case, name: str) -> "Rows | None":
+        """The rows that the op combines, if it combines any elements of this tensor."""
+        axes = [axis for axis, dim in enumerate(case.layout[name]) if isinstance(dim, Along)]
+        if not axes:
+            return None
+        shape, first, stop = case.shapes[name], axes[0], axes[-1] + 1
+        return cls(math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:]))
+
+    @property
+    def count(self) -> int:
+        return self.outer * self.inner if self.length else 0
+
+    def of(self, tensor: Array) -> Array:
+        """A view. It is aligned to the tensor's end, where vector kernels have their remainder loop."""
+        flat = tensor.reshape(-1)
+        return flat[flat.size - self.count * self.length :].reshape(self.outer, self.length, self.inner)
+
+
+@dataclass(frozen=True)
+class Planting:
+    rows: Rows
+    cycle: tuple[Pattern, ...]
+    """Successive rows take these in turn."""
+    ends: tuple[Pattern, ...] = ()
+    """The tensor's first and last elements take one of these in each round."""
+
+    @property
+    def rounds(self) -> int:
+        return -(-len(self.cycle) // self.rows.count) if self.rows.count else 1
+
+    def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
+        rows, period = self.rows, len(self.cycle)
+        count = min(rows.count, max(period, min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(rows.length, 1))))
+        if not count:
+            return
+        spacing = rows.count // count
+        chosen = np.arange(count) * rows.count // count + noise.below(spacing, count, key)
+        outer, inner = np.divmod(chosen, rows.inner)
+        view = rows.of(tensor)
+        # Long rows are rewritten one by one, to keep the float64 copy small.
+        batch = count if count * rows.length <= 16 * _PLANTED_ELEMENTS else 1
+        for start in range(0, count, batch):
+            index = (outer[start : start + batch], slice(None), inner[start : start + batch])
+            matrix = widened(view[index]).astype(np.float64, copy=False)
+            for slot in range(min(period, batch)):
+                self.cycle[(turn * count + start + slot) % period](matrix[slot::period], domain)
+            view[index] = domain.admit(matrix)
+        if self.ends:
+            end = np.zeros((1, 1))
+            self.ends[turn % len(self.ends)](end, domain)
+            tensor.reshape(-1)[[0, -1]] = domain.admit(end[0])
+
+
+def scales(case: Case, name: str) -> Planting:
+    size = case.size(name)
+    run = max(1, min(_RUN, size // len(patterns.SCALES)))
+    return Planting(Rows.along(case, name) or Rows(size // run, run, 1), patterns.SCALES)
+
+
+def edges(case: Case, name: str, special: bool) -> Planting:
+    if rows := Rows.along(case, name):
+        cycle = patterns.FINITE_ROW_EDGES + (patterns.SPECIAL_ROW_EDGES if special else ())
+        # Each input starts elsewhere in the cycle, so that one's NaN does not always hide another's.
+        start = 7 * case.inputs.index(name) % len(cycle)
+        return Planting(rows, cycle[start:] + cycle[:start])
+
+    values = (patterns.SPECIAL_EDGES if special else ()) + patterns.FINITE_EDGES
+    partners = [each for each in case.inputs if case.layout[each] == case.layout[name]]
+    cycle = _combinations(values, partners.index(name), len(partners))
+    size = case.size(name)
+    ends = (patterns.SPECIAL_EDGES if special else patterns.FINITE_EDGES[-3:]) if size > len(cycle) + 1 else ()
+    return Planting(Rows(size, 1, 1), cycle, ends)
+
+
+def _combinations(values: tuple[Pattern, ...], position: int, partners: int) -> tuple[Pattern, ...]:
+    """Each edge value in each of the inputs that line up, alone. Then all of them at once, in changing pairs."""
+    idle = (patterns.plain,) * len(values)
+    if partners == 1:
+        return values + idle[:4]
+    alone = idle * position + values + idle * (partners - position - 1)
+    shifts = range(len(values))
+    return alone + tuple(values[(slot + shift * position) % len(values)] for shift in shifts for slot in shifts)
