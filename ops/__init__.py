@@ -5,9 +5,20 @@
 array([[2., 3.]])
 """
 
-from ops import library
-from ops.case import Case, Expected
-from ops.declare import Op, catalogue, get
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from ops.errors import SpecError
 
-__all__ = ["Case", "Expected", "Op", "SpecError", "catalogue", "get", "library"]
+if TYPE_CHECKING:
+    from ops.case import Case, Expected
+    from ops.declare import Op, catalogue, get
+
+__all__ = ["Case", "Expected", "Op", "SpecError", "catalogue", "get"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, so that a client which only needs `SpecError` starts without NumPy and Numba."""
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(importlib.import_module("ops.case" if name in ("Case", "Expected") else "ops.declare"), name)

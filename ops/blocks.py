@@ -26,13 +26,13 @@ def around(layout: Layout, elements: int, tensor: str, index: tuple[int, ...]) -
     return _block(layout, steps, {axis: place.get(axis, 0) // step * step for axis, step in steps.items()})
 
 
-def whole(layout: Layout) -> Block:
-    return {name: tuple(slice(0, size) for size in sizes(dims)) for name, dims in layout.items()}
-
-
 def part(tensor: Array, region: Region) -> Array:
     """A view of the region, even at rank 0, where NumPy would give a scalar."""
     return tensor[region] if region else tensor
+
+
+def size(region: Region) -> int:
+    return math.prod(cut.stop - cut.start for cut in region)
 
 
 def _steps(layout: Layout, elements: int) -> dict[Free, int]:

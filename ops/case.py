@@ -10,7 +10,7 @@ import numpy as np
 
 from ops import blocks, dtypes
 from ops.attrs import parse_attrs
-from ops.blocks import Block
+from ops.blocks import Block, Region
 from ops.bounds import Arithmetic, Bounded, Step, recording
 from ops.declare import Op, Output, get
 from ops.dtypes import Array, DType
@@ -87,37 +87,39 @@ class Case:
         """The kinds of step that the reference takes, found by running it on its smallest block."""
         first = self.outputs[0]
         block = blocks.around(self.layout, 1, first, (0,) * len(self.shapes[first]))
-        ones = {name: np.broadcast_to(np.ones((), self.dtypes[name]), self.shapes[name]) for name in self.inputs}
+        shapes = {name: [cut.stop - cut.start for cut in block[name]] for name in self.inputs}
         with recording() as steps:
-            self.expect(ones, self.arithmetic(), block)
+            self.expect({name: np.ones(shapes[name], self.dtypes[name]) for name in self.inputs}, None, block[first])
         return frozenset(steps)
 
     def arithmetic(self, precision: str | None = None) -> Arithmetic:
         return Arithmetic.allowed([self.dtype, *(self.dtypes[name] for name in self.outputs)], precision)
 
     def expect(
-        self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, block: Block | None = None
+        self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None
     ) -> dict[str, Expected]:
-        """Each output's values and bounds, over one block of the whole inputs or over all of them."""
+        """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
         arithmetic = arithmetic or self.arithmetic()
-        block = block or blocks.whole(self.layout)
-        operands = [Bounded.of_input(blocks.part(inputs[name], block[name]), arithmetic) for name in self.inputs]
-        results = self.op.evaluate(operands, self.attrs, block[self.outputs[0]])
+        operands = [Bounded.of_input(inputs[name], arithmetic) for name in self.inputs]
+        results = self.op.evaluate(operands, self.attrs, region or self._whole)
         expected = {}
         for output, result in zip(self.op.outputs, results, strict=True):
             bound = result.stored_error(self.dtypes[output.name], [self.dtypes[name] for name in self.inputs])
             expected[output.name] = Expected(self._in_range(output, result.value), bound)
         return expected
 
-    def reference(self, inputs: Mapping[str, Array], block: Block | None = None) -> dict[str, Array]:
+    def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
         """Each output's values alone."""
-        block = block or blocks.whole(self.layout)
-        operands = [dtypes.widened(blocks.part(inputs[name], block[name])) for name in self.inputs]
-        results = self.op.evaluate(operands, self.attrs, block[self.outputs[0]])
+        operands = [dtypes.widened(inputs[name]) for name in self.inputs]
+        results = self.op.evaluate(operands, self.attrs, region or self._whole)
         return {
             output.name: self._in_range(output, np.asarray(result))
             for output, result in zip(self.op.outputs, results, strict=True)
         }
+
+    @property
+    def _whole(self) -> Region:
+        return tuple(slice(0, size) for size in self.shapes[self.outputs[0]])
 
     def _in_range(self, output: Output, values: Array) -> Array:
         dtype = self.dtypes[output.name]

@@ -1,5 +1,6 @@
 """The `@op` declaration, and the catalogue that it fills."""
 
+import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -142,12 +143,17 @@ def op(
     return declare
 
 
+def _declared() -> dict[str, Op]:
+    importlib.import_module("ops.library")
+    return _CATALOGUE
+
+
 def catalogue() -> list[Op]:
-    return [_CATALOGUE[name] for name in sorted(_CATALOGUE)]
+    return sorted(_declared().values(), key=lambda each: each.name)
 
 
 def get(name: str) -> Op:
     try:
-        return _CATALOGUE[name.strip().lower()]
+        return _declared()[name.strip().lower()]
     except KeyError:
         raise SpecError("op", unknown("op", name, sorted(_CATALOGUE))) from None

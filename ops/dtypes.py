@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -13,6 +13,8 @@ from ops.jit import compiled
 
 Array = npt.NDArray[Any]
 DType = np.dtype[Any]
+Tensor: TypeAlias = Any
+"""What a reference computes on: a plain array, or a `Bounded` one that stands in for it."""
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64")
@@ -96,7 +98,7 @@ class Format:
 
 @cache
 def format_of(dtype: DType | str) -> Format:
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     name = np.dtype(dtype).name
     underflow = info.smallest_normal if name in ("float32", "bfloat16") else info.smallest_subnormal
     return Format(name, info.nmant + 1, float(info.max), float(info.smallest_normal), float(underflow))

@@ -10,23 +10,19 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
 from ops.bounds.array import Bounded, UnboundedCallError, rule
 from ops.bounds.elementwise import rounding_error
-from ops.dtypes import Array
+from ops.dtypes import Array, Tensor
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
 # long sum in too narrow a type.
 _ROUNDINGS_IN_MEMORY = 16
 
 
-def summed(terms: Array, add_up: Callable[[Array], Array], count: int, *, scatter: bool = False) -> Array:
+def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int, *, scatter: bool = False) -> Tensor:
     """`add_up(terms)`, for sums that NumPy has no call for, such as over sliding windows.
 
     Each element of the result must be a plain sum of `count` terms at most.
     """
-    given: Any = terms
-    if not isinstance(given, Bounded):
-        return add_up(terms)
-    total: Any = _sum(given, add_up, count, scatter)
-    return total  # type: ignore[no-any-return]
+    return _sum(terms, add_up, count, scatter) if isinstance(terms, Bounded) else add_up(terms)
 
 
 @rule("sum")

@@ -1,7 +1,7 @@
 from typing import Literal
 
 from ops.declare import Input, Output, op
-from ops.dtypes import FLOATS, Array
+from ops.dtypes import FLOATS, Tensor
 from ops.errors import SpecError
 from ops.layout import Layout, Shape, free, require_rank
 
@@ -22,7 +22,7 @@ def _bias_layout(x: Shape, *, data_format: DataFormat) -> Layout:
 
 
 @op(["x", "bias"], layout=_bias_layout, example={"shape": [2, 8, 9, 11], "attrs": {"data_format": "NCHW"}})
-def bias_add(x: Array, bias: Array, *, data_format: DataFormat = "DefaultFormat") -> Array:
+def bias_add(x: Tensor, bias: Tensor, *, data_format: DataFormat = "DefaultFormat") -> Tensor:
     """x + bias. DefaultFormat and NCHW (rank 2 or 4) have the bias on axis 1, NHWC on the last axis, and NC1HWC0
     (rank 5) takes a bias of shape [1, C1, 1, 1, C0]."""
     if data_format in ("DefaultFormat", "NCHW") and x.ndim == 4:
@@ -35,6 +35,6 @@ def bias_add(x: Array, bias: Array, *, data_format: DataFormat = "DefaultFormat"
     [Output(saturates=True)],
     dtypes=(*FLOATS, "int8", "int32"),
 )
-def inv_grad(y: Array, dy: Array) -> Array:
+def inv_grad(y: Tensor, dy: Tensor) -> Tensor:
     """-y^2 dy: the gradient of y = 1 / x. int8 saturates. int32 is exact, with inputs within 1000 of zero."""
     return -(y * y) * dy

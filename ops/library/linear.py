@@ -1,5 +1,5 @@
 from ops.declare import Output, op
-from ops.dtypes import FLOATS, Array
+from ops.dtypes import FLOATS, Tensor
 from ops.layout import Along, Free, Layout, Shape, require_rank
 
 
@@ -17,6 +17,6 @@ def _matmul_layout(a: Shape, b: Shape) -> Layout:
     layout=_matmul_layout,
     example={"shapes": {"a": [33, 65], "b": [65, 37]}},
 )
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product of a [m, k] and b [k, n]. int8 gives int32."""
     return a @ b

@@ -2,7 +2,7 @@ import numpy as np
 
 from ops.attrs import Epsilon, Integer
 from ops.declare import op
-from ops.dtypes import Array
+from ops.dtypes import Tensor
 from ops.layout import Layout, Shape, filled_rows
 
 
@@ -20,14 +20,14 @@ def _layer_layout(x: Shape) -> Layout:
 
 
 @op(layout=_softmax_layout)
-def softmax(x: Array, *, axis: Integer = -1) -> Array:
+def softmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """exp(x) / sum(exp(x)) along an axis. -Inf masks an element. A row that is all -Inf, or holds +Inf, is NaN."""
     weights = np.exp(x - x.max(axis, keepdims=True))
     return weights / weights.sum(axis, keepdims=True)
 
 
 @op(["x", "gamma", "beta"], layout=_layer_layout)
-def layer_norm(x: Array, gamma: Array, beta: Array, *, epsilon: Epsilon = 1e-5) -> Array:
+def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) gamma + beta over the last axis. The variance divides by n."""
     centred = x - x.mean(-1, keepdims=True)
     variance = np.square(centred).mean(-1, keepdims=True)
@@ -35,6 +35,6 @@ def layer_norm(x: Array, gamma: Array, beta: Array, *, epsilon: Epsilon = 1e-5) 
 
 
 @op(["x", "gamma"], layout=_rms_layout)
-def rms_norm(x: Array, gamma: Array, *, epsilon: Epsilon = 1e-6) -> Array:
+def rms_norm(x: Tensor, gamma: Tensor, *, epsilon: Epsilon = 1e-6) -> Tensor:
     """x / sqrt(mean(x^2) + epsilon) gamma over the last axis."""
     return x / np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon) * gamma

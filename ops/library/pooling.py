@@ -1,6 +1,6 @@
 from ops.bounds import summed
 from ops.declare import op
-from ops.dtypes import Array
+from ops.dtypes import Tensor
 from ops.layout import Along, Free, Layout, Shape, require_rank
 from ops.windows import Pad, Pair, slide
 
@@ -20,7 +20,7 @@ def _pool_grad_layout(x: Shape, *, kernel: Pair, stride: Pair, pad: Pad) -> Layo
 
 
 @op(layout=_pool_layout, example=_EXAMPLE)
-def avgpool(x: Array, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Array:
+def avgpool(x: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Tensor:
     """The mean of each window of x [N, C1, H, W, C0]. Padding counts in the divisor. SAME gives ceil(size / stride)
     outputs, with the odd pad cell at the end."""
     down, across = slide(x.shape[2:4], kernel, stride, pad)
@@ -29,7 +29,7 @@ def avgpool(x: Array, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID"
 
 
 @op(["x", "dy"], layout=_pool_grad_layout, example=_EXAMPLE)
-def avgpool_grad(x: Array, dy: Array, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Array:
+def avgpool_grad(x: Tensor, dy: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Tensor:
     """The gradient of avgpool: each dy spreads dy / (kh kw) over its window. Cells under no window are 0."""
     down, across = slide(x.shape[2:4], kernel, stride, pad)
     shares = dy / (kernel[0] * kernel[1])

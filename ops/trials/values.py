@@ -115,4 +115,5 @@ def _wide_sizes(domain: Domain, quantiles: Array) -> Array:
     if not domain.is_float:
         return np.concatenate([np.exp2(quantiles * top), quantiles * domain.large])
     bottom = max(np.log2(format_of(domain.dtype).smallest_normal), _LOWEST_BINADE if domain.rounds else -np.inf)
-    return np.exp2(np.concatenate([bottom + quantiles * (top - bottom), (2 * quantiles - 1) * _CORE_BINADES]))
+    binades = np.concatenate([bottom + quantiles * (top - bottom), (2 * quantiles - 1) * _CORE_BINADES])
+    return np.asarray(np.exp2(binades))

@@ -1,0 +1,115 @@
+"""A small process that forks confined children. It never holds a seed, an expected value or a setting."""
+
+import contextlib
+import importlib
+import marshal
+import os
+import resource
+import signal
+import socket
+import sys
+from typing import Any, NoReturn
+
+from app.sandbox import confine
+
+MESSAGE_BYTES = 1 << 16
+CHANNEL = 3
+"""A child's descriptor for talking to the worker. 1 and 2 are its output."""
+MOST_TASKS = 1024
+
+_FILE_BYTES = 256 << 20
+_OPEN_FILES = 256
+
+
+def serve(control: socket.socket) -> None:
+    confine.adopt_orphans()
+    children: set[int] = set()
+    try:
+        while True:
+            message, descriptors, _, _ = socket.recv_fds(control, MESSAGE_BYTES, 3)
+            if not message:
+                return
+            command, argument = marshal.loads(message)
+            if command == "fork":
+                reply: int | None = _fork(argument, descriptors)
+                children.add(reply or 0)
+            elif command == "freeze":
+                reply = _freeze(argument)
+            else:
+                reply = _end(argument)
+                children.discard(argument)
+            control.send(marshal.dumps(reply))
+    except ConnectionError:
+        pass
+    finally:
+        for child in children:
+            _end(child)
+
+
+def _fork(order: tuple[Any, ...], descriptors: list[int]) -> int:
+    module, policy, arguments = order
+    # Imported before the fork, so that only the first child pays for it.
+    main = importlib.import_module(module).main
+    child = os.fork()
+    if child == 0:
+        _become_child(main, policy, arguments, descriptors)
+    with contextlib.suppress(PermissionError):  # the child has done the same, and already runs another program
+        os.setpgid(child, child)
+    for descriptor in descriptors:
+        os.close(descriptor)
+    return child
+
+
+def _become_child(main: Any, policy: tuple[Any, ...] | None, arguments: Any, descriptors: list[int]) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        confine.die_with_parent()
+        for target, descriptor in enumerate(descriptors, start=1):
+            os.dup2(descriptor, target)
+        os.closerange(CHANNEL + 1, _OPEN_FILES)
+        confine.limit(resource.RLIMIT_CORE, 0)
+        confine.limit(resource.RLIMIT_FSIZE, _FILE_BYTES)
+        confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
+        confine.limit(resource.RLIMIT_NPROC, _tasks_on_machine() + 2 * MOST_TASKS)
+        _write("/proc/self/oom_score_adj", b"1000")
+        main(lambda: confine.confine(confine.Policy(*policy)) if policy else None, *arguments)
+        os._exit(0)
+    except BaseException as error:
+        os.write(2, f"{type(error).__name__}: {error}\n".encode())
+    os._exit(1)
+
+
+def _tasks_on_machine() -> int:
+    """RLIMIT_NPROC counts all of a user's tasks, so it has to start from those that exist."""
+    descriptor = os.open("/proc/loadavg", os.O_RDONLY)
+    running_of_all = os.read(descriptor, 128).split()[3]
+    os.close(descriptor)
+    return int(running_of_all.partition(b"/")[2])
+
+
+def _write(path: str, content: bytes) -> None:
+    descriptor = os.open(path, os.O_WRONLY)
+    os.write(descriptor, content)
+    os.close(descriptor)
+
+
+def _freeze(child: int) -> int:
+    """Stop every thread of a child. Returns whether it stopped, as opposed to having ended."""
+    os.killpg(child, signal.SIGSTOP)
+    state = os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    return state is not None and state.si_code == os.CLD_STOPPED
+
+
+def _end(child: int) -> int:
+    """Kill a child with all that it started. Returns its exit code, or minus its signal."""
+    os.killpg(child, signal.SIGKILL)
+    _, status = os.waitpid(child, 0)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.waitpid(-child, 0)
+    return os.waitstatus_to_exitcode(status)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
+    os._exit(0)

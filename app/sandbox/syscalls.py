@@ -1,0 +1,67 @@
+"""The system calls that confined code may make. Any other fails with EPERM.
+
+Left out on purpose: sockets; signals to others; leaving the process group; changing a file's mode, owner or times,
+which Landlock does not cover; memory that no limit counts (memfd, System V); and timers and asynchronous I/O, which
+could wake a stopped kernel or write to its outputs.
+"""
+
+import errno
+import fcntl
+import os
+import tempfile
+import termios
+from functools import cache
+
+from app.sandbox.confine import OWN_PID
+
+_ALWAYS = """
+    read readv pread64 preadv write writev pwrite64 pwritev lseek close close_range dup dup2 dup3 pipe pipe2 eventfd2
+    stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat getdents64 getcwd
+    chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 ftruncate fsync fdatasync fadvise64 umask
+    poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait sendto recvfrom sendmsg recvmsg
+    brk mmap munmap mremap mprotect madvise mincore msync membarrier get_mempolicy
+    futex set_robust_list set_tid_address rseq arch_prctl sched_yield sched_getaffinity sched_getparam
+    sched_getscheduler sched_get_priority_min sched_get_priority_max getcpu
+    rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigtimedwait sigaltstack restart_syscall pause
+    clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times getrusage getrlimit setrlimit sysinfo
+    uname getrandom getpid gettid getppid getpgrp getuid geteuid getgid getegid getresuid getresgid getgroups
+    exit exit_group
+"""
+_SPAWNING = "clone fork vfork execve wait4 waitid"
+_FCNTL_COMMANDS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
+_CLONE_THREAD = 0x10000
+_PR_SET_NAME = 15
+
+
+@cache
+def program(*, spawning: bool) -> bytes:
+    """The compiled filter. Threads are always allowed; with `spawning`, processes are too."""
+    # Importing it fails where libseccomp is missing, which must not stop `--sandbox off`.
+    from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, SyscallFilter
+
+    rules = SyscallFilter(ERRNO(errno.EPERM))
+    for name in (_ALWAYS + (_SPAWNING if spawning else "")).split():
+        rules.add_rule(ALLOW, name)
+    if not spawning:
+        rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
+    # Its flags are out of a filter's sight. ENOSYS makes the C library fall back on clone.
+    rules.add_rule(ERRNO(errno.ENOSYS), "clone3")
+    for name in ("kill", "tgkill"):
+        rules.add_rule(ALLOW, name, Arg(0, EQ, OWN_PID))
+    for name in ("prlimit64", "sched_setaffinity"):
+        rules.add_rule(ALLOW, name, Arg(0, EQ, 0))
+    for command in _FCNTL_COMMANDS:
+        rules.add_rule(ALLOW, "fcntl", Arg(1, EQ, command))
+    for request in (termios.TCGETS, termios.FIOCLEX, termios.FIONBIO):
+        rules.add_rule(ALLOW, "ioctl", Arg(1, EQ, request))
+    rules.add_rule(ALLOW, "prctl", Arg(0, EQ, _PR_SET_NAME))
+    # Before its third version, Landlock lets O_RDONLY | O_TRUNC empty any readable file.
+    for name, flags in (("open", 1), ("openat", 2)):
+        rules.add_rule(ALLOW, name, Arg(flags, MASKED_EQ, os.O_TRUNC, 0))
+        for mode in (os.O_WRONLY, os.O_RDWR):
+            rules.add_rule(ALLOW, name, Arg(flags, MASKED_EQ, os.O_ACCMODE, mode))
+
+    with tempfile.TemporaryFile() as exported:
+        rules.export_bpf(exported)
+        exported.seek(0)
+        return exported.read()

@@ -1,0 +1,42 @@
+"""What a deployment can set, as flags or as KVERIFY_* environment variables."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from platformdirs import user_data_path
+from pydantic import ByteSize, Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def physical_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="KVERIFY_", env_ignore_empty=True, validate_default=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    token: SecretStr | None = None
+    data_dir: Path = Field(default_factory=lambda: user_data_path("kverify"))
+    # Two at least, so that one hanging kernel does not hold up every other job.
+    workers: int = Field(default_factory=lambda: max(2, min(usable_cores(), 8)), ge=1)
+    threads: int = Field(default_factory=usable_cores, ge=1)
+    sandbox: Literal["on", "off"] = "on"
+    cc: str = "cc"
+    cxx: str = "c++"
+    build_cache_size: ByteSize = ByteSize(1 << 30)
+    build_timeout_s: float = Field(60, gt=0)
+    max_tensor_bytes: ByteSize = Field(default_factory=lambda: ByteSize(physical_memory() // 3))
+    kernel_memory: ByteSize = ByteSize(2 << 30)
+    """What a compiler or a kernel may allocate, beyond twice its tensors' size."""
+    max_queued: int = Field(10_000, ge=1)
+
+    @property
+    def build_cache_dir(self) -> Path:
+        return self.data_dir / "builds"
