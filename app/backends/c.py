@@ -1,0 +1,153 @@
+"""C and C++ through the system compiler."""
+
+import json
+import math
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from app.backends import sanitizers
+from app.backends.base import Built, Parameter, Program, Recipe, SanitizerReport
+from app.sandbox.jail import Jail, Needs
+from ops.dtypes import DType
+from ops.errors import SpecError, shown
+
+_HEADER = Path(__file__).with_name("kverify.h").read_text()
+_TYPES = {"float16": "_Float16", "bfloat16": "kv_bfloat16", "float32": "float", "float64": "double"}
+_FLAGS = ("-O2", "-fPIC", "-shared", "-pipe", "-fno-use-linker-plugin", "-fdiagnostics-color=never", "-I.")
+_ALLOWED_OPTION = re.compile(
+    r"-(O\w*|g\w*|w|pthread|pedantic(-errors)?|std=[\w+]+|[DU]\w.*|l[\w+.-]+|[fmW][\w+=.,-]+|-param=[\w=-]+)"
+)
+# These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
+_REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
+_CALL_FILE = "kernel.args"
+_ERROR = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?error: (?P<message>.*)", re.MULTILINE)
+
+
+class CBackend:
+    loader = "app.backends.c_loader"
+
+    def __init__(self, language: str, compiler: str) -> None:
+        self._cpp = language == "cpp"
+        self._file = f"kernel.{language}"
+        self._compiler = compiler
+
+    def type_name(self, dtype: DType) -> str:
+        return _TYPES.get(dtype.name) or f"{dtype.name}_t"
+
+    def check(self, program: Program) -> None:
+        for position, option in enumerate(program.options):
+            if not _ALLOWED_OPTION.fullmatch(option) or _REFUSED_OPTION.match(option):
+                raise SpecError(
+                    f"kernel.options[{position}]",
+                    f"expected one flag that starts with -O, -f, -m, -W, -D, -U, -g, -l or -std=, got {shown(option)}; "
+                    "flags that name files or load plug-ins are refused, and `sanitize` replaces -fsanitize",
+                )
+
+    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> str:
+        def declared(each: Parameter) -> str:
+            if not each.is_tensor:
+                return f"{self.type_name(each.dtype)} {each.name}"
+            return f"{'' if each.name in outputs else 'const '}{self.type_name(each.dtype)} *{each.name}"
+
+        signature = f"void {entry}({', '.join(map(declared, parameters))})"
+        return f'#include "kverify.h"\n\n{signature} {{\n  // Write every element of {" and ".join(outputs)}.\n}}\n'
+
+    def recipe(self, program: Program) -> Recipe:
+        flags = [*_FLAGS, *(f"-D{name}={_literal(value)}" for name, value in program.defines.items())]
+        if any(each.dtype.name == "bfloat16" for each in program.parameters):
+            flags += ["-include", "kverify.h"]
+        flags += [*program.options, *(sanitizers.FLAGS if program.sanitize else ())]
+        if any(option.startswith("-flto") for option in program.options):
+            flags.remove("-fno-use-linker-plugin")
+        source = f"{program.source}\n\n{self._call(program)}"
+        return Recipe(self._identity, tuple(flags), {self._file: source, "kverify.h": _HEADER})
+
+    def _call(self, program: Program) -> str:
+        """The entry is called from C, so the compiler checks `args` against its signature and converts scalars."""
+        arguments = []
+        for position, parameter in enumerate(program.parameters):
+            slot = f"kverify_slots[{position}]"
+            if parameter.is_tensor:
+                arguments.append(f"kverify_pointer{{{slot}}}" if self._cpp else slot)
+            else:
+                arguments.append(f"*({'double' if parameter.dtype.kind == 'f' else 'long'} *){slot}")
+        if self._cpp:
+            opening = (
+                "struct kverify_pointer { void *kverify_to; template <class kverify_type> operator kverify_type *() "
+                'const { return static_cast<kverify_type *>(kverify_to); } };\nextern "C"'
+            )
+        else:
+            opening = '#pragma GCC diagnostic error "-Wint-conversion"'
+        return (
+            f'#line 1 "{_CALL_FILE}"\n#pragma GCC diagnostic ignored "-Wconversion"\n{opening}\n'
+            '__attribute__((visibility("default"))) void kverify_launch(void **kverify_slots) {\n'
+            # Through a volatile pointer, so that the kernel is compiled as its author's callers would see it.
+            f"  __typeof__(&{program.entry}) volatile kverify_entry = &{program.entry};\n"
+            f"  kverify_entry({', '.join(arguments)});\n}}\n"
+        )
+
+    def build(self, recipe: Recipe, jail: Jail) -> Built:
+        libraries = [flag for flag in recipe.flags if flag.startswith("-l")]
+        flags = [flag for flag in recipe.flags if flag not in libraries]
+        with jail.scratch() as folder:
+            for name, text in recipe.files.items():
+                (folder / name).write_text(text, encoding="utf-8")
+            command = [self._compiler, *flags, self._file, "-o", "kernel.so", *libraries, "-lm"]
+            finished = jail.run(command, folder, self._toolchain)
+            library = folder / "kernel.so"
+            if finished.exit_code == 0 and library.is_file() and not library.is_symlink():
+                return Built(library.read_bytes(), finished.output)
+        if finished.exit_code is None:
+            return Built(None, finished.output, f"the compiler did not finish within {jail.timeout_s:g} s")
+        if "No space left on device" in finished.output and not _ERROR.search(
+            finished.output.replace("fatal error", "")
+        ):
+            raise OSError("the compiler ran out of disk space")
+        return Built(None, finished.output, *self._first_error(finished.output))
+
+    def _first_error(self, log: str) -> tuple[str, int | None]:
+        error = _ERROR.search(log)
+        if error is None:
+            return next(iter(log.strip().splitlines()), "the compiler made no library"), None
+        if error["file"] == _CALL_FILE:
+            problem = error["message"].replace("'kverify_entry'", "the entry")
+            return f"kernel.entry and kernel.args do not fit the source: {problem}", None
+        if error["file"] == self._file:
+            return f"line {error['line']}: {error['message']}", int(error["line"])
+        return f"{error['file']}: {error['message']}", None
+
+    def needs(self, *, sanitize: bool) -> Needs:
+        return sanitizers.needs(self._address_sanitizer, self._toolchain) if sanitize else Needs(self._toolchain)
+
+    def sanitizer_report(self, stderr: str) -> SanitizerReport | None:
+        return sanitizers.report(stderr, self._file)
+
+    def _ask(self, option: str) -> str:
+        return subprocess.run([self._compiler, option], capture_output=True, text=True, check=True).stdout.strip()
+
+    @cached_property
+    def _identity(self) -> str:
+        return f"{self._ask('--version').splitlines()[0]} for {platform.machine()}"
+
+    @cached_property
+    def _address_sanitizer(self) -> str:
+        return self._ask("-print-file-name=libasan.so")
+
+    @cached_property
+    def _toolchain(self) -> tuple[str, ...]:
+        """The folders of a compiler that is installed under a prefix of its own."""
+        prefix = Path(self._compiler).resolve().parents[1]
+        folders = [prefix / name for name in ("bin", "include", "lib", "lib64", "libexec")]
+        return () if prefix == Path("/usr") else tuple(map(str, [*folders, *prefix.glob("*-linux-gnu")]))
+
+
+def _literal(value: bool | int | float | str) -> str:
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return '__builtin_nan("")' if math.isnan(value) else f"({'-' if value < 0 else ''}__builtin_inf())"
+    return value if isinstance(value, str) else json.dumps(value)

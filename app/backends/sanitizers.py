@@ -1,0 +1,42 @@
+"""Running C and C++ under GCC's AddressSanitizer and UndefinedBehaviorSanitizer, and reading their reports."""
+
+import re
+from pathlib import Path
+
+from app.backends.base import SanitizerReport
+from app.sandbox.children import SandboxError
+from app.sandbox.jail import Needs
+
+FLAGS = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+_UNDEFINED = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):\d+: runtime error: (?P<message>.*)", re.MULTILINE)
+_ADDRESS = re.compile(
+    r"ERROR: AddressSanitizer: (?:attempting )?(?P<fault>[\w-]+)(?: on (?:unknown )?address (?P<at>0x\w+))?"
+)
+_ACCESS = re.compile(r"\b(READ|WRITE) (?:of size|memory access)")
+_BOUNDS_FAULTS = ("buffer-overflow", "buffer-underflow", "use-after-poison", "unknown-crash", "SEGV")
+
+
+def needs(runtime: str, readable: tuple[str, ...]) -> Needs:
+    if not Path(runtime).is_absolute():
+        raise SandboxError("`sanitize` needs GCC's libasan, which is not installed")
+    # The runtime must be the first library in its process, and it reads the process's own memory map.
+    options = "detect_leaks=0:allocator_may_return_null=1:print_legend=0"
+    return Needs((*readable, "/proc/self"), environment=(("LD_PRELOAD", runtime), ("ASAN_OPTIONS", options)))
+
+
+def report(stderr: str, source_file: str) -> SanitizerReport | None:
+    if undefined := _UNDEFINED.search(stderr):
+        line = int(undefined["line"]) if undefined["file"] == source_file else None
+        return SanitizerReport("out of bounds" in undefined["message"], undefined["message"], line)
+    if fault := _ADDRESS.search(stderr):
+        frame = re.search(rf"#\d+ .*\b{re.escape(source_file)}:(\d+)", stderr[fault.end() :])
+        access = _ACCESS.search(stderr)
+        return SanitizerReport(
+            fault["fault"].endswith(_BOUNDS_FAULTS),
+            fault["fault"],
+            int(frame[1]) if frame else None,
+            int(fault["at"], 16) if fault["at"] else None,
+            access[1].lower() if access else None,
+        )
+    return None

@@ -1,0 +1,14 @@
+#include "kverify.h"
+
+void argmax(const T_x *x, T_out *out, int64_t size, int64_t length, int64_t stride) {
+  for (int64_t row = 0; row < size / length; row++) {
+    const T_x *cells = x + row / stride * length * stride + row % stride;
+    NUMBER best = KV_LOAD(cells[0]);
+    int64_t place = 0;
+    for (int64_t i = 1; i < length && best == best; i++) {
+      const NUMBER value = KV_LOAD(cells[i * stride]);
+      if (!(value <= best)) best = value, place = i;
+    }
+    out[row] = place;
+  }
+}

@@ -1,0 +1,9 @@
+#include <tgmath.h>
+#include "kverify.h"
+
+void gelu(const T_x *x, T_out *out, int64_t size) {
+  for (int64_t i = 0; i < size; i++) {
+    const NUMBER value = KV_LOAD(x[i]);
+    KV_STORE(out[i], value / 2 * erfc(value * (NUMBER)-M_SQRT1_2));
+  }
+}

@@ -1,0 +1,145 @@
+"""A kernel's arguments and defines, and their values for a case."""
+
+import ast
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.backends.base import Backend, Parameter
+from app.planning.expressions import Tensor, evaluate
+from app.schemas.request import Kernel
+from ops import Case, SpecError, dtypes
+from ops.errors import shown, unknown
+from ops.layout import Shape
+
+Strides = Mapping[str, Shape]
+"""In elements, for the tensors that are not contiguous."""
+
+_UNSIGNED_SCALARS = ("uint8", "uint16", "uint32", "uint64", "bool")
+_SCALAR_ALIASES = {"int": "int32", "long": "int64", "size_t": "uint64"}
+
+
+def contiguous(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Scope(Mapping[str, Any]):
+    """The names that an expression can use: tensors, attrs and defines, which may use each other."""
+
+    def __init__(self, case: Case, kernel: Kernel, backend: Backend, strides: Strides | None = None) -> None:
+        self._kernel = kernel
+        self._evaluating: set[str] = set()
+        self._defines: dict[str, Any] = {}
+        self._known: dict[str, Any] = dict(case.attrs)
+        for name, shape in case.shapes.items():
+            steps = (strides or {}).get(name) or contiguous(shape)
+            self._known[name] = Tensor(shape, case.size(name), len(shape), steps, backend.type_name(case.dtypes[name]))
+
+    def define(self, name: str) -> bool | int | float | str:
+        value, field = self._kernel.defines[name], f"kernel.defines.{name}"
+        if not (isinstance(value, str) and value.startswith("=")):
+            return value
+        if name not in self._defines:
+            if name in self._evaluating:
+                raise SpecError(field, "depends on itself")
+            self._evaluating.add(name)
+            self._defines[name] = evaluate(value[1:], self, field)
+        defined: bool | int | float | str = self._defines[name]
+        return defined
+
+    def defines(self) -> dict[str, bool | int | float | str]:
+        return {name: self.define(name) for name in self._kernel.defines}
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._known:
+            return self._known[name]
+        value = self.define(name)
+        # "8" is as good a tile size as 8.
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value) if isinstance(value, str) and value.lstrip("-")[:1].isdigit() else value
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._known, *self._kernel.defines])
+
+    def __len__(self) -> int:
+        return len(self._known) + len(self._kernel.defines)
+
+
+@dataclass(frozen=True)
+class Arg:
+    parameter: Parameter
+    field: str
+    expression: str | None = None
+    """None for a tensor."""
+
+    def scalar(self, scope: Scope) -> int | float:
+        assert self.expression is not None
+        value, dtype = evaluate(self.expression, scope, self.field), self.parameter.dtype
+        if isinstance(value, str):
+            raise SpecError(self.field, f"expected a number, got {shown(value)}")
+        if dtypes.is_float(dtype):
+            with np.errstate(over="ignore"):
+                return float(dtype.type(float(value)))
+        if isinstance(value, float) and not value.is_integer():
+            raise SpecError(self.field, f"expected a whole number for {dtype}, got {value}; // and cdiv divide whole")
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not low <= value <= high:
+            raise SpecError(self.field, f"{shown(self.expression)} is {int(value)}, which does not fit {dtype}")
+        return int(value)
+
+
+def default_args(case: Case, *, dynamic: bool) -> list[str]:
+    args = [*case.inputs, *case.outputs]
+    if not dynamic:
+        return args
+    block_dim = f"int64:min(32, cdiv({case.inputs[0]}.size, 8192) + 1)"
+    return [*args, *(f"int64:{name}.shape[{axis}]" for name, axis in size_variables(case)), block_dim]
+
+
+def size_variables(case: Case) -> list[tuple[str, int]]:
+    """The (input, axis) pairs that set a case's sizes. A dimension that inputs share is listed once."""
+    found: list[tuple[str, int]] = []
+    earlier: list[object] = []
+    for name in case.op.sized_inputs:
+        dims = case.layout[name]
+        found += [(name, axis) for axis, dim in enumerate(dims) if not any(dim is other for other in earlier)]
+        earlier += [dim for dim in dims if not isinstance(dim, int)]
+    return found
+
+
+def parse_args(texts: list[str], case: Case, inplace: Mapping[str, str]) -> tuple[Arg, ...]:
+    args = tuple(_parse_arg(text, f"kernel.args[{position}]", case) for position, text in enumerate(texts))
+    passed = {arg.parameter.name for arg in args if arg.parameter.is_tensor}
+    for output in case.outputs:
+        if output not in passed and inplace.get(output) not in passed:
+            raise SpecError("kernel.args", f'expected the output "{output}" among them, or else in kernel.inplace')
+    return args
+
+
+def _parse_arg(text: str, field: str, case: Case) -> Arg:
+    head, colon, expression = (part.strip() for part in text.partition(":"))
+    if not colon:
+        if head not in case.dtypes:
+            raise SpecError(field, f'{unknown("tensor", head, case.dtypes)} (a scalar is written as "int64:x.size")')
+        return Arg(Parameter(head, case.dtypes[head], is_tensor=True), field)
+    name = dtypes.canonical(_SCALAR_ALIASES.get(head, head).removesuffix("_t"))
+    dtype = np.dtype(name) if name in _UNSIGNED_SCALARS else dtypes.parse(name, field)
+    return Arg(Parameter(expression, dtype, is_tensor=False), field, expression)
+
+
+def check_inplace(case: Case, inplace: Mapping[str, str]) -> None:
+    for output, source in inplace.items():
+        field = f"kernel.inplace.{output}"
+        if output not in case.outputs:
+            raise SpecError(field, unknown("output", output, case.outputs))
+        if source not in case.inputs:
+            raise SpecError(field, unknown("input", source, case.inputs))
+        if (case.shapes[output], case.dtypes[output]) != (case.shapes[source], case.dtypes[source]):
+            raise SpecError(field, f"{output} and {source} differ in shape or dtype, so they can't share a buffer")
+        if list(inplace.values()).count(source) > 1:
+            raise SpecError(field, f"two outputs can't both share {source}")

@@ -1,0 +1,167 @@
+"""The other shapes and layouts that a kernel claims to handle."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from app.planning.plan import Plan
+from app.planning.signature import Strides, contiguous, size_variables
+from ops import Case, SpecError
+from ops.layout import Shape
+
+Sizes = tuple[int, ...]
+"""One value for each of a case's size variables."""
+
+_TILES = (4, 8, 16, 32, 64, 128, 256, 1024)
+_EDGES = sorted({1, 2, 13, 97, *(tile + step for tile in _TILES for step in (-1, 0, 1))})
+_UNIFORM_EDGES = (1, 2, 5, 17, 33, 65)
+_SMALL = (3, 2, 5, 1, 4, 7, 8)
+_EDGE_ELEMENTS = 1 << 18
+_PITCH_PADDING = 16  # elements: a whole vector, so that rows which were aligned stay aligned
+USUAL_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """How tensors lie in memory, where that is not contiguous and aligned as an allocator would."""
+
+    name: str = ""
+    strides: Strides = field(default_factory=dict)
+    shifts: dict[str, int] = field(default_factory=dict)
+    """Bytes past an aligned address."""
+
+
+def sizes_of(case: Case) -> Sizes:
+    return tuple(case.shapes[name][axis] for name, axis in size_variables(case))
+
+
+def claimed_at(plan: Plan, sizes: Sequence[int]) -> Case | None:
+    """The case at other sizes, unless the op or the kernel rules them out."""
+    shapes = {name: list(plan.case.shapes[name]) for name in plan.case.op.sized_inputs}
+    for (name, axis), size in zip(size_variables(plan.case), sizes, strict=True):
+        shapes[name][axis] = size
+    if 0 in sizes and not plan.kernel.supports.empty and 0 not in sizes_of(plan.case):
+        return None
+    try:
+        case = plan.case.resized({name: tuple(shape) for name, shape in shapes.items()})
+        plan.check_claimed(case)
+    except SpecError:
+        return None
+    return case
+
+
+def edge_cases(plan: Plan) -> list[Case]:
+    """Each size at its edge values while the others are small, then all sizes at once. The smallest come first."""
+    base = _small_sizes(plan)
+    edges = [0, *_EDGES] if plan.kernel.supports.empty else _EDGES
+    choices = itertools.chain(
+        ([_with(base, axis, size) for size in _nearest(plan, edge)] for axis in range(len(base)) for edge in edges),
+        ([_moved_towards(plan, base, _nearest(plan, edge))] for edge in _UNIFORM_EDGES),
+    )
+    found: dict[Sizes, Case] = {}
+    most = max(_EDGE_ELEMENTS, 4 * _elements(claimed_at(plan, base) or plan.case))
+    for candidates in choices:
+        case = next(filter(None, (claimed_at(plan, sizes) for sizes in candidates)), None)
+        if (
+            case
+            and _elements(case) <= most
+            and (case.nbytes <= plan.case.nbytes or _elements(case) <= 16 * _EDGE_ELEMENTS)
+        ):
+            found[sizes_of(case)] = case
+    found.pop(sizes_of(plan.case), None)
+    return sorted(found.values(), key=_elements)
+
+
+def smaller_cases(plan: Plan, case: Case, axis: int) -> Iterator[Case]:
+    """The case with one size reduced, smallest first: every size up to 64, then edge values and halvings."""
+    sizes = sizes_of(case)
+    halvings = (sizes[axis] >> shift for shift in range(1, sizes[axis].bit_length()))
+    powers = (2**power + step for power in range(6, sizes[axis].bit_length()) for step in (-1, 0, 1))
+    candidates = {size for each in (*range(1, 65), *halvings, *powers) for size in _nearest(plan, each)}
+    for size in sorted(each for each in candidates if each < sizes[axis]):
+        if smaller := claimed_at(plan, _with(sizes, axis, size)):
+            yield smaller
+
+
+def _elements(case: Case) -> int:
+    return max(map(case.size, case.shapes))
+
+
+def _with(sizes: Sizes, axis: int, size: int) -> Sizes:
+    return (*sizes[:axis], size, *sizes[axis + 1 :])
+
+
+def _nearest(plan: Plan, size: int) -> list[int]:
+    """A size, then the next multiples of what the kernel may need."""
+    factors = sorted(plan.kernel.supports.multiple_of.values())
+    return [size, *(-(-size // factor) * factor for factor in (*factors, math.lcm(*factors)))]
+
+
+def _moved_towards(plan: Plan, sizes: Sizes, wanted: Sequence[int]) -> Sizes:
+    """Each size becomes the first of the wanted ones that is allowed, or stays."""
+    for axis in range(len(sizes)):
+        sizes = next((each for size in wanted if claimed_at(plan, each := _with(sizes, axis, size))), sizes)
+    return sizes
+
+
+def _small_sizes(plan: Plan) -> Sizes:
+    sizes = sizes_of(plan.case)
+    for axis, given in enumerate(sizes):
+        # Unequal, so that two sizes which are mixed up show.
+        small = _SMALL[axis % 3 :] + _SMALL[: axis % 3] + tuple(_EDGES)
+        wanted = [size for each in small for size in _nearest(plan, each) if size < given or size <= max(_SMALL)]
+        sizes = next((each for size in wanted if claimed_at(plan, each := _with(sizes, axis, size))), sizes)
+    return sizes
+
+
+def arrangements(plan: Plan, case: Case) -> list[Arrangement]:
+    """Each buffer out of line on its own, then all of them."""
+    supports = plan.kernel.supports
+    buffers = [name for name in case.shapes if name not in plan.kernel.inplace]
+    found = []
+    if supports.alignment < USUAL_ALIGNMENT:
+        shifts = {name: max(supports.alignment, case.dtypes[name].itemsize) for name in buffers}
+        found += [Arrangement(f"{name} aligned to {by} bytes", shifts={name: by}) for name, by in shifts.items()]
+        found.append(Arrangement(f"all buffers aligned to {supports.alignment} bytes", shifts=shifts))
+    if supports.strides:
+        found += _strided(plan, case, buffers)
+    return found
+
+
+def _strided(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangement]:
+    passed = plan.strides_passed()
+    padded: dict[str, Shape] = {}
+    for position, buffer in enumerate(buffers):
+        names = [buffer, *(output for output, source in plan.kernel.inplace.items() if source == buffer)]
+        shape = case.shapes[buffer]
+        # A stride that the kernel is not told must stay as it is.
+        told = next(axis for axis in itertools.count() if not any((name, axis) in passed for name in names))
+        layouts = {}
+        if told:
+            layouts["padded"] = _padded(shape, told, _PITCH_PADDING * (position + 1))
+            padded |= dict.fromkeys(names, layouts["padded"])
+        if told == len(shape) > 1:
+            layouts["transposed"] = contiguous(shape[::-1])[::-1]
+            layouts["with a padded pitch"] = _padded(shape, told - 1, _PITCH_PADDING)
+        for how, steps in layouts.items():
+            yield from _if_claimed(plan, case, f"{buffer} {how}", dict.fromkeys(names, steps))
+    if len(padded) > 1:
+        yield from _if_claimed(plan, case, "all buffers padded", padded)
+
+
+def _padded(shape: Shape, axes: int, padding: int) -> Shape:
+    """Strides with a gap after each step along the first `axes` axes. Single elements are only set one apart."""
+    strides, extent = [], 1
+    for axis in reversed(range(len(shape))):
+        strides.append(extent if axis >= axes else extent + (1 if axis == len(shape) - 1 else padding))
+        extent = strides[-1] * shape[axis]
+    return tuple(reversed(strides))
+
+
+def _if_claimed(plan: Plan, case: Case, name: str, strides: Strides) -> Iterator[Arrangement]:
+    try:
+        plan.check_claimed(case, strides)
+    except SpecError:
+        return
+    yield Arrangement(name, strides)

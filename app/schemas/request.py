@@ -1,0 +1,144 @@
+"""What a caller posts."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StrictInt,
+    StringConstraints,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from ops.dtypes import canonical
+from ops.errors import unknown
+
+MAX_SOURCE_CHARACTERS = 1 << 20
+MAX_RANK = 8
+
+_LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp"}
+
+
+def lower(text: Any) -> Any:
+    return text.strip().lower() if isinstance(text, str) else text
+
+
+def _language(text: str) -> str:
+    return _LANGUAGE_ALIASES.get(lower(text), lower(text))
+
+
+def _dtype(text: Any) -> Any:
+    return canonical(text) if isinstance(text, str) else text
+
+
+def _label_text(value: Any) -> Any:
+    """CI variables such as a build number often arrive unquoted."""
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0a-\x1f]", text):
+        raise PydanticCustomError("one_line", "expected one line of text, with no control characters")
+    return text
+
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=100), AfterValidator(_one_line)]
+Line = Annotated[str, StringConstraints(max_length=1000), AfterValidator(_one_line)]
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=100)]
+LowerName = Annotated[Name, BeforeValidator(lower)]
+DTypeName = Annotated[Name, BeforeValidator(_dtype)]
+Dimension = Annotated[StrictInt, Field(ge=0, le=1 << 40)]
+Shape = Annotated[list[Dimension], Field(max_length=MAX_RANK)]
+Precision = Annotated[Literal["float64", "float32", "tf32", "float16", "bfloat16"], BeforeValidator(_dtype)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Strict(BaseModel):
+    """Unknown fields are refused: a typo must not weaken a check."""
+
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                context = {"field": ascii(name)[1:-1][:100], "problem": unknown("field", name, cls.model_fields)}
+                raise PydanticCustomError("unknown_field", "{problem}", context)
+        return given
+
+
+class Supports(Strict):
+    """What a kernel claims to handle. It is tested on all that it claims, and on nothing else."""
+
+    fixed: list[Line] = Field([], max_length=32)
+    """Expressions, such as `x.shape[4]`, that keep their value at every edge shape."""
+    multiple_of: dict[Line, Annotated[StrictInt, Field(ge=1, le=1 << 16)]] = Field({}, max_length=32)
+    """Expressions, such as `x.shape[1]` or `x.size`, and what each must be a multiple of."""
+    at_most: dict[Line, Dimension] = Field({}, max_length=32)
+    """Expressions, and the largest value of each."""
+    empty: bool = False
+    """Dimensions of 0."""
+    strides: bool = False
+    """Padded and transposed tensors, as far as `args` pass their strides."""
+    alignment: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096] = 64
+    """The kernel needs its pointers aligned to this many bytes, and no more."""
+
+
+class Kernel(Strict):
+    language: Annotated[Name, AfterValidator(_language)] = "c"
+    source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_SOURCE_CHARACTERS)]
+    entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
+    """The function to call. Default: the op's name if the source has such a function, else `kernel`."""
+    args: Annotated[list[Line], Field(max_length=100)] | None = None
+    """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
+    defines: dict[Identifier, bool | int | float | Line] = Field({}, max_length=100)
+    """Macros. A value that starts with `=` is an expression."""
+    options: list[Line] = Field([], max_length=50)
+    """Compiler flags."""
+    inplace: dict[Name, Name] = {}
+    """Outputs that share an input's buffer, as in `{"var_out": "var"}`."""
+    supports: Supports = Supports()
+
+
+class Tolerance(Strict):
+    """The allclose rule: |got - expected| <= atol + rtol |expected|."""
+
+    rtol: Amount = 0
+    atol: Amount = 0
+
+
+class VerifyRequest(Strict):
+    op: LowerName
+    shape: Shape | None = None
+    """The first input's shape."""
+    shapes: dict[Name, Shape] = {}
+    """By input name, the shapes that don't follow from the first."""
+    dtype: DTypeName = "float32"
+    dtypes: dict[Name, DTypeName] = {}
+    """Overrides by tensor name."""
+    attrs: dict[Name, JsonValue] = {}
+    kernel: Kernel | None = None
+    """Left out: the op's bundled kernel."""
+    dynamic: bool = False
+    """The kernel takes its sizes at launch, so one build is also verified at edge shapes."""
+    precision: Precision | None = None
+    """The arithmetic that the kernel is allowed. Default: float32, or float64 for float64 tensors."""
+    tolerance: Tolerance | None = None
+    """Replaces the derived bound."""
+    special_values: bool = True
+    """False leaves NaN and Inf out of the inputs."""
+    sanitize: bool = False
+    """Adds a run under AddressSanitizer and UndefinedBehaviorSanitizer."""
+    seed: Annotated[StrictInt, Field(ge=0, lt=1 << 64)] | None = None
+    """Default: derived from the request."""
+    device: LowerName | None = None
+    timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
+    """The limit for one launch."""
+    labels: dict[Name, Annotated[Line, BeforeValidator(_label_text)]] = Field({}, max_length=50)

@@ -1,0 +1,199 @@
+"""What a caller gets back. It is strict JSON: NaN and infinities are the strings "NaN", "Infinity" and "-Infinity"."""
+
+import enum
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue, computed_field
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings", use_attribute_docstrings=True)
+
+
+class Status(enum.StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    CANCELLED = "cancelled"
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    ERROR = "error"
+
+
+UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+
+class FindingKind(enum.StrEnum):
+    BUILD_ERROR = "build_error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    OUT_OF_BOUNDS = "out_of_bounds"
+    INPUT_MODIFIED = "input_modified"
+    UNWRITTEN_OUTPUT = "unwritten_output"
+    MISMATCH = "mismatch"
+    SPECIAL_VALUES = "special_values"
+    NONDETERMINISTIC = "nondeterministic"
+    DATA_RACE = "data_race"
+    UNDEFINED_BEHAVIOR = "undefined_behavior"
+
+
+class Element(Model):
+    index: list[int]
+    got: int | float
+    expected: int | float
+    bound: float
+    inputs: dict[str, int | float] = {}
+    """For an elementwise op, the input values behind this element."""
+
+
+class ErrorMap(Model):
+    """The output as a matrix whose columns are its last axis, shrunk to a small grid."""
+
+    rows: int
+    columns: int
+    cells: list[list[float]]
+    """The share of wrong elements in each cell."""
+
+
+class Finding(Model):
+    kind: FindingKind
+    message: str
+    tensor: str | None = None
+    trial: str | None = None
+    count: int | None = None
+    """How many elements are affected."""
+    where: str | None = None
+    what: str | None = None
+    accepted_with: dict[str, JsonValue] | None = None
+    """Request fields with which the kernel was seen to pass."""
+    worst: list[Element] = []
+    error_map: ErrorMap | None = None
+    access: Literal["read", "write"] | None = None
+    offset: int | None = None
+    """Of a stray access, in elements from the tensor's first."""
+    signal: str | None = None
+    line: int | None = None
+    """In the submitted source."""
+
+
+class Stats(Model):
+    """Over the finite elements. Null where there are none."""
+
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    nan_count: int = 0
+    inf_count: int = 0
+
+
+class Errors(Model):
+    max_abs: float
+    max_rel: float
+    max_ulp: float
+    bound_used: float
+    """The largest error as a share of its bound. Above 1 is a failure."""
+    not_judged: int
+    """Elements for which no bound could be derived."""
+
+
+class TensorReport(Stats):
+    shape: list[int]
+    dtype: str
+    role: Literal["input", "output"]
+    reference: Stats | None = None
+    errors: Errors | None = None
+
+
+class TrialReport(Model):
+    name: str
+    shape: list[int]
+    passed: bool
+    bound_used: float | None = None
+    not_judged: int = 0
+    decisive: bool = False
+    """The bound was narrow enough that zeros would have failed at most elements."""
+
+
+class BuildReport(Model):
+    language: str
+    compiler: str
+    flags: list[str]
+    cached: bool
+    log: str
+
+
+class FailingShape(Model):
+    shape: list[int]
+    shapes: dict[str, list[int]]
+    summary: str
+
+
+class Verdict(Model):
+    """What a worker finds."""
+
+    status: Status
+    summary: str
+    findings: list[Finding] = []
+    notes: list[str] = []
+    tensors: dict[str, TensorReport] = {}
+    """From the failing trial, or else from the typical one."""
+    trials: list[TrialReport] = []
+    smallest_failing: FailingShape | None = None
+    build: BuildReport | None = None
+    stdout: str = ""
+    stderr: str = ""
+    device: str | None = None
+    sandbox: Literal["on", "off"] | None = None
+    timings_ms: dict[str, float] = {}
+
+
+class Brief(Model):
+    """A result as it is listed."""
+
+    id: str
+    status: Status
+    summary: str
+    op: str
+    shape: list[int]
+    dtype: str
+    language: str
+    labels: dict[str, str]
+    seed: int
+    created_at: datetime
+    finished_at: datetime | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.status is Status.PASSED
+
+
+class Result(Verdict, Brief):
+    attrs: dict[str, JsonValue]
+    precision: str
+    reproducer: str | None = None
+    """Where to download the failing trial's tensors."""
+
+    def concluded(self, verdict: Verdict, *, has_reproducer: bool = False) -> "Result":
+        link = f"/results/{self.id}/reproducer" if has_reproducer else None
+        return self.model_copy(update=vars(verdict) | {"finished_at": datetime.now(UTC), "reproducer": link})
+
+
+class Page(Model):
+    items: list[Brief]
+    next: str | None
+    """The `cursor` for the following page."""
+    revision: int
+    """The `since` that gives whatever changes after this page."""
+
+
+class Problem(Model):
+    field: str
+    message: str
+
+
+class Refusal(Model):
+    detail: str
+    errors: list[Problem] = []

@@ -1,0 +1,1 @@
+"""Build, launch, judge, diagnose. Knows no HTTP and no SQL."""

@@ -1,0 +1,107 @@
+"""Where tensors lie in the shared memory, and what surrounds them."""
+
+import enum
+import mmap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from app.planning.signature import contiguous
+from app.planning.variations import USUAL_ALIGNMENT, Arrangement
+from app.schemas.request import Kernel
+from ops import Case
+from ops.dtypes import Array, DType, bits, format_of, is_float
+from ops.layout import Shape
+
+
+class Side(enum.Enum):
+    """Which guard region a buffer touches."""
+
+    START = enum.auto()
+    END = enum.auto()
+    """As far as its alignment allows."""
+    FLUSH = enum.auto()
+    """The end, to the byte."""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """One tensor in a window of whole pages. Offsets and lengths are in bytes, strides in elements."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    window_offset: int
+    window_length: int
+    start: int
+    """Within the window."""
+    length: int
+
+    @cached_property
+    def is_contiguous(self) -> bool:
+        return self.strides == contiguous(self.shape)
+
+    def window(self, memory: Array) -> Array:
+        return bits(memory[self.window_offset : self.window_offset + self.window_length].view(self.dtype))
+
+    def view(self, memory: Array) -> Array:
+        strides = [step * self.dtype.itemsize for step in self.strides]
+        return np.ndarray(self.shape, self.dtype, memory, self.window_offset + self.start, strides)
+
+    @cached_property
+    def slack(self) -> list[slice | Array]:
+        """The window's elements that are not the tensor's."""
+        size = self.dtype.itemsize
+        first, stop, count = self.start // size, (self.start + self.length) // size, self.window_length // size
+        if self.is_contiguous:
+            return [part for part in (slice(stop, count), slice(0, first)) if part.start < part.stop]
+        outside = np.ones(count, bool)
+        np.ndarray(self.shape, bool, outside, first, self.strides)[...] = False
+        return [outside]
+
+
+def lay_out(case: Case, kernel: Kernel, arrangement: Arrangement, side: Side) -> dict[str, Buffer]:
+    """A buffer for each tensor. An in-place output has its input's. The windows are the same for every side."""
+    alignment = max(kernel.supports.alignment, USUAL_ALIGNMENT)
+    buffers, offset = {}, 0
+    for name, shape in case.shapes.items():
+        if name in kernel.inplace:
+            continue
+        dtype, shift = case.dtypes[name], arrangement.shifts.get(name, 0)
+        strides = arrangement.strides.get(name) or contiguous(shape)
+        last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+        length = (last + 1) * dtype.itemsize if case.size(name) else 0
+        window = max(-(-(length + shift) // mmap.PAGESIZE), 1) * mmap.PAGESIZE
+        start = {
+            Side.START: shift,
+            Side.END: (window - length - shift) // alignment * alignment + shift,
+            Side.FLUSH: window - length,
+        }[side]
+        buffers[name] = Buffer(name, dtype, shape, strides, offset, window, start, length)
+        offset += window
+    return buffers | {output: buffers[source] for output, source in kernel.inplace.items()}
+
+
+def distinct(buffers: Mapping[str, Buffer]) -> Iterator[Buffer]:
+    return (buffer for name, buffer in buffers.items() if buffer.name == name)
+
+
+@cache
+def canary(dtype: DType, turn: int) -> int:
+    """The bits of a NaN, so that a stray read spoils the result, or of an unlikely integer."""
+    if not is_float(dtype):
+        return int.from_bytes(bytes([(0x5B + 0x25 * turn) % 0xF0 + 8]) * dtype.itemsize, "little")
+    # A signalling NaN: arithmetic on it sets the quiet bit, so even `out += ...` shows as a change.
+    return int(bits(np.array(np.inf, dtype))) + 1 + (turn * 5) % 61
+
+
+@cache
+def poison(dtype: DType, turn: int) -> int:
+    """What an output holds before a launch. Not always NaN, which fmax and comparisons would hide."""
+    if not is_float(dtype) or turn % 3 == 0:
+        return canary(dtype, turn + 29)
+    sign = 1 if turn % 3 == 1 else -1
+    return int(bits(np.array(sign * format_of(dtype).largest, dtype))) - 11 - turn % 61

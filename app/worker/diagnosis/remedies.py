@@ -1,0 +1,87 @@
+"""Request fields with which a failing kernel would pass. Each is tried before it is named."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import JsonValue
+
+from app.worker.diagnosis.evidence import Evidence
+from app.worker.examination import examine
+from app.worker.rig import Rig
+from app.worker.standard import Standard, bound_shares
+from ops import Case, trials
+from ops.bounds import Step
+from ops.dtypes import Array, format_of, is_float
+from ops.trials import Trial
+from ops.trials.plan import Kind
+
+# An error far below what a narrower format allows is not that format's doing.
+_LEAST_SHARE_USED = 1e-3
+
+
+class Remedy(NamedTuple):
+    what: str | None
+    fields: dict[str, JsonValue]
+
+
+def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
+    """From the failed launch alone. Call it before any other trial is drawn."""
+    if trial.kind is Kind.SPECIAL:
+        return [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
+    if evidence.standard.tolerance:
+        derived = Standard.of(evidence.case, evidence.standard.arithmetic.precision)
+        fits = evidence.fits(derived.expect(evidence.case, evidence.whole_inputs, evidence.block)[evidence.name])
+        return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
+    if not is_float(evidence.dtype):
+        return []
+    found = []
+    for precision in _narrower(evidence):
+        allowed = Standard.of(evidence.case, precision).expect(evidence.case, evidence.whole_inputs, evidence.block)
+        if not evidence.standard.wrong(evidence.got, allowed[evidence.name], evidence.dtype).any() or (
+            precision == "float16" and not np.isfinite(evidence.got).all()
+        ):
+            what = _likeness(evidence, precision, bound_shares(evidence.got, allowed[evidence.name]))
+            found.append(Remedy(what, {"precision": precision}))
+    return sorted(found, key=lambda each: each.what is None)
+
+
+def first_that_passes(rig: Rig, case: Case, remedies: Sequence[Remedy]) -> Remedy | None:
+    for remedy in remedies:
+        request = rig.plan.request.model_copy(update=remedy.fields)
+        planned = trials.plan(case, special_values=request.special_values)
+        examination = examine(rig, case, planned, Standard.of(case, request.precision, request.tolerance))
+        if not examination.failure and not examination.unproven():
+            return remedy
+    return None
+
+
+def _narrower(evidence: Evidence) -> list[str]:
+    digits = evidence.standard.arithmetic.accumulator.digits
+    names = [name for name in ("float32", "float16", "bfloat16") if format_of(name).digits < digits]
+    if Step.PRODUCT in evidence.case.steps and evidence.dtype == np.float32 and not evidence.standard.arithmetic.factor:
+        names.insert(0, "tf32")
+    return names
+
+
+def _likeness(evidence: Evidence, precision: str, shares: Array) -> str | None:
+    """How the errors resemble a format's, where there is more to go on than that they are small enough."""
+    digits = format_of("float16" if precision == "tf32" else precision).digits
+    for rounding in (np.rint, _round_half_away, np.trunc):
+        narrowed = {name: _to_digits(tensor, digits, rounding) for name, tensor in evidence.inputs.items()}
+        if evidence.fits(evidence.evaluated_on(narrowed)):
+            return f"matches {precision}" if precision == "tf32" else f"matches inputs rounded to {precision}"
+    got = evidence.got[np.isfinite(evidence.got)]
+    in_format = precision != "tf32" and (_to_digits(got, digits, np.rint) == got).all()
+    if Step.SUM in evidence.case.steps and in_format and np.median(shares[evidence.wrong]) > _LEAST_SHARE_USED:
+        return f"matches {precision} accumulation"
+    return None
+
+
+def _round_half_away(values: Array) -> Array:
+    return np.asarray(np.trunc(values + np.copysign(0.5, values)))
+
+
+def _to_digits(values: Array, digits: int, rounding: Callable[[Array], Array]) -> Array:
+    mantissa, exponent = np.frexp(values)
+    return np.asarray(np.ldexp(rounding(np.ldexp(mantissa, digits)), exponent - digits))

@@ -1,0 +1,152 @@
+"""What the wrong values have in common. Each guess is put to the same rule as the kernel, and kept only if it fits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from app.worker.diagnosis.evidence import Evidence
+from app.worker.diagnosis.where import TILES, counted
+from ops import Expected
+from ops.bounds import Step
+from ops.dtypes import Array, format_of, is_float
+from ops.layout import Along
+
+Guess = tuple[str, Expected]
+
+_FITTED_LEAST = 6  # a constant fitted to fewer wrong elements proves nothing
+_GUESSED_LEAST = 3
+_SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4, 8, -8, 16, -16)
+
+
+def characterise(evidence: Evidence) -> str | None:
+    with np.errstate(all="ignore"):
+        if plain := _not_finite(evidence) or _rounding(evidence):
+            return plain
+        guesses = (*_simple(evidence), *_fitted(evidence)) if evidence.count >= _GUESSED_LEAST else ()
+        for group in (guesses, _recomputed(evidence), _moved(evidence)):
+            if text := next((text for text, guess in group if evidence.fits(guess)), None):
+                return text
+    return None
+
+
+def _not_finite(evidence: Evidence) -> str | None:
+    got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
+    if not np.isfinite(got).any() and np.isfinite(value).all():
+        kinds = " or ".join(name for name, test in (("NaN", np.isnan), ("Inf", np.isinf)) if test(got).any())
+        finite_inputs = all(np.isfinite(each).all() for each in evidence.inputs.values())
+        return f"{kinds} where the result is finite{' (an overflow on the way?)' if finite_inputs else ''}"
+    if np.isnan(value).all() and not np.isnan(got).any():
+        return "a NaN is lost"
+    return None
+
+
+def _rounding(evidence: Evidence) -> str | None:
+    if not is_float(evidence.dtype) or evidence.count < _FITTED_LEAST:
+        return None
+    own = format_of(evidence.dtype)
+    finite = np.isfinite(evidence.got) & np.isfinite(evidence.expected.value)
+    got, value, bound = (each[evidence.wrong & finite] for each in (evidence.got, *evidence.expected))
+    if got.size < _FITTED_LEAST:
+        return None
+    distance = np.abs(got - value)
+    if (np.abs(got) < np.abs(value)).all() and (distance <= bound + np.abs(value) * own.roundoff).all():
+        return "rounded toward zero, not to nearest"
+    for narrow in map(format_of, ("bfloat16", "float16", "float32")):
+        held = narrow.digits < own.digits and (got.astype(narrow.name).astype(np.float64) == got).all()
+        if held and got.any() and (distance <= bound + 4 * (np.abs(value) * narrow.roundoff + narrow.underflow)).all():
+            return f"rounded to {narrow.name} on the way"
+    return None
+
+
+def _simple(evidence: Evidence) -> Iterator[Guess]:
+    value, bound = evidence.expected
+    exact = np.zeros(value.shape)
+    if not evidence.got[evidence.wrong].any():
+        yield "zero", Expected(exact, exact)
+    if (value[evidence.wrong] < 0).all():
+        yield "the sign is lost", Expected(np.abs(value), bound)
+    yield "the sign is flipped", Expected(-value, bound)
+    for name, tensor in evidence.aligned_inputs.items():
+        yield f"a plain copy of {name}", Expected(tensor, exact)
+    if not is_float(evidence.dtype):
+        region = evidence.block[evidence.case.outputs[0]]
+        unlimited = evidence.case.op.evaluate(list(evidence.inputs.values()), evidence.case.attrs, region)
+        wrapped = np.asarray(unlimited[evidence.case.outputs.index(evidence.name)]).astype(evidence.dtype)
+        yield "wrapped around instead of saturating", Expected(wrapped.astype(np.int64), exact)
+
+
+def _fitted(evidence: Evidence) -> Iterator[Guess]:
+    value, bound = evidence.expected
+    usable = evidence.wrong & np.isfinite(evidence.got) & np.isfinite(value) & (value != 0)
+    got, wanted = evidence.got[usable], value[usable]
+    if np.unique(wanted[:1000]).size < _FITTED_LEAST:
+        return
+    if (got == got[0]).all():
+        yield f"always {got[0]:.6g}", Expected(np.full(value.shape, got[0]), np.zeros(value.shape))
+    # Errors that barely leave the bound would fit any constant close to 1 or 0.
+    if np.median(np.abs(got - wanted) / bound[usable]) > 3:
+        factor, offset = float(np.median(got / wanted)), float(np.median(got - wanted))
+        yield f"scaled by {factor:.6g}", Expected(value * factor, bound * 2 * abs(factor))
+        rounding = abs(offset) * 4 * evidence.standard.arithmetic.step.roundoff
+        yield f"off by {offset:+.6g}", Expected(value + offset, bound * 2 + rounding)
+
+
+def _recomputed(evidence: Evidence) -> Iterator[Guess]:
+    """The reference again, on inputs or attrs changed as a common slip would change them."""
+    case = evidence.case
+    if Step.SUM in case.steps:
+        yield from _without_terms(evidence)
+    if evidence.count < _GUESSED_LEAST:
+        return
+    for name, tensor in evidence.inputs.items():
+        if (tensor < 0).any():
+            yield f"as if {name} had lost its sign", evidence.evaluated_on({name: np.abs(tensor)})
+        yield f"as if {name} were 0", evidence.evaluated_on({name: np.zeros_like(tensor)})
+    for name, value in case.attrs.items():
+        if isinstance(value, bool) or (isinstance(value, float) and value):
+            other = not value if isinstance(value, bool) else 0.0
+            changed = replace(case, attrs={**case.attrs, name: other})
+            yield f"as if {name} were {str(other).lower()}", evidence.evaluated_on({}, changed)
+
+
+def _without_terms(evidence: Evidence) -> Iterator[Guess]:
+    for name, tensor in evidence.inputs.items():
+        axes = [axis for axis, dim in enumerate(evidence.case.layout[name]) if isinstance(dim, Along)]
+        if len(axes) != 1:
+            continue
+        length = tensor.shape[axes[0]]
+        tails = sorted({1, *(length % tile for tile in TILES if tile < length)} - {0})
+        lost = [
+            (f"last {'term' if tail == 1 else counted(tail, 'term')}", slice(length - tail, None)) for tail in tails
+        ]
+        for which, terms in [*lost, ("first term", slice(0, 1))]:
+            shortened = tensor.copy()
+            shortened.swapaxes(0, axes[0])[terms] = 0
+            yield f"the sum lacks its {which} of {length:,}", evidence.evaluated_on({name: shortened})
+        return
+
+
+def _moved(evidence: Evidence) -> Iterator[Guess]:
+    """These must explain nearly the whole output, since a value that repeats would fit by chance."""
+    value, bound = evidence.expected
+    if evidence.count < max(_FITTED_LEAST, value.size // 4):
+        return
+    if value.ndim >= 2:
+        swapped = (each.swapaxes(-1, -2).reshape(value.shape) for each in (value, bound))
+        yield "transposed" if value.ndim == 2 else "the last two axes are swapped", Expected(*swapped)
+    for axis, size in enumerate(value.shape):
+        along = f" along axis {axis}" if value.ndim > 1 else ""
+        yield f"reversed{along}", Expected(np.flip(value, axis), np.flip(bound, axis))
+        for shift in (each for each in _SHIFTS if 2 * abs(each) < size):
+            yield (
+                f"shifted by {shift:+}{along}",
+                Expected(np.roll(value, shift, axis), _shifted_bound(bound, shift, axis)),
+            )
+
+
+def _shifted_bound(bound: Array, shift: int, axis: int) -> Array:
+    """Anything may have come in at the edge."""
+    moved = np.roll(bound, shift, axis)
+    moved.swapaxes(0, axis)[slice(0, shift) if shift > 0 else slice(shift, None)] = np.inf
+    return moved

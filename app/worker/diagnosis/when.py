@@ -1,0 +1,60 @@
+"""Which input values bring a fault out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.worker.diagnosis.evidence import Evidence
+from ops.dtypes import Array, widened
+
+_LEAST = 6
+_MOSTLY_WRONG = 0.8
+
+
+def condition(evidence: Evidence) -> str | None:
+    """A test on one input, or on the result, that holds at every wrong element and at few right ones."""
+    if not _LEAST <= evidence.count < evidence.wrong.size * _MOSTLY_WRONG:
+        return None
+    tensors = evidence.aligned_inputs | {"the result": evidence.expected.value}
+    tests = [
+        (int(np.count_nonzero(holds)), text)
+        for name, values in tensors.items()
+        for text, holds in _tests(name, values, values[evidence.wrong])
+        if holds[evidence.wrong].all()
+    ]
+    narrowest = min(tests, key=lambda test: test[0], default=None)
+    return f"only where {narrowest[1]}" if narrowest and narrowest[0] * _MOSTLY_WRONG <= evidence.count else None
+
+
+def _tests(name: str, values: Array, at_fault: Array) -> Iterator[tuple[str, Array]]:
+    yield f"{name} is NaN", np.isnan(values)
+    yield f"{name} is NaN or infinite", ~np.isfinite(values)
+    yield f"{name} is 0", values == 0
+    yield f"{name} is negative", values < 0
+    yield f"{name} is positive", values > 0
+    size, low, high = np.abs(values), at_fault.min(), at_fault.max()
+    yield f"{name} is {low:.3g} or more", values >= low
+    yield f"{name} is {high:.3g} or less", values <= high
+    yield f"{name} is {np.abs(at_fault).min():.3g} or more in size", size >= np.abs(at_fault).min()
+    yield f"{name} is {np.abs(at_fault).max():.3g} or less in size", size <= np.abs(at_fault).max()
+
+
+def example(evidence: Evidence) -> str:
+    """The worst element, and what went into it."""
+    worst = evidence.worst[0]
+    given = [f"{name} = {value:.7g}" for name, value in worst.inputs.items()]
+    if not given:
+        name, values = next(iter(evidence.behind(tuple(worst.index)).items()))
+        given = [f"{name} {_summary(widened(values))}"] if values.size else []
+    digits = next((each for each in (7, 10) if f"{worst.got:.{each}g}" != f"{worst.expected:.{each}g}"), 19)
+    margin = f" ± {worst.bound:.2g}" if worst.bound else ""
+    text = f"at {worst.index} got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}{margin}"
+    return f"{text}, for {', '.join(given)}" if given else text
+
+
+def _summary(values: Array) -> str:
+    finite = values[np.isfinite(values)]
+    parts = [f"from {finite.min():.4g} to {finite.max():.4g}"] if finite.size else []
+    specials = {"NaN": np.isnan(values), "-Inf": values == -np.inf, "+Inf": values == np.inf}
+    parts += [f"{np.count_nonzero(found):,} {name}" for name, found in specials.items() if found.any()]
+    return " with ".join(parts) if finite.size else f"of {' and '.join(parts)}"

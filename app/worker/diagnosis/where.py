@@ -1,0 +1,138 @@
+"""Where the marked elements of a tensor lie."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from app.schemas.result import ErrorMap
+from ops.dtypes import Array
+
+TILES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
+
+_BY_CHANCE = 1e-4
+_MAP_CELLS = 32
+_LISTED = 1 << 22  # the most marks whose indices are listed at once
+
+
+class Place(NamedTuple):
+    """A description that covers every marked element, and how many elements it covers in all."""
+
+    size: float
+    text: str
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def share_of(marks: Array) -> str:
+    count = int(np.count_nonzero(marks))
+    return f"all {count:,} elements" if count == marks.size > 1 else f"{count:,} of {counted(marks.size, 'element')}"
+
+
+def locate(marks: Array) -> str | None:
+    """The narrowest description that is no coincidence, if there is one."""
+    count = int(np.count_nonzero(marks))
+    if count in (0, marks.size):
+        return None
+    places = [*_along_axes(marks), *_in_memory_order(marks.reshape(-1), count), *_borders(marks), *_diagonal(marks)]
+    telling = [each for each in places if each.size == count or min(each.size / marks.size, 1) ** count < _BY_CHANCE]
+    return min(telling, key=lambda each: each.size).text if telling else None
+
+
+def remainder(size: int, tail: int) -> str:
+    """A hint, if the tail is what a usual tile size leaves over."""
+    tile = next(
+        (each for each in sorted(TILES, key=lambda each: each < 8) if each < size and size % each == tail), None
+    )
+    return f" ({size:,} = {size // tile:,} x {tile} + {tail}; is the remainder handled?)" if tile else ""
+
+
+def _axis_names(axis: int, rank: int) -> tuple[str, str]:
+    """What one position along an axis is called, and what follows its number."""
+    return (("row", "column")[axis], "") if rank == 2 else ("position", f" along axis {axis}")
+
+
+def _along_axes(marks: Array) -> Iterator[Place]:
+    for axis, size in enumerate(marks.shape if marks.ndim > 1 else ()):
+        hit = np.flatnonzero(marks.any(tuple(other for other in range(marks.ndim) if other != axis)))
+        if hit.size < size:
+            for covered, text in _describe(hit, size, *_axis_names(axis, marks.ndim)):
+                yield Place(covered * (marks.size // size), text)
+
+
+def _in_memory_order(flat: Array, count: int) -> Iterator[Place]:
+    if count <= _LISTED:
+        yield from _describe(np.flatnonzero(flat), flat.size, "element", "")
+    else:
+        yield from _describe_span(
+            int(flat.argmax()), flat.size - 1 - int(flat[::-1].argmax()), flat.size, "element", ""
+        )
+
+
+def _describe(hit: Array, size: int, noun: str, suffix: str) -> Iterator[Place]:
+    first, last = int(hit[0]), int(hit[-1])
+    yield from _describe_span(first, last, size, noun, suffix)
+    if hit.size == 2 and (first, last) == (0, size - 1):
+        yield Place(2, f"the first and the last {noun}{suffix}")
+    if hit.size > 2 and (step := int(np.gcd.reduce(np.diff(hit)))) > 1:
+        yield Place(
+            len(range(first % step, size, step)), f"one {noun} in every {step}{suffix}, from {noun} {first % step}"
+        )
+
+
+def _describe_span(first: int, last: int, size: int, noun: str, suffix: str) -> Iterator[Place]:
+    def several(count: int) -> str:
+        return noun if count == 1 else counted(count, noun)
+
+    if first:
+        yield Place(size - first, f"the last {several(size - first)}{suffix}{remainder(size, size - first)}")
+    if last < size - 1:
+        yield Place(last + 1, f"the first {several(last + 1)}{suffix}")
+    if first == last:
+        yield Place(1, f"{noun} {first:,}{suffix}")
+    elif first and last < size - 1:
+        # Its ends were fitted to the marks, so it wins only where it is clearly narrower.
+        yield Place((last - first + 1) * 1.5, f"{noun}s {first:,} to {last:,}{suffix}")
+
+
+def _borders(marks: Array) -> Iterator[Place]:
+    for first, second in itertools.pairwise(range(marks.ndim)):
+        plane = np.asarray(marks.any(tuple(other for other in range(marks.ndim) if other not in (first, second))))
+        for width in range(1, min(4, (min(plane.shape) + 1) // 2)):
+            inside = plane[width:-width, width:-width]
+            if not inside.any():
+                axes = "" if marks.ndim == 2 else f" of axes {first} and {second}"
+                yield Place((plane.size - inside.size) * (marks.size // plane.size), f"the border{axes}, {width} wide")
+                break
+
+
+def _diagonal(marks: Array) -> Iterator[Place]:
+    if marks.ndim != 2 or marks.size > _LISTED:
+        return
+    rows, columns = np.ogrid[: marks.shape[0], : marks.shape[1]]
+    for region, text in (
+        (rows == columns, "the diagonal"),
+        (columns > rows, "the part above the diagonal"),
+        (columns < rows, "the part below the diagonal"),
+    ):
+        if not (marks & ~region).any():
+            yield Place(int(region.sum()), text)
+
+
+def error_map(marks: Array) -> ErrorMap:
+    columns = marks.shape[-1] if marks.ndim else 1
+    matrix = marks.reshape(-1, columns)
+    row_edges, column_edges = (np.unique(np.linspace(0, size, _MAP_CELLS + 1).astype(int)) for size in matrix.shape)
+    cells = [
+        [
+            # Rounded up, so that one wrong element in a large cell still shows.
+            math.ceil(1000 * np.count_nonzero(cell := matrix[top:bottom, left:right]) / cell.size) / 1000
+            for left, right in itertools.pairwise(column_edges)
+        ]
+        for top, bottom in itertools.pairwise(row_edges)
+    ]
+    return ErrorMap(rows=matrix.shape[0], columns=columns, cells=cells)

@@ -1,0 +1,137 @@
+"""Putting a kernel through a case's launches, until one fails."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from app.planning.variations import arrangements
+from app.schemas.result import Finding, FindingKind, TensorReport, TrialReport
+from app.worker.buffers import Side, lay_out
+from app.worker.judge import Tally, judge, tensor_reports
+from app.worker.kernel_process import KernelError
+from app.worker.rig import Launched, Rig, Setup
+from app.worker.standard import Standard
+from ops import Case
+from ops.trials import Trial
+
+
+@dataclass
+class Failure:
+    setup: Setup
+    findings: list[Finding]
+    """Those that need no look at the values."""
+    launched: Launched | None = None
+    """Set if output values are wrong."""
+    repeat: bool = False
+    """The same inputs had just given a right result."""
+
+
+@dataclass
+class Examination:
+    case: Case
+    failure: Failure | None = None
+    reports: list[TrialReport] = field(default_factory=list)
+    tallies: list[dict[str, Tally]] = field(default_factory=list)
+    tensors: dict[str, TensorReport] = field(default_factory=dict)
+    varies: bool = False
+    """Equal inputs gave unequal outputs, both within the bound."""
+
+    def unproven(self) -> list[str]:
+        """The outputs for which no trial had a bound narrow enough to mean anything."""
+        return [
+            name
+            for name in self.case.outputs
+            if not any(each[name].decisive for each in self.tallies)
+            and not all(each[name].all_zero for each in self.tallies)
+        ]
+
+
+def setups(rig: Rig, case: Case, trials: Sequence[Trial]) -> Iterator[Setup]:
+    """Each trial, with buffers at their end and at their start in turn. Then the first in each claimed arrangement."""
+    sides = (Side.END, Side.START)
+    for turn, trial in enumerate(trials):
+        yield Setup(case, trial, sides[turn % 2], turn, turn)
+    for turn, arrangement in enumerate(arrangements(rig.plan, case)):
+        yield Setup(case, trials[0], sides[turn % 2], turn, turn, arrangement)
+
+
+def examine(rig: Rig, case: Case, trials: Sequence[Trial], standard: Standard, *, full: bool = False) -> Examination:
+    """With `full`, also take the first trial's stats, and launch it twice to see whether results vary."""
+    examination = Examination(case)
+    for position, setup in enumerate(setups(rig, case, trials)):
+        first = full and position == 0
+        launched = _launch(rig, setup, examination)
+        if launched:
+            _judge(rig, launched, standard, examination, with_stats=first)
+        if launched and first and not examination.failure:
+            _repeat(rig, launched, standard, examination)
+        if position == 0 and not examination.failure:
+            _probe_ends(rig, setup, examination)
+        if examination.failure:
+            break
+    return examination
+
+
+def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool) -> TrialReport:
+    report = TrialReport(name=setup.name, shape=list(setup.case.shapes[setup.case.inputs[0]]), passed=passed)
+    if tallies:
+        report.bound_used = max(each.bound_used for each in tallies.values())
+        report.not_judged = sum(each.unbounded for each in tallies.values())
+        report.decisive = all(each.decisive for each in tallies.values())
+    return report
+
+
+def _launch(rig: Rig, setup: Setup, examination: Examination) -> Launched | None:
+    try:
+        return rig.launch(setup)
+    except KernelError as error:
+        _fail(examination, setup, error.finding)
+        return None
+
+
+def _fail(examination: Examination, setup: Setup, finding: Finding) -> None:
+    examination.failure = Failure(setup, [finding])
+    if finding.kind is not FindingKind.BUILD_ERROR:
+        examination.reports.append(_report(setup, None, passed=False))
+
+
+def _judge(rig: Rig, launched: Launched, standard: Standard, examination: Examination, *, with_stats: bool) -> None:
+    case = launched.setup.case
+    with rig.stopwatch.stage("judge"):
+        tallies = judge(case, standard, launched.inputs, launched.outputs, rig.threads, with_stats=with_stats)
+        if with_stats:
+            examination.tensors = tensor_reports(case, launched.inputs, tallies, rig.threads)
+    wrong = any(each.wrong for each in tallies.values())
+    if wrong or launched.findings:
+        examination.failure = Failure(launched.setup, launched.findings, launched if wrong else None)
+    examination.tallies.append(tallies)
+    examination.reports.append(_report(launched.setup, tallies, passed=not examination.failure))
+
+
+def _repeat(rig: Rig, earlier: Launched, standard: Standard, examination: Examination) -> None:
+    with rig.stopwatch.stage("judge"):
+        before = {name: rig.copy(output) for name, output in earlier.outputs.items()}
+    launched = _launch(rig, earlier.setup.with_other_poison(), examination)
+    if launched is None:
+        return
+    with rig.stopwatch.stage("judge"):
+        examination.varies = not all(rig.same(before[name], output) for name, output in launched.outputs.items())
+    if examination.varies or launched.findings:
+        _judge(rig, launched, standard, examination, with_stats=False)
+        if examination.failure:
+            examination.failure.repeat = True
+
+
+def _probe_ends(rig: Rig, setup: Setup, examination: Examination) -> None:
+    """Alignment leaves a few readable bytes after a buffer. Close that gap once, to catch the smallest over-read.
+
+    The kernel was not promised such pointers, so nothing but a read or write past the end counts.
+    """
+    aligned = lay_out(setup.case, rig.plan.kernel, setup.arrangement, Side.END)
+    if all(each.start + each.length == each.window_length for each in aligned.values()):
+        return
+    flush = replace(setup, side=Side.FLUSH)
+    try:
+        rig.launch(flush)
+    except KernelError as error:
+        if error.finding.kind is FindingKind.OUT_OF_BOUNDS and (error.finding.offset or 0) >= 0:
+            _fail(examination, flush, error.finding)

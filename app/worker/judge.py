@@ -1,0 +1,144 @@
+"""Comparing a launch's outputs with the reference, block by block."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from app.schemas.result import Errors, TensorReport
+from app.worker import scans, stats
+from app.worker.standard import Standard, bound_shares
+from app.worker.stats import Moments
+from app.worker.threads import Threads
+from ops import Case, Expected
+from ops.blocks import Block, part
+from ops.dtypes import Array, DType, format_of, is_float
+
+_MOST_UNBOUNDED = 0.1
+_LEAST_SHARP = 0.5
+
+
+@dataclass
+class Tally:
+    """One output, over one block or over all."""
+
+    size: int = 0
+    wrong: int = 0
+    unbounded: int = 0
+    nonzero: int = 0
+    sharp: int = 0
+    bound_used: float = 0.0
+    worst: tuple[int, ...] = ()
+    """The index of the wrong element that is furthest out."""
+    errors: list[tuple[float, float, float]] = field(default_factory=list)
+    got: list[Moments] = field(default_factory=list)
+    reference: list[Moments] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        if other.wrong and (not self.wrong or other.bound_used > self.bound_used):
+            self.worst = other.worst
+        self.size += other.size
+        self.wrong += other.wrong
+        self.unbounded += other.unbounded
+        self.nonzero += other.nonzero
+        self.sharp += other.sharp
+        self.bound_used = max(self.bound_used, other.bound_used)
+        self.errors += other.errors
+        self.got += other.got
+        self.reference += other.reference
+
+    @property
+    def all_zero(self) -> bool:
+        """The reference has no value that a bound could be narrow or wide against."""
+        return not self.nonzero and not self.unbounded
+
+    @property
+    def decisive(self) -> bool:
+        return 0 < _LEAST_SHARP * self.nonzero <= self.sharp and self.unbounded <= _MOST_UNBOUNDED * self.size
+
+
+def judge(
+    case: Case,
+    standard: Standard,
+    inputs: Mapping[str, Array],
+    outputs: Mapping[str, Array],
+    threads: Threads,
+    *,
+    with_stats: bool = False,
+    masks: Mapping[str, Array] | None = None,
+) -> dict[str, Tally]:
+    """A tally for each output. The wrong elements are marked in `masks`, if given."""
+
+    def judge_block(block: Block) -> dict[str, Tally]:
+        tallies = {}
+        for name, expected in standard.expect(case, inputs, block).items():
+            got, region = part(outputs[name], block[name]), block[name]
+            tallies[name], wrong = _tally(got, expected, standard, with_stats)
+            if wrong is not None:
+                shares = np.where(wrong, bound_shares(got, expected), -1.0)
+                place = np.unravel_index(shares.argmax(), shares.shape)
+                tallies[name].bound_used = float(shares[place])
+                tallies[name].worst = tuple(int(at) + cut.start for at, cut in zip(place, region, strict=True))
+                if masks is not None:
+                    part(masks[name], region)[...] = wrong
+        return tallies
+
+    totals, *others = threads.map(judge_block, case.blocks)
+    for tallies in others:
+        for name, tally in tallies.items():
+            totals[name].add(tally)
+    return totals
+
+
+def _tally(got: Array, expected: Expected, standard: Standard, with_stats: bool) -> tuple[Tally, Array | None]:
+    flat, value = stats.scannable(got), expected.value.ravel()
+    doubtful, unbounded, nonzero, sharp, used = scans.compare(flat, value, expected.bound.ravel())
+    # The scan settles nearly every element. NaN, Inf and overflow take the whole rule.
+    wrong = standard.wrong(got, expected, got.dtype) if doubtful else None
+    count = 0 if wrong is None else int(np.count_nonzero(wrong))
+    tally = Tally(got.size, count, unbounded, nonzero, sharp, used)
+    if with_stats:
+        tally.errors.append(scans.largest_errors(flat, value, *_spacing(got.dtype)))
+        tally.got.append(stats.moments(flat))
+        tally.reference.append(stats.moments(value))
+    return tally, wrong if count else None
+
+
+def _spacing(dtype: DType) -> tuple[float, float]:
+    """Between neighbouring values: at 1, and at 0."""
+    if not is_float(dtype):
+        return 0.0, 1.0
+    at_one = 2 * format_of(dtype).roundoff
+    return at_one, at_one * format_of(dtype).smallest_normal
+
+
+def tensor_reports(
+    case: Case, inputs: Mapping[str, Array], tallies: Mapping[str, Tally], threads: Threads
+) -> dict[str, TensorReport]:
+    """`tallies` must come from judging with stats."""
+    reports = blank_reports(case)
+    for name in case.inputs:
+        blocks = threads.over(partial(_moments_of, inputs[name].reshape(-1)), case.size(name))
+        reports[name] = reports[name].model_copy(update=vars(stats.merged(blocks)))
+    for name, tally in tallies.items():
+        absolute, relative, ulps = map(max, zip(*tally.errors, strict=True))
+        errors = Errors(
+            max_abs=absolute, max_rel=relative, max_ulp=ulps, bound_used=tally.bound_used, not_judged=tally.unbounded
+        )
+        measured = vars(stats.merged(tally.got)) | {"reference": stats.merged(tally.reference), "errors": errors}
+        reports[name] = reports[name].model_copy(update=measured)
+    return reports
+
+
+def blank_reports(case: Case) -> dict[str, TensorReport]:
+    return {
+        name: TensorReport(
+            shape=list(shape), dtype=case.dtypes[name].name, role="input" if name in case.inputs else "output"
+        )
+        for name, shape in case.shapes.items()
+    }
+
+
+def _moments_of(flat: Array, chunk: slice) -> Moments:
+    return stats.moments(flat[chunk])

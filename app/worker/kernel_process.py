@@ -1,0 +1,169 @@
+"""The worker's side of the process that runs a kernel."""
+
+import os
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from app.planning.plan import Plan
+from app.sandbox import kernel_host
+from app.sandbox.arena import sealed_copy
+from app.sandbox.children import Child, OverLimitError, SandboxError
+from app.schemas.result import Finding, FindingKind
+from app.settings import usable_cores
+from app.worker.buffers import Buffer, distinct
+from app.worker.diagnosis import faults
+from app.worker.workshop import Workshop
+
+_START_TIMEOUT_S = 60
+_STACK_BYTES = 16 << 20  # for each of a kernel's threads
+_SANITIZER_SLOWDOWN = 5
+_FAULT = struct.Struct("8xQqqq")  # as trap.c writes it
+
+
+class KernelError(Exception):
+    """The kernel did not build, load or return."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+
+
+@dataclass
+class _Running:
+    child: Child
+    base: int
+    windows: Sequence[tuple[int, int, int]] = ()
+    loaded: bool = False
+
+    def placed(self, buffers: Mapping[str, Buffer]) -> dict[int, Buffer]:
+        """The buffers by their tensors' addresses in the kernel's process."""
+        return {window[0] + each.start: each for window, each in zip(self.windows, distinct(buffers), strict=True)}
+
+
+class KernelProcess:
+    """One process serves all launches, so that stale state shows. After a fault, the next launch starts another."""
+
+    def __init__(self, plan: Plan, workshop: Workshop, artifact: Callable[[], bytes], *, sanitize: bool) -> None:
+        self._plan = plan
+        self._workshop = workshop
+        self._artifact = artifact
+        self._sanitize = sanitize
+        self._timeout_s = plan.request.timeout_s * (_SANITIZER_SLOWDOWN if sanitize else 1)
+        self._running: _Running | None = None
+        self._first: Child | None = None
+
+    @property
+    def output(self) -> tuple[str, str]:
+        """The first process's stdout and stderr. Later ones only repeat a failure."""
+        return (self._first.stdout.text, self._first.stderr.text) if self._first else ("", "")
+
+    def map(self, buffers: Mapping[str, Buffer]) -> None:
+        """Make room for these buffers. The process maps them while the caller fills them."""
+        needed = max(buffer.window_offset + buffer.window_length for buffer in buffers.values())
+        if needed > self._workshop.arena.size:
+            self.close()
+            self._workshop.grow_arena(needed)
+        self._workshop.arena.used = max(self._workshop.arena.used, needed)
+        self._running = running = self._running or self._start()
+        windows = [
+            (
+                running.base + (position + 1) * kernel_host.GUARD + each.window_offset,
+                each.window_offset,
+                each.window_length,
+            )
+            for position, each in enumerate(distinct(buffers))
+        ]
+        if windows != running.windows:
+            running.windows = windows
+            running.child.send(("map", windows))
+
+    def launch(self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None]) -> None:
+        """Run the kernel once, and leave its process stopped. Raises `KernelError`."""
+        running = self._running
+        assert running is not None
+        placed = running.placed(buffers)
+        addresses = {each.name: address for address, each in placed.items()}
+        arguments = []
+        for arg, scalar in zip(self._plan.args, scalars, strict=True):
+            buffer = buffers[arg.parameter.name] if arg.parameter.is_tensor else None
+            place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
+            arguments.append((arg.parameter.dtype.str, *place))
+        running.child.send(("launch", arguments, _slack(placed) if self._sanitize else ()))
+        running.child.thaw()
+        reply = self._receive(running.child, "the launch")
+        if reply != kernel_host.DONE or not running.child.freeze():
+            raise self._ended(running.child, reply, placed)
+
+    def close(self) -> None:
+        if self._running:
+            running, self._running = self._running, None
+            running.child.end()
+
+    def _start(self) -> _Running:
+        arena = self._workshop.arena
+        child = self._workshop.kernel_host(self._plan.backend, sanitize=self._sanitize)
+        span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD
+        allowance = self._workshop.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
+        child.send((span, allowance), [arena.descriptor])
+        try:
+            reply = child.receive(_START_TIMEOUT_S)
+        except TimeoutError:
+            reply = None
+        if not reply or not reply.startswith(kernel_host.READY):
+            child.end()
+            raise SandboxError(f"the kernel's process did not start: {child.stderr.text.strip()}")
+        self._first = self._first or child
+        return _Running(child, int(reply.removeprefix(kernel_host.READY)))
+
+    def load(self, buffers: Mapping[str, Buffer]) -> None:
+        """Wait for the build and load it, unless that is done. Raises `KernelError`."""
+        running = self._running
+        assert running is not None
+        if running.loaded:
+            return
+        library = sealed_copy(self._artifact())
+        running.child.send(("load",), [library])
+        os.close(library)
+        reply = self._receive(running.child, "loading the kernel")
+        if reply and reply.startswith(kernel_host.REFUSED):
+            self.close()
+            reason = reply.removeprefix(kernel_host.REFUSED)[:2000].decode(errors="replace")
+            raise KernelError(Finding(kind=FindingKind.BUILD_ERROR, message=f"the kernel does not link: {reason}"))
+        if reply != kernel_host.LOADED:
+            raise self._ended(running.child, reply, running.placed(buffers))
+        running.loaded = True
+
+    def _receive(self, child: Child, doing: str) -> bytes | None:
+        try:
+            return child.receive(self._timeout_s)
+        except TimeoutError:
+            finding = Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
+        except OverLimitError as error:
+            finding = Finding(kind=FindingKind.CRASH, message=f"the kernel {error}, and was stopped")
+        self.close()
+        raise KernelError(finding)
+
+    def _ended(self, child: Child, reply: bytes | None, placed: Mapping[int, Buffer]) -> KernelError:
+        self._running = None
+        exit_code = child.end()
+        report = self._plan.backend.sanitizer_report(child.stderr.text) if self._sanitize else None
+        if report:
+            return KernelError(faults.sanitized(report, placed))
+        if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
+            return KernelError(faults.trapped(faults.Trap(*_FAULT.unpack(reply)), placed))
+        if reply not in (None, kernel_host.DONE):
+            return KernelError(Finding(kind=FindingKind.CRASH, message="the kernel wrote to a descriptor not its own"))
+        return KernelError(faults.ended(exit_code, child.stderr.text))
+
+
+def _slack(placed: Mapping[int, Buffer]) -> list[tuple[int, int]]:
+    """The bytes before and after each tensor."""
+    return [
+        span
+        for address, each in placed.items()
+        for span in (
+            (address - each.start, each.start),
+            (address + each.length, each.window_length - each.start - each.length),
+        )
+    ]

@@ -1,0 +1,144 @@
+"""One launch: fill the buffers, run the kernel, and see what it touched."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from app.planning.plan import Plan
+from app.planning.variations import Arrangement
+from app.schemas.result import Finding
+from app.worker import scans
+from app.worker.buffers import Buffer, Side, canary, distinct, lay_out, poison
+from app.worker.diagnosis import faults
+from app.worker.kernel_process import KernelProcess
+from app.worker.stopwatch import Stopwatch
+from app.worker.workshop import Workshop
+from ops import Case, trials
+from ops.dtypes import Array, bits
+from ops.trials import Trial
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a launch starts from."""
+
+    case: Case
+    trial: Trial
+    side: Side
+    poison_turn: int = 0
+    canary_turn: int = 0
+    arrangement: Arrangement = field(default_factory=Arrangement)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.trial.name, self.arrangement.name]))
+
+    def with_other_poison(self) -> "Setup":
+        return replace(self, poison_turn=self.poison_turn + 1)
+
+
+@dataclass(frozen=True)
+class Launched:
+    setup: Setup
+    inputs: Mapping[str, Array]
+    """The worker's own copy, valid until another trial is drawn."""
+    outputs: Mapping[str, Array]
+    """Views of the shared memory, valid until the next launch."""
+    findings: list[Finding]
+    """Stray writes."""
+
+
+class Rig:
+    def __init__(self, plan: Plan, workshop: Workshop, process: KernelProcess, stopwatch: Stopwatch) -> None:
+        self.plan = plan
+        self.process = process
+        self.threads = workshop.threads
+        self.stopwatch = stopwatch
+        self._workshop = workshop
+        self._drawn: tuple[Case, Trial] | None = None
+        self._inputs: dict[str, Array] = {}
+        self._arranged: tuple[Case, Arrangement] | None = None
+        self._scalars: list[int | float | None] = []
+        self._buffers: dict[Side, dict[str, Buffer]] = {}
+
+    def launch(self, setup: Setup) -> Launched:
+        """Raises `KernelError` unless the kernel returns."""
+        with self.stopwatch.stage("inputs"):
+            buffers = self._arrange(setup)
+            self.process.map(buffers)
+            inputs = self.inputs(setup)
+            views = self._fill(setup, buffers, inputs)
+        self.process.load(buffers)
+        with self.stopwatch.stage("launch"):
+            self.process.launch(buffers, self._scalars)
+        with self.stopwatch.stage("judge"):
+            findings = self._stray_writes(setup, buffers, inputs, views)
+        return Launched(setup, inputs, {name: views[buffers[name].name] for name in setup.case.outputs}, findings)
+
+    def inputs(self, setup: Setup) -> dict[str, Array]:
+        if self._drawn != (setup.case, setup.trial):
+            reusable = self._inputs if self._drawn and self._drawn[0] is setup.case else None
+            self._inputs = trials.draw(setup.case, setup.trial, self.plan.seed, reusable, self.threads.map)
+            self._drawn = (setup.case, setup.trial)
+        return self._inputs
+
+    def copy(self, tensor: Array) -> Array:
+        copied = np.empty(tensor.shape, tensor.dtype)
+        self._assign(copied, tensor)
+        return copied
+
+    def same(self, first: Array, second: Array) -> bool:
+        """Bit for bit."""
+        left, right = (bits(each).ravel() for each in (first, second))
+        return not any(
+            self.threads.over(
+                lambda chunk: scans.differ(*(each[chunk].view(np.uint8) for each in (left, right))), left.size
+            )
+        )
+
+    def _arrange(self, setup: Setup) -> dict[str, Buffer]:
+        if self._arranged != (setup.case, setup.arrangement):
+            scope = self.plan.scope(setup.case, setup.arrangement.strides)
+            self._scalars = [None if arg.expression is None else arg.scalar(scope) for arg in self.plan.args]
+            self._arranged, self._buffers = (setup.case, setup.arrangement), {}
+        if setup.side not in self._buffers:
+            self._buffers[setup.side] = lay_out(setup.case, self.plan.kernel, setup.arrangement, setup.side)
+        return self._buffers[setup.side]
+
+    def _fill(self, setup: Setup, buffers: Mapping[str, Buffer], inputs: Mapping[str, Array]) -> dict[str, Array]:
+        memory, views = self._workshop.arena.bytes, {}
+        for position, buffer in enumerate(distinct(buffers)):
+            # A canary of its own, so that copying one buffer's slack to another's shows.
+            for part in buffer.slack:
+                buffer.window(memory)[part] = canary(buffer.dtype, setup.canary_turn + position)
+            view = views[buffer.name] = buffer.view(memory)
+            self._assign(
+                view, inputs[buffer.name] if buffer.name in inputs else poison(buffer.dtype, setup.poison_turn)
+            )
+        return views
+
+    def _assign(self, target: Array, source: Array | int) -> None:
+        if not target.flags.c_contiguous:
+            bits(target)[...] = source if isinstance(source, int) else bits(source)
+            return
+        flat = source if isinstance(source, int) else bits(source).ravel()
+        self.threads.over(partial(_assign_chunk, bits(target).reshape(-1), flat), target.size)
+
+    def _stray_writes(
+        self, setup: Setup, buffers: Mapping[str, Buffer], inputs: Mapping[str, Array], views: Mapping[str, Array]
+    ) -> list[Finding]:
+        memory, findings = self._workshop.arena.bytes, []
+        for position, buffer in enumerate(distinct(buffers)):
+            mark = canary(buffer.dtype, setup.canary_turn + position)
+            if any((buffer.window(memory)[part] != mark).any() for part in buffer.slack):
+                findings.append(faults.overwritten_slack(buffer, buffer.window(memory), mark))
+            read_only = buffer.name in inputs and buffer.name not in self.plan.kernel.inplace.values()
+            if read_only and not self.same(views[buffer.name], inputs[buffer.name]):
+                findings.append(faults.modified_input(buffer.name, inputs[buffer.name], views[buffer.name]))
+        return findings
+
+
+def _assign_chunk(target: Array, source: Array | int, chunk: slice) -> None:
+    target[chunk] = source if isinstance(source, int) else source[chunk]

@@ -1,0 +1,68 @@
+"""The rule that decides whether an element is right."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.schemas.request import Tolerance
+from ops import Case, Expected
+from ops.blocks import Block, Region, part
+from ops.bounds import Arithmetic, Step
+from ops.dtypes import Array, DType, format_of, is_float, widened
+
+
+@dataclass(frozen=True)
+class Standard:
+    arithmetic: Arithmetic
+    tolerance: Tolerance | None
+    exact_specials: bool
+    """NaN must be NaN and Inf must be Inf. Otherwise either will do, since honest algorithms differ: Kahan summation
+    turns Inf into NaN."""
+
+    @classmethod
+    def of(cls, case: Case, precision: str | None, tolerance: Tolerance | None = None) -> "Standard":
+        return cls(case.arithmetic(precision), tolerance, tolerance is not None or Step.ROUNDING not in case.steps)
+
+    def expect(self, case: Case, inputs: Mapping[str, Array], block: Block) -> dict[str, Expected]:
+        """Over one block of the whole inputs."""
+        return self.expect_block(
+            case, {name: part(inputs[name], block[name]) for name in case.inputs}, block[case.outputs[0]]
+        )
+
+    def expect_block(self, case: Case, inputs: Mapping[str, Array], region: Region) -> dict[str, Expected]:
+        """For inputs that are already cut to the block under `region` of the first output."""
+        if self.tolerance is None:
+            return case.expect(inputs, self.arithmetic, region)
+        rtol, atol = self.tolerance.rtol, self.tolerance.atol
+        with np.errstate(all="ignore"):
+            return {
+                name: Expected(value, np.where(np.isfinite(value), atol + rtol * np.abs(value), 0.0))
+                for name, value in case.reference(inputs, region).items()
+            }
+
+    def wrong(self, got: Array, expected: Expected, dtype: DType) -> Array:
+        got, (value, bound) = widened(got), expected
+        with np.errstate(all="ignore"):
+            right = (distance(got, value) <= bound) | np.isinf(bound)
+            if not is_float(dtype):
+                return np.asarray(~right)
+            largest = min(format_of(dtype).largest, self.arithmetic.accumulator.largest)
+            right |= np.isinf(got) & (np.sign(got) * value + bound > largest)
+            right |= np.isnan(got) & np.isnan(value)
+            if not self.exact_specials:
+                right |= ~np.isfinite(got) & np.isnan(value) | np.isnan(got) & (np.abs(value) - bound > largest)
+        return np.asarray(~right)
+
+
+def distance(got: Array, value: Array) -> Array:
+    """Integers are subtracted as integers, since float64 can't tell large neighbours apart."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(np.asarray(got - value, np.float64)))
+
+
+def bound_shares(got: Array, expected: Expected) -> Array:
+    """Each error as a share of its bound. Infinite for a wrong NaN, and for any error where none is allowed."""
+    with np.errstate(all="ignore"):
+        shares = distance(widened(got), expected.value) / expected.bound
+    return np.where(np.isnan(shares), np.inf, shares)

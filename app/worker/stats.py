@@ -1,0 +1,43 @@
+"""Tensor statistics, merged from blocks."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from app.schemas.result import Stats
+from app.worker import scans
+from ops.dtypes import Array, widened
+
+
+class Moments(NamedTuple):
+    finite: int
+    nans: int
+    infinities: int
+    lowest: float
+    highest: float
+    mean: float
+    squares: float
+
+
+def scannable(values: Array) -> Array:
+    """Flat, in one of the few types that the scans are compiled for."""
+    return (values if values.dtype == np.float32 else widened(values)).ravel()
+
+
+def moments(values: Array) -> Moments:
+    return Moments(*scans.moments(scannable(values)))
+
+
+def merged(blocks: Iterable[Moments]) -> Stats:
+    blocks = list(blocks)
+    stats = Stats(nan_count=sum(each.nans for each in blocks), inf_count=sum(each.infinities for each in blocks))
+    if parts := [each for each in blocks if each.finite]:
+        count = sum(each.finite for each in parts)
+        mean = sum(each.mean * (each.finite / count) for each in parts)
+        squares = sum(each.squares + each.finite * (each.mean - mean) * (each.mean - mean) for each in parts)
+        stats.min, stats.max = min(each.lowest for each in parts), max(each.highest for each in parts)
+        if math.isfinite(squares):
+            stats.mean, stats.std = mean, math.sqrt(squares / count)
+    return stats

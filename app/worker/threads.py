@@ -1,0 +1,42 @@
+"""Spreading blocks of work over threads. NumPy and the compiled loops release the GIL."""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_CHUNK = 1 << 19
+
+
+class Threads:
+    def __init__(self, count: int) -> None:
+        self._helpers = count - 1
+        self._pool = ThreadPoolExecutor(max(self._helpers, 1), "blocks")
+
+    def map(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+        """Results in the items' order, so that no sum depends on the number of threads."""
+        if len(items) <= 1 or not self._helpers:
+            return [work(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        waiting = iter(list(enumerate(items)))
+
+        def drain() -> None:
+            for position, item in waiting:
+                results[position] = work(item)
+
+        helpers = [
+            self._pool.submit(contextvars.copy_context().run, drain) for _ in range(min(self._helpers, len(items) - 1))
+        ]
+        try:
+            drain()
+        finally:
+            for helper in helpers:
+                helper.result()
+        return results
+
+    def over(self, work: Callable[[slice], Outcome], size: int) -> list[Outcome]:
+        """`work` on each chunk of a flat array."""
+        return self.map(work, [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)])

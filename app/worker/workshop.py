@@ -1,0 +1,86 @@
+"""What a worker keeps from job to job."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from app import sandbox
+from app.backends.base import Backend, Recipe
+from app.backends.registry import installed
+from app.sandbox import kernel_host
+from app.sandbox.arena import Arena, sealed_copy
+from app.sandbox.children import Child, SandboxError
+from app.sandbox.jail import Jail
+from app.settings import Settings
+from app.worker.builds import Builds
+from app.worker.threads import Threads
+
+_TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
+_ARENA_KEPT = 1 << 30
+
+
+class Workshop:
+    def __init__(self, settings: Settings) -> None:
+        """Raises `SandboxError` where this machine can't run kernels as the settings ask."""
+        self.settings = settings
+        self.jail = Jail(
+            confined=settings.sandbox == "on",
+            memory=int(settings.kernel_memory),
+            timeout_s=settings.build_timeout_s,
+            private=settings.data_dir,
+        )
+        self.jail.check()
+        self.builds = Builds(settings.build_cache_dir, settings.build_cache_size, self.jail)
+        self.threads = Threads(settings.threads)
+        self.background = ThreadPoolExecutor(1, "build")
+        self.arena = Arena()
+        self._trap = self._build_trap()
+        self._spare: tuple[Backend, Child] | None = None
+        self._last_backend: Backend | None = None
+
+    def _build_trap(self) -> int:
+        backend = installed(self.settings).get("c")
+        if backend is None:
+            raise SandboxError(f"no C compiler: {self.settings.cc} is not on PATH. Install gcc, or set KVERIFY_CC")
+        recipe = Recipe(self.settings.cc, ("-O1", "-fPIC", "-shared"), {"kernel.c": _TRAP_SOURCE.read_text()})
+        built = self.builds.cached(recipe) or self.builds.build(backend, recipe)
+        if built.artifact is None:
+            raise SandboxError(f"the C compiler does not work: {built.log or built.error}")
+        return sealed_copy(built.artifact)
+
+    def kernel_host(self, backend: Backend, *, sanitize: bool) -> Child:
+        """A confined process that has run no kernel yet."""
+        if not sanitize:
+            self._last_backend = backend
+            if self._spare and self._spare[0] is backend:
+                spare, self._spare = self._spare[1], None
+                return spare
+        child = self.jail.start(kernel_host.__name__, backend.needs(sanitize=sanitize), backend.loader, sanitize)
+        child.send(None, [self._trap])
+        return child
+
+    def grow_arena(self, size: int) -> None:
+        self.arena.close()
+        self.arena = Arena(size)
+
+    def tidy(self) -> None:
+        """Between jobs, when nobody waits for it: clear the shared memory and fork the next kernel's process."""
+        if self.arena.size > _ARENA_KEPT:
+            self.grow_arena(0)
+        self.arena.clear()
+        backend = self._last_backend
+        if backend and not (self._spare and self._spare[0] is backend):
+            self._drop_spare()
+            self._spare = (backend, self.kernel_host(backend, sanitize=False))
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            self._spare[1].end()
+            self._spare = None
+
+    def close(self) -> None:
+        self._drop_spare()
+        self.background.shutdown()
+        self.jail.close()
+        self.arena.close()
+        os.close(self._trap)
