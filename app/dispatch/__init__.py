@@ -1,0 +1,1 @@
+"""Getting stored jobs to workers."""

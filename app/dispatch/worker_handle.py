@@ -1,0 +1,78 @@
+"""The service's side of one worker process."""
+
+import os
+import subprocess
+from multiprocessing import Pipe
+
+from app.sandbox.children import import_path, python_command
+from app.schemas.request import VerifyRequest
+from app.schemas.result import Verdict
+from app.settings import Settings
+
+_ENVIRONMENT = {
+    # Blocks are already spread over threads.
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # Otherwise the C library hands each block's temporaries back to the system, and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
+
+class StartError(RuntimeError):
+    """The service can't start. The message says why."""
+
+
+class WorkerLostError(RuntimeError):
+    pass
+
+
+class WorkerHandle:
+    """The process dies with the thread that made this."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [*python_command("app.worker.process"), str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": import_path()},
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        self._connection.send(settings.model_copy(update={"token": None}))
+
+    def wait_until_ready(self) -> None:
+        try:
+            problem = self._connection.recv()
+        except (EOFError, OSError):
+            problem = "a worker ended as it started"
+        if problem:
+            self.close()
+            raise StartError(problem)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, request: VerifyRequest) -> None:
+        try:
+            self._connection.send(request)
+        except OSError as error:
+            raise WorkerLostError from error
+
+    def receive(self) -> tuple[Verdict, bytes | None]:
+        try:
+            verdict, reproducer = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise WorkerLostError from error
+        return verdict, reproducer
+
+    def kill(self) -> None:
+        """Its fork servers see it go, and end its kernels and compilers."""
+        self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self._connection.close()

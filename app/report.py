@@ -1,0 +1,53 @@
+"""A result as text for a terminal."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_LOG_LINES = 30
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """A kernel's output must not be able to steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def render(result: dict[str, Any]) -> str:
+    return printable("\n".join(_lines(result)))
+
+
+def _lines(result: dict[str, Any]) -> Iterator[str]:
+    yield f"{result['status'].upper()}  {result['op']} {result['dtype']} {result['shape']}"
+    yield f"  {result['summary']}"
+    for finding in result["findings"][1:]:
+        yield f"  also {finding['kind']}: {finding['message']}"
+    if smallest := result["smallest_failing"]:
+        yield f"  smallest failing shape: {smallest['shape']}"
+    for note in result["notes"]:
+        yield f"  note: {note}"
+    measured = {name: tensor for name, tensor in result["tensors"].items() if tensor["min"] is not None}
+    if measured:
+        yield ""
+        yield from _table(measured)
+    logs = {"compiler": (result["build"] or {}).get("log", ""), "stdout": result["stdout"], "stderr": result["stderr"]}
+    for name, log in logs.items():
+        if lines := log.strip().splitlines():
+            yield f"\n  {name}:"
+            yield from (f"  | {line}" for line in lines[:_LOG_LINES])
+    yield f"\n  seed {result['seed']}, {result['timings_ms'].get('total', 0):.0f} ms, sandbox {result['sandbox']}"
+
+
+def _table(tensors: dict[str, Any]) -> Iterator[str]:
+    rows = [["tensor", "min", "max", "mean", "std", "max error", "of bound"]]
+    for name, tensor in tensors.items():
+        errors = tensor["errors"] or {}
+        numbers = [
+            *(tensor[each] for each in ("min", "max", "mean", "std")),
+            errors.get("max_abs"),
+            errors.get("bound_used"),
+        ]
+        rows.append([name, *("" if each is None else f"{float(each):.4g}" for each in numbers)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        yield "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()

@@ -1,0 +1,1 @@
+"""Jobs and their results, in SQL."""
