@@ -75,13 +75,11 @@ def judge(
         for name, expected in standard.expect(case, inputs, block).items():
             got, region = part(outputs[name], block[name]), block[name]
             tallies[name], wrong = _tally(got, expected, standard, with_stats)
-            if wrong is not None:
-                shares = np.where(wrong, bound_shares(got, expected), -1.0)
-                place = np.unravel_index(shares.argmax(), shares.shape)
-                tallies[name].bound_used = float(shares[place])
-                tallies[name].worst = tuple(int(at) + cut.start for at, cut in zip(place, region, strict=True))
+            if wrong.size:
+                worst = np.unravel_index(wrong[0], got.shape)
+                tallies[name].worst = tuple(int(at) + cut.start for at, cut in zip(worst, region, strict=True))
                 if masks is not None:
-                    part(masks[name], region)[...] = wrong
+                    part(masks[name], region).flat[wrong] = True
         return tallies
 
     totals, *others = threads.map(judge_block, case.blocks)
@@ -91,18 +89,23 @@ def judge(
     return totals
 
 
-def _tally(got: Array, expected: Expected, standard: Standard, with_stats: bool) -> tuple[Tally, Array | None]:
-    flat, value = stats.scannable(got), expected.value.ravel()
-    doubtful, unbounded, nonzero, sharp, used = scans.compare(flat, value, expected.bound.ravel())
-    # The scan settles nearly every element. NaN, Inf and overflow take the whole rule.
-    wrong = standard.wrong(got, expected, got.dtype) if doubtful else None
-    count = 0 if wrong is None else int(np.count_nonzero(wrong))
-    tally = Tally(got.size, count, unbounded, nonzero, sharp, used)
+def _tally(got: Array, expected: Expected, standard: Standard, with_stats: bool) -> tuple[Tally, Array]:
+    """Also the places of the wrong elements, with the worst first."""
+    flat, value, bound = stats.scannable(got), expected.value.ravel(), expected.bound.ravel()
+    wrong, unbounded, nonzero, sharp, used = scans.compare(flat, value, bound)
+    if wrong.size:
+        # The scan settles nearly every element. NaN, Inf and overflow take the whole rule.
+        wrong = wrong[standard.wrong(flat[wrong], Expected(value[wrong], bound[wrong]), got.dtype)]
+    if wrong.size:
+        shares = bound_shares(flat[wrong], Expected(value[wrong], bound[wrong]))
+        worst = shares.argmax()
+        wrong[[0, worst]], used = wrong[[worst, 0]], float(shares[worst])
+    tally = Tally(got.size, wrong.size, unbounded, nonzero, sharp, used)
     if with_stats:
         tally.errors.append(scans.largest_errors(flat, value, *_spacing(got.dtype)))
         tally.got.append(stats.moments(flat))
         tally.reference.append(stats.moments(value))
-    return tally, wrong if count else None
+    return tally, wrong
 
 
 def _spacing(dtype: DType) -> tuple[float, float]:

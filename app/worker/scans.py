@@ -31,15 +31,16 @@ def _ordered(pattern: np.int64) -> Any:
 def differ(first: Array, second: Array) -> bool:
     changed = np.uint8(0)
     for i in range(first.size):
-        changed |= first[i] ^ second[i]
+        changed = np.uint8(changed | (first[i] ^ second[i]))
     return bool(changed)
 
 
 @compiled
-def compare(got: Array, value: Array, bound: Array) -> tuple[int, int, int, int, float]:
-    """Counts of the elements: outside their bound or not finite; unbounded; of any size; known to within half of it.
+def compare(got: Array, value: Array, bound: Array) -> tuple[Array, int, int, int, float]:
+    """The places of the elements that are outside their bound or not finite.
 
-    Last, the largest share of its bound that any other element uses.
+    Then the counts of those that are unbounded, that have any size, and that are known to within half of it. Last, the
+    largest share of its bound that any element within it uses.
     """
     doubtful = unbounded = nonzero = sharp = 0
     share = np.int64(0)
@@ -52,7 +53,13 @@ def compare(got: Array, value: Array, bound: Array) -> tuple[int, int, int, int,
         sharp += (2 * bound[i] < size) & (size < np.inf)
         used = distance / bound[i]
         share = max(share, _as_bits(used if used <= 1 else 0.0))
-    return doubtful, unbounded, nonzero, sharp, _as_float(share)
+    places = np.empty(doubtful, np.int64)
+    found = 0
+    for i in range(got.size if doubtful else 0):
+        if not abs(np.float64(got[i] - value[i])) <= bound[i]:
+            places[found] = i
+            found += 1
+    return places, unbounded, nonzero, sharp, _as_float(share)
 
 
 @compiled

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -115,58 +115,58 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     floor = arithmetic.step.underflow + (ulps if function.absolute else 0)
     if function.ulps:
         floor += _LIBRARY_UNDERFLOWS * arithmetic.library.underflow
-    error, ordinary = rounding_error(value, carried, relative, floor, arithmetic.accumulator.largest)
-    if ordinary:
-        return Bounded(value, error, arithmetic)
-    _settle_special_values(ufunc, operands, value, error, relative, floor)
-    return Bounded(value, error, arithmetic).within_range()
-
-
-def rounding_error(
-    value: Array, carried: Array | None, relative: float, floor: float, largest: float
-) -> tuple[Array, bool]:
-    """The carried error plus one rounding, and whether every element stays below `largest`."""
+    largest = arithmetic.accumulator.largest
     error = np.empty(value.shape)
     if carried is None:
         carried = _NOTHING
     elif carried.shape != value.shape:
-        error[...] = carried
-        carried = error
-    return error, _round(value.ravel(), carried.ravel(), relative, floor, largest, error.reshape(-1))
+        carried = np.broadcast_to(carried, value.shape)
+    unusual = _round(value.ravel(), carried.ravel(), relative, floor, largest, error.reshape(-1))
+    if not unusual.size:
+        return Bounded(value, error, arithmetic)
+
+    centre, reach = value.reshape(-1)[unusual], error.reshape(-1)[unusual]
+    intervals = [(_at(each.value, value, unusual), _at(each.error, value, unusual)) for each in operands]
+    moved = _between_special_values(ufunc, centre, intervals)
+    rounded = np.where(np.isfinite(centre), moved + (np.abs(centre) + moved) * relative + floor, moved)
+    error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)
+    result = Bounded(value, error, arithmetic)
+    return result.within_range() if (np.isfinite(centre) & np.isfinite(reach)).any() else result
 
 
 @compiled
-def _round(value: Array, carried: Array, relative: float, floor: float, largest: float, error: Array) -> bool:
-    ordinary = 0
+def _round(value: Array, carried: Array, relative: float, floor: float, largest: float, error: Array) -> Array:
+    """Writes the carried error plus one rounding. Returns the places that are not finite, or may pass `largest`."""
+    unusual = 0
     for i in range(value.size):
         before = carried[i] if carried.size else 0.0
-        reach = abs(value[i]) + before
-        error[i] = before + reach * relative + floor
-        ordinary += reach <= largest
-    return ordinary == value.size
+        error[i] = before + (abs(value[i]) + before) * relative + floor
+        unusual += not abs(value[i]) + error[i] <= largest
+    places = np.empty(unusual, np.int64)
+    for i in range(value.size if unusual else 0):
+        if not abs(value[i]) + error[i] <= largest:
+            unusual -= 1
+            places[unusual] = i
+    return places
 
 
-def _settle_special_values(
-    ufunc: np.ufunc, operands: tuple[Bounded, ...], value: Array, error: Array, relative: float, floor: float
-) -> None:
-    """Mend the errors that a NaN or an infinity spoiled, by trying the ends of each operand's interval."""
-    spoiled = ~np.isfinite(error)
-    if not spoiled.any():
-        return
+def _at(operand: Array | None, value: Array, places: Array) -> Array:
+    """An operand's elements behind some of the value's."""
+    if operand is None:
+        return np.zeros(places.shape)
+    return np.asarray((operand if operand.shape == value.shape else np.broadcast_to(operand, value.shape)).flat[places])
 
-    def there(array: Any) -> Array:
-        return np.broadcast_to(array, value.shape)[spoiled]
 
-    centre = value[spoiled]
-    intervals = [(there(each.value), there(0.0 if each.error is None else each.error)) for each in operands]
+def _between_special_values(ufunc: np.ufunc, centre: Array, intervals: list[tuple[Array, Array]]) -> Array:
+    """The carried error where a NaN or an infinity spoiled its formula, from the ends of each operand's interval."""
     moved = np.zeros(centre.shape)
-    for corner in itertools.product(*((at - reach, at + reach) for at, reach in intervals)):
+    for corner in itertools.product(*((at - reach, at + reach) if reach.any() else (at,) for at, reach in intervals)):
         other = ufunc(*corner)
         same = (other == centre) | (np.isnan(other) & np.isnan(centre))
         moved = np.maximum(moved, np.where(same, 0, np.abs(other - centre)))
-
-    finite = np.isfinite(centre)
-    # With all of them finite, the error was spoiled by a pole or a domain's edge inside an interval.
-    singular = finite & np.all([np.isfinite(at) for at, _ in intervals], axis=0)
-    unknown = singular | ~np.isfinite(moved) | np.any([np.isinf(reach) for _, reach in intervals], axis=0)
-    error[spoiled] = np.where(unknown, np.inf, np.where(finite, moved + (abs(centre) + moved) * relative + floor, 0))
+    # With all of them finite, what spoiled it is a pole or a domain's edge inside an interval.
+    singular, unbounded = np.isfinite(centre), ~np.isfinite(moved)
+    for at, reach in intervals:
+        singular &= np.isfinite(at)
+        unbounded |= np.isinf(reach)
+    return np.where(singular | unbounded, np.inf, moved)

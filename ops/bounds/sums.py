@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
 from ops.bounds.array import Bounded, UnboundedCallError, rule
-from ops.bounds.elementwise import rounding_error
 from ops.dtypes import Array, Tensor
+from ops.jit import compiled
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
 # long sum in too narrow a type.
@@ -48,7 +48,8 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int, scatter: 
     magnitude = add_up(np.abs(terms.value))
     if scatter and terms.arithmetic.step.digits < terms.arithmetic.accumulator.digits:
         step = terms.arithmetic.step
-        stored = min(count - 1, _ROUNDINGS_IN_MEMORY) * (magnitude * step.roundoff + step.underflow)
+        finite = np.where(np.isfinite(magnitude), magnitude, 0)
+        stored = min(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
         carried = stored if carried is None else carried + stored
     return _accumulated(total, magnitude, carried, count, _whole_numbers(terms), terms.arithmetic)
 
@@ -65,7 +66,10 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
     size_a, size_b = np.abs(a.value), np.abs(b.value)
     carried = None
     if a.error is not None or b.error is not None:
-        carried = a.margin @ size_b + (size_a + a.margin) @ b.margin
+        # An infinite factor makes the product special, whatever the other factor's error.
+        finite_a, finite_b = (np.where(np.isfinite(each), each, 0) for each in (size_a, size_b))
+        carried = np.asarray(a.margin @ finite_b + (finite_a + a.margin) @ b.margin)
+        carried = np.where(np.isnan(carried), np.inf, carried)
     whole = _whole_numbers(a) and _whole_numbers(b)
     return _accumulated(np.asarray(a.value @ b.value), size_a @ size_b, carried, a.shape[-1], whole, a.arithmetic)
 
@@ -99,19 +103,39 @@ def _accumulated(
     """The bound on a sum of `count` terms, whose absolute values add up to `magnitude`."""
     record(Step.ROUNDING)
     accumulator, step = arithmetic.accumulator, arithmetic.step
-    inherited = 0.0 if carried is None else carried
-    magnitude = magnitude + inherited
-    # Terms of mixed sign err at random, and grow with the root of their number. Terms of one sign may all err one way.
-    growth = np.minimum(count * magnitude, count * (np.abs(total) + inherited) + 4 * math.sqrt(count) * magnitude)
-    adding = growth * accumulator.roundoff + count * accumulator.underflow + inherited
-    error, _ = rounding_error(total, np.asarray(adding), step.roundoff, step.underflow, accumulator.largest)
-
-    if not (magnitude <= accumulator.largest).all():
-        special = ~np.isfinite(total)
-        # A partial sum may overflow although the total fits.
-        error = np.where(special, np.where(np.isinf(inherited), np.inf, 0), error)
-        error = np.where(~special & ~(magnitude <= accumulator.largest), np.inf, error)
+    inherited = np.zeros(total.shape) if carried is None else np.asarray(carried)
+    error = np.empty(total.shape)
+    roundings = (accumulator.roundoff, count * accumulator.underflow + step.underflow, step.roundoff)
+    _sum_error(
+        total.ravel(), np.ravel(magnitude), inherited.ravel(), count, *roundings, accumulator.largest, error.reshape(-1)
+    )
     if not whole:
         return Bounded(total, error, arithmetic)
     exact = (magnitude <= 2.0**accumulator.digits) & (inherited == 0)
-    return Bounded(total, error, arithmetic, np.where(exact, conversion_error(total, step), error))
+    stored = 0.0 if (np.abs(total) <= 2.0**step.digits).all() else conversion_error(total, step)
+    return Bounded(total, error, arithmetic, np.where(exact, stored, error))
+
+
+@compiled
+def _sum_error(
+    total: Array,
+    magnitude: Array,
+    inherited: Array,
+    count: int,
+    adding: float,
+    floor: float,
+    storing: float,
+    largest: float,
+    error: Array,
+) -> None:
+    """`adding` and `storing` are the unit roundoffs of each addition and of the result."""
+    spread = 4 * math.sqrt(count)
+    for i in range(total.size):
+        size, terms = abs(total[i]) + inherited[i], magnitude[i] + inherited[i]
+        # Terms of mixed sign err at random, which grows with the root of their number. Others may all err one way.
+        summing = adding * min(count * terms, count * size + spread * terms)
+        bound = inherited[i] + summing + (size + summing) * storing + floor
+        # A partial sum may overflow although the total fits.
+        bound = bound if terms <= largest else np.inf
+        beside_special = np.inf if inherited[i] == np.inf else 0.0
+        error[i] = bound if abs(total[i]) < np.inf else beside_special

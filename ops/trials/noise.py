@@ -7,7 +7,8 @@ import numpy as np
 from ops.dtypes import Array
 from ops.jit import compiled
 
-TABLE_SIZE = 1024
+RUN = 64
+_TABLE_SIZE = 8192 + RUN
 
 
 def stream(*names: object) -> np.uint64:
@@ -26,10 +27,23 @@ def _word(key: np.uint64, counter: int) -> np.uint64:
 
 @compiled
 def pick(drawn: Array, key: np.uint64, start: int, table: Array, loose_bits: np.uint64) -> None:
-    """Fill `drawn` with entries of a table of bit patterns, each with its `loose_bits` set at random."""
-    for i in range(drawn.size):
-        word = _word(key, start + i)
-        drawn[i] = table[word >> np.uint64(54)] ^ (word & loose_bits)
+    """Fill `drawn` with runs from random places in a shuffled table of bit patterns, with `loose_bits` scrambled.
+
+    One random word serves a whole run, so this is as fast as a copy. `start` is a multiple of `RUN`.
+    """
+    for first in range(0, drawn.size, RUN):
+        word = _word(key, (start + first) // RUN)
+        source = table[np.int64(word >> np.uint64(50)) % (table.size - RUN) :]
+        target = drawn[first : first + RUN]
+        flips = word & loose_bits
+        for i in range(target.size):
+            target[i] = source[i] ^ flips
+
+
+def shuffled(entries: Array, loose_bits: int) -> Array:
+    """A table for `pick`, in which the entries are about equally common."""
+    words = below(1 << 62, _TABLE_SIZE, stream("table"))
+    return np.asarray(np.resize(entries, _TABLE_SIZE)[np.argsort(words)] ^ (words & loose_bits).astype(entries.dtype))
 
 
 @compiled

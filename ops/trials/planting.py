@@ -15,6 +15,7 @@ from ops.trials.values import Domain
 # Faults that depend on a value seldom depend on its place too, so a large tensor is planted in a sample of its rows.
 _PLANTED_ELEMENTS = 1 << 16
 _PLANTED_ROWS = 2048
+_ALL_PLANTED = 256
 _RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
 
 
@@ -59,7 +60,8 @@ class Planting:
 
     def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
         rows, period = self.rows, len(self.cycle)
-        count = min(rows.count, max(period, min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(rows.length, 1))))
+        sample = min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(rows.length, 1), max(rows.count // 16, _ALL_PLANTED))
+        count = min(rows.count, max(period, sample))
         if not count:
             return
         spacing = rows.count // count

@@ -9,12 +9,13 @@ import numpy as np
 
 from ops.declare import Input
 from ops.dtypes import Array, DType, bits, format_of, is_float
-from ops.trials.noise import TABLE_SIZE
+from ops.trials.noise import shuffled
 
 # Where a reference rounds, values stay between these powers of two: far past float16's range on both sides, yet a
 # product of three is still a normal float32. Only a few planted values go as far as the extreme.
 _LOWEST_BINADE, _HIGHEST_BINADE, _EXTREME_BINADE = -40, 18, 40
 _CORE_BINADES = 8
+_SAMPLES = 1024
 _KEPT_MANTISSA_BITS = 3
 
 
@@ -82,13 +83,13 @@ def domain_of(declared: Input, dtype: DType, rounds: bool) -> Domain:
 def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
     """Equally likely bit patterns, and the mask of the low bits that each draw sets at random."""
     entries = bits(domain.admit(_samples(values, domain), subnormals=values is Values.TINY))
-    if not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS):
-        return entries, np.uint64(0)
-    return entries, np.uint64((1 << (format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS)) - 1)
+    whole = not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS)
+    loose_bits = 0 if whole else (1 << (format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS)) - 1
+    return shuffled(entries, loose_bits), np.uint64(loose_bits)
 
 
 def _samples(values: Values, domain: Domain) -> Array:
-    half = TABLE_SIZE // 2
+    half = _SAMPLES // 2
     quantiles = (np.arange(half) + 0.5) / half
     match values:
         case Values.TYPICAL:

@@ -116,7 +116,7 @@ def _word(finding: Finding, share: str, example: str, remedy: remedies.Remedy | 
         parts.append(f"it passes with {json.dumps(remedy.fields)[1:-1]}")
         if "special_values" in remedy.fields:
             finding.kind = FindingKind.SPECIAL_VALUES
-        finding.what = ", ".join(filter(None, [finding.what, remedy.what])) or None
+        finding.what = f"{finding.what} ({remedy.what})" if finding.what else remedy.what
     where = finding.where and (finding.where if finding.where.startswith("only") else f"in {finding.where}")
     head = ", ".join(filter(None, [f"{share} {'is' if finding.count == 1 else 'are'} wrong", where]))
     finding.message = "; ".join([": ".join(filter(None, [finding.tensor, head, finding.what])), *parts])

@@ -21,7 +21,7 @@ _LEAST_SHARE_USED = 1e-3
 
 
 class Remedy(NamedTuple):
-    what: str | None
+    what: str
     fields: dict[str, JsonValue]
 
 
@@ -35,15 +35,9 @@ def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
         return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
     if not is_float(evidence.dtype):
         return []
-    found = []
-    for precision in _narrower(evidence):
-        allowed = Standard.of(evidence.case, precision).expect(evidence.case, evidence.whole_inputs, evidence.block)
-        if not evidence.standard.wrong(evidence.got, allowed[evidence.name], evidence.dtype).any() or (
-            precision == "float16" and not np.isfinite(evidence.got).all()
-        ):
-            what = _likeness(evidence, precision, bound_shares(evidence.got, allowed[evidence.name]))
-            found.append(Remedy(what, {"precision": precision}))
-    return sorted(found, key=lambda each: each.what is None)
+    # A wide bound would also let small real bugs through, so a precision is named only if the errors look like its own.
+    likenesses = {precision: _likeness(evidence, precision) for precision in _narrower(evidence)}
+    return [Remedy(what, {"precision": precision}) for precision, what in likenesses.items() if what]
 
 
 def first_that_passes(rig: Rig, case: Case, remedies: Sequence[Remedy]) -> Remedy | None:
@@ -64,18 +58,23 @@ def _narrower(evidence: Evidence) -> list[str]:
     return names
 
 
-def _likeness(evidence: Evidence, precision: str, shares: Array) -> str | None:
-    """How the errors resemble a format's, where there is more to go on than that they are small enough."""
+def _likeness(evidence: Evidence, precision: str) -> str | None:
+    standard = Standard.of(evidence.case, precision)
+    allowed = standard.expect(evidence.case, evidence.whole_inputs, evidence.block)[evidence.name]
+    if standard.wrong(evidence.got, allowed, evidence.dtype).any():
+        return None
+    shares = bound_shares(evidence.got, allowed)[evidence.wrong]
+    if precision == "float16" and (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares)).all():
+        return "matches an overflow in float16"
     digits = format_of("float16" if precision == "tf32" else precision).digits
     for rounding in (np.rint, _round_half_away, np.trunc):
         narrowed = {name: _to_digits(tensor, digits, rounding) for name, tensor in evidence.inputs.items()}
         if evidence.fits(evidence.evaluated_on(narrowed)):
             return f"matches {precision}" if precision == "tf32" else f"matches inputs rounded to {precision}"
     got = evidence.got[np.isfinite(evidence.got)]
-    in_format = precision != "tf32" and (_to_digits(got, digits, np.rint) == got).all()
-    if Step.SUM in evidence.case.steps and in_format and np.median(shares[evidence.wrong]) > _LEAST_SHARE_USED:
-        return f"matches {precision} accumulation"
-    return None
+    if precision == "tf32" or (_to_digits(got, digits, np.rint) != got).any() or np.median(shares) < _LEAST_SHARE_USED:
+        return None
+    return f"matches {precision} {'accumulation' if Step.SUM in evidence.case.steps else 'arithmetic'}"
 
 
 def _round_half_away(values: Array) -> Array:

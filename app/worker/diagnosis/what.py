@@ -34,8 +34,7 @@ def _not_finite(evidence: Evidence) -> str | None:
     got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
     if not np.isfinite(got).any() and np.isfinite(value).all():
         kinds = " or ".join(name for name, test in (("NaN", np.isnan), ("Inf", np.isinf)) if test(got).any())
-        finite_inputs = all(np.isfinite(each).all() for each in evidence.inputs.values())
-        return f"{kinds} where the result is finite{' (an overflow on the way?)' if finite_inputs else ''}"
+        return f"{kinds} where the result is finite"
     if np.isnan(value).all() and not np.isnan(got).any():
         return "a NaN is lost"
     return None
@@ -63,7 +62,7 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
     value, bound = evidence.expected
     exact = np.zeros(value.shape)
     if not evidence.got[evidence.wrong].any():
-        yield "zero", Expected(exact, exact)
+        yield "they are zero", Expected(exact, exact)
     if (value[evidence.wrong] < 0).all():
         yield "the sign is lost", Expected(np.abs(value), bound)
     yield "the sign is flipped", Expected(-value, bound)
@@ -90,6 +89,13 @@ def _fitted(evidence: Evidence) -> Iterator[Guess]:
         yield f"scaled by {factor:.6g}", Expected(value * factor, bound * 2 * abs(factor))
         rounding = abs(offset) * 4 * evidence.standard.arithmetic.step.roundoff
         yield f"off by {offset:+.6g}", Expected(value + offset, bound * 2 + rounding)
+        axes = tuple(axis for axis, dim in enumerate(evidence.case.layout[evidence.name]) if isinstance(dim, Along))
+        if len(axes) == 1 and value.shape[axes[0]] >= _FITTED_LEAST:
+            factors = np.median(evidence.got / value, axes, keepdims=True)
+            text = (
+                f"each row is scaled by a factor of its own, from {np.nanmin(factors):.6g} to {np.nanmax(factors):.6g}"
+            )
+            yield text, Expected(value * factors, bound * 2 * np.abs(factors))
 
 
 def _recomputed(evidence: Evidence) -> Iterator[Guess]:
@@ -97,6 +103,8 @@ def _recomputed(evidence: Evidence) -> Iterator[Guess]:
     case = evidence.case
     if Step.SUM in case.steps:
         yield from _without_terms(evidence)
+    elif not is_float(evidence.dtype):
+        yield from _other_ties(evidence)
     if evidence.count < _GUESSED_LEAST:
         return
     for name, tensor in evidence.inputs.items():
@@ -110,21 +118,38 @@ def _recomputed(evidence: Evidence) -> Iterator[Guess]:
             yield f"as if {name} were {str(other).lower()}", evidence.evaluated_on({}, changed)
 
 
-def _without_terms(evidence: Evidence) -> Iterator[Guess]:
+def _rows(evidence: Evidence) -> Iterator[tuple[str, Array, int]]:
+    """The first input whose rows run along one axis, with that axis."""
     for name, tensor in evidence.inputs.items():
         axes = [axis for axis, dim in enumerate(evidence.case.layout[name]) if isinstance(dim, Along)]
-        if len(axes) != 1:
-            continue
-        length = tensor.shape[axes[0]]
+        if len(axes) == 1:
+            yield name, tensor, axes[0]
+            return
+
+
+def _without_terms(evidence: Evidence) -> Iterator[Guess]:
+    for name, tensor, axis in _rows(evidence):
+        length = tensor.shape[axis]
         tails = sorted({1, *(length % tile for tile in TILES if tile < length)} - {0})
         lost = [
             (f"last {'term' if tail == 1 else counted(tail, 'term')}", slice(length - tail, None)) for tail in tails
         ]
         for which, terms in [*lost, ("first term", slice(0, 1))]:
             shortened = tensor.copy()
-            shortened.swapaxes(0, axes[0])[terms] = 0
+            shortened.swapaxes(0, axis)[terms] = 0
             yield f"the sum lacks its {which} of {length:,}", evidence.evaluated_on({name: shortened})
-        return
+
+
+def _other_ties(evidence: Evidence) -> Iterator[Guess]:
+    """For an output of indices: the kernel's point at the same values as the expected ones do."""
+    for _, tensor, axis in _rows(evidence):
+        indices = (evidence.got, evidence.expected.value)
+        if evidence.got.ndim == tensor.ndim - 1 and all(
+            ((each >= 0) & (each < tensor.shape[axis])).all() for each in indices
+        ):
+            chosen, wanted = (np.take_along_axis(tensor, np.expand_dims(each, axis), axis) for each in indices)
+            if np.array_equal(chosen, wanted, equal_nan=True):
+                yield "another of several equal elements is picked", Expected(evidence.got, evidence.expected.bound)
 
 
 def _moved(evidence: Evidence) -> Iterator[Guess]:

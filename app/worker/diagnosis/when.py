@@ -6,6 +6,7 @@ import numpy as np
 
 from app.worker.diagnosis.evidence import Evidence
 from ops.dtypes import Array, widened
+from ops.layout import Along
 
 _LEAST = 6
 _MOSTLY_WRONG = 0.8
@@ -43,9 +44,13 @@ def example(evidence: Evidence) -> str:
     """The worst element, and what went into it."""
     worst = evidence.worst[0]
     given = [f"{name} = {value:.7g}" for name, value in worst.inputs.items()]
-    if not given:
-        name, values = next(iter(evidence.behind(tuple(worst.index)).items()))
-        given = [f"{name} {_summary(widened(values))}"] if values.size else []
+    behind = evidence.behind(tuple(worst.index))
+    rows = [
+        name
+        for name, values in behind.items()
+        if values.size > 1 and any(isinstance(dim, Along) for dim in evidence.case.layout[name])
+    ]
+    given += [f"{name} {_summary(widened(behind[name]))}" for name in rows]
     digits = next((each for each in (7, 10) if f"{worst.got:.{each}g}" != f"{worst.expected:.{each}g}"), 19)
     margin = f" ± {worst.bound:.2g}" if worst.bound else ""
     text = f"at {worst.index} got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}{margin}"
