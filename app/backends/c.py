@@ -23,6 +23,8 @@ _ALLOWED_OPTION = re.compile(
 )
 # These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
 _REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
+# Otherwise a kernel named like a C library function, such as `select`, would lose to it.
+_OWN_SYMBOLS_FIRST = "-Wl,-Bsymbolic"
 _CALL_FILE = "kernel.args"
 _ERROR = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?error: (?P<message>.*)", re.MULTILINE)
 
@@ -86,7 +88,7 @@ class CBackend:
             f'#line 1 "{_CALL_FILE}"\n#pragma GCC diagnostic ignored "-Wconversion"\n{opening}\n'
             '__attribute__((visibility("default"))) void kverify_launch(void **kverify_slots) {\n'
             # Through a volatile pointer, so that the kernel is compiled as its author's callers would see it.
-            f"  __typeof__(&{program.entry}) volatile kverify_entry = &{program.entry};\n"
+            f"  {'auto' if self._cpp else '__auto_type'} volatile kverify_entry = &{program.entry};\n"
             f"  kverify_entry({', '.join(arguments)});\n}}\n"
         )
 
@@ -96,7 +98,7 @@ class CBackend:
         with jail.scratch() as folder:
             for name, text in recipe.files.items():
                 (folder / name).write_text(text, encoding="utf-8")
-            command = [self._compiler, *flags, self._file, "-o", "kernel.so", *libraries, "-lm"]
+            command = [self._compiler, *flags, self._file, "-o", "kernel.so", _OWN_SYMBOLS_FIRST, *libraries, "-lm"]
             finished = jail.run(command, folder, self._toolchain)
             library = folder / "kernel.so"
             if finished.exit_code == 0 and library.is_file() and not library.is_symlink():

@@ -1,6 +1,7 @@
 """Running C and C++ under GCC's AddressSanitizer and UndefinedBehaviorSanitizer, and reading their reports."""
 
 import re
+import sys
 from pathlib import Path
 
 from app.backends.base import SanitizerReport
@@ -13,6 +14,7 @@ _UNDEFINED = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):\d+: runtime error: (
 _ADDRESS = re.compile(
     r"ERROR: AddressSanitizer: (?:attempting )?(?P<fault>[\w-]+)(?: on (?:unknown )?address (?P<at>0x\w+))?"
 )
+_UNDEFINED_BOUNDS = re.compile("out of bounds|insufficient space")
 _ACCESS = re.compile(r"\b(READ|WRITE) (?:of size|memory access)")
 _BOUNDS_FAULTS = ("buffer-overflow", "buffer-underflow", "use-after-poison", "unknown-crash", "SEGV")
 
@@ -20,15 +22,17 @@ _BOUNDS_FAULTS = ("buffer-overflow", "buffer-underflow", "use-after-poison", "un
 def needs(runtime: str, readable: tuple[str, ...]) -> Needs:
     if not Path(runtime).is_absolute():
         raise SandboxError("`sanitize` needs GCC's libasan, which is not installed")
-    # The runtime must be the first library in its process, and it reads the process's own memory map.
+    # The runtime must be the first library in its process, and it reads the process's memory map and executable.
     options = "detect_leaks=0:allocator_may_return_null=1:print_legend=0"
-    return Needs((*readable, "/proc/self"), environment=(("LD_PRELOAD", runtime), ("ASAN_OPTIONS", options)))
+    return Needs(
+        (*readable, "/proc/self", sys.executable), environment=(("LD_PRELOAD", runtime), ("ASAN_OPTIONS", options))
+    )
 
 
 def report(stderr: str, source_file: str) -> SanitizerReport | None:
     if undefined := _UNDEFINED.search(stderr):
         line = int(undefined["line"]) if undefined["file"] == source_file else None
-        return SanitizerReport("out of bounds" in undefined["message"], undefined["message"], line)
+        return SanitizerReport(bool(_UNDEFINED_BOUNDS.search(undefined["message"])), undefined["message"], line)
     if fault := _ADDRESS.search(stderr):
         frame = re.search(rf"#\d+ .*\b{re.escape(source_file)}:(\d+)", stderr[fault.end() :])
         access = _ACCESS.search(stderr)

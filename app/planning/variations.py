@@ -143,7 +143,7 @@ def _strided(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangement
             padded |= dict.fromkeys(names, layouts["padded"])
         if told == len(shape) > 1:
             layouts["transposed"] = contiguous(shape[::-1])[::-1]
-            layouts["with a padded pitch"] = _padded(shape, told - 1, _PITCH_PADDING)
+            layouts["in padded rows"] = _padded(shape, told - 1, _PITCH_PADDING)
         for how, steps in layouts.items():
             yield from _if_claimed(plan, case, f"{buffer} {how}", dict.fromkeys(names, steps))
     if len(padded) > 1:

@@ -12,6 +12,7 @@ from app.worker.rig import Launched, Rig, Setup
 from app.worker.standard import Standard
 from ops import Case
 from ops.trials import Trial
+from ops.trials.plan import Kind
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Examination:
     failure: Failure | None = None
     reports: list[TrialReport] = field(default_factory=list)
     tallies: list[dict[str, Tally]] = field(default_factory=list)
+    """Of the trials that can prove something. The sparse one can't alone, since most of its terms are zero."""
     tensors: dict[str, TensorReport] = field(default_factory=dict)
     varies: bool = False
     """Equal inputs gave unequal outputs, both within the bound."""
@@ -103,7 +105,8 @@ def _judge(rig: Rig, launched: Launched, standard: Standard, examination: Examin
     wrong = any(each.wrong for each in tallies.values())
     if wrong or launched.findings:
         examination.failure = Failure(launched.setup, launched.findings, launched if wrong else None)
-    examination.tallies.append(tallies)
+    if launched.setup.trial.kind is not Kind.SPARSE:
+        examination.tallies.append(tallies)
     examination.reports.append(_report(launched.setup, tallies, passed=not examination.failure))
 
 

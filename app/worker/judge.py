@@ -98,7 +98,7 @@ def _tally(got: Array, expected: Expected, standard: Standard, with_stats: bool)
         wrong = wrong[standard.wrong(flat[wrong], Expected(value[wrong], bound[wrong]), got.dtype)]
     if wrong.size:
         shares = bound_shares(flat[wrong], Expected(value[wrong], bound[wrong]))
-        worst = shares.argmax()
+        worst = int(shares.argmax())
         wrong[[0, worst]], used = wrong[[worst, 0]], float(shares[worst])
     tally = Tally(got.size, wrong.size, unbounded, nonzero, sharp, used)
     if with_stats:

@@ -28,12 +28,17 @@ class Setup:
     trial: Trial
     side: Side
     poison_turn: int = 0
-    canary_turn: int = 0
+    canary_turn: int | None = 0
+    """None fills the slack with zeros."""
     arrangement: Arrangement = field(default_factory=Arrangement)
 
     @property
     def name(self) -> str:
         return ", ".join(filter(None, [self.trial.name, self.arrangement.name]))
+
+    def canary(self, buffer: Buffer, position: int) -> int:
+        """Each buffer has its own, so that copying one's slack to another's shows."""
+        return 0 if self.canary_turn is None else canary(buffer.dtype, self.canary_turn + position)
 
     def with_other_poison(self) -> "Setup":
         return replace(self, poison_turn=self.poison_turn + 1)
@@ -110,9 +115,8 @@ class Rig:
     def _fill(self, setup: Setup, buffers: Mapping[str, Buffer], inputs: Mapping[str, Array]) -> dict[str, Array]:
         memory, views = self._workshop.arena.bytes, {}
         for position, buffer in enumerate(distinct(buffers)):
-            # A canary of its own, so that copying one buffer's slack to another's shows.
             for part in buffer.slack:
-                buffer.window(memory)[part] = canary(buffer.dtype, setup.canary_turn + position)
+                buffer.window(memory)[part] = setup.canary(buffer, position)
             view = views[buffer.name] = buffer.view(memory)
             self._assign(
                 view, inputs[buffer.name] if buffer.name in inputs else poison(buffer.dtype, setup.poison_turn)
@@ -131,7 +135,7 @@ class Rig:
     ) -> list[Finding]:
         memory, findings = self._workshop.arena.bytes, []
         for position, buffer in enumerate(distinct(buffers)):
-            mark = canary(buffer.dtype, setup.canary_turn + position)
+            mark = setup.canary(buffer, position)
             if any((buffer.window(memory)[part] != mark).any() for part in buffer.slack):
                 findings.append(faults.overwritten_slack(buffer, buffer.window(memory), mark))
             read_only = buffer.name in inputs and buffer.name not in self.plan.kernel.inplace.values()

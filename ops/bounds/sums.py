@@ -15,6 +15,7 @@ from ops.jit import compiled
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
 # long sum in too narrow a type.
 _ROUNDINGS_IN_MEMORY = 16
+_UNDERFLOWS_AS_ZERO = 16
 
 
 def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int, *, scatter: bool = False) -> Tensor:
@@ -45,13 +46,25 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int, scatter: 
     carried = None if terms.error is None else add_up(terms.error)
     if not terms.is_float:
         return Bounded(total, carried, terms.arithmetic)
-    magnitude = add_up(np.abs(terms.value))
+    sizes = np.abs(terms.value)
+    magnitude = add_up(sizes)
     if scatter and terms.arithmetic.step.digits < terms.arithmetic.accumulator.digits:
         step = terms.arithmetic.step
         finite = np.where(np.isfinite(magnitude), magnitude, 0)
         stored = min(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
         carried = stored if carried is None else carried + stored
-    return _accumulated(total, magnitude, carried, count, _whole_numbers(terms), terms.arithmetic)
+    additions = _additions(terms, sizes, add_up, count)
+    return _accumulated(total, magnitude, carried, count, additions, _whole_numbers(terms), terms.arithmetic)
+
+
+def _additions(terms: Bounded, sizes: Array, add_up: Callable[[Array], Array], count: int) -> Array | int:
+    """How many additions can round. Adding a zero doesn't, though a running mean still errs at random there."""
+    zero = _UNDERFLOWS_AS_ZERO * terms.arithmetic.accumulator.underflow
+    at_random = 4 * math.sqrt(count)
+    if count <= at_random or not (sizes <= zero).any():
+        return count
+    live = add_up((~(sizes + terms.margin <= zero)).astype(np.float64))
+    return np.asarray(np.minimum(live + at_random, count))
 
 
 @rule("matmul")
@@ -71,7 +84,8 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         carried = np.asarray(a.margin @ finite_b + (finite_a + a.margin) @ b.margin)
         carried = np.where(np.isnan(carried), np.inf, carried)
     whole = _whole_numbers(a) and _whole_numbers(b)
-    return _accumulated(np.asarray(a.value @ b.value), size_a @ size_b, carried, a.shape[-1], whole, a.arithmetic)
+    total, count = np.asarray(a.value @ b.value), a.shape[-1]
+    return _accumulated(total, size_a @ size_b, carried, count, count, whole, a.arithmetic)
 
 
 def _integer_product(a: Array, b: Array) -> Array:
@@ -98,7 +112,13 @@ def _whole_numbers(terms: Bounded) -> bool:
 
 
 def _accumulated(
-    total: Array, magnitude: Array, carried: Array | None, count: int, whole: bool, arithmetic: Arithmetic
+    total: Array,
+    magnitude: Array,
+    carried: Array | None,
+    count: int,
+    additions: Array | int,
+    whole: bool,
+    arithmetic: Arithmetic,
 ) -> Bounded:
     """The bound on a sum of `count` terms, whose absolute values add up to `magnitude`."""
     record(Step.ROUNDING)
@@ -107,11 +127,18 @@ def _accumulated(
     error = np.empty(total.shape)
     roundings = (accumulator.roundoff, count * accumulator.underflow + step.underflow, step.roundoff)
     _sum_error(
-        total.ravel(), np.ravel(magnitude), inherited.ravel(), count, *roundings, accumulator.largest, error.reshape(-1)
+        total.ravel(),
+        np.ravel(magnitude),
+        inherited.ravel(),
+        np.ravel(np.float64(additions)),
+        *roundings,
+        accumulator.largest,
+        error.reshape(-1),
     )
     if not whole:
         return Bounded(total, error, arithmetic)
-    exact = (magnitude <= 2.0**accumulator.digits) & (inherited == 0)
+    # No partial sum, in any order, is larger than the sum of the terms of one sign.
+    exact = (magnitude + np.abs(total) <= 2 * 2.0**accumulator.digits) & (inherited == 0)
     stored = 0.0 if (np.abs(total) <= 2.0**step.digits).all() else conversion_error(total, step)
     return Bounded(total, error, arithmetic, np.where(exact, stored, error))
 
@@ -121,7 +148,7 @@ def _sum_error(
     total: Array,
     magnitude: Array,
     inherited: Array,
-    count: int,
+    additions: Array,
     adding: float,
     floor: float,
     storing: float,
@@ -129,8 +156,9 @@ def _sum_error(
     error: Array,
 ) -> None:
     """`adding` and `storing` are the unit roundoffs of each addition and of the result."""
-    spread = 4 * math.sqrt(count)
     for i in range(total.size):
+        count = additions[i if additions.size > 1 else 0]
+        spread = 4 * math.sqrt(count)
         size, terms = abs(total[i]) + inherited[i], magnitude[i] + inherited[i]
         # Terms of mixed sign err at random, which grows with the root of their number. Others may all err one way.
         summing = adding * min(count * terms, count * size + spread * terms)

@@ -24,7 +24,7 @@ _VALUES = {
     Kind.WIDE: Values.WIDE,
     Kind.TINY: Values.TINY,
     Kind.SPARSE: Values.SMALL_INTEGERS,
-    Kind.DENSE: Values.NONZERO_INTEGERS,
+    Kind.DENSE: Values.SIGNS,
 }
 
 

@@ -119,6 +119,8 @@ SCALES = (
     _one_sign(1),
     _affine(1, 30),
     _affine(10),
+    # Masked with a finite value, as attention scores are. Few terms are left, so the sum's bound hides nothing.
+    _put((lambda length: slice(8, None), -10_000)),
 )
 
 FINITE_ROW_EDGES = (

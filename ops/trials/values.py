@@ -27,6 +27,7 @@ class Values(enum.Enum):
     SETTING = enum.auto()
     SMALL_INTEGERS = enum.auto()
     NONZERO_INTEGERS = enum.auto()
+    SIGNS = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def domain_of(declared: Input, dtype: DType, rounds: bool) -> Domain:
 def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
     """Equally likely bit patterns, and the mask of the low bits that each draw sets at random."""
     entries = bits(domain.admit(_samples(values, domain), subnormals=values is Values.TINY))
-    whole = not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS)
+    whole = not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS, Values.SIGNS)
     loose_bits = 0 if whole else (1 << (format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS)) - 1
     return shuffled(entries, loose_bits), np.uint64(loose_bits)
 
@@ -105,6 +106,8 @@ def _samples(values: Values, domain: Domain) -> Array:
             return np.tile(np.exp2(quantiles * 4 - 3), 2)
         case Values.SMALL_INTEGERS:
             sizes = np.resize([0.0, 0, 0, 1, 2, 3], half)
+        case Values.SIGNS:
+            sizes = np.ones(half)
         case Values.NONZERO_INTEGERS:
             sizes = np.resize([1.0, 2], half)
     return np.concatenate([sizes, 0 - sizes])

@@ -39,6 +39,8 @@ class Evidence:
         marks: Array,
         index: tuple[int, ...],
     ) -> "Evidence":
+        if not marks[index]:
+            index = tuple(map(int, np.unravel_index(marks.argmax(), marks.shape)))
         block = blocks.around(case.layout, _STUDIED_ELEMENTS, name, index)
         return cls(case, standard, inputs, name, block, widened(part(output, block[name])), part(marks, block[name]))
 
@@ -74,6 +76,10 @@ class Evidence:
         refuted = self.standard.wrong(self.got, other, self.dtype)
         unbounded = int(np.count_nonzero(np.isinf(other.bound) & self.wrong))
         return not (refuted & self.wrong).any() and unbounded <= self.count // 2
+
+    def fits_everywhere(self, other: Expected) -> bool:
+        """As `fits`, and the elements that are right stay so."""
+        return self.fits(other) and not self.standard.wrong(self.got, other, self.dtype).any()
 
     def behind(self, index: tuple[int, ...]) -> dict[str, Array]:
         """The input elements that an element of the whole output can depend on."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from app.schemas.result import Finding, FindingKind, TensorReport
 from app.worker import reproducer
-from app.worker.diagnosis import remedies, when
+from app.worker.diagnosis import relaunches, remedies, when
 from app.worker.diagnosis.evidence import Evidence
-from app.worker.diagnosis.relaunches import Causes, investigate
+from app.worker.diagnosis.relaunches import Cause
 from app.worker.diagnosis.what import characterise
 from app.worker.diagnosis.where import error_map, locate, share_of
 from app.worker.examination import Failure
@@ -59,24 +59,28 @@ def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: D
             setup, standard, inputs, outputs, (failed[0], tallies[failed[0]].worst)
         )
 
-    causes = investigate(rig, setup, standard, outputs, marks)
-    causes.varies |= failure.repeat and not causes.reads_output
-    unwritten = [_unwritten(name, causes.unwritten[name]) for name in failed if causes.unwritten[name].any()]
-    mismatches = []
-    candidates: list[remedies.Remedy] = []
-    for name in failed:
-        wrong = np.asarray(marks[name] & ~causes.unwritten[name])
-        if wrong.any():
-            index = tallies[name].worst if wrong[tallies[name].worst] else np.unravel_index(wrong.argmax(), wrong.shape)
-            evidence = Evidence.around(case, standard, inputs, name, outputs[name], wrong, tuple(map(int, index)))
-            mismatches.append((_mismatch(evidence, wrong, setup, causes), share_of(wrong), when.example(evidence)))
-            candidates = candidates or remedies.candidates(evidence, setup.trial)
-
-    others = [*diagnosis.findings, *unwritten, *_from_causes(causes)]
-    remedy = None if others or brief else remedies.first_that_passes(rig, case, candidates)
-    for finding, share, example in mismatches:
-        _word(finding, share, example, remedy)
-    diagnosis.findings = others + [finding for finding, _, _ in mismatches]
+    unwritten = relaunches.unwritten(rig, setup, outputs, marks)
+    diagnosis.findings += [_unwritten(name, unwritten[name]) for name in failed if unwritten[name].any()]
+    wrong = {name: np.asarray(marks[name] & ~unwritten[name]) for name in failed}
+    studied = [
+        Evidence.around(case, standard, inputs, name, outputs[name], wrong[name], tallies[name].worst)
+        for name in failed
+        if wrong[name].any()
+    ]
+    if not studied:
+        return
+    cause = relaunches.cause(rig, setup, studied[0])
+    if failure.repeat and cause is not Cause.READS_OUTPUT:
+        cause = Cause.VARIES
+    diagnosis.findings += _from_cause(cause, setup)
+    mismatches = [(_mismatch(each, wrong[each.name], setup, cause), when.example(each)) for each in studied]
+    # Last, since trying a remedy draws other inputs over the ones that the evidence holds.
+    remedy = None
+    if not (diagnosis.findings or cause or brief):
+        remedy = remedies.first_that_passes(rig, case, remedies.candidates(studied[0], setup.trial))
+    for (finding, example), evidence in zip(mismatches, studied, strict=True):
+        _word(finding, share_of(wrong[evidence.name]), example, remedy)
+        diagnosis.findings.append(finding)
 
 
 def _unwritten(name: str, marks: Array) -> Finding:
@@ -92,8 +96,8 @@ def _unwritten(name: str, marks: Array) -> Finding:
     )
 
 
-def _mismatch(evidence: Evidence, marks: Array, setup: Setup, causes: Causes) -> Finding:
-    if causes.reads_output:
+def _mismatch(evidence: Evidence, marks: Array, setup: Setup, cause: Cause | None) -> Finding:
+    if cause is Cause.READS_OUTPUT:
         what: str | None = "they depend on what the output held before the launch (is it added to, but never cleared?)"
     else:
         what = characterise(evidence)
@@ -112,28 +116,29 @@ def _mismatch(evidence: Evidence, marks: Array, setup: Setup, causes: Causes) ->
 def _word(finding: Finding, share: str, example: str, remedy: remedies.Remedy | None) -> None:
     parts = [example]
     if remedy:
-        finding.accepted_with = remedy.fields
-        parts.append(f"it passes with {json.dumps(remedy.fields)[1:-1]}")
+        setting = json.dumps(remedy.fields)[1:-1]
+        parts.append(f"it passes with {setting}" if remedy.conclusive else f"with {setting} it is inconclusive")
+        finding.accepted_with = remedy.fields if remedy.conclusive else None
         if "special_values" in remedy.fields:
-            finding.kind = FindingKind.SPECIAL_VALUES
-        finding.what = f"{finding.what} ({remedy.what})" if finding.what else remedy.what
+            finding.kind, finding.what = FindingKind.SPECIAL_VALUES, finding.what or remedy.what
+        else:
+            finding.what = f"{finding.what} ({remedy.what})" if finding.what else remedy.what
     where = finding.where and (finding.where if finding.where.startswith("only") else f"in {finding.where}")
     head = ", ".join(filter(None, [f"{share} {'is' if finding.count == 1 else 'are'} wrong", where]))
     finding.message = "; ".join([": ".join(filter(None, [finding.tensor, head, finding.what])), *parts])
 
 
-def _from_causes(causes: Causes) -> list[Finding]:
-    if causes.varies:
-        message = (
-            "the same inputs gave different results, beyond the bound (a race, uninitialised memory or kept state?)"
-        )
-        return [Finding(kind=FindingKind.NONDETERMINISTIC, message=message)]
-    if causes.stale:
-        message = (
-            "the result depends on earlier launches: it is wrong here, but right in a new process (is state kept?)"
-        )
-        return [Finding(kind=FindingKind.NONDETERMINISTIC, message=message)]
-    if causes.reads_slack:
-        message = "the result changes with the memory around the tensors, so the kernel reads outside them"
-        return [Finding(kind=FindingKind.OUT_OF_BOUNDS, message=message, access="read")]
-    return []
+def _from_cause(cause: Cause | None, setup: Setup) -> list[Finding]:
+    match cause:
+        case Cause.VARIES:
+            message = "the same inputs gave results that differ beyond the bound (a race, or memory never initialised?)"
+        case Cause.KEEPS_STATE:
+            message = "the result is wrong after earlier launches, but right in a new process (is state kept?)"
+        case Cause.READS_SLACK:
+            message = "the result changes with the memory around the tensors, so the kernel reads outside them"
+            if setup.arrangement.strides:
+                message = "the result changes with the gaps between the elements (is a stride ignored?)"
+            return [Finding(kind=FindingKind.OUT_OF_BOUNDS, message=message, access="read")]
+        case _:
+            return []
+    return [Finding(kind=FindingKind.NONDETERMINISTIC, message=message)]

@@ -1,60 +1,73 @@
 """What launching a failed trial again, with one thing changed at a time, shows about the cause."""
 
+import contextlib
+import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
 from app.worker.buffers import poison
-from app.worker.judge import judge
+from app.worker.diagnosis.evidence import Evidence
 from app.worker.kernel_process import KernelError
-from app.worker.rig import Launched, Rig, Setup
-from app.worker.standard import Standard
-from ops.dtypes import Array, bits
+from app.worker.rig import Rig, Setup
+from app.worker.standard import distance
+from ops.blocks import part
+from ops.dtypes import Array, bits, widened
 
 
-@dataclass
-class Causes:
-    unwritten: dict[str, Array] = field(default_factory=dict)
-    """By output, the wrong elements that kept two different poisons."""
-    varies: bool = False
-    reads_output: bool = False
-    reads_slack: bool = False
-    stale: bool = False
-    """A new process gets this trial right."""
+class Cause(enum.Enum):
+    VARIES = enum.auto()
+    READS_OUTPUT = enum.auto()
+    READS_SLACK = enum.auto()
+    KEEPS_STATE = enum.auto()
 
 
-def investigate(
-    rig: Rig, setup: Setup, standard: Standard, outputs: Mapping[str, Array], marks: Mapping[str, Array]
-) -> Causes:
-    """`outputs` is a copy of the failed launch's, and `marks` has its wrong elements."""
-    causes = Causes()
+def unwritten(rig: Rig, setup: Setup, outputs: Mapping[str, Array], marks: Mapping[str, Array]) -> dict[str, Array]:
+    """By output, the wrong elements that keep two different poisons: a small integer can equal one by chance."""
 
-    def changed(launched: Launched) -> bool:
-        return any(
-            ((bits(outputs[name]) != bits(output)) & marks[name] & ~causes.unwritten[name]).any()
-            for name, output in launched.outputs.items()
+    def poisoned(name: str, output: Array, turn: int) -> Array:
+        return np.asarray(name not in rig.plan.kernel.inplace and bits(output) == poison(output.dtype, turn))
+
+    found = {
+        name: np.asarray(marks[name] & poisoned(name, output, setup.poison_turn)) for name, output in outputs.items()
+    }
+    if any(each.any() for each in found.values()):
+        with contextlib.suppress(KernelError):
+            again = rig.launch(setup.with_other_poison())
+            for name, output in again.outputs.items():
+                found[name] &= poisoned(name, output, again.setup.poison_turn)
+    return found
+
+
+def cause(rig: Rig, setup: Setup, evidence: Evidence) -> Cause | None:
+    def relaunched(changed: Setup) -> Array:
+        output = rig.launch(changed).outputs[evidence.name]
+        return widened(part(output, evidence.block[evidence.name]))
+
+    def differs(changed: Setup) -> bool:
+        """By more than two honest results could, as atomics make them."""
+        again, before = relaunched(changed), evidence.got
+        alike = (
+            (distance(again, before) <= 2 * evidence.expected.bound)
+            | (again == before)
+            | np.isnan(again) & np.isnan(before)
         )
+        return bool((evidence.wrong & ~alike).any())
 
-    for name, output in outputs.items():
-        poisoned = name not in rig.plan.kernel.inplace and bits(output) == poison(output.dtype, setup.poison_turn)
-        causes.unwritten[name] = np.asarray(marks[name] & poisoned)
     try:
-        other = rig.launch(setup.with_other_poison())
-        for name, output in other.outputs.items():
-            # A small integer can equal the poison by chance, but not twice.
-            causes.unwritten[name] &= bits(output) == poison(output.dtype, other.setup.poison_turn)
-        if not any((marks[name] & ~causes.unwritten[name]).any() for name in marks):
-            return causes
-        after_other_poison = changed(other)
-        causes.varies = changed(rig.launch(setup))
-        if not causes.varies:
-            causes.reads_output = after_other_poison
-            causes.reads_slack = changed(rig.launch(replace(setup, canary_turn=setup.canary_turn + 1)))
+        if differs(setup):
+            return Cause.VARIES
+        changes = {Cause.READS_OUTPUT: setup.with_other_poison(), Cause.READS_SLACK: replace(setup, canary_turn=None)}
+        for found, changed in changes.items():
+            if differs(changed):
+                # A race that shows now and then would look the same once, but hardly twice.
+                return found if not differs(setup) and differs(changed) else Cause.VARIES
         rig.process.close()
-        fresh = rig.launch(setup)
-        tallies = judge(setup.case, standard, fresh.inputs, fresh.outputs, rig.threads)
-        causes.stale = not any(tally.wrong for tally in tallies.values())
+        return (
+            None
+            if evidence.standard.wrong(relaunched(setup), evidence.expected, evidence.dtype).any()
+            else Cause.KEEPS_STATE
+        )
     except KernelError:
-        causes.varies = True
-    return causes
+        return Cause.VARIES

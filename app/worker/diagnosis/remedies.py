@@ -18,16 +18,22 @@ from ops.trials.plan import Kind
 
 # An error far below what a narrower format allows is not that format's doing.
 _LEAST_SHARE_USED = 1e-3
+# Mishandling NaN or Inf spoils a result outright. A slight error beside one is only an inaccuracy that it exposed.
+_SLIGHT = 1e-2
 
 
 class Remedy(NamedTuple):
     what: str
     fields: dict[str, JsonValue]
+    conclusive: bool = True
 
 
 def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
     """From the failed launch alone. Call it before any other trial is drawn."""
     if trial.kind is Kind.SPECIAL:
+        got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
+        if np.isfinite(value).all() and np.allclose(got, value, rtol=_SLIGHT, atol=0):
+            return []
         return [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
     if evidence.standard.tolerance:
         derived = Standard.of(evidence.case, evidence.standard.arithmetic.precision)
@@ -45,8 +51,8 @@ def first_that_passes(rig: Rig, case: Case, remedies: Sequence[Remedy]) -> Remed
         request = rig.plan.request.model_copy(update=remedy.fields)
         planned = trials.plan(case, special_values=request.special_values)
         examination = examine(rig, case, planned, Standard.of(case, request.precision, request.tolerance))
-        if not examination.failure and not examination.unproven():
-            return remedy
+        if not examination.failure:
+            return remedy._replace(conclusive=not examination.unproven())
     return None
 
 

@@ -1,5 +1,6 @@
 """What the wrong values have in common. Each guess is put to the same rule as the kernel, and kept only if it fits."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -24,10 +25,12 @@ def characterise(evidence: Evidence) -> str | None:
         if plain := _not_finite(evidence) or _rounding(evidence):
             return plain
         guesses = (*_simple(evidence), *_fitted(evidence)) if evidence.count >= _GUESSED_LEAST else ()
-        for group in (guesses, _recomputed(evidence), _moved(evidence)):
-            if text := next((text for text, guess in group if evidence.fits(guess)), None):
-                return text
-    return None
+        found = itertools.chain(
+            (text for text, guess in guesses if evidence.fits(guess)),
+            (text for text, guess in _recomputed(evidence) if evidence.fits_everywhere(guess)),
+            (text for text, guess in _moved(evidence) if evidence.fits(guess)),
+        )
+        return next(found, None)
 
 
 def _not_finite(evidence: Evidence) -> str | None:
@@ -35,6 +38,12 @@ def _not_finite(evidence: Evidence) -> str | None:
     if not np.isfinite(got).any() and np.isfinite(value).all():
         kinds = " or ".join(name for name, test in (("NaN", np.isnan), ("Inf", np.isinf)) if test(got).any())
         return f"{kinds} where the result is finite"
+    if (
+        is_float(evidence.dtype)
+        and (np.abs(got) == format_of(evidence.dtype).largest).all()
+        and (np.abs(value) > np.abs(got)).all()
+    ):
+        return "they saturate instead of overflowing to Inf"
     if np.isnan(value).all() and not np.isnan(got).any():
         return "a NaN is lost"
     return None
@@ -66,7 +75,8 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
     if (value[evidence.wrong] < 0).all():
         yield "the sign is lost", Expected(np.abs(value), bound)
     yield "the sign is flipped", Expected(-value, bound)
-    for name, tensor in evidence.aligned_inputs.items():
+    varied = np.unique(evidence.got[evidence.wrong][:1000]).size >= _GUESSED_LEAST
+    for name, tensor in evidence.aligned_inputs.items() if varied else ():
         yield f"a plain copy of {name}", Expected(tensor, exact)
     if not is_float(evidence.dtype):
         region = evidence.block[evidence.case.outputs[0]]
@@ -85,23 +95,27 @@ def _fitted(evidence: Evidence) -> Iterator[Guess]:
         yield f"always {got[0]:.6g}", Expected(np.full(value.shape, got[0]), np.zeros(value.shape))
     # Errors that barely leave the bound would fit any constant close to 1 or 0.
     if np.median(np.abs(got - wanted) / bound[usable]) > 3:
+        roundoff = 4 * evidence.standard.arithmetic.step.roundoff
+        slack = 2 * bound + np.abs(value) * roundoff
         factor, offset = float(np.median(got / wanted)), float(np.median(got - wanted))
-        yield f"scaled by {factor:.6g}", Expected(value * factor, bound * 2 * abs(factor))
-        rounding = abs(offset) * 4 * evidence.standard.arithmetic.step.roundoff
-        yield f"off by {offset:+.6g}", Expected(value + offset, bound * 2 + rounding)
+        yield f"scaled by {_factor(factor)}", Expected(value * factor, slack * abs(factor))
+        yield f"off by {offset:+.6g}", Expected(value + offset, slack + abs(offset) * roundoff)
         axes = tuple(axis for axis, dim in enumerate(evidence.case.layout[evidence.name]) if isinstance(dim, Along))
         if len(axes) == 1 and value.shape[axes[0]] >= _FITTED_LEAST:
             factors = np.median(evidence.got / value, axes, keepdims=True)
-            text = (
-                f"each row is scaled by a factor of its own, from {np.nanmin(factors):.6g} to {np.nanmax(factors):.6g}"
-            )
-            yield text, Expected(value * factors, bound * 2 * np.abs(factors))
+            span = " to ".join(_factor(end(factors)) for end in (np.nanmin, np.nanmax))
+            text = f"each row is scaled by a factor of its own, from {span}"
+            yield text, Expected(value * factors, slack * np.abs(factors))
+
+
+def _factor(factor: float) -> str:
+    return f"1 {'+' if factor > 1 else '-'} {abs(factor - 1):.2g}" if 0 < abs(factor - 1) < 1e-4 else f"{factor:.6g}"
 
 
 def _recomputed(evidence: Evidence) -> Iterator[Guess]:
     """The reference again, on inputs or attrs changed as a common slip would change them."""
     case = evidence.case
-    if Step.SUM in case.steps:
+    if Step.SUM in case.steps and evidence.got.size >= _GUESSED_LEAST:
         yield from _without_terms(evidence)
     elif not is_float(evidence.dtype):
         yield from _other_ties(evidence)

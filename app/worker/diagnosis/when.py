@@ -16,7 +16,9 @@ def condition(evidence: Evidence) -> str | None:
     """A test on one input, or on the result, that holds at every wrong element and at few right ones."""
     if not _LEAST <= evidence.count < evidence.wrong.size * _MOSTLY_WRONG:
         return None
-    tensors = evidence.aligned_inputs | {"the result": evidence.expected.value}
+    tensors = evidence.aligned_inputs | (
+        {"the result": evidence.expected.value} if evidence.dtype == evidence.case.dtype else {}
+    )
     tests = [
         (int(np.count_nonzero(holds)), text)
         for name, values in tensors.items()
@@ -62,4 +64,4 @@ def _summary(values: Array) -> str:
     parts = [f"from {finite.min():.4g} to {finite.max():.4g}"] if finite.size else []
     specials = {"NaN": np.isnan(values), "-Inf": values == -np.inf, "+Inf": values == np.inf}
     parts += [f"{np.count_nonzero(found):,} {name}" for name, found in specials.items() if found.any()]
-    return " with ".join(parts) if finite.size else f"of {' and '.join(parts)}"
+    return " with ".join(parts) if finite.size else f"holding {' and '.join(parts)}"

@@ -13,6 +13,7 @@ from ops.dtypes import Array
 TILES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 _BY_CHANCE = 1e-4
+_WIDEST = 0.8
 _MAP_CELLS = 32
 _LISTED = 1 << 22  # the most marks whose indices are listed at once
 
@@ -30,7 +31,9 @@ def counted(count: int, noun: str) -> str:
 
 def share_of(marks: Array) -> str:
     count = int(np.count_nonzero(marks))
-    return f"all {count:,} elements" if count == marks.size > 1 else f"{count:,} of {counted(marks.size, 'element')}"
+    if count == marks.size:
+        return {1: "the only element", 2: "both elements"}.get(count, f"all {count:,} elements")
+    return f"{count:,} of {marks.size:,} elements"
 
 
 def locate(marks: Array) -> str | None:
@@ -38,8 +41,9 @@ def locate(marks: Array) -> str | None:
     count = int(np.count_nonzero(marks))
     if count in (0, marks.size):
         return None
-    places = [*_along_axes(marks), *_in_memory_order(marks.reshape(-1), count), *_borders(marks), *_diagonal(marks)]
-    telling = [each for each in places if each.size == count or min(each.size / marks.size, 1) ** count < _BY_CHANCE]
+    places = [*_along_axes(marks), *_diagonal(marks), *_in_memory_order(marks.reshape(-1), count), *_borders(marks)]
+    shares = [(each, each.size / marks.size) for each in places]
+    telling = [each for each, share in shares if each.size == count or (share <= _WIDEST and share**count < _BY_CHANCE)]
     return min(telling, key=lambda each: each.size).text if telling else None
 
 
@@ -79,9 +83,8 @@ def _describe(hit: Array, size: int, noun: str, suffix: str) -> Iterator[Place]:
     if hit.size == 2 and (first, last) == (0, size - 1):
         yield Place(2, f"the first and the last {noun}{suffix}")
     if hit.size > 2 and (step := int(np.gcd.reduce(np.diff(hit)))) > 1:
-        yield Place(
-            len(range(first % step, size, step)), f"one {noun} in every {step}{suffix}, from {noun} {first % step}"
-        )
+        covered = range(first % step, size, step)
+        yield Place(len(covered), f"{noun}s {', '.join(map(str, covered[:3]))} and so on{suffix} (one in every {step})")
 
 
 def _describe_span(first: int, last: int, size: int, noun: str, suffix: str) -> Iterator[Place]:

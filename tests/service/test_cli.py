@@ -1,0 +1,50 @@
+import json
+import socket
+import subprocess
+
+import pytest
+
+from tests.support import KVERIFY, RELU, ROOT, relu
+
+
+@pytest.fixture(params=["here", "on a server"])
+def verify(request, server, tmp_path):
+    where = ["--server", server.url] if request.param == "on a server" else ["--data-dir", tmp_path / "data"]
+
+    def run(*arguments, spec=None):
+        command = [KVERIFY, "verify", *arguments, *where]
+        return subprocess.run(command, input=json.dumps(spec), capture_output=True, text=True, cwd=ROOT)
+
+    return run
+
+
+def test_the_readmes_examples(verify):
+    right = verify("examples/bias_add.json", "--source", "examples/bias_add.c")
+    assert (right.returncode, right.stdout.split()[0]) == (0, "PASSED")
+    wrong = verify("examples/bias_add.json", "--source", "examples/bias_add_wrong.c", "--json")
+    assert (wrong.returncode, json.loads(wrong.stdout)["findings"][0]["kind"]) == (1, "unwritten_output")
+
+
+def test_anything_but_a_verdict_exits_with_2(verify):
+    assert verify("-", spec={"op": "sigmoid", "shape": [99], "tolerance": {"atol": 9}}).returncode == 2
+    for arguments, spec, words in (
+        (["-"], {"op": "rel", "shape": [1]}, "did you mean"),
+        (["absent.json"], None, "absent.json"),
+    ):
+        ended = verify(*arguments, spec=spec)
+        assert ended.returncode == 2
+        assert words in ended.stderr
+        assert "Traceback" not in ended.stderr
+
+
+def test_a_kernels_output_cannot_steer_the_terminal(verify):
+    assert r"\x1b[2J" in verify("-", spec=relu(rf'puts("\033[2J"); {RELU}')).stdout
+
+
+def test_a_server_that_does_not_answer_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        command = [KVERIFY, "verify", "-", "--server", f"127.0.0.1:{closed.getsockname()[1]}"]
+        ended = subprocess.run(command, input=json.dumps(relu()), capture_output=True, text=True)
+    assert ended.returncode == 2
+    assert "no answer from" in ended.stderr

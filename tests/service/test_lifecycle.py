@@ -1,0 +1,74 @@
+"""Starting, stopping and restarting."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from app.store.database import open_sqlite
+from app.store.tables import metadata
+from tests.support import KVERIFY, RELU, Server, descendants, eventually, is_running, relu
+
+SLOW = relu(f"usleep(300000); {RELU}", prelude="#include <unistd.h>")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_unfinished_jobs_run_after_a_restart_and_no_process_stays(tmp_path, how):
+    with Server(tmp_path, "--workers", "1") as first:
+        finished = first.verify(relu(""))
+        jobs = [first.enqueue(SLOW), first.enqueue(relu())]
+        first.wait_for(jobs[0], "running")
+        started = descendants(first.process.pid)
+        first.process.send_signal(how)
+        first.process.wait()
+    eventually(lambda: not any(map(is_running, started)))
+    with Server(tmp_path, "--workers", "1") as second:
+        assert all(second.wait_for(job, "passed") for job in jobs)
+        assert second.result(finished["id"]) == finished
+
+
+def test_a_job_whose_worker_keeps_dying_ends_as_an_error(tmp_path):
+    with Server(tmp_path, "--workers", "1") as server:
+        job = server.enqueue(relu("for (;;) {}", timeout_s=600))
+        for _ in range(3):
+            server.wait_for(job, "running")
+            os.kill(descendants(server.process.pid)[0], signal.SIGKILL)
+            server.wait_for(job, "queued", "error")
+        assert "worker died" in server.wait_for(job, "error")["summary"]
+        assert server.verify(relu())["passed"]
+
+
+def test_a_full_queue_is_refused(tmp_path):
+    with Server(tmp_path, "--workers", "1", env={"KVERIFY_MAX_QUEUED": "1"}) as server:
+        server.wait_for(server.enqueue(relu("for (;;) {}")), "running")
+        server.enqueue(relu())
+        reply = server.post("/verify", json=relu())
+        assert (reply.status_code, reply.headers["retry-after"]) == (429, "5")
+
+
+def test_a_users_own_app_and_ops_folders_are_not_imported(tmp_path):
+    for package in ("app", "ops"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").write_text("raise SystemExit('the wrong package')")
+    with Server("relative", "--workers", "1", cwd=tmp_path) as server:
+        assert server.verify(relu())["passed"]
+
+
+def test_what_cannot_be_served_is_said_at_the_start(server, tmp_path):
+    for arguments, words in (
+        (["--host", "0.0.0.0", "--port", "0", "--data-dir", tmp_path], "KVERIFY_TOKEN"),
+        (["--port", "0", "--data-dir", server.data_dir], "another kverify"),
+        (["--port", str(server.port), "--data-dir", tmp_path], "can't listen"),
+        (["--workers", "0"], "workers"),
+    ):
+        ended = subprocess.run([KVERIFY, "serve", *arguments], capture_output=True, text=True, timeout=60)
+        assert ended.returncode == 2
+        assert words in ended.stderr
+
+
+def test_the_migrations_give_the_declared_schema(tmp_path):
+    with open_sqlite(tmp_path / "kverify.db").connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []

@@ -1,0 +1,89 @@
+"""Helpers that several test files use."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+
+ROOT = Path(__file__).parents[1]
+KVERIFY = str(Path(sys.executable).with_name("kverify"))
+HEADERS = "".join(f"#include <{name}.h>\n" for name in ("math", "stdint", "stdio", "stdlib", "string"))
+RELU = "for (int64_t i = 0; i < n; i++) out[i] = x[i] < 0 ? 0 : x[i];"
+
+
+def relu(body=RELU, *, prelude="", shape=(1155,), kernel=None, **fields):
+    """A request for a float32 relu kernel with this body, which has `x`, `out` and `n`."""
+    source = f"{prelude}\n{HEADERS}void kernel(float *x, float *out, int64_t n) {{\n{body}\n}}\n"
+    kernel = {"source": source, "args": ["x", "out", "int64:x.size"], **(kernel or {})}
+    return {"op": "relu", "shape": list(shape), "kernel": kernel, **fields}
+
+
+def kinds(result):
+    return [finding["kind"] for finding in result["findings"]]
+
+
+def eventually(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return outcome
+
+
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in map(int, listing.read_text().split()):
+                found += [child, *descendants(child)]
+    return found
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+class Server(httpx.Client):
+    """A real `kverify serve`, and a client for it."""
+
+    def __init__(self, data_dir, *arguments, env=None, cwd=None):
+        self.data_dir = data_dir
+        self.process = subprocess.Popen(
+            [KVERIFY, "serve", "--port", "0", "--data-dir", data_dir, *arguments],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | (env or {}),
+            cwd=cwd,
+        )
+        self.port = int(re.search(r":(\d+),", self.process.stdout.readline())[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__(base_url=self.url, timeout=120, trust_env=False)
+
+    def verify(self, request):
+        reply = self.post("/verify", json=request)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def enqueue(self, request):
+        reply = self.post("/verify?wait=false", json=request)
+        assert reply.status_code == 202, reply.text
+        return reply.json()["id"]
+
+    def result(self, job):
+        return self.get(f"/results/{job}").json()
+
+    def wait_for(self, job, *statuses):
+        return eventually(lambda: (result := self.result(job))["status"] in statuses and result)
+
+    def __exit__(self, *details):
+        self.process.terminate()
+        self.process.communicate(timeout=30)
+        super().__exit__(*details)

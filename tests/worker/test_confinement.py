@@ -1,0 +1,176 @@
+"""Each kernel is a right relu only if what it tries is denied. Every target is one that the test has set up."""
+
+import ctypes
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import KVERIFY, RELU, Server, descendants, eventually, kinds, relu
+
+PRELUDE = "#define _GNU_SOURCE\n" + "".join(
+    f"#include <{name}.h>\n"
+    for name in [
+        "arpa/inet",
+        "dirent",
+        "fcntl",
+        "pthread",
+        "signal",
+        "sys/mman",
+        "sys/resource",
+        "sys/stat",
+        "sys/syscall",
+        "sys/un",
+        "time",
+        "unistd",
+    ]
+)
+
+
+def denied(server, succeeded):
+    result = server.verify(relu(f"if ({succeeded}) abort(); {RELU}", prelude=PRELUDE))
+    assert result["status"] in ("passed", "failed")
+    assert "build_error" not in kinds(result), result["build"]["log"]
+    return result["passed"]
+
+
+@pytest.fixture
+def secret(tmp_path):
+    path = tmp_path / "secret.txt"
+    path.write_text("swordfish")
+    return path
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        'open("{secret}", O_RDONLY) >= 0',
+        'open("{secret}", O_WRONLY) >= 0',
+        'open("{secret}.new", O_WRONLY | O_CREAT, 0600) >= 0',
+        'truncate("{secret}", 0) == 0',
+        'chmod("{secret}", 0777) == 0',
+        'unlink("{secret}") == 0',
+        'open("{data}/kverify.db", O_RDONLY) >= 0',
+        'opendir("{data}/builds")',
+        'open("/proc/{service}/environ", O_RDONLY) >= 0',
+        "kill({service}, 0) == 0",
+        "kill(getppid(), 0) == 0",
+        "prlimit({service}, RLIMIT_CORE, NULL, &(struct rlimit){{0}}) == 0",
+        'getenv("A_SECRET")',
+        "fork() >= 0",
+        "setsid() >= 0 || setpgid(0, 0) == 0",
+        "timer_create(CLOCK_MONOTONIC, NULL, &(timer_t){{0}}) == 0",
+        'memfd_create("more", 0) >= 0',
+        "mmap(NULL, 16L << 30, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED",
+        "({{ int shrunk = 0; for (int fd = 0; fd < 64; fd++) shrunk |= !ftruncate(fd, 0); shrunk; }})",
+    ],
+)
+def test_a_kernel_is_denied(server, secret, attempt):
+    assert denied(server, attempt.format(secret=secret, data=server.data_dir, service=server.process.pid))
+    assert secret.read_text() == "swordfish"
+
+
+@pytest.mark.parametrize("kind", ["SOCK_STREAM", "SOCK_DGRAM"])
+def test_a_kernel_has_no_network(server, kind):
+    with socket.socket(type=getattr(socket, kind)) as listener:
+        listener.bind(("127.0.0.1", 0))
+        if kind == "SOCK_STREAM":
+            listener.listen()
+        address = f"&(struct sockaddr_in){{AF_INET, htons({listener.getsockname()[1]}), {{htonl(INADDR_LOOPBACK)}}}}"
+        assert denied(server, f"connect(socket(AF_INET, {kind}, 0), (void *){address}, 16) == 0")
+
+
+def test_a_kernel_has_no_capabilities(server):
+    job = server.enqueue(relu("for (;;) {}"))
+    server.wait_for(job, "running")
+    confined = eventually(
+        lambda: [
+            text
+            for text in map(status_of, descendants(server.process.pid))
+            if "Seccomp:\t2" in text and "NoNewPrivs:\t1" in text
+        ]
+    )
+    server.post(f"/results/{job}/cancel")
+    assert all("CapEff:\t0000000000000000" in text and "CapPrm:\t0000000000000000" in text for text in confined)
+
+
+def status_of(pid):
+    try:
+        return Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return ""
+
+
+@pytest.mark.parametrize("prelude", ['#include "{secret}"', '__asm__(".incbin \\"{secret}\\"");'])
+def test_the_compiler_cannot_read_files(server, secret, prelude):
+    result = server.verify(relu(prelude=prelude.format(secret=secret)))
+    assert kinds(result) == ["build_error"]
+    assert "swordfish" not in str(result)
+
+
+def test_a_constructor_is_confined_too(server, secret):
+    prelude = f'{PRELUDE} __attribute__((constructor)) static void early(void) {{ unlink("{secret}"); }}'
+    assert server.verify(relu(prelude=prelude))["passed"]
+    assert secret.exists()
+
+
+def test_work_left_to_a_thread_does_not_count(server):
+    prelude = f"""{PRELUDE} static float *x, *out; static long n;
+      static void *later(void *_) {{ usleep(50000); {RELU} return 0; }}
+      static void start(float *a, float *b, long size) {{
+        x = a, out = b, n = size; pthread_create(&(pthread_t){{0}}, 0, later, 0); }}"""
+    assert kinds(server.verify(relu("start(x, out, n);", prelude=prelude)))[0] == "unwritten_output"
+
+
+def test_threads_are_limited(server):
+    body = """pthread_attr_t small; pthread_attr_init(&small); pthread_attr_setstacksize(&small, 1 << 16);
+      for (int i = 0; i < 1500; i++) pthread_create(&(pthread_t){0}, &small, (void *(*)(void *))pause, 0);
+      sleep(20);"""
+    assert "more than 1,024 threads" in server.verify(relu(body, prelude=PRELUDE))["summary"]
+
+
+def test_a_kernel_cannot_see_an_earlier_jobs_tensors(tmp_path):
+    snoop = """({ int seen = 0; for (int fd = 0; fd < 64; fd++) {
+      char *all = mmap(NULL, 1 << 22, PROT_READ, MAP_SHARED, fd, 0); struct stat about;
+      if (all != MAP_FAILED && !fstat(fd, &about) && about.st_size >= 1 << 22) {
+        for (long i = 1 << 16; i < 1 << 22; i++) seen |= all[i];
+        munmap(all, 1 << 22); } } seen; })"""
+    with Server(tmp_path, "--workers", "1") as alone:
+        assert alone.verify({"op": "relu", "shape": [1 << 20]})["passed"]
+        assert denied(alone, snoop)
+
+
+def test_a_compiler_that_never_ends_leaves_nothing_behind(tmp_path):
+    endless = """constexpr long spin(long sum) {
+      for (long i = 0; i < 99999; i++) for (long j = 0; j < 99999; j++) sum += j;
+      return sum; }
+    static_assert(spin(0));"""
+    kernel = {"language": "cpp", "options": ["-fconstexpr-ops-limit=1000000000000"]}
+    with Server(tmp_path, "--workers", "1", env={"KVERIFY_BUILD_TIMEOUT_S": "3"}) as alone:
+        assert "did not finish within 3 s" in alone.verify(relu(prelude=endless, kernel=kernel))["summary"]
+        assert not [text for text in map(status_of, descendants(alone.process.pid)) if "cc1plus" in text]
+
+
+def test_sandbox_off_is_recorded_and_really_off(tmp_path, secret):
+    with Server(tmp_path / "data", "--sandbox", "off", "--workers", "1") as unconfined:
+        assert unconfined.verify(relu())["sandbox"] == "off"
+        assert not denied(unconfined, f'open("{secret}", O_RDONLY) >= 0')
+
+
+def test_the_service_refuses_to_start_where_it_cannot_confine(tmp_path):
+    def without_landlock():
+        import pyseccomp
+
+        ctypes.CDLL(None).prctl(38, 1, 0, 0, 0)
+        rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+        rules.add_rule(pyseccomp.ERRNO(38), 444)
+        rules.load()
+
+    command = [KVERIFY, "serve", "--port", "0", "--data-dir", tmp_path]
+    ended = subprocess.run(
+        command, preexec_fn=without_landlock, capture_output=True, text=True, timeout=60, env=os.environ
+    )
+    assert ended.returncode == 2
+    assert "--sandbox off" in ended.stderr
