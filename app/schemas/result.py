@@ -88,6 +88,12 @@ class Stats(Model):
     inf_count: int = 0
 
 
+class Bin(Model):
+    up_to: float
+    """A share of the bound. The bin starts where the one before it ends."""
+    count: int
+
+
 class Errors(Model):
     max_abs: float
     max_rel: float
@@ -96,6 +102,7 @@ class Errors(Model):
     """The largest error as a share of its bound. Above 1 is a failure."""
     not_judged: int
     """Elements for which no bound could be derived."""
+    histogram: list[Bin]
 
 
 class TensorReport(Stats):

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from app.schemas.result import Errors, TensorReport
+from app.schemas.result import Bin, Errors, TensorReport
 from app.worker import scans, stats
 from app.worker.standard import Standard, bound_shares
 from app.worker.stats import Moments
@@ -17,6 +17,8 @@ from ops.dtypes import Array, DType, format_of, is_float
 
 _MOST_UNBOUNDED = 0.1
 _LEAST_SHARP = 0.5
+_SHARES_WITHIN = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2])
+_SHARES_BEYOND = np.array([2.0, 16, 256])
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Tally:
     worst: tuple[int, ...] = ()
     """The index of the wrong element that is furthest out."""
     errors: list[tuple[float, float, float]] = field(default_factory=list)
+    beyond: list[Array] = field(default_factory=list)
+    """How many elements are past each edge of the histogram."""
     got: list[Moments] = field(default_factory=list)
     reference: list[Moments] = field(default_factory=list)
 
@@ -45,6 +49,7 @@ class Tally:
         self.sharp += other.sharp
         self.bound_used = max(self.bound_used, other.bound_used)
         self.errors += other.errors
+        self.beyond += other.beyond
         self.got += other.got
         self.reference += other.reference
 
@@ -103,6 +108,9 @@ def _tally(got: Array, expected: Expected, standard: Standard, with_stats: bool)
     tally = Tally(got.size, wrong.size, unbounded, nonzero, sharp, used)
     if with_stats:
         tally.errors.append(scans.largest_errors(flat, value, *_spacing(got.dtype)))
+        within = np.maximum(scans.count_beyond(flat, value, bound, _SHARES_WITHIN), wrong.size)
+        beyond = [np.count_nonzero(shares > edge) if wrong.size else 0 for edge in _SHARES_BEYOND]
+        tally.beyond.append(np.array([*within, wrong.size, *beyond]))
         tally.got.append(stats.moments(flat))
         tally.reference.append(stats.moments(value))
     return tally, wrong
@@ -127,11 +135,22 @@ def tensor_reports(
     for name, tally in tallies.items():
         absolute, relative, ulps = map(max, zip(*tally.errors, strict=True))
         errors = Errors(
-            max_abs=absolute, max_rel=relative, max_ulp=ulps, bound_used=tally.bound_used, not_judged=tally.unbounded
+            max_abs=absolute,
+            max_rel=relative,
+            max_ulp=ulps,
+            bound_used=tally.bound_used,
+            not_judged=tally.unbounded,
+            histogram=_histogram(tally),
         )
         measured = vars(stats.merged(tally.got)) | {"reference": stats.merged(tally.reference), "errors": errors}
         reports[name] = reports[name].model_copy(update=measured)
     return reports
+
+
+def _histogram(tally: Tally) -> list[Bin]:
+    edges = [*_SHARES_WITHIN, 1, *_SHARES_BEYOND, np.inf]
+    counts = -np.diff([tally.size, *np.sum(tally.beyond, axis=0), 0])
+    return [Bin(up_to=edge, count=count) for edge, count in zip(edges, counts.tolist(), strict=True)]
 
 
 def blank_reports(case: Case) -> dict[str, TensorReport]:

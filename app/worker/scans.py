@@ -76,6 +76,18 @@ def largest_errors(got: Array, value: Array, spacing_at_one: float, finest: floa
     return _as_float(absolute), _as_float(relative), _as_float(ulps)
 
 
+@compiled
+def count_beyond(got: Array, value: Array, bound: Array, shares: Array) -> Array:
+    """For each share of the bound, how many elements err by more than that."""
+    counts = np.zeros(shares.size, np.int64)
+    for at, share in enumerate(shares):
+        beyond = 0
+        for i in range(got.size):
+            beyond += abs(np.float64(got[i] - value[i])) > share * bound[i]
+        counts[at] = beyond
+    return counts
+
+
 @compiled_sum
 def moments(values: Array) -> tuple[int, int, int, float, float, float, float]:
     """Counts of finite, NaN and infinite elements; then the finite ones' min, max, mean and squared deviations."""

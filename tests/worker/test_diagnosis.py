@@ -91,6 +91,14 @@ def test_a_mismatch_lists_its_worst_elements_and_maps_them(server):
     assert np.argwhere(np.array(finding["error_map"]["cells"])).tolist() == [[3, 31]]
 
 
+def test_the_histogram_counts_every_element_against_its_bound(server):
+    histogram = server.verify(CORPUS["bias_add/bfloat16_truncates"])["tensors"]["out"]["errors"]["histogram"]
+    counts = {each["up_to"]: each["count"] for each in histogram}
+    assert sum(counts.values()) == 2 * 9 * 9 * 37
+    assert counts[1] > 0 < counts[2]
+    assert counts[16] == counts[256] == counts["Infinity"] == 0
+
+
 def test_a_build_error_has_the_users_line(server):
     result = server.verify(relu(kernel={"source": "\ufeff// one\r\n\r\nint broken(\r\n;\r\n"}))
     assert (kinds(result), result["findings"][0]["line"]) == (["build_error"], 4)
