@@ -1,33 +1,113 @@
-"""Calling a kverify service."""
+"""Calling a kverify service. Calls are repeated through a dropped connection or a restart, and run no job twice."""
 
 import json
+import ssl
+import time
+import uuid
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
+from ops.errors import SpecError
+
+Fields = dict[str, Any]
+
 _CONNECT_TIMEOUT_S = 10
+_READ_TIMEOUT_S = 120
+# An address that has never answered is more likely mistyped than restarting.
+_FIRST_CONTACT_S = 10
+_LONGEST_PAUSE_S = 2.0
+_PASSING_STATUSES = (429, 502, 503, 504)
+_PASSING_ERRORS = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
 
 
 class ServiceError(Exception):
     """The service could not be reached, or refused the request."""
 
 
-def verify(server: str, spec: dict[str, Any], token: str | None = None) -> dict[str, Any]:
-    """Post a request and wait for its result, whatever the verdict."""
-    url = f"{server if '://' in server else f'http://{server}'}".rstrip("/")
-    try:
-        reply = httpx.post(
-            f"{url}/verify",
-            content=json.dumps(spec),
-            headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {}),
-            timeout=httpx.Timeout(None, connect=_CONNECT_TIMEOUT_S),
+class Client:
+    """Raises `ServiceError`, or `SpecError` for a request that is refused as invalid."""
+
+    def __init__(self, server: str, token: str | None = None, retry_s: float = 0) -> None:
+        self.url = (server if "://" in server else f"http://{server}").rstrip("/")
+        self._retry_s = retry_s
+        self._reached = False
+        self._http = httpx.Client(
+            headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
+            # Loading the certificates takes longer than a small job, and plain HTTP has no use for them.
+            verify=not self.url.startswith("http://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ServiceError(f"no answer from {url}: {error}") from error
-    try:
-        answer: dict[str, Any] = reply.json()
-        if reply.status_code == httpx.codes.OK and "status" in answer and "passed" in answer:
-            return answer
-        raise ServiceError(answer["detail"])
-    except (ValueError, KeyError, TypeError):
-        raise ServiceError(f"{url} answered {reply.status_code}, but not as kverify does") from None
+
+    def close(self) -> None:
+        self._http.close()
+
+    def verify(self, spec: Fields) -> Fields:
+        """Post a request and wait for its result, whatever the verdict."""
+        return self._call("POST", "/verify", "passed", body=spec, timeout_s=None)
+
+    def result(self, job_id: str) -> Fields:
+        return self._call("GET", f"/results/{quote(job_id, safe='')}", "passed")
+
+    def submit_suite(self, suite: Fields) -> Fields:
+        return self._call("POST", "/suites?wait=false", "cases", body=suite)
+
+    def suite(self, suite_id: str, since: int = 0) -> Fields:
+        return self._call("GET", f"/suites/{quote(suite_id, safe='')}?since={since}", "cases")
+
+    def cancel_suite(self, suite_id: str) -> None:
+        """Tried once: whoever pressed Ctrl-C is waiting."""
+        self._retry_s = 0
+        self._call("POST", f"/suites/{quote(suite_id, safe='')}/cancel", "cases", timeout_s=_CONNECT_TIMEOUT_S)
+
+    def compare(self, base: str, head: str) -> Fields:
+        return self._call("GET", f"/suites/{quote(head, safe='')}/compare?base={quote(base, safe='')}", "regressed")
+
+    def _call(
+        self, method: str, path: str, expected: str, body: Fields | None = None, timeout_s: int | None = _READ_TIMEOUT_S
+    ) -> Fields:
+        try:
+            request = self._http.build_request(
+                method,
+                self.url + path,
+                content=None if body is None else json.dumps(body),
+                headers={}
+                if body is None
+                else {"Content-Type": "application/json", "Idempotency-Key": uuid.uuid4().hex},
+                timeout=httpx.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
+            )
+            reply = self._send(request)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ServiceError(f"no answer from {self.url}: {error}") from error
+        try:
+            answer: Fields = reply.json()
+            if reply.is_success and expected in answer:
+                return answer
+            problems = [(each["field"], each["message"]) for each in answer.get("errors", ())]
+            detail = str(answer["detail"])
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise ServiceError(f"{self.url} answered {reply.status_code}, but not as kverify does") from None
+        if len(problems) == 1:
+            raise SpecError(*problems[0])
+        hint = "; set KVERIFY_TOKEN" if reply.status_code == httpx.codes.UNAUTHORIZED else ""
+        raise ServiceError(detail + hint)
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        first_failure, pause_s = None, 0.1
+        while True:
+            outcome: httpx.Response | Exception
+            try:
+                outcome = self._http.send(request)
+            except _PASSING_ERRORS as error:
+                outcome = error
+            self._reached |= not isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
+            first_failure = first_failure or time.monotonic()
+            patience_s = self._retry_s if self._reached else min(self._retry_s, _FIRST_CONTACT_S)
+            giving_up = time.monotonic() + pause_s > first_failure + patience_s
+            if isinstance(outcome, httpx.Response):
+                if giving_up or outcome.status_code not in _PASSING_STATUSES:
+                    return outcome
+            elif giving_up:
+                raise outcome
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)

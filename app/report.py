@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 _LOG_LINES = 30
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """A kernel's output must not be able to steer the terminal."""
+    """A kernel's output must not be able to steer the terminal, or to break an XML file."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

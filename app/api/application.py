@@ -6,19 +6,19 @@ from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPBearer
 from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
-from app.api import catalogue, results, verify
+from app.api import catalogue, dashboard, results, suites, verify
 from app.api.common import json_response
 from app.api.guard import Guard
 from app.backends.registry import installed
-from app.dispatch.pool import StoppingError
+from app.dispatch.dispatcher import StoppingError
 from app.dispatch.service import QueueFullError, Service
 from app.schemas.problems import from_pydantic, refusal
 from app.schemas.result import Problem, Refusal
+from app.worker.builds import processor
 from ops import SpecError
 
 logger = logging.getLogger(__name__)
@@ -55,23 +55,22 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Guard, token=token.get_secret_value() if token else None)
     for kind in (SpecError, ValidationError, RequestValidationError, QueueFullError, StoppingError, OperationalError):
         app.add_exception_handler(kind, _refuse)
-    for router in (verify.router, results.router, catalogue.router):
+    for router in (verify.router, results.router, suites.router, catalogue.router, dashboard.router):
         app.include_router(router)
+    app.mount(dashboard.PREFIX, dashboard.Files())
 
     @app.get("/health", tags=["service"])
     async def health() -> dict[str, Any]:
-        queued, running = service.pool.counts()
+        counts = service.dispatcher.counts()
         return {
             "status": "ok",
             "version": app.version,
             "sandbox": service.settings.sandbox,
             "languages": list(installed(service.settings)),
-            "queued": queued,
-            "running": running,
+            "workers": service.settings.workers,
+            "devices": [f"cpu: {processor().get('model name', 'unknown')}"],
+            "queued": counts.queued_alone + counts.queued_in_suites,
+            "running": counts.running,
         }
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("docs")
 
     return app

@@ -9,9 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.api import dashboard
+
 MAX_BODY_BYTES = 8 << 20
 
-_OPEN_PATHS = ("/health", "/docs", "/openapi.json")
+_OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json", "/suites/schema.json")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -51,7 +53,7 @@ class Guard:
             raise HTTPException(403, "Host: expected localhost or a loopback address; other names need KVERIFY_TOKEN")
         if _is_cross_site(scope["method"], host, headers):
             raise HTTPException(403, "Origin: requests from other sites are refused")
-        if self._token and scope["path"] not in _OPEN_PATHS:
+        if self._token and scope["path"] not in _OPEN_PATHS and not scope["path"].startswith(f"{dashboard.PREFIX}/"):
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not secrets.compare_digest(
                 given.strip().encode("latin-1"), self._token.encode()

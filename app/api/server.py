@@ -21,7 +21,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # First, or uvicorn would wait for callers who wait for jobs.
-        await asyncio.to_thread(self._service.pool.stop)
+        await asyncio.to_thread(self._service.dispatcher.stop)
         await super().shutdown(sockets)
 
 

@@ -1,19 +1,19 @@
 """Submitting jobs."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from app.api.common import Running, json_response
+from app.api.common import IdempotencyKey, Running, Waiting, json_response, stored_result, verdict_of
 from app.api.examples import EXAMPLES
 from app.api.guard import MAX_BODY_BYTES
 from app.dispatch.service import Service
+from app.schemas.history import Record
 from app.schemas.reading import read_spec, with_source
-from app.schemas.request import Strict, VerifyRequest
-from app.schemas.result import Refusal, Result, Status
+from app.schemas.request import VerifyRequest
+from app.schemas.result import Refusal
 from ops import SpecError
 from ops.errors import unknown
 
@@ -32,35 +32,25 @@ _BODY = {
     },
 }
 ANSWERS: dict[int | str, dict[str, Any]] = {
-    200: {"model": Result, "description": "The result, whatever the verdict"},
-    202: {"model": Result, "description": "Stored and queued (`wait=false`)"},
-    412: {"model": Result, "description": "It did not pass (`gate=true`)"},
+    200: {"model": Record, "description": "The result, whatever the verdict"},
+    202: {"model": Record, "description": "Stored and queued (`wait=false`)"},
+    412: {"model": Record, "description": "It did not pass (`gate=true`)"},
     422: {"model": Refusal, "description": "The request is invalid, too large, or no worker can serve it"},
 }
 
 
-class Waiting(Strict):
-    wait: bool = True
-    """False answers 202 at once, with the result's address in `Location`."""
-    gate: bool = False
-    """True answers 412 unless the kernel passed, for `curl --fail-with-body`."""
-
-
 @router.post("/verify", responses=ANSWERS, openapi_extra={"requestBody": _BODY})
-async def verify(request: Request, waiting: Annotated[Waiting, Query()], service: Running) -> Response:
+async def verify(
+    request: Request, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
+) -> Response:
     """Build a kernel, launch it, and compare it with the op's reference."""
-    return await submit(VerifyRequest.model_validate(await _spec(request)), waiting, service)
+    checked = VerifyRequest.model_validate(await _spec(request))
+    return await answer(await run_in_threadpool(service.submit, checked, idempotency_key), waiting, service)
 
 
-async def submit(request: VerifyRequest, waiting: Waiting, service: Service) -> Response:
-    if waiting.gate and not waiting.wait:
-        raise SpecError("gate", "needs the verdict, so it can't go with wait=false")
-    ticket = await run_in_threadpool(service.submit, request)
-    location = {"Location": f"/results/{ticket.result.id}"}
-    if not waiting.wait:
-        return json_response(ticket.result, 202, location)
-    result = await asyncio.wrap_future(ticket.done)
-    return json_response(result, 412 if waiting.gate and result.status is not Status.PASSED else 200, location)
+async def answer(job_id: str, waiting: Waiting, service: Service) -> Response:
+    result = await (verdict_of if waiting.wait else stored_result)(service, job_id)
+    return json_response(result, waiting.status(passed=result.passed), {"Location": f"/results/{job_id}"})
 
 
 async def _spec(request: Request) -> dict[str, Any]:

@@ -1,49 +1,35 @@
 """The embedded worker pool: a thread for each worker process, fed from a queue that the store backs."""
 
-import contextlib
-import logging
 import threading
-from collections import deque
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from typing import cast
 
-from sqlalchemy.exc import SQLAlchemyError
-
+from app.dispatch.dispatcher import Counts, StoppingError, Ticket
+from app.dispatch.lanes import Lanes
+from app.dispatch.recorder import Recorder
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
-from app.schemas.request import VerifyRequest
-from app.schemas.result import Result, Status, Verdict
+from app.schemas.history import Record
+from app.schemas.result import UNFINISHED, Status, Verdict
 from app.settings import Settings
-from app.store.jobs import JobStore
-
-logger = logging.getLogger(__name__)
+from app.store.jobs import Change, JobStore
 
 _MOST_ATTEMPTS = 3
-_RETRY_S = 1.0
-
-
-class StoppingError(RuntimeError):
-    """The service stopped first. The job is stored, and runs after the next start."""
-
-
-@dataclass(eq=False)
-class Ticket:
-    request: VerifyRequest
-    result: Result
-    tensor_bytes: int
-    attempts: int = 0
-    done: Future[Result] = field(default_factory=Future)
-    worker: WorkerHandle | None = None
+_RECHECK_S = 0.25
+_CANCEL_WAIT_S = 30
 
 
 class Pool:
     def __init__(self, settings: Settings, store: JobStore) -> None:
         self._settings = settings
-        self._store = store
+        self._recorder = Recorder(store, self._announce)
         self._changed = threading.Condition()
-        self._stopping = threading.Event()
+        self._stopping = False
         self._tickets: dict[str, Ticket] = {}
-        self._waiting: deque[Ticket] = deque()
-        self._running: set[Ticket] = set()
+        """Until their verdict is stored."""
+        self._undecided: set[Ticket] = set()
+        self._lanes = Lanes()
+        self._running: dict[Ticket, WorkerHandle | None] = {}
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
@@ -57,40 +43,53 @@ class Pool:
 
     def stop(self) -> None:
         with self._changed:
-            self._stopping.set()
+            self._stopping = True
             self._changed.notify_all()
-            for ticket in self._running:
-                if ticket.worker:
-                    ticket.worker.kill()
+            self._kill(list(self._running))
         for thread in self._threads:
             thread.join()
+        self._recorder.close()
         with self._changed:
             left, self._tickets = self._tickets, {}
         for ticket in left.values():
-            ticket.done.set_exception(StoppingError(ticket.result.id))
+            ticket.done.set_exception(StoppingError(ticket.id))
 
-    def counts(self) -> tuple[int, int]:
-        """Queued and running."""
-        return len(self._waiting), len(self._running)
-
-    def put(self, ticket: Ticket) -> None:
-        ticket.done.set_running_or_notify_cancel()  # a caller who hangs up must not cancel it
+    def counts(self) -> Counts:
         with self._changed:
-            if self._stopping.is_set():
-                ticket.done.set_exception(StoppingError(ticket.result.id))
-                return
-            self._tickets[ticket.result.id] = ticket
-            self._waiting.append(ticket)
-            self._changed.notify()
+            return Counts(*self._lanes.lengths(), len(self._running))
 
-    def cancel(self, job_id: str) -> None:
-        ticket = self._tickets.get(job_id)
-        if ticket and self._finish(ticket, Verdict(status=Status.CANCELLED, summary="cancelled before a verdict")):
-            with self._changed:
-                with contextlib.suppress(ValueError):
-                    self._waiting.remove(ticket)
-                if ticket.worker:
-                    ticket.worker.kill()
+    def put(self, tickets: Sequence[Ticket]) -> None:
+        for ticket in tickets:
+            ticket.done.set_running_or_notify_cancel()  # a caller who hangs up must not cancel it
+        with self._changed:
+            if not self._stopping:
+                self._tickets |= {ticket.id: ticket for ticket in tickets}
+                self._undecided.update(tickets)
+                self._lanes.add(tickets)
+                self._changed.notify(len(tickets))
+
+    def watch(self, job_id: str) -> Future[Record] | None:
+        if self._stopping:
+            raise StoppingError(job_id)
+        return ticket.done if (ticket := self._tickets.get(job_id)) else None
+
+    def cancel(self, job_ids: Sequence[str]) -> None:
+        with self._changed:
+            tickets = [self._tickets[job] for job in job_ids if job in self._tickets]
+            self._cancel(tickets, "cancelled before a verdict")
+        wait([ticket.done for ticket in tickets], _CANCEL_WAIT_S)
+
+    def _cancel(self, tickets: Sequence[Ticket], why: str) -> None:
+        self._lanes.remove(tickets)
+        self._kill(tickets)
+        for ticket in tickets:
+            self._conclude(ticket, Verdict(status=Status.CANCELLED, summary=why))
+        self._changed.notify_all()
+
+    def _kill(self, tickets: Sequence[Ticket]) -> None:
+        for ticket in tickets:
+            if worker := self._running.get(ticket):
+                worker.kill()
 
     def _serve(self, started: Future[None]) -> None:
         try:
@@ -109,11 +108,11 @@ class Pool:
                 worker.close()
                 self._interrupted(ticket)
             except StartError as error:
-                self._keep_trying(ticket, Verdict(status=Status.ERROR, summary=f"no worker could start: {error}"))
+                self._conclude(ticket, Verdict(status=Status.ERROR, summary=f"no worker could start: {error}"))
             finally:
                 with self._changed:
-                    self._running.discard(ticket)
-                    if self._waiting:
+                    del self._running[ticket]
+                    if any(self._lanes.lengths()):
                         self._changed.notify_all()
         worker.close()
 
@@ -123,75 +122,68 @@ class Pool:
         return worker
 
     def _take(self) -> Ticket | None:
-        """The oldest job, once its tensors fit in memory beside those of the running ones."""
-
-        def next_fits() -> bool:
-            in_use = sum(each.tensor_bytes for each in self._running)
-            return bool(self._waiting) and (
-                not in_use or in_use + self._waiting[0].tensor_bytes <= self._settings.max_tensor_bytes
-            )
-
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._stopping.is_set() or (next_fits() and self._waiting[0] not in self._running)
-            )
-            if self._stopping.is_set():
-                return None
-            self._running.add(ticket := self._waiting.popleft())
-            return ticket
+            while not self._stopping:
+                ticket = self._lanes.upcoming()
+                if ticket and self._can_start(ticket):
+                    self._lanes.start(ticket)
+                    self._running[ticket] = None
+                    return ticket
+                self._changed.wait(_RECHECK_S if any(self._lanes.lengths()) else None)
+            return None
+
+    def _can_start(self, ticket: Ticket) -> bool:
+        in_use = sum(each.tensor_bytes for each in self._running)
+        fits = not in_use or in_use + ticket.tensor_bytes <= self._settings.max_tensor_bytes
+        return fits and ticket not in self._running and self._recorder.has_room()
 
     def _run(self, ticket: Ticket, worker: WorkerHandle) -> None:
-        if ticket.attempts >= _MOST_ATTEMPTS:
-            summary = f"its worker died each of the {ticket.attempts} times that this job was started"
-            self._keep_trying(ticket, Verdict(status=Status.ERROR, summary=summary))
+        job = ticket.job
+        if job.attempts >= _MOST_ATTEMPTS:
+            summary = f"its worker died each of the {job.attempts} times that this job was started"
+            self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
             return
         with self._changed:
-            if ticket.done.done() or self._stopping.is_set():
+            if ticket not in self._undecided or self._stopping:
                 return
-            ticket.worker = worker
-        try:
-            ticket.attempts += 1
-            worker.send(ticket.request)
-            self._mark(ticket, Status.RUNNING, attempt=1)
-            verdict, reproducer = worker.receive()
-        finally:
-            with self._changed:
-                ticket.worker = None
-        self._keep_trying(ticket, verdict, reproducer)
+            self._running[ticket] = worker
+        job.attempts += 1
+        worker.send(job.request)
+        self._mark(ticket, Status.RUNNING, attempt=1)
+        verdict, reproducer = worker.receive()
+        with self._changed:
+            self._running[ticket] = None
+            self._conclude(ticket, verdict, reproducer)
 
     def _interrupted(self, ticket: Ticket) -> None:
-        if ticket.done.done():
-            return
-        # A stop that was asked for is not the job's doing, so it does not count as an attempt.
-        self._mark(ticket, Status.QUEUED, attempt=-1 if self._stopping.is_set() else 0)
         with self._changed:
-            self._waiting.appendleft(ticket)
+            if ticket in self._undecided:
+                # A stop that was asked for is not the job's doing, so it does not count as an attempt.
+                self._mark(ticket, Status.QUEUED, attempt=-1 if self._stopping else 0)
+                self._lanes.put_back(ticket)
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
-        try:
-            self._store.change(
-                ticket.result.model_copy(update={"status": status, "summary": status.value}), attempt=attempt
-            )
-        except SQLAlchemyError:
-            logger.exception("job %s could not be marked as %s", ticket.result.id, status)
-
-    def _keep_trying(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
-        """A verdict is kept until the store takes it, as it may not while the disk is full."""
-        while True:
-            try:
-                self._finish(ticket, verdict, reproducer)
-                return
-            except SQLAlchemyError:
-                logger.exception("the verdict of job %s could not be stored", ticket.result.id)
-            if self._stopping.wait(_RETRY_S):
-                return
-
-    def _finish(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> bool:
-        result = ticket.result.concluded(verdict, has_reproducer=reproducer is not None)
-        if not self._store.change(result, reproducer):
-            return False
+        result = ticket.job.result.model_copy(update={"status": status, "summary": status.value})
         with self._changed:
-            waited_for = self._tickets.pop(result.id, None)
-        if waited_for:
-            ticket.done.set_result(result)
-        return True
+            if ticket in self._undecided:
+                # A quick job's verdict overtakes the news that it is running, which saves a write.
+                self._recorder.record(Change(result, attempt=attempt), urgent=status is Status.QUEUED)
+
+    def _conclude(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
+        """Whoever comes second, be it a cancellation or a worker, changes nothing."""
+        result = cast(Record, ticket.job.result.concluded(verdict, has_reproducer=reproducer is not None))
+        with self._changed:
+            if ticket not in self._undecided:
+                return
+            self._undecided.remove(ticket)
+            self._lanes.forget(ticket)
+            self._recorder.record(Change(result, reproducer), urgent=not (ticket.suite and self._lanes.lengths()[1]))
+            if ticket.suite and ticket.job.fail_fast and verdict.status is Status.FAILED:
+                self._cancel(self._lanes.of_suite(ticket.suite), "not run, since another case failed (fail-fast)")
+
+    def _announce(self, stored: Sequence[Change]) -> None:
+        for change in stored:
+            if change.result.status not in UNFINISHED:
+                with self._changed:
+                    ticket = self._tickets.pop(change.result.id)
+                ticket.done.set_result(change.result)

@@ -2,15 +2,23 @@
 
 import contextlib
 import fcntl
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
-from app.dispatch.pool import Pool, Ticket
+from sqlalchemy.exc import IntegrityError
+
+from app.dispatch.admission import resumed, suite_tickets, ticket_for
+from app.dispatch.dispatcher import Dispatcher, Ticket
+from app.dispatch.pool import Pool
 from app.dispatch.worker_handle import StartError
-from app.planning.plan import make_plan
+from app.schemas.history import Place, SuiteBrief
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
+from app.store import suites
 from app.store.database import open_sqlite
-from app.store.jobs import JobStore
+from app.store.jobs import Idempotency, JobStore
+from app.suites.expansion import Fields, digest
 from ops import SpecError
 
 
@@ -19,44 +27,73 @@ class QueueFullError(RuntimeError):
 
 
 class Service:
-    def __init__(self, settings: Settings, store: JobStore, pool: Pool) -> None:
+    """Submitting raises `SpecError` and `QueueFullError`. With a key that was used before, it gives that earlier id."""
+
+    def __init__(self, settings: Settings, store: JobStore, dispatcher: Dispatcher) -> None:
         self.settings = settings
         self.store = store
-        self.pool = pool
+        self.dispatcher = dispatcher
 
-    def submit(self, request: VerifyRequest) -> Ticket:
-        """Check a request, store it and queue it. Raises `SpecError` and `QueueFullError`."""
-        plan = make_plan(request, self.settings)
-        if self.pool.counts()[0] >= self.settings.max_queued:
-            raise QueueFullError(f"{self.settings.max_queued:,} jobs are already queued")
-        result = plan.queued_result()
-        ticket = Ticket(request.model_copy(update={"seed": plan.seed}), result, plan.case.nbytes)
-        self.store.add(ticket.request, result)
-        self.pool.put(ticket)
-        return ticket
+    def submit(self, request: VerifyRequest, key: str | None = None, place: Place | None = None) -> str:
+        def start(once: Idempotency | None) -> str:
+            ticket = ticket_for(request, self.settings, place)
+            self._enqueue([ticket], None, once)
+            return ticket.id
+
+        return self._once(key, request.model_dump_json, start)
+
+    def submit_suite(self, body: Fields, key: str | None = None) -> str:
+        def start(once: Idempotency | None) -> str:
+            suite, tickets = suite_tickets(body, self.settings)
+            self._enqueue(tickets, suite, once)
+            return suite.id
+
+        return self._once(key, lambda: json.dumps(["suite", body]), start)
+
+    def cancel_suite(self, suite_id: str) -> None:
+        self.dispatcher.cancel(suites.unfinished_jobs(self.store, suite_id))
 
     def resume(self) -> None:
-        for request, result, attempts in self.store.unfinished():
+        self.dispatcher.put([resumed(job, self.settings) for job in self.store.unfinished()])
+
+    def _once(self, key: str | None, content: Callable[[], str], start: Callable[[Idempotency | None], str]) -> str:
+        if key is None:
+            return start(None)
+        once = Idempotency(key, digest(content()))
+        if not (used := self.store.used(key)):
             try:
-                tensor_bytes = make_plan(request, self.settings).case.nbytes
-            except SpecError:  # under new settings; its worker will say so
-                tensor_bytes = 0
-            self.pool.put(Ticket(request, result, tensor_bytes, attempts))
+                return start(once)
+            except IntegrityError:  # a retry overtook this call
+                if not (used := self.store.used(key)):
+                    raise
+        earlier_digest, target = used
+        if earlier_digest != once.digest:
+            raise SpecError("Idempotency-Key", "was used with another request; give each request its own key")
+        return target
+
+    def _enqueue(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        # Counted apart, so that suites can't take the room of single jobs.
+        counts = self.dispatcher.counts()
+        if (counts.queued_in_suites if suite else counts.queued_alone) >= self.settings.max_queued:
+            raise QueueFullError(f"{self.settings.max_queued:,} jobs are already queued")
+        self.store.add([ticket.job for ticket in tickets], suite, once)
+        self.dispatcher.put(tickets)
 
 
 @contextlib.contextmanager
-def running(settings: Settings) -> Iterator[Service]:
-    """Raises `StartError`."""
+def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Service]:
+    """Raises `StartError`. With a `store_dir`, only the build cache is kept in the data directory."""
+    store_dir = store_dir or settings.data_dir
     with contextlib.ExitStack() as stack:
         try:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((settings.data_dir / "lock").open("w"))
+            lock = stack.enter_context((store_dir / "lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise StartError(f"another kverify is using {settings.data_dir}; pass another --data-dir") from None
+            raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
         except OSError as error:
             raise StartError(f"the data directory can't be used: {error}") from None
-        store = stack.enter_context(contextlib.closing(JobStore(open_sqlite(settings.data_dir / "kverify.db"))))
+        store = stack.enter_context(contextlib.closing(JobStore(open_sqlite(store_dir / "kverify.db"))))
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()

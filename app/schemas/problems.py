@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from app.schemas.result import Problem, Refusal
-from ops.errors import shown
+from ops.errors import SpecError, shown
 
 _MOST_LISTED = 10
 _NO_VALUE_SHOWN = ("missing", "unknown_field", "too_long", "string_too_long", "extra_forbidden")
@@ -30,3 +30,8 @@ def from_pydantic(errors: Sequence[Mapping[str, Any]]) -> Refusal:
             message += f", got {shown(error['input'])}"
         problems[field] = Problem(field=field, message=message)
     return refusal(*list(problems.values())[:_MOST_LISTED])
+
+
+def first_problem(errors: Sequence[Mapping[str, Any]]) -> SpecError:
+    problem = from_pydantic(errors).errors[0]
+    return SpecError(problem.field, problem.message)

@@ -1,133 +1,158 @@
-"""Reading and writing jobs. Results are kept as the JSON that callers get."""
+"""Writing jobs and reading them one at a time. Results are kept as the JSON that callers get."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from sqlalchemy import Connection, Engine, Select, bindparam, insert, select, update
 
+from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import VerifyRequest
-from app.schemas.result import UNFINISHED, Brief, Result, Status
-from app.store.tables import clock, jobs, labels, reproducers
+from app.schemas.result import UNFINISHED
+from app.store.tables import clock, documents, idempotency_keys, jobs, labels, reproducers, suites
 
-_BRIEF_FIELDS = {*Brief.model_fields, *Brief.model_computed_fields}
-_TICK = update(clock).values(tick=clock.c.tick + 1).returning(clock.c.tick)
-_ADD = insert(jobs)
-# A verdict is final: whoever comes second, be it a cancellation or a worker, changes nothing.
-_CHANGE = (
-    update(jobs)
-    .where(jobs.c.id == bindparam("job"), (jobs.c.status == Status.QUEUED) | (jobs.c.status == Status.RUNNING))
-    .values(attempts=jobs.c.attempts + bindparam("attempt"))
-)
+_TICK = update(clock).values(tick=clock.c.tick + bindparam("ticks")).returning(clock.c.tick)
+_STATUSES = select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(bindparam("jobs", expanding=True)))
+_CHANGE = update(jobs).where(jobs.c.id == bindparam("job")).values(attempts=jobs.c.attempts + bindparam("attempt"))
+_REWRITE = update(documents).where(documents.c.job_id == bindparam("job"))
+_ADD_JOBS, _ADD_DOCUMENTS = insert(jobs), insert(documents)
+
+
+class Idempotency(NamedTuple):
+    key: str
+    digest: str
+    """Of what was posted with the key."""
+
+
+@dataclass
+class StoredJob:
+    request: VerifyRequest
+    result: Record
+    attempts: int = 0
+    fail_fast: bool = False
 
 
 @dataclass(frozen=True)
-class Filters:
-    status: Sequence[Status] = ()
-    op: str | None = None
-    labels: Sequence[tuple[str, str | None]] = ()
-    """Names, each with the value that it must have, if any."""
-
-
-@dataclass(frozen=True)
-class Listing:
-    briefs: list[str]
-    next: int | None
-    revision: int
+class Change:
+    result: Record
+    reproducer: bytes | None = None
+    attempt: int = 0
+    """What to add to the job's count of attempts."""
 
 
 class JobStore:
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self.engine = engine
         # SQLite makes a second writer sleep and retry, which is slower than queueing here.
         self._writer = threading.Lock()
 
     @contextmanager
-    def _writing(self) -> Iterator[tuple[Connection, int]]:
-        with self._writer, self._engine.begin() as connection:
-            yield connection, connection.execute(_TICK).scalar_one()
+    def _writing(self, ticks: int = 1) -> Iterator[tuple[Connection, int]]:
+        with self._writer, self.engine.begin() as connection:
+            yield connection, connection.execute(_TICK, {"ticks": ticks}).scalar_one()
 
-    def add(self, request: VerifyRequest, result: Result) -> None:
-        row = {
-            "id": result.id,
-            "op": result.op,
-            "attempts": 0,
-            "request": request.model_dump_json(exclude_defaults=True),
-        }
-        with self._writing() as (connection, tick):
-            connection.execute(_ADD, row | _columns(result, tick) | {"position": tick})
-            if result.labels:
-                rows = [{"job_id": result.id, "name": name, "value": value} for name, value in result.labels.items()]
-                connection.execute(insert(labels), rows)
+    def add(self, new: Sequence[StoredJob], suite: SuiteBrief | None = None, once: Idempotency | None = None) -> None:
+        """All or nothing. Raises `IntegrityError` if the idempotency key has been used."""
+        rows = [_fixed_columns(job.result) | _changing_columns(job.result) for job in new]
+        texts = [
+            {
+                "job_id": job.result.id,
+                "result": job.result.model_dump_json(),
+                "request": job.request.model_dump_json(exclude_defaults=True),
+            }
+            for job in new
+        ]
+        owners: list[Record | SuiteBrief] = [*(job.result for job in new), *([suite] if suite else [])]
+        with self._writing(len(owners)) as (connection, tick):
+            first = tick - len(owners) + 1
+            if once:
+                connection.execute(insert(idempotency_keys), once._asdict() | {"target": owners[-1].id})
+            if suite:
+                row = {"id": suite.id, "position": tick, "name": suite.name, "fail_fast": new[0].fail_fast}
+                connection.execute(insert(suites), row | {"brief": suite.model_dump_json()})
+            connection.execute(
+                _ADD_JOBS, [row | {"position": at, "revision": tick} for at, row in enumerate(rows, first)]
+            )
+            connection.execute(_ADD_DOCUMENTS, texts)
+            if labelled := [
+                {"position": at, "name": name, "value": value}
+                for at, owner in enumerate(owners, first)
+                for name, value in owner.labels.items()
+            ]:
+                connection.execute(insert(labels), labelled)
 
-    def change(self, result: Result, reproducer: bytes | None = None, *, attempt: int = 0) -> bool:
-        """Replace an unfinished job's result, and add to its count of attempts. False if it has already finished."""
+    def change(self, changes: Sequence[Change]) -> None:
+        """In one transaction, at most one change a job. A verdict is final: a finished job stays as it is."""
         with self._writing() as (connection, tick):
-            changed = connection.execute(
-                _CHANGE, _columns(result, tick) | {"job": result.id, "attempt": attempt}
-            ).rowcount
-            if changed and reproducer:
-                connection.execute(insert(reproducers), {"job_id": result.id, "archive": reproducer})
-        return bool(changed)
+            statuses = connection.execute(_STATUSES, {"jobs": [each.result.id for each in changes]})
+            unfinished = {job for job, status in statuses if status in UNFINISHED}
+            live = {each.result.id: each for each in changes if each.result.id in unfinished}.items()
+            if not live:
+                return
+            connection.execute(
+                _CHANGE,
+                [
+                    _changing_columns(each.result) | {"job": job, "attempt": each.attempt, "revision": tick}
+                    for job, each in live
+                ],
+            )
+            connection.execute(_REWRITE, [{"job": job, "result": each.result.model_dump_json()} for job, each in live])
+            if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
+                connection.execute(insert(reproducers), archives)
+
+    def used(self, key: str) -> tuple[str, str] | None:
+        """The digest of what was posted with an idempotency key, and the id that it got."""
+        with self.engine.connect() as connection:
+            row = connection.execute(select(idempotency_keys).where(idempotency_keys.c.key == key)).first()
+        return (row.digest, row.target) if row else None
 
     def result_json(self, job_id: str) -> str | None:
-        return cast(str | None, self._one(select(jobs.c.result).where(jobs.c.id == job_id)))
+        return cast(str | None, self._one(select(documents.c.result).where(documents.c.job_id == job_id)))
 
     def request_json(self, job_id: str) -> str | None:
-        return cast(str | None, self._one(select(jobs.c.request).where(jobs.c.id == job_id)))
+        return cast(str | None, self._one(select(documents.c.request).where(documents.c.job_id == job_id)))
 
     def reproducer(self, job_id: str) -> bytes | None:
         return cast(bytes | None, self._one(select(reproducers.c.archive).where(reproducers.c.job_id == job_id)))
 
-    def _one(self, query: Select[Any]) -> object:
-        with self._engine.connect() as connection:
-            return connection.scalar(query)
-
-    def unfinished(self) -> list[tuple[VerifyRequest, Result, int]]:
-        """Oldest first, each with the number of times that it has been started."""
-        query = select(jobs.c.request, jobs.c.result, jobs.c.attempts).where(jobs.c.status.in_(UNFINISHED))
-        with self._engine.connect() as connection:
-            rows = connection.execute(query.order_by(jobs.c.position)).all()
-        return [
-            (VerifyRequest.model_validate_json(request), Result.model_validate_json(result), attempts)
-            for request, result, attempts in rows
-        ]
-
     def revision(self) -> int:
         return cast(int, self._one(select(clock.c.tick)))
 
-    def page(self, filters: Filters, limit: int, *, before: int | None, since: int | None) -> Listing:
-        """Newest first. With `since`, only the jobs that changed after that revision."""
-        revision = self.revision()
-        query = select(jobs.c.brief, jobs.c.position).order_by(jobs.c.position.desc()).limit(limit + 1)
-        if filters.status:
-            query = query.where(jobs.c.status.in_(filters.status))
-        if filters.op:
-            query = query.where(jobs.c.op == filters.op)
-        for name, value in filters.labels:
-            labelled = select(labels.c.job_id).where(labels.c.name == name)
-            query = query.where(jobs.c.id.in_(labelled if value is None else labelled.where(labels.c.value == value)))
-        if before is not None:
-            query = query.where(jobs.c.position < before)
-        if since is not None:
-            # As a subquery, or SQLite walks the whole table in order of position.
-            query = query.where(jobs.c.id.in_(select(jobs.c.id).where(jobs.c.revision > since).correlate(None)))
-        with self._engine.connect() as connection:
-            rows = connection.execute(query).all()
-        return Listing(
-            [row.brief for row in rows[:limit]], rows[limit - 1].position if len(rows) > limit else None, revision
+    def _one(self, query: Select[Any]) -> object:
+        with self.engine.connect() as connection:
+            return connection.scalar(query)
+
+    def unfinished(self) -> list[StoredJob]:
+        """Oldest first."""
+        query = (
+            select(documents.c.request, documents.c.result, jobs.c.attempts, suites.c.fail_fast)
+            .select_from(jobs.join(documents).outerjoin(suites))
+            .where(jobs.c.status.in_(UNFINISHED))
         )
+        with self.engine.connect() as connection:
+            rows = connection.execute(query.order_by(jobs.c.position)).all()
+        return [
+            StoredJob(VerifyRequest.model_validate_json(request), Record.model_validate_json(result), tries, bool(fast))
+            for request, result, tries, fast in rows
+        ]
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.engine.dispose()
 
 
-def _columns(result: Result, tick: int) -> dict[str, object]:
+def _fixed_columns(result: Record) -> dict[str, object]:
     return {
-        "revision": tick,
-        "status": result.status.value,
-        "brief": result.model_dump_json(include=_BRIEF_FIELDS),
-        "result": result.model_dump_json(),
+        "id": result.id,
+        "created_s": int(result.created_at.timestamp()),
+        "op": result.op,
+        "dtype": result.dtype,
+        "case_key": result.case,
+        "suite_id": result.suite,
+        "attempts": 0,
     }
+
+
+def _changing_columns(result: Record) -> dict[str, object]:
+    return {"status": result.status.value, "brief": result.listed().model_dump_json()}

@@ -1,8 +1,31 @@
 """The schema. A change here needs a migration in migrations/versions."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
+
+suites = Table(
+    "suites",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("position", BigInteger, nullable=False, unique=True),
+    Column("name", String(100), nullable=False),
+    Column("fail_fast", Boolean, nullable=False),
+    Column("brief", Text, nullable=False),
+    Index("suites_by_name", "name", "position"),
+)
 
 jobs = Table(
     "jobs",
@@ -10,24 +33,40 @@ jobs = Table(
     Column("id", String(32), primary_key=True),
     # Both come from `clock`: the tick at which the job was added, and the tick of its last change.
     Column("position", BigInteger, nullable=False, unique=True),
-    Column("revision", BigInteger, nullable=False, unique=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("created_s", BigInteger, nullable=False),
     Column("status", String(16), nullable=False),
     Column("op", String(100), nullable=False),
+    Column("dtype", String(100), nullable=False),
+    Column("case_key", String(32), nullable=False),
+    Column("suite_id", ForeignKey("suites.id", ondelete="CASCADE")),
     Column("attempts", Integer, nullable=False),
     Column("brief", Text, nullable=False),
-    Column("result", Text, nullable=False),
-    Column("request", Text, nullable=False),
-    Index("jobs_by_status", "status", "position"),
-    Index("jobs_by_op", "op", "position"),
+    # These hold the filtered columns too, so that a filter which matches little reads no row.
+    Index("jobs_in_order", "position", "status", "op", "dtype", "revision"),
+    Index("jobs_by_status", "status", "position", "op", "dtype", "revision"),
+    Index("jobs_by_revision", "revision", "position"),
+    Index("jobs_by_case", "case_key", "position", "status"),
+    Index("jobs_by_suite", "suite_id", "status", "position"),
 )
 
+# Apart from `jobs`, which stays small enough to scan.
+documents = Table(
+    "documents",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("result", Text, nullable=False),
+    Column("request", Text, nullable=False),
+)
+
+# Of jobs and of suites: the clock gives no two of them the same position.
 labels = Table(
     "labels",
     metadata,
-    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("name", String(100), primary_key=True),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
     Column("value", String(1000), nullable=False),
-    Index("labels_by_value", "name", "value"),
+    Index("labels_by_value", "name", "value", "position"),
 )
 
 reproducers = Table(
@@ -35,6 +74,14 @@ reproducers = Table(
     metadata,
     Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("archive", LargeBinary, nullable=False),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("key", String(255), primary_key=True),
+    Column("digest", String(64), nullable=False),
+    Column("target", String(32), nullable=False),
 )
 
 # One row, advanced by every write. Its lock makes ticks commit in order, so a poller misses none.

@@ -44,7 +44,7 @@ def test_a_kernels_output_cannot_steer_the_terminal(verify):
 def test_a_server_that_does_not_answer_is_named():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        command = [KVERIFY, "verify", "-", "--server", f"127.0.0.1:{closed.getsockname()[1]}"]
+        command = [KVERIFY, "verify", "-", "--retry-for", "0.5", "--server", f"127.0.0.1:{closed.getsockname()[1]}"]
         ended = subprocess.run(command, input=json.dumps(relu()), capture_output=True, text=True)
     assert ended.returncode == 2
     assert "no answer from" in ended.stderr

@@ -1,0 +1,118 @@
+"""Submitting, reading and comparing suites."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.api.common import Fresh, IdempotencyKey, Paging, Running, Tick, Waiting, found, json_response, verdict_of
+from app.dispatch.service import Service
+from app.schemas.history import SuitePage, SuiteRun
+from app.schemas.reading import read_spec
+from app.schemas.request import Line, Name, Strict
+from app.schemas.result import Refusal
+from app.schemas.suite import suite_schema
+from app.store import suites
+from app.store.listings import label_filters
+from app.suites import reports
+from app.suites.comparison import compare
+from app.suites.expansion import Fields
+
+router = APIRouter(prefix="/suites", tags=["suites"], responses={404: {"model": Refusal}})
+
+_EXAMPLE = {
+    "name": "smoke",
+    "defaults": {"shape": [33, 35]},
+    "matrix": {"dtype": ["float16", "float32"]},
+    "cases": [{"op": "bias_add"}, {"op": "softmax", "attrs": {"axis": 0}}],
+}
+_SCHEMA = {"type": "object", "description": "As `/suites/schema.json` describes it."}
+_BODY = {"required": True, "content": {"application/json": {"schema": _SCHEMA, "example": _EXAMPLE}}}
+_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {"model": SuiteRun, "description": "Every case has finished"},
+    202: {"model": SuiteRun, "description": "Stored and queued (`wait=false`)"},
+    412: {"model": SuiteRun, "description": "Not every case passed (`gate=true`)"},
+    422: {"model": Refusal, "description": "A case is invalid, and none was run"},
+}
+
+
+class SuiteListing(Paging):
+    name: Name | None = None
+
+
+class Changes(Strict):
+    since: Tick = 0
+    """An earlier answer's `revision`: only the cases that have changed since."""
+
+
+class Baseline(Strict):
+    base: Line = ""
+    """A run's id, or a label such as `branch=main` for the latest earlier run with it. Default: the previous run."""
+
+
+def _run_json(service: Service, suite_id: str, since: int = 0) -> str:
+    return found(suites.run_json(service.store, suite_id, since), "suite", suite_id)
+
+
+@router.post("", responses=_ANSWERS, openapi_extra={"requestBody": _BODY})
+async def submit_suite(
+    request: Request, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Check every case, then run them in parallel."""
+    body = await run_in_threadpool(read_spec, await request.body())
+    suite_id = await run_in_threadpool(service.submit_suite, body, idempotency_key)
+    while waiting.wait and (left := await run_in_threadpool(suites.unfinished_jobs, service.store, suite_id)):
+        await verdict_of(service, left[-1])
+    run = await run_in_threadpool(_run_json, service, suite_id)
+    status = waiting.status(passed=waiting.gate and json.loads(run)["passed"])
+    return json_response(run, status, {"Location": f"/suites/{suite_id}"})
+
+
+@router.get("", responses={200: {"model": SuitePage}})
+def list_suites(listing: Annotated[SuiteListing, Query()], service: Running, headers: Fresh) -> Response:
+    """Newest first."""
+    page = suites.page(service.store, listing.name, label_filters(listing.label), listing.limit, listing.cursor)
+    return json_response(page, headers=headers)
+
+
+@router.get("/schema.json")
+def get_schema() -> Fields:
+    """The JSON Schema of a suite file, for editors."""
+    return suite_schema()
+
+
+@router.get("/{suite_id}", responses={200: {"model": SuiteRun}})
+def get_suite(suite_id: str, changes: Annotated[Changes, Query()], service: Running, headers: Fresh) -> Response:
+    return json_response(_run_json(service, suite_id, changes.since), headers=headers)
+
+
+@router.post("/{suite_id}/cancel", responses={200: {"model": SuiteRun}})
+def cancel_suite(suite_id: str, service: Running) -> Response:
+    """Stop the cases that have no verdict yet."""
+    service.cancel_suite(suite_id)
+    return json_response(_run_json(service, suite_id))
+
+
+@router.get("/{suite_id}/junit.xml", responses={200: {"content": {"application/xml": {}}}}, response_class=Response)
+def get_junit(suite_id: str, service: Running) -> Response:
+    run = json.loads(_run_json(service, suite_id))
+    reports.add_details(run, lambda job: json.loads(found(service.store.result_json(job), "result", job)))
+    return Response(reports.junit(run), media_type="application/xml")
+
+
+@router.get("/{suite_id}/summary.md", responses={200: {"content": {"text/markdown": {}}}}, response_class=Response)
+def get_markdown(suite_id: str, service: Running) -> Response:
+    return Response(reports.markdown(json.loads(_run_json(service, suite_id))), media_type="text/markdown")
+
+
+@router.get("/{suite_id}/compare")
+def compare_suites(suite_id: str, baseline: Annotated[Baseline, Query()], service: Running, headers: Fresh) -> Response:
+    """What newly fails, what was fixed, and what became less accurate or slower beyond noise."""
+    head = json.loads(_run_json(service, suite_id))
+    base_id: str | None = baseline.base
+    if not base_id or "=" in base_id:
+        base_id = suites.earlier_run(service.store, suite_id, label_filters([base_id] if base_id else []))
+    if base_id is None:
+        raise HTTPException(404, f"this suite has no earlier finished run{baseline.base and ' with that label'}")
+    return json_response(json.dumps(compare(json.loads(_run_json(service, base_id)), head)), headers=headers)

@@ -1,0 +1,98 @@
+"""The `kverify` command. Heavy modules load only in the commands that need them."""
+
+import io
+import json
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from app import report
+from app.cli.arguments import parser
+from app.cli.common import OTHER, CommandError, connected, exit_code, require_linux, settings_from
+from app.schemas.reading import read_spec, with_source
+from ops.errors import SpecError
+
+
+def _serve(options: Namespace) -> int:
+    require_linux()
+    from app.api.server import serve
+    from app.dispatch.worker_handle import StartError
+
+    try:
+        serve(settings_from(options))
+    except StartError as error:
+        raise CommandError(error) from None
+    return 0
+
+
+def _verify(options: Namespace) -> int:
+    spec = read_spec(sys.stdin.buffer.read() if options.spec == "-" else Path(options.spec).read_bytes(), options.spec)
+    if options.source:
+        spec = with_source(spec, options.source.read_bytes(), options.source.name)
+    if options.server:
+        with connected(options) as client:
+            result = client.verify(spec)
+    else:
+        result = _verify_here(spec, options)
+    print(json.dumps(result, indent=2) if options.json else report.render(result))
+    return exit_code(result["status"])
+
+
+def _verify_here(spec: dict[str, Any], options: Namespace) -> dict[str, Any]:
+    require_linux()
+    from pydantic import ValidationError
+
+    from app.sandbox.children import SandboxError
+    from app.schemas.problems import from_pydantic
+    from app.schemas.request import VerifyRequest
+    from app.worker.alone import verify_alone
+
+    try:
+        result: dict[str, Any] = json.loads(
+            verify_alone(VerifyRequest.model_validate(spec), settings_from(options)).model_dump_json()
+        )
+    except ValidationError as error:
+        raise CommandError(from_pydantic(error.errors()).detail) from None
+    except SandboxError as error:
+        raise CommandError(error) from None
+    return result
+
+
+def _run(options: Namespace) -> int:
+    from app.cli.run import run
+
+    return run(options)
+
+
+def _compare(options: Namespace) -> int:
+    from app.cli.compare import compare_runs
+
+    return compare_runs(options)
+
+
+def _schema(_: Namespace) -> int:
+    from app.schemas.suite import suite_schema
+
+    print(json.dumps(suite_schema(), indent=2))
+    return 0
+
+
+_COMMANDS = {"serve": _serve, "verify": _verify, "run": _run, "compare": _compare, "schema": _schema}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows log's code page lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _COMMANDS[options.command](options)
+    except (CommandError, SpecError, OSError) as error:
+        print(report.printable(f"kverify: {error}"), file=sys.stderr)
+    except KeyboardInterrupt:
+        pass
+    except Exception:  # Python's own exit code, 1, would read as a failed kernel
+        traceback.print_exc()
+    return OTHER

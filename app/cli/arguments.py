@@ -1,0 +1,95 @@
+"""The command line's grammar."""
+
+import os
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+
+def _shard(text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise ArgumentTypeError(f"expected I/N with I from 1 to N, such as 2/4, got {text!r}")
+    return int(parts[1]), int(parts[2])
+
+
+def _label(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
+    return name, value
+
+
+def _add_run_options(run: ArgumentParser) -> None:
+    run.add_argument("suites", metavar="SUITE", type=Path, nargs="+", help="a YAML or JSON file")
+    choice = run.add_argument_group("which cases", "Each of the first four may be repeated.")
+    for flags, metavar, text in (
+        (["--tag"], "TAG", "those with any of these tags"),
+        (["--exclude-tag"], "TAG", "none with this tag"),
+        (["-k", "--name"], "TEXT", "those whose name contains this; * and ? are wildcards"),
+        (["--case"], "NAME", "the case with exactly this name"),
+    ):
+        choice.add_argument(*flags, metavar=metavar, action="append", default=[], help=text)
+    choice.add_argument("--shard", type=_shard, metavar="I/N", help="every Nth case, from the Ith")
+    choice.add_argument("-x", "--fail-fast", action="store_true", help="start no case after one has failed")
+    output = run.add_argument_group("reports")
+    output.add_argument("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    output.add_argument("--json", type=Path, metavar="FILE", help="write JSON, which `kverify compare` can read")
+    output.add_argument("--markdown", type=Path, metavar="FILE", help="default: added to GITHUB_STEP_SUMMARY, if set")
+    output.add_argument(
+        "--label", type=_label, metavar="NAME=VALUE", action="append", default=[], help="beside those from CI variables"
+    )
+    output.add_argument("--baseline", metavar="RUN", help="also show what changed since a run, named as for `compare`")
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(prog="kverify", description="Tells whether a compute kernel is right.")
+    commands = root.add_subparsers(required=True, metavar="COMMAND", dest="command")
+
+    serve = commands.add_parser("serve", help="run the API and the dashboard, with their own workers")
+    serve.add_argument("--host", help="default 127.0.0.1; any other than loopback needs KVERIFY_TOKEN")
+    serve.add_argument("--port", type=int, help="default 8000")
+
+    verify = commands.add_parser(
+        "verify", help="verify one kernel", epilog="Exits with 0 if it passed, 1 if it failed, and 2 otherwise."
+    )
+    verify.add_argument("spec", metavar="SPEC", help="a request as a JSON file, or - for standard input")
+    verify.add_argument("--source", type=Path, metavar="FILE", help="the kernel's source")
+    verify.add_argument("--json", action="store_true", help="print the whole result as JSON")
+
+    run = commands.add_parser(
+        "run", help="run suites", epilog="Exits with 0 if every case passed, 1 if a kernel failed, and 2 otherwise."
+    )
+    _add_run_options(run)
+
+    compare = commands.add_parser(
+        "compare",
+        help="compare two runs of a suite",
+        epilog="Exits with 1 if a case newly fails, is less accurate or is slower; 2 on any other trouble; else 0.",
+    )
+    compare.add_argument("base", metavar="BASE", help="a run's id, a JSON report, or a label such as branch=main")
+    compare.add_argument("head", metavar="HEAD", help="a run's id, or a JSON report")
+    compare.add_argument("--json", action="store_true", help="print the comparison as JSON")
+
+    commands.add_parser("schema", help="print the JSON Schema of a suite file")
+
+    for command in (verify, run, compare):
+        command.add_argument(
+            "--server",
+            metavar="URL",
+            default=os.environ.get("KVERIFY_SERVER"),
+            help="default: KVERIFY_SERVER; with none, it runs here",
+        )
+        command.add_argument(
+            "--retry-for",
+            type=float,
+            metavar="SECONDS",
+            default=120,
+            help="how long to keep trying a server that went away; default 120",
+        )
+    for command in (serve, run):
+        command.add_argument("--workers", type=int, help="jobs at once; default: the number of cores, from 2 to 8")
+    for command in (serve, verify, run):
+        command.add_argument("--data-dir", type=Path, help="where results and builds are kept")
+        command.add_argument("--sandbox", choices=["on", "off"], help="off runs kernels unconfined")
+    return root

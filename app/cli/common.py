@@ -1,0 +1,53 @@
+"""What the commands share."""
+
+import argparse
+import contextlib
+import os
+import platform
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from app.client import Client
+    from app.settings import Settings
+
+PASSED, FAILED, OTHER = 0, 1, 2
+
+
+class CommandError(Exception):
+    pass
+
+
+def exit_code(status: str) -> int:
+    return {"passed": PASSED, "failed": FAILED}.get(status, OTHER)
+
+
+def settings_from(options: argparse.Namespace) -> "Settings":
+    from pydantic import ValidationError
+
+    from app.schemas.problems import from_pydantic
+    from app.settings import Settings
+
+    given = {
+        name: value for name, value in vars(options).items() if name in Settings.model_fields and value is not None
+    }
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        raise CommandError(f"bad setting: {from_pydantic(error.errors()).detail}") from None
+
+
+def require_linux() -> None:
+    if platform.system() != "Linux":
+        raise CommandError("kernels run only on Linux; name a service with --server or KVERIFY_SERVER")
+
+
+@contextlib.contextmanager
+def connected(options: argparse.Namespace) -> Iterator["Client"]:
+    from app.client import Client, ServiceError
+
+    try:
+        with contextlib.closing(Client(options.server, os.environ.get("KVERIFY_TOKEN"), options.retry_for)) as client:
+            yield client
+    except ServiceError as error:
+        raise CommandError(error) from None

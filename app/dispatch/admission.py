@@ -1,0 +1,99 @@
+"""Checking what is posted, and making tickets of it."""
+
+import uuid
+from collections.abc import Hashable
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+
+from app.dispatch.dispatcher import Ticket
+from app.planning.plan import Plan, make_plan
+from app.schemas.history import Place, Record, SuiteBrief, case_key
+from app.schemas.problems import first_problem
+from app.schemas.reading import with_source
+from app.schemas.request import VerifyRequest
+from app.schemas.result import Result, Status
+from app.schemas.suite import CaseHead, SuiteHead
+from app.settings import Settings
+from app.store.jobs import StoredJob
+from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
+from ops.errors import SpecError, shown
+
+_MOST_SUITE_CHARACTERS = 256 << 20
+
+
+def ticket_for(request: VerifyRequest, settings: Settings, place: Place | None = None) -> Ticket:
+    """Raises `SpecError`."""
+    plan = make_plan(request, settings)
+    queued = plan.queued_result()
+    result = Record(**vars(queued), **vars(place or _place_alone(plan, queued)))
+    return Ticket(StoredJob(request.model_copy(update={"seed": plan.seed}), result), plan.case.nbytes, _build(plan))
+
+
+def resumed(job: StoredJob, settings: Settings) -> Ticket:
+    try:
+        plan = make_plan(job.request, settings)
+    except SpecError:  # under new settings; its worker will say so
+        return Ticket(job)
+    return Ticket(job, plan.case.nbytes, _build(plan))
+
+
+def _build(plan: Plan) -> Hashable:
+    return hash(plan.program.source), repr(replace(plan.program, source=""))
+
+
+def _place_alone(plan: Plan, queued: Result) -> Place:
+    """With no name to go by, a case is what it computes, and in which language."""
+    types = {name: dtype.name for name, dtype in plan.case.dtypes.items()}
+    return Place(case=case_key(queued.op, dict(plan.case.shapes), types, queued.attrs, queued.language))
+
+
+def suite_tickets(body: Fields, settings: Settings) -> tuple[SuiteBrief, list[Ticket]]:
+    """Raises `SpecError` for the first invalid case."""
+    try:
+        head = SuiteHead.model_validate({name: body[name] for name in SuiteHead.model_fields if name in body})
+        labels = VerifyRequest.model_validate({"op": "any", "labels": typed(body, "labels", dict, "")}).labels
+    except ValidationError as error:
+        raise first_problem(error.errors()) from None
+    suite_id, files = uuid.uuid4().hex, typed(body, "files", dict, "")
+    tickets: list[Ticket] = []
+    characters = 0
+    for case in expand(body, head.name):
+        try:
+            ticket = _case_ticket(case, suite_id, files, settings)
+        except (SpecError, ValidationError) as error:
+            problem = error if isinstance(error, SpecError) else first_problem(error.errors())
+            raise SpecError(f"{case.origin}.{problem.field}", f"{problem.message} (in {shown(case.name)})") from None
+        ticket.job.fail_fast = head.fail_fast
+        tickets.append(ticket)
+        characters += len(ticket.job.request.model_dump_json())
+        if characters > _MOST_SUITE_CHARACTERS:
+            limit = f"{_MOST_SUITE_CHARACTERS:,} characters, counting a source once for each case"
+            raise SpecError(case.origin, f"takes the suite past the limit of {limit}; split it")
+    counts = {Status.QUEUED: len(tickets)}
+    return SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts), tickets
+
+
+def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, settings: Settings) -> Ticket:
+    head = CaseHead(name=case.name, group=case.group, tags=case.tags)
+    place = Place(case=case_key(head.group, head.name), suite=suite_id, **vars(head))
+    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), settings, place)
+
+
+def _with_files(request: Fields, files: Fields) -> Fields:
+    """A `file` is only ever looked up in what was posted, never on this machine."""
+    for holder in SOURCE_HOLDERS:
+        if not isinstance(request.get(holder), dict) or "file" not in request[holder]:
+            continue
+        fields = dict(request[holder])
+        file = fields.pop("file")
+        if not isinstance(file, str) or not isinstance(text := files.get(file), str):
+            raise SpecError(f"{holder}.file", f"{shown(file)} is not in `files`; add its text, or use `kverify run`")
+        if "source" in fields:
+            raise SpecError(f"{holder}.source", "is given twice, as text and as a file")
+        if holder == "kernel":  # the file's ending gives its language
+            request = with_source(request | {holder: fields}, text.encode(errors="replace"), file)
+        else:
+            request = request | {holder: fields | {"source": text}}
+    return request

@@ -1,0 +1,78 @@
+"""Storing changes in batches, on a thread of its own, so that no worker waits for the disk."""
+
+import itertools
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.store.jobs import Change, JobStore
+
+logger = logging.getLogger(__name__)
+
+_LINGER_S = 0.1
+_RETRY_S = 1.0
+_LARGEST_BATCH = 500
+_MOST_HELD_BYTES = 64 << 20
+
+
+class Recorder:
+    def __init__(self, store: JobStore, on_stored: Callable[[Sequence[Change]], None]) -> None:
+        self._store = store
+        self._on_stored = on_stored
+        self._changed = threading.Condition()
+        self._closing = threading.Event()
+        self._pending: dict[str, Change] = {}
+        self._held_bytes = 0
+        self._urgent = False
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def record(self, change: Change, *, urgent: bool) -> None:
+        """It replaces the job's earlier change, if that is still waiting. Unless urgent, it waits for company."""
+        with self._changed:
+            if urgent or not self._pending:
+                self._changed.notify_all()
+            if earlier := self._pending.get(change.result.id):
+                change = replace(change, attempt=change.attempt + earlier.attempt)
+            self._pending[change.result.id] = change
+            self._held_bytes += len(change.reproducer or b"")
+            self._urgent |= urgent
+
+    def has_room(self) -> bool:
+        """False while the store is so far behind that more verdicts should not pile up in memory."""
+        return self._held_bytes < _MOST_HELD_BYTES
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing.set()
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        while batch := self._take():
+            if self._keep_trying(batch):
+                with self._changed:
+                    self._held_bytes -= sum(len(each.reproducer or b"") for each in batch)
+                self._on_stored(batch)
+
+    def _take(self) -> list[Change]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._pending or self._closing.is_set())
+            self._changed.wait_for(lambda: self._urgent or self._closing.is_set(), _LINGER_S)
+            batch = [self._pending.pop(job) for job in list(itertools.islice(self._pending, _LARGEST_BATCH))]
+            self._urgent = bool(self._pending)
+            return batch
+
+    def _keep_trying(self, batch: Sequence[Change]) -> bool:
+        """Verdicts are kept until the store takes them, as it may not while the disk is full."""
+        while True:
+            try:
+                self._store.change(batch)
+                return True
+            except SQLAlchemyError:
+                logger.exception("%d changes could not be stored", len(batch))
+            if self._closing.wait(_RETRY_S):
+                return False

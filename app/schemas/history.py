@@ -1,0 +1,122 @@
+"""Results as the service keeps them: each is one run of a case, and may belong to a suite."""
+
+import hashlib
+import json
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field, computed_field
+
+from app.schemas.result import Brief, FindingKind, Model, Result, Status
+
+
+def case_key(*identity: object) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Place(Model):
+    case: str
+    """The same in every run of this case, whatever its source is by then."""
+    suite: str | None = None
+    group: str | None = None
+    name: str | None = None
+    tags: list[str] = Field([])
+
+
+class Listed(Brief, Place):
+    """A result as it is listed, with the figures that runs are compared by."""
+
+    finding: FindingKind | None
+    device: str | None
+    bound_used: float | None
+    total_ms: float | None
+    timing: dict[str, Any] | None
+
+
+class Record(Result, Place):
+    """A whole result."""
+
+    def listed(self) -> Listed:
+        measured = self.model_dump(include={"timing": True, "tuning": {"best"}})
+        best = (measured.get("tuning") or {}).get("best") or {}
+        figures = {
+            "finding": self.findings[0].kind if self.findings else None,
+            "bound_used": max((each.bound_used for each in self.trials if each.bound_used is not None), default=None),
+            "total_ms": self.timings_ms.get("total"),
+            "timing": measured.get("timing") or best.get("timing"),
+        }
+        return Listed.model_validate(vars(self) | figures)
+
+
+class ResultPage(Model):
+    items: list[Listed]
+    next: str | None
+    """The `cursor` for the following page."""
+    revision: int
+    """The `since` that gives whatever changes after this page."""
+
+
+class SuiteBrief(Model):
+    id: str
+    name: str
+    labels: dict[str, str]
+    created_at: datetime
+    counts: dict[Status, int]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Status:
+        """`passed` only if every case passed."""
+        if self.counts.keys() == {Status.QUEUED}:
+            return Status.QUEUED
+        if Status.QUEUED in self.counts:
+            return Status.RUNNING
+        gravest = (Status.RUNNING, Status.FAILED, Status.ERROR, Status.INCONCLUSIVE, Status.CANCELLED, Status.PASSED)
+        return next((each for each in gravest if each in self.counts), Status.ERROR)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.status is Status.PASSED
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        return ", ".join(f"{self.counts[each]:,} {each}" for each in Status if each in self.counts)
+
+
+class SuiteRun(SuiteBrief):
+    revision: int
+    """The `since` that gives only the cases that change after this answer."""
+    cases: list[Listed]
+
+
+class SuitePage(Model):
+    items: list[SuiteBrief]
+    next: str | None
+
+
+class Period(Model):
+    start: datetime
+    passed: int = 0
+    total: int = 0
+
+
+class GridCell(Model):
+    op: str
+    dtype: str
+    counts: dict[Status, int]
+    """Of each case's latest verdict."""
+
+
+class Overview(Model):
+    verdicts: int
+    """How many of the latest verdicts this covers."""
+    period_s: int
+    periods: list[Period]
+    grid: list[GridCell]

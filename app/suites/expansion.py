@@ -1,0 +1,156 @@
+"""From a suite's defaults, cases and matrices to one named request for each combination."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+from ops.errors import SpecError, shown, unknown
+
+MAX_CASES = 10_000
+SOURCE_HOLDERS = ("kernel", "reference")
+
+Fields = dict[str, Any]
+_T = TypeVar("_T")
+
+_SUITE_FIELDS = ("name", "labels", "defaults", "matrix", "cases", "files", "fail_fast", "$schema")
+_EITHER = {"source": "file", "file": "source", "op": "reference", "reference": "op"}
+_IN_A_DEFAULT_NAME = ("op", "dtype", "dtypes", "shape", "shapes", "attrs")
+_LONGEST_NAME = 300
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
+
+
+@dataclass(frozen=True)
+class SuiteCase:
+    origin: str
+    """Where the suite declares it, as in `cases[3]`."""
+    group: str
+    name: str
+    tags: list[str]
+    request: Fields
+
+
+def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
+    """Raises `SpecError`. The requests themselves are not checked here."""
+    for field in suite:
+        if field not in _SUITE_FIELDS and not field.startswith("x-"):
+            raise SpecError(ascii(field)[1:-1][:100], unknown("field", field, _SUITE_FIELDS))
+    defaults = typed(suite, "defaults", dict, "")
+    base = merged({"labels": typed(suite, "labels", dict, "")}, defaults)
+    shared_axes = _axes(typed(defaults, "matrix", dict, "defaults.") | typed(suite, "matrix", dict, ""), "matrix")
+    declared = {f"cases[{at}]": case for at, case in enumerate(typed(suite, "cases", list, ""))}
+    if not declared and not shared_axes:
+        raise SpecError("cases", "is empty, and a suite that runs nothing can't pass; give cases or a matrix")
+    suite_name = typed(suite, "name", str, "") or default_name
+    shared_tags = _tags(defaults, "defaults")
+    seen: Counter[tuple[str, str]] = Counter()
+    total = 0
+    for origin, case in (declared or {"matrix": {}}).items():
+        if not isinstance(case, dict):
+            raise SpecError(origin, f"expected an object, got {shown(case)}")
+        own_axes = _axes(typed(case, "matrix", dict, f"{origin}."), f"{origin}.matrix")
+        kept = {
+            path: values
+            for path, values in shared_axes.items()
+            if path not in own_axes and any(merged(value, case) != case for value in values)
+        }
+        total += math.prod(len(values) for values in (kept | own_axes).values())
+        if total > MAX_CASES:
+            raise SpecError(origin, f"takes the suite past the limit of {MAX_CASES:,} cases; split it")
+        tags = list(dict.fromkeys(shared_tags + _tags(case, origin)))
+        for chosen in itertools.product(*kept.values(), *own_axes.values()):
+            request = merged(base, *chosen[: len(kept)], case, *chosen[len(kept) :])
+            group = typed(request, "group", str, f"{origin}.") or suite_name
+            name = _name(typed(request, "name", str, f"{origin}."), request, merged({}, *chosen))
+            seen[group, name] += 1
+            if (nth := seen[group, name]) > 1:
+                if case.get("name") and not chosen:
+                    raise SpecError(f"{origin}.name", f"{shown(name)} is an earlier case's name too")
+                name = f"{name} #{nth}"
+            fields = {key: value for key, value in request.items() if key not in ("name", "group", "tags", "matrix")}
+            yield SuiteCase(origin, group, name, tags, fields)
+
+
+def typed(fields: Fields, name: str, kind: type[_T], prefix: str) -> _T:
+    """A field that may be left out."""
+    value = fields.get(name)
+    if value is not None and not isinstance(value, kind):
+        raise SpecError(f"{prefix}{name}", f"expected {_KINDS[kind]}, got {shown(value)}")
+    return kind() if value is None else value
+
+
+def merged(lowest: Fields, *layers: Fields) -> Fields:
+    """Objects merge field by field; anything else, `null` too, replaces what is below it."""
+    fields = dict(lowest)
+    for layer in layers:
+        for name, value in layer.items():
+            if value is not None and (rival := _EITHER.get(name)) and rival not in layer:
+                fields.pop(rival, None)
+            below = fields.get(name)
+            fields[name] = merged(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return fields
+
+
+def _tags(case: Fields, origin: str) -> list[str]:
+    tags = [case["tags"]] if isinstance(case.get("tags"), str) else typed(case, "tags", list, f"{origin}.")
+    return [str(tag).strip().lower() for tag in tags]
+
+
+def _axes(matrix: Fields, field: str, prefix: str = "") -> dict[str, list[Fields]]:
+    """By dotted path, each value as the part of a request that it sets."""
+    axes: dict[str, list[Fields]] = {}
+    for key, values in matrix.items():
+        path = prefix + key
+        where = f"{field}.{ascii(path)[1:-1][:100]}"
+        if path.count(".") > 4 or path == "tags":
+            raise SpecError(where, "is no field of a request")
+        if isinstance(values, dict):
+            axes |= _axes(values, field, f"{path}.")
+            continue
+        if not isinstance(values, list) or not values:
+            raise SpecError(where, f"expected a list of one or more values, got {shown(values)}")
+        # A list of plain shapes or dtypes is naturally written under the plural.
+        if path in ("shapes", "dtypes") and not isinstance(values[0], dict):
+            path = path.removesuffix("s")
+        if path in axes:
+            raise SpecError(where, "is given twice")
+        for part in reversed(path.split(".")):
+            values = [{part: value} for value in values]
+        axes[path] = values
+    return axes
+
+
+def _name(given: str, request: Fields, chosen: Fields) -> str:
+    """It leaves the source's text out, so that a case stays itself while its kernel changes."""
+    if given and not chosen:
+        return given
+    named = chosen if given else {key: request[key] for key in _IN_A_DEFAULT_NAME if key in request} | chosen
+    order = [*_IN_A_DEFAULT_NAME, *sorted(named.keys() - {*_IN_A_DEFAULT_NAME, "name"})]
+    words = [given, *(word for key in order if key in named for word in _words(key, named[key]))]
+    for holder in () if given else SOURCE_HOLDERS:
+        if isinstance(request.get(holder), dict) and isinstance(file := request[holder].get("file"), str):
+            words.append(PurePosixPath(file.replace("\\", "/")).name)
+    name = re.sub(r"[\x00-\x20]+", " ", " ".join(words)).strip() or "case"
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 9]} {digest(name)[:8]}"
+
+
+def _words(key: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner in sorted(value.keys() - {"labels"}):
+            yield from _words(inner, value[inner])
+    elif key in ("op", "dtype"):
+        yield str(value).strip().lower()
+    else:
+        is_shape = isinstance(value, list) and all(isinstance(each, int) for each in value)
+        text = "x".join(map(str, value)) if isinstance(value, list) and is_shape else json.dumps(value).replace('"', "")
+        yield text if key == "shape" else f"{key}={text}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
