@@ -27,6 +27,13 @@ def kinds(result):
     return [finding["kind"] for finding in result["findings"]]
 
 
+def kverify(*arguments, env=None, **options):
+    """The command, run to its end, with none of the variables that a CI system around these tests may have set."""
+    clean = {name: value for name, value in os.environ.items() if not re.match("GITHUB_|CI_|KVERIFY_SERVER", name)}
+    command = [KVERIFY, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=clean | (env or {}), timeout=180, **options)
+
+
 def eventually(condition, timeout_s=60):
     deadline = time.monotonic() + timeout_s
     while not (outcome := condition()):

@@ -37,7 +37,10 @@ export async function watch(path, signal, show) {
   for (let first = true; !signal.aborted; first = false) {
     try {
       if (first || !document.hidden) {
-        const reply = await call(typeof path === "function" ? path() : path, { signal, headers: { "If-None-Match": tag } });
+        const reply = await call(typeof path === "function" ? path() : path, {
+          signal,
+          headers: { "If-None-Match": tag },
+        });
         notice.textContent = "";
         if (reply.status !== 304 && (await show(JSON.parse(await reply.text(), exactSeeds))) === false) return;
         tag = reply.headers.get("ETag") ?? "";

@@ -23,7 +23,9 @@ export function fill(container, ...children) {
   const focused = container.contains(document.activeElement) && identity(document.activeElement);
   const scrolled = [...container.querySelectorAll(".scroll")].map((each) => [each.scrollLeft, each.scrollTop]);
   container.replaceChildren(...present(children));
-  container.querySelectorAll(".scroll").forEach((each, at) => scrolled[at]?.some(Boolean) && each.scrollTo(...scrolled[at]));
+  container
+    .querySelectorAll(".scroll")
+    .forEach((each, at) => scrolled[at]?.some(Boolean) && each.scrollTo(...scrolled[at]));
   if (!focused) return;
   const successor = [...container.querySelectorAll("a, button, select")].find((each) => identity(each) === focused);
   successor?.focus({ preventScroll: true });

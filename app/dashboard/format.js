@@ -27,10 +27,13 @@ export function moment(text) {
   const date = new Date(text);
   const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
   const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(undefined, today ? { ...clock, second: "2-digit" } : { ...clock, month: "short", day: "numeric" });
+  return date.toLocaleString(
+    undefined,
+    today ? { ...clock, second: "2-digit" } : { ...clock, month: "short", day: "numeric" },
+  );
 }
 
-export const shape = (sizes) => sizes.join("×") || "scalar";
+export const shape = (sizes) => sizes.join("x") || "scalar";
 export const words = (name) => name.replaceAll("_", " ");
 export const caseName = (result) => result.name ?? `${result.op} ${result.dtype} ${shape(result.shape)}`;
 export const isUnfinished = (run) => run.status === "queued" || run.status === "running";

@@ -34,7 +34,8 @@ async function show() {
   const { signal } = (visit = new AbortController());
   const [, path, search] = location.hash.match(/^#?([^?]*)(.*)$/);
   const [pattern, section, page] = ROUTES.find(([each]) => each.test(path)) ?? [];
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.textContent === section ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.textContent === section ? "page" : null;
   document.title = `${section ?? "Not found"} · kverify`;
   const changedFilter = path === shownPath && document.activeElement.name;
   const root = h("div", { class: "stack" }, loading());

@@ -109,6 +109,9 @@ class Pool:
                 self._interrupted(ticket)
             except StartError as error:
                 self._conclude(ticket, Verdict(status=Status.ERROR, summary=f"no worker could start: {error}"))
+            except ValueError as error:
+                summary = f"the service could not store this job's verdict: {error!a}"
+                self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
             finally:
                 with self._changed:
                     del self._running[ticket]
@@ -172,12 +175,13 @@ class Pool:
     def _conclude(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
         """Whoever comes second, be it a cancellation or a worker, changes nothing."""
         result = cast(Record, ticket.job.result.concluded(verdict, has_reproducer=reproducer is not None))
+        change = Change(result, reproducer)
         with self._changed:
             if ticket not in self._undecided:
                 return
             self._undecided.remove(ticket)
             self._lanes.forget(ticket)
-            self._recorder.record(Change(result, reproducer), urgent=not (ticket.suite and self._lanes.lengths()[1]))
+            self._recorder.record(change, urgent=not (ticket.suite and self._lanes.lengths()[1]))
             if ticket.suite and ticket.job.fail_fast and verdict.status is Status.FAILED:
                 self._cancel(self._lanes.of_suite(ticket.suite), "not run, since another case failed (fail-fast)")
 

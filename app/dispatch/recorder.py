@@ -4,7 +4,6 @@ import itertools
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -36,7 +35,7 @@ class Recorder:
             if urgent or not self._pending:
                 self._changed.notify_all()
             if earlier := self._pending.get(change.result.id):
-                change = replace(change, attempt=change.attempt + earlier.attempt)
+                change.attempt += earlier.attempt
             self._pending[change.result.id] = change
             self._held_bytes += len(change.reproducer or b"")
             self._urgent |= urgent

@@ -40,7 +40,7 @@ class Service:
             self._enqueue([ticket], None, once)
             return ticket.id
 
-        return self._once(key, request.model_dump_json, start)
+        return self._once(key, lambda: request.model_dump(exclude_defaults=True), start)
 
     def submit_suite(self, body: Fields, key: str | None = None) -> str:
         def start(once: Idempotency | None) -> str:
@@ -48,7 +48,7 @@ class Service:
             self._enqueue(tickets, suite, once)
             return suite.id
 
-        return self._once(key, lambda: json.dumps(["suite", body]), start)
+        return self._once(key, lambda: ["suite", body], start)
 
     def cancel_suite(self, suite_id: str) -> None:
         self.dispatcher.cancel(suites.unfinished_jobs(self.store, suite_id))
@@ -56,10 +56,10 @@ class Service:
     def resume(self) -> None:
         self.dispatcher.put([resumed(job, self.settings) for job in self.store.unfinished()])
 
-    def _once(self, key: str | None, content: Callable[[], str], start: Callable[[Idempotency | None], str]) -> str:
+    def _once(self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], str]) -> str:
         if key is None:
             return start(None)
-        once = Idempotency(key, digest(content()))
+        once = Idempotency(key, digest(json.dumps(content(), default=str)))
         if not (used := self.store.used(key)):
             try:
                 return start(once)

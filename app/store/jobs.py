@@ -34,12 +34,17 @@ class StoredJob:
     fail_fast: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Change:
     result: Record
     reproducer: bytes | None = None
     attempt: int = 0
     """What to add to the job's count of attempts."""
+
+    def __post_init__(self) -> None:
+        """Written out here, so that a result which can't be fails alone and not with its whole batch."""
+        self.columns = _changing_columns(self.result)
+        self.document = self.result.model_dump_json()
 
 
 class JobStore:
@@ -93,12 +98,9 @@ class JobStore:
                 return
             connection.execute(
                 _CHANGE,
-                [
-                    _changing_columns(each.result) | {"job": job, "attempt": each.attempt, "revision": tick}
-                    for job, each in live
-                ],
+                [each.columns | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
             )
-            connection.execute(_REWRITE, [{"job": job, "result": each.result.model_dump_json()} for job, each in live])
+            connection.execute(_REWRITE, [{"job": job, "result": each.document} for job, each in live])
             if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
                 connection.execute(insert(reproducers), archives)
 

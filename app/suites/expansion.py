@@ -23,6 +23,7 @@ _SUITE_FIELDS = ("name", "labels", "defaults", "matrix", "cases", "files", "fail
 _EITHER = {"source": "file", "file": "source", "op": "reference", "reference": "op"}
 _IN_A_DEFAULT_NAME = ("op", "dtype", "dtypes", "shape", "shapes", "attrs")
 _LONGEST_NAME = 300
+_TOO_MANY = f"takes the suite past the limit of {MAX_CASES:,} cases; split it"
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -47,6 +48,9 @@ def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
     declared = {f"cases[{at}]": case for at, case in enumerate(typed(suite, "cases", list, ""))}
     if not declared and not shared_axes:
         raise SpecError("cases", "is empty, and a suite that runs nothing can't pass; give cases or a matrix")
+    # An axis that a case overrides adds no cases, but each of its values is still looked at.
+    if len(declared) * sum(map(len, shared_axes.values())) > 20 * MAX_CASES:
+        raise SpecError("matrix", _TOO_MANY)
     suite_name = typed(suite, "name", str, "") or default_name
     shared_tags = _tags(defaults, "defaults")
     seen: Counter[tuple[str, str]] = Counter()
@@ -62,7 +66,7 @@ def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
         }
         total += math.prod(len(values) for values in (kept | own_axes).values())
         if total > MAX_CASES:
-            raise SpecError(origin, f"takes the suite past the limit of {MAX_CASES:,} cases; split it")
+            raise SpecError(origin, _TOO_MANY)
         tags = list(dict.fromkeys(shared_tags + _tags(case, origin)))
         for chosen in itertools.product(*kept.values(), *own_axes.values()):
             request = merged(base, *chosen[: len(kept)], case, *chosen[len(kept) :])

@@ -1,7 +1,7 @@
 import { query, watch } from "../api.js";
 import { fill } from "../dom.js";
 import { caseName, duration, share } from "../format.js";
-import { columns, heading, pager, panel, state } from "../parts/basics.js";
+import { heading, pager, panel, state } from "../parts/basics.js";
 import { trend } from "../parts/charts.js";
 import { resultsTable } from "../parts/results-table.js";
 
@@ -15,10 +15,18 @@ export function historyPage({ root, signal, id, params }) {
     fill(
       root,
       heading(!cursor && items[0].status, `History of ${caseName(items[0])}`),
-      columns(
-        judged.length > 0 && panel(["Largest error", "as a share of its bound"], trend("Error by run", judged, (run) => run.bound_used, share, 1)),
-        timed.length > 0 && panel(["Kernel time", "median"], trend("Time by run", timed, median, duration, Math.max(...timed.map(median)))),
-      ),
+      [
+        judged.length > 0 &&
+          panel(
+            ["Largest error", "as a share of its bound"],
+            trend("Error by run", judged, (run) => run.bound_used, share, 1),
+          ),
+        timed.length > 0 &&
+          panel(
+            ["Kernel time", "median"],
+            trend("Time by run", timed, median, duration, Math.max(...timed.map(median))),
+          ),
+      ],
       panel("", resultsTable(items, { labelled: true }), pager(`#/cases/${id}`, {}, cursor, next)),
     );
   });

@@ -11,17 +11,25 @@ import { sourcePanels } from "../parts/source.js";
 export async function opPage({ root, signal, id }) {
   const op = await get(`ops/${id}`, signal);
   const outcome = h("div", { class: "stack", "aria-live": "polite" });
-  const editor = (rows) => h("textarea", { rows, spellcheck: "false", autocapitalize: "off" });
-  const [source, spec] = [editor(16), editor(12)];
+  const editor = (className) =>
+    h("textarea", { class: className, rows: 16, spellcheck: "false", autocapitalize: "off" });
+  const [source, spec] = [editor(), editor("wrapped")];
   const languages = Object.keys(op.starters);
-  const language = choice({ "aria-label": "Language", onchange: load }, languages.map((each) => [each, each]), languages[0]);
+  const language = choice(
+    { "aria-label": "Language", onchange: load },
+    languages.map((each) => [each, each]),
+    languages[0],
+  );
 
   // Edits outlive a visit to the result's page, and a change of language.
   const draftKey = () => `draft ${op.name} ${language.value}`;
   const save = () => sessionStorage.setItem(draftKey(), JSON.stringify([source.value, spec.value]));
   function load() {
     const { source: starter, ...kernel } = op.starters[language.value];
-    [source.value, spec.value] = JSON.parse(sessionStorage.getItem(draftKey())) ?? [starter, pretty({ ...op.example, kernel })];
+    [source.value, spec.value] = JSON.parse(sessionStorage.getItem(draftKey())) ?? [
+      starter,
+      pretty({ ...op.example, kernel }),
+    ];
   }
   function reset() {
     sessionStorage.removeItem(draftKey());
@@ -36,8 +44,15 @@ export async function opPage({ root, signal, id }) {
     const { id: job } = await post("verify?wait=false", body);
     await watch(`results/${job}`, signal, (result) => {
       const link = h("a", { href: `#/results/${job}` }, "Open the whole result");
-      const messages = result.findings.some((finding) => finding.line) && sourcePanels(result, { kernel: { source: source.value } });
-      fill(outcome, h("div", { class: "row" }, badge(result.status), link), diagnosis(result), errorCharts(result), messages);
+      const messages =
+        result.findings.some((finding) => finding.line) && sourcePanels(result, { kernel: { source: source.value } });
+      fill(
+        outcome,
+        h("div", { class: "row" }, badge(result.status), link),
+        diagnosis(result),
+        errorCharts(result),
+        messages,
+      );
       return isUnfinished(result);
     });
     outcome.scrollIntoView({ block: "nearest" });
@@ -48,7 +63,15 @@ export async function opPage({ root, signal, id }) {
   const form = h(
     "div",
     { class: "with-side", oninput: (event) => event.target !== language && save(), onkeydown },
-    panel("", h("div", { class: "stack" }, h("label", { class: "field" }, "Kernel", source), h("div", { class: "row" }, language, action("Reset", reset), submit, muted("Ctrl+Enter")))),
+    panel(
+      "",
+      h(
+        "div",
+        { class: "stack" },
+        h("label", { class: "field" }, "Kernel", source),
+        h("div", { class: "row" }, language, action("Reset", reset), submit, muted("Ctrl+Enter")),
+      ),
+    ),
     panel("", h("label", { class: "field" }, "Request", spec)),
   );
   load();
@@ -57,7 +80,8 @@ export async function opPage({ root, signal, id }) {
 
 /** One field a line, with the kernel's fields on lines of their own. */
 function pretty(request, indent = "  ") {
-  const shown = (name, value) => (name === "kernel" ? pretty(value, `${indent}  `) : JSON.stringify(value).replaceAll('","', '", "'));
+  const shown = (name, value) =>
+    name === "kernel" ? pretty(value, `${indent}  `) : JSON.stringify(value).replaceAll('","', '", "');
   const lines = Object.entries(request).map(([name, value]) => `${indent}"${name}": ${shown(name, value)}`);
   return `{\n${lines.join(",\n")}\n${indent.slice(2)}}`;
 }
@@ -68,5 +92,14 @@ function description(op) {
     h("code", {}, name),
     `${attr.expected}; ${attr.required ? "required" : `default ${JSON.stringify(attr.default)}`}`,
   ]);
-  return panel("", h("p", { class: "lead" }, op.formula), facts([["Inputs", tensors(op.inputs)], ["Outputs", tensors(op.outputs)], ["Types", op.dtypes.join(", ")], ...attrs]));
+  return panel(
+    "",
+    h("p", { class: "lead" }, op.formula),
+    facts([
+      ["Inputs", tensors(op.inputs)],
+      ["Outputs", tensors(op.outputs)],
+      ["Types", op.dtypes.join(", ")],
+      ...attrs,
+    ]),
+  );
 }

@@ -14,14 +14,21 @@ export function overviewPage({ root, signal, params }) {
   const cursor = params.get("cursor");
   const list = panel("", loading());
   const side = h("div", { class: "stack" });
-  fill(root, h("div", { class: "row" }, h("h1", {}, "Results"), filterBar("#/", filters)), h("div", { class: "with-side" }, list, side));
+  fill(
+    root,
+    h("div", { class: "row" }, h("h1", {}, "Results"), filterBar("#/", filters)),
+    h("div", { class: "with-side" }, list, side),
+  );
 
   // The panels at the side are fetched only when this one poll finds something new.
   return watch(`results${query({ ...filters, cursor })}`, signal, async ({ items, next }) => {
     fill(list, items.length ? [resultsTable(items), pager("#/", filters, cursor, next)] : nothing(filters));
     // With a status filter, a pass rate would say nothing.
     const unfiltered = { ...filters, status: [] };
-    const [workers, overview] = await Promise.all([workersPanel(signal), get(`results/overview${query(unfiltered)}`, signal)]);
+    const [workers, overview] = await Promise.all([
+      workersPanel(signal),
+      get(`results/overview${query(unfiltered)}`, signal),
+    ]);
     fill(side, workers, overview.verdicts > 0 && [ratePanel(overview), gridPanel(overview.grid, unfiltered)]);
   });
 }
@@ -29,7 +36,11 @@ export function overviewPage({ root, signal, params }) {
 function nothing(filters) {
   if (anySet(filters)) return state("No result matches these filters", h("a", { href: "#/" }, "Clear them"));
   const command = `curl ${new URL("verify", location.href)} -d '{"op": "bias_add", "shape": [8, 64]}'`;
-  return state("No results yet", h("p", {}, h("a", { href: "#/ops" }, "Try an op"), ", or post a request:"), h("code", {}, command));
+  return state(
+    "No results yet",
+    h("p", {}, h("a", { href: "#/ops" }, "Try an op"), ", or post a request:"),
+    h("code", {}, command),
+  );
 }
 
 function ratePanel(overview) {
@@ -45,7 +56,11 @@ function gridPanel(grid, filters) {
     if (!cell) return null;
     const text = `${cell.counts.passed ?? 0}/${sum(Object.values(cell.counts))}`;
     const title = `${op} ${dtype}: ${text} cases pass`;
-    return h("a", { class: `cell ${worst(cell)}`, href: `#/${query({ ...filters, op, dtype })}`, title, "aria-label": title }, text);
+    return h(
+      "a",
+      { class: `cell ${worst(cell)}`, href: `#/${query({ ...filters, op, dtype })}`, title, "aria-label": title },
+      text,
+    );
   };
   const dtypes = [...new Set(grid.map((cell) => cell.dtype))].sort(new Intl.Collator("en", { numeric: true }).compare);
   const troubledFirst = [...grid.filter((cell) => worst(cell) !== "passed"), ...grid];

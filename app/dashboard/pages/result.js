@@ -17,12 +17,12 @@ export async function resultPage({ root, signal, id }) {
       command,
       diagnosis(result),
       errorCharts(result),
-      columns(worstElements(result)),
+      columns(worstElements(result), trialsPanel(result)),
       tuningPanel(result),
       timingPanel(result),
       tensorsPanel(result),
       sourcePanels(result, JSON.parse(requestText)),
-      columns(trialsPanel(result), runPanel(result)),
+      runPanel(result),
     );
     return isUnfinished(result);
   });

@@ -13,13 +13,17 @@ export function suitePage({ root, signal, id, params }) {
   fill(root, head, filterBar(`#/suites/${id}`, filters), list);
   const cases = new Map();
   let since = 0;
-  return watch(() => `suites/${id}${query({ since })}`, signal, (suite) => {
-    since = suite.revision;
-    for (const each of suite.cases) cases.set(each.id, each);
-    fill(head, heading(suite.status, suite.name, actions(suite)), summary(suite));
-    fill(list, caseList([...cases.values()], filters));
-    return isUnfinished(suite);
-  });
+  return watch(
+    () => `suites/${id}${query({ since })}`,
+    signal,
+    (suite) => {
+      since = suite.revision;
+      for (const each of suite.cases) cases.set(each.id, each);
+      fill(head, heading(suite.status, suite.name, actions(suite)), summary(suite));
+      fill(list, caseList([...cases.values()], filters));
+      return isUnfinished(suite);
+    },
+  );
 }
 
 const actions = (suite) => [
@@ -29,7 +33,17 @@ const actions = (suite) => [
 ];
 
 const summary = (suite) =>
-  panel("", h("p", { class: "row" }, h("span", { class: "lead" }, suite.summary), h("span", { class: "push" }, labelChips(suite.labels, "#/suites")), time(suite.created_at)), meter(suite.counts));
+  panel(
+    "",
+    h(
+      "p",
+      { class: "row" },
+      h("span", { class: "lead" }, suite.summary),
+      h("span", { class: "push" }, labelChips(suite.labels, "#/suites")),
+      time(suite.created_at),
+    ),
+    meter(suite.counts),
+  );
 
 function caseList(cases, { status: [status], name: [name = ""], tag: [tag] }) {
   const matching = cases
@@ -38,5 +52,8 @@ function caseList(cases, { status: [status], name: [name = ""], tag: [tag] }) {
     .sort((a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status));
   if (!matching.length) return state("No case matches these filters");
   const rest = matching.length - MOST_ROWS;
-  return [resultsTable(matching.slice(0, MOST_ROWS), { dated: false }), rest > 0 && h("p", { class: "muted" }, `Filter to see the other ${count(rest)}.`)];
+  return [
+    resultsTable(matching.slice(0, MOST_ROWS), { dated: false }),
+    rest > 0 && h("p", { class: "muted" }, `Filter to see the other ${count(rest)}.`),
+  ];
 }

@@ -16,7 +16,9 @@ export function suitesPage({ root, signal, params }) {
   const filters = filtersFrom(params, ["name", "label"]);
   const cursor = params.get("cursor");
   const list = panel("", loading());
-  const nothing = anySet(filters) ? state("No suite matches these filters") : state("No suites yet", h("code", {}, `kverify run suite.yaml --server ${location.origin}`));
+  const nothing = anySet(filters)
+    ? state("No suite matches these filters")
+    : state("No suites yet", h("code", {}, `kverify run suite.yaml --server ${location.origin}`));
   fill(root, h("div", { class: "row" }, h("h1", {}, "Suites"), filterBar("#/suites", filters)), list);
   return watch(`suites${query({ ...filters, cursor })}`, signal, ({ items, next }) =>
     fill(list, items.length ? [table(COLUMNS, items), pager("#/suites", filters, cursor, next)] : nothing),

@@ -8,7 +8,8 @@ export const badge = (status, text = status) => h("span", { class: `badge ${stat
 export const muted = (...content) => h("span", { class: "muted" }, content);
 export const state = (title, ...content) => h("div", { class: "state" }, h("strong", {}, title), content);
 export const loading = () => h("div", { class: "state", role: "status" }, "Loading…");
-export const time = (text) => h("time", { class: "muted", datetime: text, title: new Date(text).toString() }, moment(text));
+export const time = (text) =>
+  h("time", { class: "muted", datetime: text, title: new Date(text).toString() }, moment(text));
 export const rowLink = (href, text) => h("a", { class: "row-link clip", href, title: text }, text);
 export const columns = (...panels) => panels.flat().some(Boolean) && h("div", { class: "columns" }, panels);
 
@@ -20,29 +21,60 @@ export function panel(title, ...content) {
 
 export function heading(status, title, ...actions) {
   document.title = `${title} · kverify`;
-  return h("div", { class: "row" }, status && badge(status), h("h1", {}, title), h("div", { class: "row push" }, actions));
+  return h(
+    "div",
+    { class: "row" },
+    status && badge(status),
+    h("h1", {}, title),
+    h("div", { class: "row push" }, actions),
+  );
 }
 
 export const facts = (pairs) =>
-  h("dl", {}, pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  h(
+    "dl",
+    {},
+    pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 
 /** Each column is a title, a function from a row to its cell, and optionally a class. */
 export function table(definitions, rows, className = "") {
   const shown = definitions.filter(Boolean);
-  const head = h("tr", {}, shown.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)));
-  const cell = (content, kind) => h("td", { class: kind, title: kind === "wide" && typeof content === "string" && content }, content);
-  const body = rows.map((row) => h("tr", {}, shown.map(([, content, kind]) => cell(content(row), kind))));
+  const head = h(
+    "tr",
+    {},
+    shown.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)),
+  );
+  const cell = (content, kind) =>
+    h("td", { class: kind, title: kind === "wide" && typeof content === "string" && content }, content);
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      shown.map(([, content, kind]) => cell(content(row), kind)),
+    ),
+  );
   return h("div", { class: `scroll ${className}` }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
 export const labelChips = (labels, page = "#/") =>
   Object.entries(labels).map(([name, value]) => {
     const href = `${page}${query({ label: `${name}=${value}` })}`;
-    return h("a", { class: "chip", href, title: `${name}=${value}` }, `${name}=${value.replace(/^([0-9a-f]{8})[0-9a-f]{32,}$/, "$1")}`);
+    return h(
+      "a",
+      { class: "chip", href, title: `${name}=${value}` },
+      `${name}=${value.replace(/^([0-9a-f]{8})[0-9a-f]{32,}$/, "$1")}`,
+    );
   });
 
 export const meter = (counts) =>
-  h("div", { class: "meter" }, STATUSES.toReversed().map((each) => counts[each] && h("span", { class: each, style: { flexGrow: counts[each] } })).filter(Boolean));
+  h(
+    "div",
+    { class: "meter" },
+    STATUSES.toReversed()
+      .map((each) => counts[each] && h("span", { class: each, style: { flexGrow: counts[each] } }))
+      .filter(Boolean),
+  );
 
 /** A button that is disabled while it works, and says beside itself what went wrong. */
 export function action(text, work, className) {
@@ -73,5 +105,8 @@ export const download = (text, path, fileName) =>
 /** Links to the newest page and to the one after this. */
 export function pager(page, filters, cursor, next) {
   const older = next && h("a", { class: "push", href: `${page}${query({ ...filters, cursor: next })}` }, "Older →");
-  return (cursor || next) && h("p", { class: "row" }, cursor && h("a", { href: `${page}${query(filters)}` }, "← Newest"), older);
+  return (
+    (cursor || next) &&
+    h("p", { class: "row" }, cursor && h("a", { href: `${page}${query(filters)}` }, "← Newest"), older)
+  );
 }

@@ -4,7 +4,17 @@ import { svg } from "../dom.js";
 import { count, moment, number, share } from "../format.js";
 
 const chart = (label, width, height, ...marks) =>
-  svg("svg", { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label }, marks);
+  svg(
+    "svg",
+    {
+      class: "chart",
+      viewBox: `0 0 ${width} ${height}`,
+      role: "img",
+      "aria-label": label,
+      style: { maxWidth: `${width * 1.25}px` },
+    },
+    marks,
+  );
 const text = (x, y, content, anchor = "middle") => svg("text", { x, y, "text-anchor": anchor }, content);
 const line = (kind, x1, y1, x2, y2) => svg("line", { class: kind, x1, y1, x2, y2 });
 const box = (kind, x, y, width, height, title, opacity) =>
@@ -46,7 +56,15 @@ export function heatMap({ rows, columns, cells }, tensor) {
       const place = `rows ${span(y, cells.length, rows)}, columns ${span(x, row.length, columns)}`;
       const title = `${place}: ${number(wrong * 100, 3)}% wrong`;
       const kind = wrong ? "mark failed" : "ground";
-      return box(kind, left + x * across, top + y * down, across - 0.7, down - 0.7, title, wrong ? 0.35 + 0.65 * wrong : 1);
+      return box(
+        kind,
+        left + x * across,
+        top + y * down,
+        across - 0.7,
+        down - 0.7,
+        title,
+        wrong ? 0.35 + 0.65 * wrong : 1,
+      );
     }),
   );
   const labels = [
@@ -68,29 +86,58 @@ export function histogram(bins, tensor) {
     const tall = (height * Math.log1p(bin.count)) / most;
     const range = typeof bin.up_to === "string" ? `> ${edge(bins[at - 1].up_to)}` : `≤ ${edge(bin.up_to)}`;
     return [
-      box(`mark ${bin.up_to <= 1 ? "passed" : "failed"}`, at * step + 8, top + height - tall, step - 16, tall, "", 0.75),
+      box(
+        `mark ${bin.up_to <= 1 ? "passed" : "failed"}`,
+        at * step + 8,
+        top + height - tall,
+        step - 16,
+        tall,
+        "",
+        0.75,
+      ),
       bin.count > 0 && text((at + 0.5) * step, top + height - tall - 4, count(bin.count)),
       text((at + 0.5) * step, top + height + 15, range),
     ];
   });
   const bound = step * bins.filter((bin) => bin.up_to <= 1).length;
   const frame = [line("rule", 0, top + height, width, top + height), line("limit", bound, 0, bound, top + height + 34)];
-  const sides = [text(bound - 8, top + height + 32, "within the bound", "end"), text(bound + 8, top + height + 32, "beyond it", "start")];
+  const sides = [
+    text(bound - 8, top + height + 32, "within the bound", "end"),
+    text(bound + 8, top + height + 32, "beyond it", "start"),
+  ];
   return chart(`Histogram of the errors of ${tensor} against the bound`, width, top + height + 38, bars, frame, sides);
 }
 
-/** One dot for each run, oldest first. Values past `most` sit at the top. */
+/** One dot for each run, oldest first. Values past `most` sit above the top line. */
 export function trend(label, runs, valueOf, shown, most) {
-  const [left, width, top, height] = [56, 540, 10, 100];
-  const point = (run, at) => [left + (width * (at + 0.5)) / runs.length, top + height * (1 - Math.min(1, Number(valueOf(run)) / most || 0))];
+  const [left, width, top, height] = [60, 1280, 22, 88];
+  const point = (run, at) => [
+    left + (width * (at + 0.5)) / runs.length,
+    top + height * (1 - Math.min(1.17, Number(valueOf(run)) / most || 0)),
+  ];
   const axis = [0, 0.5, 1].map((part) => [
     line("rule", left, top + height * (1 - part), left + width, top + height * (1 - part)),
     text(left - 6, top + height * (1 - part) + 4, shown(most * part), "end"),
   ]);
   const dots = runs.map((run, at) => {
     const [cx, cy] = point(run, at);
-    return svg("circle", { class: `mark ${run.status}`, cx, cy, r: 3.5 }, svg("title", {}, `${moment(run.created_at)}: ${shown(valueOf(run))}`));
+    return svg(
+      "circle",
+      { class: `mark ${run.status}`, cx, cy, r: 4 },
+      svg("title", {}, `${moment(run.created_at)}: ${shown(valueOf(run))}`),
+    );
   });
-  const ends = [text(left, 128, moment(runs[0].created_at), "start"), text(left + width, 128, moment(runs.at(-1).created_at), "end")];
-  return chart(label, left + width + 6, 132, axis, svg("polyline", { class: "trace", points: runs.map(point).join(" ") }), dots, ends);
+  const ends = [
+    text(left, 128, moment(runs[0].created_at), "start"),
+    text(left + width, 128, moment(runs.at(-1).created_at), "end"),
+  ];
+  return chart(
+    label,
+    left + width + 6,
+    132,
+    axis,
+    svg("polyline", { class: "trace", points: runs.map(point).join(" ") }),
+    dots,
+    ends,
+  );
 }

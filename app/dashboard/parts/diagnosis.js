@@ -16,7 +16,10 @@ export function diagnosis(result) {
       ["Finding", first && badge("failed", words(first.kind))],
       ["Trial", first?.trial],
       ["Passes with", assignments(first?.accepted_with)],
-      ["Smallest failing", result.smallest_failing && `${shape(result.smallest_failing.shape)}: ${result.smallest_failing.summary}`],
+      [
+        "Smallest failing",
+        result.smallest_failing && `${shape(result.smallest_failing.shape)}: ${result.smallest_failing.summary}`,
+      ],
       ...others.map((finding) => ["Also", [badge("failed", words(finding.kind)), " ", finding.message]]),
       ...result.notes.map((note) => ["Note", note]),
     ]),
@@ -27,11 +30,16 @@ export function errorCharts(result) {
   const maps = result.findings
     .filter((finding) => finding.error_map)
     .map(({ tensor, error_map, count: wrong }) =>
-      panel([`Where ${tensor} is wrong`, `${count(wrong ?? 0)} elements; columns are the last axis`], heatMap(error_map, tensor)),
+      panel(
+        [`Where ${tensor} is wrong`, `${count(wrong ?? 0)} elements; columns are the last axis`],
+        heatMap(error_map, tensor),
+      ),
     );
   const histograms = Object.entries(result.tensors)
     .filter(([, tensor]) => tensor.errors?.histogram.length)
-    .map(([name, { errors }]) => panel([`Error of ${name} against its bound`, "elements, on a log scale"], histogram(errors.histogram, name)));
+    .map(([name, { errors }]) =>
+      panel([`Error of ${name} against its bound`, "elements, on a log scale"], histogram(errors.histogram, name)),
+    );
   return columns(maps, histograms);
 }
 
@@ -47,7 +55,11 @@ export const worstElements = (result) =>
             ["Got", (element) => number(element.got, 9), "number"],
             ["Expected", (element) => number(element.expected, 9), "number"],
             ["Bound", (element) => number(element.bound), "number"],
-            ...Object.keys(worst[0].inputs).map((name) => [name, (element) => number(element.inputs[name], 9), "number"]),
+            ...Object.keys(worst[0].inputs).map((name) => [
+              name,
+              (element) => number(element.inputs[name], 9),
+              "number",
+            ]),
           ],
           worst,
         ),

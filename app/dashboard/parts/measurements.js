@@ -54,7 +54,14 @@ export function tuningPanel({ tuning }) {
     ["Diagnosis", (candidate) => candidate.summary, "wide"],
     ...TIMING_COLUMNS,
   ];
-  return panel(["Tuning", "fastest first"], table(definitions, tuning.candidates.toSorted((a, b) => median(a) - median(b)), "capped"));
+  return panel(
+    ["Tuning", "fastest first"],
+    table(
+      definitions,
+      tuning.candidates.toSorted((a, b) => median(a) - median(b)),
+      "capped",
+    ),
+  );
 }
 
 export const runPanel = (result) =>
@@ -68,6 +75,11 @@ export const runPanel = (result) =>
       ["Compiler", result.build && `${result.build.compiler}${result.build.cached ? " (cached build)" : ""}`],
       ["Flags", result.build?.flags.join(" ")],
       ["Sandbox", result.sandbox],
-      ["Stages", Object.entries(result.timings_ms).map(([stage, ms]) => `${stage} ${duration(ms)}`).join(" · ")],
+      [
+        "Stages",
+        Object.entries(result.timings_ms)
+          .map(([stage, ms]) => `${stage} ${duration(ms)}`)
+          .join(" · "),
+      ],
     ]),
   );

@@ -29,7 +29,9 @@ function listing(source, messages = []) {
       here.map((message) => h("div", { class: `message ${message.tone}` }, message.text)),
     ];
   });
-  const rest = lines.length > MOST_LINES && h("p", { class: "muted" }, `${lines.length - MOST_LINES} more lines are in the request.`);
+  const rest =
+    lines.length > MOST_LINES &&
+    h("p", { class: "muted" }, `${lines.length - MOST_LINES} more lines are in the request.`);
   return h("div", { class: "source scroll", tabindex: 0 }, rows, rest);
 }
 
@@ -37,7 +39,11 @@ export function sourcePanels(result, request) {
   const logs = { "Compiler log": result.build?.log, "Standard output": result.stdout, "Standard error": result.stderr };
   const kernel = request.kernel?.source;
   return [
-    kernel && panel(["Source", `${result.language} ${assignments(request.kernel.defines)}`], listing(kernel, messagesOf(result))),
+    kernel &&
+      panel(
+        ["Source", `${result.language} ${assignments(request.kernel.defines)}`],
+        listing(kernel, messagesOf(result)),
+      ),
     !request.kernel && panel(["Source", "the op's bundled kernel"]),
     result.build?.generated_source && panel("Generated source", listing(result.build.generated_source)),
     request.reference?.source && panel("Reference", listing(request.reference.source)),
