@@ -85,8 +85,8 @@ _COMMANDS = {"serve": _serve, "verify": _verify, "run": _run, "compare": _compar
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows log's code page lacks most characters
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # CI logs are UTF-8, whatever the locale or code page
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return _COMMANDS[options.command](options)
     except (CommandError, SpecError, OSError) as error:

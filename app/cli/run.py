@@ -130,6 +130,8 @@ def _submit(runner: Runner, body: Fields, chosen: list[Chosen]) -> Fields:
         return runner.submit_suite(body)
     except SpecError as error:
         if not (place := re.fullmatch(r"cases\[(\d+)](.*)", error.field)):
+            if error.field == "name":
+                raise chosen[0].file.error(error.field, error.message) from None
             raise
         file, case = chosen[int(place[1])]
         raise file.error(case.origin + place[2], error.message) from None
