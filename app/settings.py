@@ -40,3 +40,11 @@ class Settings(BaseSettings):
     @property
     def build_cache_dir(self) -> Path:
         return self.data_dir / "builds"
+
+    @property
+    def kernels_dir(self) -> Path:
+        return self.data_dir / "kernels"
+
+    @property
+    def locks_dir(self) -> Path:
+        return self.data_dir / "locks"

@@ -1,11 +1,17 @@
 """What every back end provides."""
 
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any
 
+from app.backends.devices import Device, cpu
 from app.sandbox.jail import Jail, Needs
 from ops.dtypes import DType
+from ops.errors import SpecError, shown
+
+Define = bool | int | float | str
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,13 @@ class Program:
     source: str
     entry: str
     parameters: tuple[Parameter, ...]
-    defines: Mapping[str, bool | int | float | str]
+    defines: Mapping[str, Define]
     options: Sequence[str]
+    device: Device
+    alignment: int
+    """Of every pointer, at the least."""
+    problem: Mapping[str, Any] = field(default_factory=dict)
+    """For a back end that compiles for shapes and attrs: `inputs`, `outputs`, `attrs` and `aliased`."""
     sanitize: bool = False
 
 
@@ -43,6 +54,8 @@ class Built:
     log: str
     error: str = ""
     line: int | None = None
+    generated: str | None = None
+    """The source that the compiler made on the way, such as PTX."""
 
 
 @dataclass(frozen=True)
@@ -52,25 +65,72 @@ class SanitizerReport:
     line: int | None
     address: int | None = None
     access: str | None = None
+    race: bool = False
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    language: str
+    suffix: str
+    """Of a source file."""
     loader: str
-    """The module whose `load(descriptor)` gives the launch function, in the kernel's process."""
+    """The module whose `open_device` gives the launch function, in the kernel's process."""
+    types: Mapping[str, str]
+    """What `.ctype` gives in an expression, for each dtype that the language has."""
+    launch_fields: tuple[str, ...] = ("args",)
+    """Those of `args`, `grid`, `block` and `shared_bytes` that mean something here."""
+    default_block: tuple[int, ...] = ()
+    compiles_for_shapes = False
+    sanitizer_slowdown = 5
+
+    def devices(self) -> Sequence[Device]:
+        """Where its kernels can run on this machine, the default first."""
+        return [cpu()]
+
+    def offline_device(self, arch: str | None) -> Device | None:
+        """What to build for when nothing is to be launched, if that needs no device."""
+        return None
+
+    def runs_on(self, device: Device) -> str:
+        return f"{device.name}: {device.description}"
+
+    def loader_on(self, device: Device) -> str:
+        return self.loader
+
+    def clock(self, device: Device) -> str:
+        return "device events" if device.api else "monotonic"
 
     def type_name(self, dtype: DType) -> str:
-        """What `.ctype` gives in an expression."""
+        if dtype.name not in self.types:
+            raise SpecError("dtype", f"{self.language} has no {dtype.name}; it has {', '.join(self.types)}")
+        return self.types[dtype.name]
 
+    @abstractmethod
     def check(self, program: Program) -> None:
         """Raises `SpecError` for what this back end won't build."""
 
-    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> str: ...
+    @abstractmethod
+    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
+        """A kernel's `source`, and any other fields that it needs."""
 
+    @abstractmethod
     def recipe(self, program: Program) -> Recipe: ...
 
+    @abstractmethod
     def build(self, recipe: Recipe, jail: Jail) -> Built: ...
 
-    def needs(self, *, sanitize: bool) -> Needs:
+    @abstractmethod
+    def needs(self, program: Program, sanitizer: str | None) -> Needs:
         """What the kernel's process needs."""
 
-    def sanitizer_report(self, stderr: str) -> SanitizerReport | None: ...
+    def sanitizers(self, device: Device) -> Sequence[str]:
+        """The runs that `sanitize` adds. Raises `SpecError` if there can be none."""
+        raise SpecError("sanitize", f"there is no sanitizer for {self.language} on {device.name}; leave it out")
+
+    def sanitizer_report(self, output: str) -> SanitizerReport | None:
+        return None
+
+
+def check_options(program: Program, allowed: str, expected: str) -> None:
+    for position, option in enumerate(program.options):
+        if not re.fullmatch(allowed, option):
+            raise SpecError(f"kernel.options[{position}]", f"expected {expected}, got {shown(option)}")

@@ -1,22 +1,20 @@
 """C and C++ through the system compiler."""
 
-import json
-import math
 import platform
 import re
 import subprocess
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from app.backends import sanitizers
-from app.backends.base import Built, Parameter, Program, Recipe, SanitizerReport
+from app.backends import c_family, sanitizers
+from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
+from app.backends.devices import Device
 from app.sandbox.jail import Jail, Needs
-from ops.dtypes import DType
 from ops.errors import SpecError, shown
 
 _HEADER = Path(__file__).with_name("kverify.h").read_text()
-_TYPES = {"float16": "_Float16", "bfloat16": "kv_bfloat16", "float32": "float", "float64": "double"}
 _FLAGS = ("-O2", "-fPIC", "-shared", "-pipe", "-fno-use-linker-plugin", "-fdiagnostics-color=never", "-I.")
 _ALLOWED_OPTION = re.compile(
     r"-(O\w*|g\w*|w|pthread|pedantic(-errors)?|std=[\w+]+|[DU]\w.*|l[\w+.-]+|[fmW][\w+=.,-]+|-param=[\w=-]+)"
@@ -29,16 +27,22 @@ _CALL_FILE = "kernel.args"
 _ERROR = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?error: (?P<message>.*)", re.MULTILINE)
 
 
-class CBackend:
+class CBackend(Backend):
     loader = "app.backends.c_loader"
+    types = c_family.STDINT | {
+        "float16": "_Float16",
+        "bfloat16": "kv_bfloat16",
+        "float32": "float",
+        "float64": "double",
+        # C has no 8-bit floats, so a kernel gets their bits.
+        **dict.fromkeys(["bool", "float8_e4m3fn", "float8_e5m2"], "uint8_t"),
+    }
 
     def __init__(self, language: str, compiler: str) -> None:
+        self.language = self.suffix = language
         self._cpp = language == "cpp"
         self._file = f"kernel.{language}"
         self._compiler = compiler
-
-    def type_name(self, dtype: DType) -> str:
-        return _TYPES.get(dtype.name) or f"{dtype.name}_t"
 
     def check(self, program: Program) -> None:
         for position, option in enumerate(program.options):
@@ -49,17 +53,11 @@ class CBackend:
                     "flags that name files or load plug-ins are refused, and `sanitize` replaces -fsanitize",
                 )
 
-    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> str:
-        def declared(each: Parameter) -> str:
-            if not each.is_tensor:
-                return f"{self.type_name(each.dtype)} {each.name}"
-            return f"{'' if each.name in outputs else 'const '}{self.type_name(each.dtype)} *{each.name}"
-
-        signature = f"void {entry}({', '.join(map(declared, parameters))})"
-        return f'#include "kverify.h"\n\n{signature} {{\n  // Write every element of {" and ".join(outputs)}.\n}}\n'
+    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
+        return {"source": f'#include "kverify.h"\n\n{c_family.function(self, entry, parameters, outputs)}'}
 
     def recipe(self, program: Program) -> Recipe:
-        flags = [*_FLAGS, *(f"-D{name}={_literal(value)}" for name, value in program.defines.items())]
+        flags = [*_FLAGS, *(f"-D{name}={c_family.literal(value)}" for name, value in program.defines.items())]
         if any(each.dtype.name == "bfloat16" for each in program.parameters):
             flags += ["-include", "kverify.h"]
         flags += [*program.options, *(sanitizers.FLAGS if program.sanitize else ())]
@@ -122,11 +120,14 @@ class CBackend:
             return f"line {error['line']}: {error['message']}", int(error["line"])
         return f"{error['file']}: {error['message']}", None
 
-    def needs(self, *, sanitize: bool) -> Needs:
-        return sanitizers.needs(self._address_sanitizer, self._toolchain) if sanitize else Needs(self._toolchain)
+    def needs(self, program: Program, sanitizer: str | None) -> Needs:
+        return sanitizers.needs(self._address_sanitizer, self._toolchain) if sanitizer else Needs(self._toolchain)
 
-    def sanitizer_report(self, stderr: str) -> SanitizerReport | None:
-        return sanitizers.report(stderr, self._file)
+    def sanitizers(self, device: Device) -> Sequence[str]:
+        return ["AddressSanitizer and UndefinedBehaviorSanitizer"]
+
+    def sanitizer_report(self, output: str) -> SanitizerReport | None:
+        return sanitizers.report(output, self._file)
 
     def _ask(self, option: str) -> str:
         return subprocess.run([self._compiler, option], capture_output=True, text=True, check=True).stdout.strip()
@@ -145,11 +146,3 @@ class CBackend:
         prefix = Path(self._compiler).resolve().parents[1]
         folders = [prefix / name for name in ("bin", "include", "lib", "lib64", "libexec")]
         return () if prefix == Path("/usr") else tuple(map(str, [*folders, *prefix.glob("*-linux-gnu")]))
-
-
-def _literal(value: bool | int | float | str) -> str:
-    if isinstance(value, bool):
-        return str(int(value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return '__builtin_nan("")' if math.isnan(value) else f"({'-' if value < 0 else ''}__builtin_inf())"
-    return value if isinstance(value, str) else json.dumps(value)

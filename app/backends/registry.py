@@ -1,19 +1,44 @@
-"""The languages that this machine can build."""
+"""The languages that this machine can build, and the devices that they can use. No heavy package is imported."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib.machinery import PathFinder
 
 from app.backends.base import Backend
 from app.backends.c import CBackend
+from app.backends.cuda import CudaBackend
+from app.backends.devices import Device
+from app.backends.opencl import OpenClBackend
+from app.backends.python import PythonBackend
+from app.backends.triton import TritonBackend
+from app.backends.tvm import TvmBackend
 from app.settings import Settings
-from ops.errors import SpecError, unknown
+from ops.errors import SpecError, shown, unknown
+
+_HOSTED: dict[Backend, tuple[str, ...]] = {
+    CudaBackend(): ("cuda", "nvidia"),
+    TritonBackend(): ("triton",),
+    OpenClBackend(): ("pyopencl",),
+    TvmBackend(): ("tvm",),
+    PythonBackend(): (),
+}
+TO_BUILD = {
+    "c": "apt install gcc",
+    "cpp": "apt install g++",
+    **{each.language: f"pip install 'kverify[{each.language}]'" for each in _HOSTED},
+}
+TO_LAUNCH = {
+    "cuda": "an NVIDIA GPU with a driver for CUDA 13",
+    "opencl": "an OpenCL platform: apt install pocl-opencl-icd, or a GPU's driver",
+}
 
 
 @cache
 def _installed(cc: str, cxx: str) -> dict[str, Backend]:
     compilers = {"c": shutil.which(cc), "cpp": shutil.which(cxx)}
-    return {language: CBackend(language, compiler) for language, compiler in compilers.items() if compiler}
+    found: dict[str, Backend] = {name: CBackend(name, compiler) for name, compiler in compilers.items() if compiler}
+    return found | {each.language: each for each, needed in _HOSTED.items() if all(map(PathFinder.find_spec, needed))}
 
 
 def installed(settings: Settings) -> Mapping[str, Backend]:
@@ -23,5 +48,26 @@ def installed(settings: Settings) -> Mapping[str, Backend]:
 def backend_for(language: str, settings: Settings) -> Backend:
     backends = installed(settings)
     if language not in backends:
-        raise SpecError("kernel.language", f"no worker has it: {unknown('language', language, backends)}")
+        remedy = f". To add it: {TO_BUILD[language]}" if language in TO_BUILD else ""
+        raise SpecError("kernel.language", f"no worker has it: {unknown('language', language, backends)}{remedy}")
     return backends[language]
+
+
+def all_devices(settings: Settings) -> list[Device]:
+    found = {device for backend in installed(settings).values() for device in backend.devices()}
+    return sorted(found, key=lambda each: each.name)
+
+
+def devices_for(backend: Backend, wanted: str | None, settings: Settings) -> Sequence[Device]:
+    """The devices that a request may run on, which all take the same build."""
+    usable = backend.devices()
+    fitting = [each for each in usable if wanted is None or each.answers_to(wanted)]
+    if fitting:
+        return [each for each in fitting if each.arch == fitting[0].arch] if fitting[0].api == "cuda" else fitting[:1]
+    there = ", ".join(f"{each.name} ({each.description})" for each in usable or all_devices(settings))
+    if usable:
+        raise SpecError("device", f"no worker has {shown(wanted)} for {backend.language}; there is {there}")
+    raise SpecError(
+        "device" if wanted else "kernel.language",
+        f"no worker has a device for {backend.language}, which needs {TO_LAUNCH[backend.language]}; there is {there}",
+    )

@@ -4,39 +4,47 @@ import hashlib
 import json
 import re
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pydantic import ByteSize
 
 from app import kernels
-from app.backends.base import Backend, Program
-from app.backends.registry import backend_for
-from app.planning import signature
+from app.backends.base import Backend, Define, Program
+from app.backends.devices import Device
+from app.backends.registry import backend_for, devices_for
+from app.planning import kept_kernels, signature, tuning
 from app.planning.expressions import evaluate, strides_named
-from app.planning.signature import Arg, Scope, Strides
-from app.schemas.request import Kernel, VerifyRequest
+from app.planning.signature import Arg, Geometry, Scope, Strides
+from app.schemas.request import BuildRequest, Kernel, VerifyRequest
 from app.schemas.result import Result, Status
 from app.settings import Settings
 from ops import Case, SpecError
 from ops.errors import shown
 
-DEVICE = "cpu"
-
 # These don't change what is verified, so they don't change the inputs either. Nor do the ways to loosen a verdict,
 # so that a suggested `precision` meets the same inputs again.
-_NOT_IN_SEED = {"labels", "timeout_s", "device", "sanitize", "precision", "tolerance", "special_values"}
+_NOT_IN_SEED = {"labels", "timeout_s", "device", "sanitize", "precision", "tolerance", "special_values", "benchmark"}
 
 
 @dataclass(frozen=True)
 class Plan:
     request: VerifyRequest
+    """With a kernel id replaced by the kernel."""
     case: Case
     kernel: Kernel
     backend: Backend
     args: tuple[Arg, ...]
     program: Program
     seed: int
+    devices: Sequence[Device]
+    """Any one of them will do."""
+    candidates: Sequence[tuple[dict[str, Define], "Plan"]] = ()
+    """Under `tune`, each combination to try. The other fields are then those of the first."""
+
+    def geometry(self, scope: Scope, case: Case) -> Geometry:
+        return signature.geometry(scope, case, self.kernel, self.backend)
 
     def scope(self, case: Case, strides: Strides | None = None) -> Scope:
         return Scope(case, self.kernel, self.backend, strides)
@@ -48,6 +56,8 @@ class Plan:
         for arg in self.args:
             if arg.expression is not None:
                 arg.scalar(scope)
+        if not isinstance(self.request, BuildRequest):
+            self.geometry(scope, case)
         for name, value in scope.defines().items():
             if repr(value) != repr(self.program.defines[name]):
                 raise SpecError(f"kernel.defines.{name}", "was built in with another value")
@@ -98,16 +108,62 @@ def make_plan(request: VerifyRequest, settings: Settings) -> Plan:
         request.op, request.shape, request.dtype, shapes=request.shapes, dtypes=request.dtypes, attrs=request.attrs
     )
     _check_size(case, settings.max_tensor_bytes)
-    if request.device not in (None, DEVICE):
-        raise SpecError("device", f'no worker has {shown(request.device)}; there is only "{DEVICE}"')
-    if request.kernel is None and not kernels.is_bundled(case.op.name):
-        raise SpecError("kernel", f"is required, since {case.op.name} has no bundled kernel")
-
-    kernel = request.kernel or kernels.bundled(case)
+    if request.kernel and request.kernel.id:
+        request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
+    kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
     backend = backend_for(kernel.language, settings)
+    _check_launch_fields(kernel, backend)
+    if isinstance(request, BuildRequest):
+        devices = _build_target(request, backend, settings)
+    else:
+        devices = devices_for(backend, request.device, settings)
+        if request.sanitize:
+            backend.sanitizers(devices[0])
+    seed = _seed(request)
+    candidates = []
+    for defines in tuning.combinations(request, case, kernel, backend, seed):
+        tuned = kernel.with_defines(defines)
+        alone = {"kernel": tuned, "seed": seed, "benchmark": True, "tune": {}, "restrictions": []}
+        candidates.append((defines, _planned(request.model_copy(update=alone), case, tuned, backend, devices, seed)))
+    if candidates:
+        return replace(candidates[0][1], request=request, candidates=candidates)
+    return _planned(request, case, kernel, backend, devices, seed)
+
+
+def _bundled(request: VerifyRequest, case: Case) -> Kernel:
+    asked = request.kernel
+    by_device = {"cuda": "cuda", "gpu": "cuda", "opencl": "opencl"}.get((request.device or "").partition(":")[0], "c")
+    language = asked.language if asked else by_device
+    if language not in kernels.languages(case.op.name):
+        raise SpecError("kernel", f"is required, since {case.op.name} has no bundled kernel in {language}")
+    kernel = kernels.bundled(case, language)
+    return kernel.changed_by(asked) if asked else kernel
+
+
+def _check_launch_fields(kernel: Kernel, backend: Backend) -> None:
+    for name in ("args", "grid", "block", "shared_bytes"):
+        if getattr(kernel, name) and name not in backend.launch_fields:
+            raise SpecError(f"kernel.{name}", f"means nothing for a {kernel.language} kernel; leave it out")
+
+
+def _build_target(request: BuildRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
+    if request.tune:
+        raise SpecError("tune", "needs launches; a build takes one value of each define, in kernel.defines")
+    offline = backend.offline_device(request.arch)
+    if request.arch and not offline:
+        raise SpecError("arch", f"means nothing for a {backend.language} kernel; leave it out")
+    if offline and (request.arch or not request.device or offline.answers_to(request.device)):
+        return [offline]
+    return devices_for(backend, request.device, settings)
+
+
+def _planned(
+    request: VerifyRequest, case: Case, kernel: Kernel, backend: Backend, devices: Sequence[Device], seed: int
+) -> Plan:
     signature.check_inplace(case, kernel.inplace)
-    texts = signature.default_args(case, dynamic=request.dynamic) if kernel.args is None else kernel.args
-    args = signature.parse_args(texts, case, kernel.inplace)
+    shaped = backend.compiles_for_shapes
+    default = signature.default_args(case, dynamic=request.dynamic and not shaped)
+    args = signature.parse_args(default if kernel.args is None else kernel.args, case, kernel.inplace)
     program = Program(
         kernel.language,
         kernel.source,
@@ -115,9 +171,12 @@ def make_plan(request: VerifyRequest, settings: Settings) -> Plan:
         tuple(arg.parameter for arg in args),
         Scope(case, kernel, backend).defines(),
         kernel.options,
+        devices[0],
+        kernel.supports.alignment,
+        signature.problem(case, kernel, dynamic=request.dynamic) if shaped else {},
     )
     backend.check(program)
-    plan = Plan(request, case, kernel, backend, args, program, _seed(request))
+    plan = Plan(request, case, kernel, backend, args, program, seed, devices)
     plan.check_claimed(case)
     if kernel.supports.strides and not plan.strides_passed():
         raise SpecError("kernel.supports.strides", 'needs strides among kernel.args, such as "int64:x.strides[0]"')
@@ -135,14 +194,14 @@ def _check_size(case: Case, most: ByteSize) -> None:
 
 
 def _default_entry(op: str, source: str) -> str:
-    return op if re.search(rf"\bvoid\s+{op}\s*\(", source) else "kernel"
+    return op if re.search(rf"\b(void|def)\s+{op}\s*\(", source) else "kernel"
 
 
 def _seed(request: VerifyRequest) -> int:
     if request.seed is not None:
         return request.seed
     spec = request.model_dump(exclude=_NOT_IN_SEED, exclude_defaults=True)
-    if request.kernel:
+    if request.kernel and request.kernel.source:
         # Line ends and a byte order mark don't make it another kernel.
         spec["kernel"]["source"] = request.kernel.source.removeprefix("\ufeff").split()
     spec["attrs"] = json.dumps(spec.get("attrs", {}), sort_keys=True).lower()

@@ -5,7 +5,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,52 @@ class Arg:
         if not low <= value <= high:
             raise SpecError(self.field, f"{shown(self.expression)} is {int(value)}, which does not fit {dtype}")
         return int(value)
+
+
+class Geometry(NamedTuple):
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    shared_bytes: int = 0
+
+
+def geometry(scope: Scope, case: Case, kernel: Kernel, backend: Backend) -> Geometry:
+    def whole(given: int | str, name: str, least: int) -> int:
+        field = f"kernel.{name}"
+        value = evaluate(given.removeprefix("="), scope, field) if isinstance(given, str) else given
+        if isinstance(value, str) or not least <= value < 1 << 40 or value != int(value):
+            raise SpecError(field, f"expected a whole number from {least} to 2^40, got {shown(value)}")
+        return int(value)
+
+    if "grid" not in backend.launch_fields:
+        return Geometry()
+    block = tuple(whole(each, f"block[{at}]", 1) for at, each in enumerate(kernel.block or backend.default_block))
+    if kernel.grid is None and ("block" not in backend.launch_fields or len(block) > 1):
+        raise SpecError("kernel.grid", f'is required, as in ["cdiv({case.outputs[0]}.size, 1024)"]')
+    groups = kernel.grid or [-(-case.size(case.outputs[0]) // math.prod(block))]
+    grid = tuple(whole(each, f"grid[{at}]", 0) for at, each in enumerate(groups))
+    return Geometry(grid, block, whole(kernel.shared_bytes, "shared_bytes", 0))
+
+
+def problem(case: Case, kernel: Kernel, *, dynamic: bool) -> dict[str, Any]:
+    """What a back end compiles for. Under `dynamic`, sizes are names, and a dimension that inputs share has one."""
+    variables = size_variables(case) if dynamic else []
+
+    def size(name: str, axis: int) -> int | str:
+        dim = case.layout[name][axis]
+        for owner, at in variables:
+            if (owner, at) == (name, axis) or (not isinstance(dim, int) and dim is case.layout[owner][at]):
+                return f"{owner}_{at}"
+        return case.shapes[name][axis]
+
+    return {
+        "inputs": [
+            (name, case.dtypes[name].name, [size(name, at) for at in range(len(case.shapes[name]))])
+            for name in case.inputs
+        ],
+        "outputs": [(name, case.dtypes[name].name, None) for name in case.outputs],
+        "attrs": dict(case.attrs),
+        "aliased": bool(kernel.inplace),
+    }
 
 
 def default_args(case: Case, *, dynamic: bool) -> list[str]:

@@ -59,12 +59,12 @@ class Capture:
 
 
 class ForkServer:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], preload: Sequence[str] = ()) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
         with theirs:
             self._process = subprocess.Popen(
-                [*python_command("app.sandbox.fork_server"), str(theirs.fileno())],
+                [*python_command("app.sandbox.fork_server"), str(theirs.fileno()), *preload],
                 pass_fds=[theirs.fileno()],
                 env={"PYTHONPATH": import_path(), **environment},
                 cwd="/",
@@ -92,7 +92,10 @@ class ForkServer:
 class Child:
     """A confined process. What it sends is untrusted, so it is only ever handed on as bytes."""
 
-    def __init__(self, server: ForkServer, module: str, policy: Policy | None, *arguments: Any) -> None:
+    def __init__(
+        self, server: ForkServer, module: str, policy: Policy | None, *arguments: Any, folder: str | None = None
+    ) -> None:
+        """`folder` is the child's to work in, and is removed when it ends."""
         self._server = server
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
@@ -101,7 +104,7 @@ class Child:
         self._exit_code: int | None = None
         try:
             self.pid = server.ask(
-                "fork", (module, policy and tuple(policy), arguments), [out_end, err_end, theirs.fileno()]
+                "fork", (module, policy and tuple(policy), arguments, folder), [out_end, err_end, theirs.fileno()]
             )
         finally:
             theirs.close()

@@ -70,7 +70,16 @@ def limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most, most))
 
 
+def limit_growth(kind: int, statm: bytes, allowance: int) -> None:
+    """Limit memory to what /proc/self/statm shows and `allowance` more: a runtime may have reserved terabytes."""
+    pages = statm.split()[0 if kind == resource.RLIMIT_AS else 5]
+    limit(kind, int(pages) * resource.getpagesize() + allowance)
+
+
 def confine(policy: Policy) -> None:
+    # The folder has two links more than the process has threads.
+    if os.stat("/proc/self/task").st_nlink > 3:  # noqa: PTH116
+        raise OSError("a library has started a thread, which could not be confined")
     _prctl(_SET_NO_NEW_PRIVS, 1)
     _restrict_files(policy)
     _checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "capset")

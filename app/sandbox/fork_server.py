@@ -1,4 +1,4 @@
-"""A small process that forks confined children. It never holds a seed, an expected value or a setting."""
+"""A process that forks confined children. It never holds a seed, an expected value or a setting."""
 
 import contextlib
 import importlib
@@ -23,7 +23,7 @@ _OPEN_FILES = 256
 
 def serve(control: socket.socket) -> None:
     confine.adopt_orphans()
-    children: set[int] = set()
+    children: dict[int, str | None] = {}
     try:
         while True:
             message, descriptors, _, _ = socket.recv_fds(control, MESSAGE_BYTES, 3)
@@ -32,27 +32,26 @@ def serve(control: socket.socket) -> None:
             command, argument = marshal.loads(message)
             if command == "fork":
                 reply: int | None = _fork(argument, descriptors)
-                children.add(reply or 0)
+                children[reply or 0] = argument[-1]
             elif command == "freeze":
                 reply = _freeze(argument)
             else:
-                reply = _end(argument)
-                children.discard(argument)
+                reply = _end(argument, children.pop(argument, None))
             control.send(marshal.dumps(reply))
     except ConnectionError:
         pass
     finally:
-        for child in children:
-            _end(child)
+        for child, folder in children.items():
+            _end(child, folder)
 
 
 def _fork(order: tuple[Any, ...], descriptors: list[int]) -> int:
-    module, policy, arguments = order
+    module, policy, arguments, folder = order
     # Imported before the fork, so that only the first child pays for it.
     main = importlib.import_module(module).main
     child = os.fork()
     if child == 0:
-        _become_child(main, policy, arguments, descriptors)
+        _become_child(main, policy, arguments, folder, descriptors)
     with contextlib.suppress(PermissionError):  # the child has done the same, and already runs another program
         os.setpgid(child, child)
     for descriptor in descriptors:
@@ -60,7 +59,9 @@ def _fork(order: tuple[Any, ...], descriptors: list[int]) -> int:
     return child
 
 
-def _become_child(main: Any, policy: tuple[Any, ...] | None, arguments: Any, descriptors: list[int]) -> NoReturn:
+def _become_child(
+    main: Any, policy: tuple[Any, ...] | None, arguments: Any, folder: str | None, descriptors: list[int]
+) -> NoReturn:
     try:
         os.setpgid(0, 0)
         confine.die_with_parent()
@@ -72,11 +73,21 @@ def _become_child(main: Any, policy: tuple[Any, ...] | None, arguments: Any, des
         confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
         confine.limit(resource.RLIMIT_NPROC, _tasks_on_machine() + 2 * MOST_TASKS)
         _write("/proc/self/oom_score_adj", b"1000")
+        if folder:
+            work_in(folder)
         main(lambda: confine.confine(confine.Policy(*policy)) if policy else None, *arguments)
         os._exit(0)
     except BaseException as error:
         os.write(2, f"{type(error).__name__}: {error}\n".encode())
     os._exit(1)
+
+
+def work_in(folder: str) -> None:
+    """Runtimes keep their caches where these variables point, so no two children share one."""
+    os.chdir(folder)
+    os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), folder))
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile)["tempdir"] = folder
 
 
 def _tasks_on_machine() -> int:
@@ -100,16 +111,22 @@ def _freeze(child: int) -> int:
     return state is not None and state.si_code == os.CLD_STOPPED
 
 
-def _end(child: int) -> int:
+def _end(child: int, folder: str | None) -> int:
     """Kill a child with all that it started. Returns its exit code, or minus its signal."""
     os.killpg(child, signal.SIGKILL)
     _, status = os.waitpid(child, 0)
     with contextlib.suppress(ChildProcessError):
         while True:
             os.waitpid(-child, 0)
+    if folder:
+        import shutil  # here, since every module that is loaded slows every fork
+
+        shutil.rmtree(folder, ignore_errors=True)
     return os.waitstatus_to_exitcode(status)
 
 
 if __name__ == "__main__":
+    for preloaded in sys.argv[2:]:
+        importlib.import_module(preloaded)
     serve(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)

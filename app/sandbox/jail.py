@@ -4,12 +4,12 @@ import contextlib
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from app.sandbox import run_command, syscalls
-from app.sandbox.children import Child, ForkServer, SandboxError
+from app.sandbox import run_command, run_function, syscalls
+from app.sandbox.children import Child, ForkServer, OverLimitError, SandboxError
 from app.sandbox.confine import SYSTEM_PATHS, Policy
 
 _ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "MALLOC_ARENA_MAX": "4"}
@@ -24,6 +24,13 @@ class Needs:
     spawning: bool = False
     environment: tuple[tuple[str, str], ...] = ()
     """Set before its fork server starts."""
+    preload: tuple[str, ...] = ()
+    """Modules that its fork server imports, once."""
+    scratch: bool = False
+    """A folder of its own to write in, which ends with it."""
+    gpu: bool = False
+    wrapper: tuple[str, ...] = ()
+    """A tool that has to start the process itself."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,11 @@ class Jail:
 
     def start(self, module: str, needs: Needs, *arguments: Any) -> Child:
         """Fork a child that runs `module.main(confine, *arguments)`. It must call `confine` before untrusted code."""
-        return Child(self._server(needs.environment), module, self._policy(needs), *arguments)
+        server, policy = self._server(needs), self._policy(needs)
+        folder = tempfile.mkdtemp(prefix="kverify-") if needs.scratch else None
+        if policy and folder:
+            policy = policy._replace(writable=(*policy.writable, folder))
+        return Child(server, module, policy, *arguments, folder=folder)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -57,15 +68,25 @@ class Jail:
         environment: Mapping[str, str] = _ENVIRONMENT | {"TMPDIR": str(folder)}
         needs = Needs(tuple(readable), (str(folder),), spawning=True)
         child = self.start(run_command.__name__, needs, list(command), str(folder), environment, self.memory)
+        return self._finish(child, command[0])
+
+    def call(self, module: str, folder: Path, needs: Needs) -> Finished:
+        """Run `module.build()` in `folder`, where alone it may write. It may start programs."""
+        needs = replace(needs, writable=(*needs.writable, str(folder)), spawning=True, scratch=False)
+        return self._finish(
+            self.start(run_function.__name__, needs, module, str(folder), self.memory, needs.gpu), module
+        )
+
+    def _finish(self, child: Child, name: str) -> Finished:
         try:
             started = child.receive(self.timeout_s) == run_command.STARTING and child.receive(self.timeout_s) is None
-        except TimeoutError:
+        except (TimeoutError, OverLimitError):
             child.end()
             return Finished(None, child.stdout.text + child.stderr.text)
         finally:
             exit_code = child.end()
         if not started:
-            raise SandboxError(f"could not start {command[0]}: {child.stderr.text.strip()}")
+            raise SandboxError(f"could not start {name}: {child.stderr.text.strip()}")
         return Finished(exit_code, child.stdout.text + child.stderr.text)
 
     def check(self) -> None:
@@ -89,13 +110,16 @@ class Jail:
         if not self.confined:
             return None
         self._check_hidden(needs.readable)
-        return Policy(syscalls.program(spawning=needs.spawning), needs.readable, needs.writable)
+        wrapped = bool(needs.wrapper)
+        allowed = syscalls.program(spawning=needs.spawning or wrapped, gpu=needs.gpu, gpu_tool=needs.gpu and wrapped)
+        return Policy(allowed, needs.readable, needs.writable)
 
-    def _server(self, environment: tuple[tuple[str, str], ...]) -> ForkServer:
+    def _server(self, needs: Needs) -> ForkServer:
+        key = (needs.environment, needs.preload)
         with self._lock:
-            server = self._servers.get(environment)
+            server = self._servers.get(key)
             if server is None or not server.alive:
-                server = self._servers[environment] = ForkServer(_ENVIRONMENT | dict(environment))
+                server = self._servers[key] = ForkServer(_ENVIRONMENT | dict(needs.environment), needs.preload)
             return server
 
     def close(self) -> None:

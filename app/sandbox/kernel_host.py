@@ -7,16 +7,19 @@ import mmap
 import os
 import resource
 import socket
+import sys
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from app.sandbox.confine import libc, limit
+from app.sandbox.confine import libc, limit_growth
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
 
 GUARD = 64 << 20
 """Unmapped bytes on each side of every buffer."""
 
 READY, LOADED, REFUSED, DONE, FAULT = b"ready", b"loaded", b"refused", b"done", b"fault\0\0\0"
+RAISED, STRAY, BROKEN = b"raised", b"stray", b"broken"
 
 _PROT_NONE, _MAP_FIXED, _MAP_NORESERVE, _MADV_POPULATE_READ = 0, 0x10, 0x4000, 22
 _MAP_FAILED = ctypes.c_void_p(-1).value
@@ -42,11 +45,50 @@ class Argument(NamedTuple):
     strides: tuple[int, ...] | None = None
 
 
-class LoadError(Exception):
-    """The built kernel can't be loaded, by its own fault."""
+class Call(NamedTuple):
+    """One launch."""
+
+    arguments: Sequence[Argument]
+    windows: Sequence[Window]
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    timed: bool
 
 
-Launch = Callable[[Sequence[Argument]], None]
+class KernelFaultError(Exception):
+    """The kernel could not be loaded or launched, by its own fault."""
+
+    def __init__(self, message: str, line: int | None = None, *, out_of_bounds: bool = False) -> None:
+        super().__init__(message)
+        self.line = line
+        self.out_of_bounds = out_of_bounds
+
+    def encoded(self) -> bytes:
+        return f"{self.out_of_bounds:d} {self.line or 0} {str(self)[:2000]}".encode(errors="replace")
+
+
+class StrayWriteError(Exception):
+    """A device wrote outside a window. `address` is where that would be in this process."""
+
+    def __init__(self, address: int) -> None:
+        self.address = address
+
+
+class DeviceError(Exception):
+    """The device or its driver failed. Never the kernel's fault."""
+
+
+Launch = Callable[[Call], int]
+"""Returns how many nanoseconds the kernel took."""
+Load = Callable[[int], Launch]
+"""From the descriptor of an artifact. A loader module's `open_device(address, sanitized)` returns one."""
+
+
+def clocked(function: Callable[..., object], *arguments: object, now: Callable[[], int] = time.perf_counter_ns) -> int:
+    started = now()
+    function(*arguments)
+    return now() - started
 
 
 def _map(address: int | None, length: int, protection: int, flags: int, descriptor: int = -1, offset: int = 0) -> int:
@@ -66,7 +108,10 @@ def _sanitizer_marks(name: str, spans: Sequence[tuple[int, int]]) -> None:
         getattr(libc, name)(ctypes.c_void_p(address), ctypes.c_size_t(length))
 
 
-def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> None:
+def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapper: Sequence[str] = ()) -> None:
+    if wrapper:
+        confine()
+        os.execv(wrapper[0], [*wrapper, sys.executable, "-P", "-m", __name__, loader_module])
     loader = importlib.import_module(loader_module)
     channel = socket.socket(fileno=CHANNEL)
     pages_in_use = os.open("/proc/self/statm", os.O_RDONLY)
@@ -80,12 +125,14 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> No
 
     # The descriptor stays open: the loader would take another library under the same path for this one.
     _, (trap,) = receive()
-    ctypes.CDLL(f"/proc/self/fd/{trap}").kverify_prepare(CHANNEL, not sanitized)
+    prepare = ctypes.CDLL(f"/proc/self/fd/{trap}").kverify_prepare
 
-    (span, allowance), (arena,) = receive()
+    (span, allowance, device, on_gpu), (arena,) = receive()
+    load: Load = loader.open_device(device, sanitized)
+    prepare(CHANNEL, not sanitized)  # after the runtime, which may install handlers of its own
     base = _reserve(None, span)
-    # Counted from here, since a sanitizer has already reserved terabytes.
-    limit(resource.RLIMIT_AS, int(os.read(pages_in_use, 64).split()[0]) * mmap.PAGESIZE + allowance)
+    # A GPU's driver reserves address space for all the device memory that it hands out.
+    limit_growth(resource.RLIMIT_DATA if on_gpu else resource.RLIMIT_AS, os.read(pages_in_use, 128), allowance)
     os.close(pages_in_use)
     channel.send(READY + str(base).encode())
 
@@ -101,16 +148,29 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> No
             for address, offset, length in mapped:
                 _map(address, length, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED, arena, offset)
                 libc.madvise(address, length, _MADV_POPULATE_READ)  # only a speed-up, so it may fail
-        elif command == "load":
-            try:
-                launch = loader.load(descriptors[0], *details)
-                channel.send(LOADED)
-            except LoadError as error:
-                channel.send(REFUSED + str(error).encode(errors="replace")[:2000])
-        elif launch is not None:
-            arguments, slack = details
-            if sanitized:
-                _sanitizer_marks("__asan_unpoison_memory_region", poisoned)
-                _sanitizer_marks("__asan_poison_memory_region", poisoned := slack)
-            launch([Argument(*each) for each in arguments])
-            channel.send(DONE)
+            continue
+        if command == "exit":
+            return
+        try:
+            if command == "load":
+                launch = load(descriptors[0])
+                reply = LOADED
+            else:
+                assert launch is not None
+                arguments, slack, *geometry = details
+                if sanitized and hasattr(libc, "__asan_poison_memory_region"):
+                    _sanitizer_marks("__asan_unpoison_memory_region", poisoned)
+                    _sanitizer_marks("__asan_poison_memory_region", poisoned := slack)
+                reply = DONE + b"%d" % launch(Call([Argument(*each) for each in arguments], mapped, *geometry))
+        except KernelFaultError as error:
+            reply = (REFUSED if command == "load" else RAISED) + error.encoded()
+        except StrayWriteError as error:
+            reply = STRAY + b"%d" % error.address
+        except DeviceError as error:
+            reply = BROKEN + str(error).encode(errors="replace")[:2000]
+        channel.send(reply)
+
+
+if __name__ == "__main__":
+    # Started by a wrapper, and already confined. Loaders raise the imported module's exceptions, not this copy's.
+    importlib.import_module("app.sandbox.kernel_host").main(lambda: None, sys.argv[1], True)

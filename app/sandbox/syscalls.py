@@ -8,6 +8,7 @@ could wake a stopped kernel or write to its outputs.
 import errno
 import fcntl
 import os
+import socket
 import tempfile
 import termios
 from functools import cache
@@ -28,20 +29,28 @@ _ALWAYS = """
     exit exit_group
 """
 _SPAWNING = "clone fork vfork execve wait4 waitid"
+# What GPU drivers ask for. Only processes that run no submitted host code get these.
+_GPU = """
+    ioctl fcntl prctl memfd_create mlock munlock mbind set_mempolicy sched_setaffinity getpriority
+    socketpair bind listen setsockopt getsockopt getsockname shutdown
+"""
+_GPU_TOOL = "connect accept accept4 flock mknod mknodat fallocate"
 _FCNTL_COMMANDS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _CLONE_THREAD = 0x10000
 _PR_SET_NAME = 15
 
 
 @cache
-def program(*, spawning: bool) -> bytes:
+def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> bytes:
     """The compiled filter. Threads are always allowed; with `spawning`, processes are too."""
     # Importing it fails where libseccomp is missing, which must not stop `--sandbox off`.
     from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, SyscallFilter
 
     rules = SyscallFilter(ERRNO(errno.EPERM))
-    for name in (_ALWAYS + (_SPAWNING if spawning else "")).split():
+    for name in " ".join([_ALWAYS, _SPAWNING * spawning, _GPU * gpu, _GPU_TOOL * gpu_tool]).split():
         rules.add_rule(ALLOW, name)
+    if gpu:
+        rules.add_rule(ALLOW, "socket", Arg(0, EQ, socket.AF_UNIX))
     if not spawning:
         rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     # Its flags are out of a filter's sight. ENOSYS makes the C library fall back on clone.

@@ -33,3 +33,28 @@ class OpDetail(OpBrief):
     """Each tensor's shape in the example."""
     starters: dict[str, dict[str, Any]]
     """By language, a `kernel` with the right signature and no body."""
+    bundled_languages: list[str]
+    """Those in which `"kernel": {"language": ..., "bundled": true}` is a right kernel."""
+
+
+class DeviceDetail(Model):
+    name: str
+    kind: str
+    description: str
+
+
+class LanguageDetail(Model):
+    name: str
+    builds: bool
+    devices: list[str]
+    """Where it launches, the default first."""
+    sanitize: bool
+    hints: list[str]
+    """What to install for whatever is missing."""
+
+
+class Capabilities(Model):
+    """What a machine can build and launch."""
+
+    devices: list[DeviceDetail]
+    languages: list[LanguageDetail]

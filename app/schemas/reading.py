@@ -1,12 +1,22 @@
 """From the bytes that people post or save to a request."""
 
 import json
+import re
 from pathlib import PurePath
 from typing import Any
 
 from ops.errors import SpecError
 
-_LANGUAGE_BY_SUFFIX = {".c": "c", ".cc": "cpp", ".cpp": "cpp", ".cxx": "cpp"}
+_LANGUAGE_BY_SUFFIX = {
+    ".c": "c",
+    ".cc": "cpp",
+    ".cpp": "cpp",
+    ".cxx": "cpp",
+    ".cu": "cuda",
+    ".cl": "opencl",
+    ".py": "python",
+}
+_LANGUAGE_BY_IMPORT = re.compile(r"^(?:import|from) (triton|tvm)\b", re.MULTILINE)
 _DEEPEST = 16
 
 
@@ -36,8 +46,11 @@ def with_source(spec: dict[str, Any], content: bytes, file_name: str | None) -> 
         raise SpecError("kernel", "expected an object")
     if "source" in kernel:
         raise SpecError("kernel.source", "is given twice, in the spec and as a file")
+    source = content.decode("utf-8-sig", errors="replace")
     language = _LANGUAGE_BY_SUFFIX.get(PurePath(file_name or "").suffix.lower(), "c")
-    return spec | {"kernel": {"language": language, **kernel, "source": content.decode("utf-8-sig", errors="replace")}}
+    if language == "python" and (imported := _LANGUAGE_BY_IMPORT.search(source)):
+        language = imported[1]
+    return spec | {"kernel": {"language": language, **kernel, "source": source}}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

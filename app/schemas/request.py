@@ -12,6 +12,8 @@ from pydantic import (
     JsonValue,
     StrictInt,
     StringConstraints,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -22,7 +24,7 @@ from ops.errors import unknown
 MAX_SOURCE_CHARACTERS = 1 << 20
 MAX_RANK = 8
 
-_LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp"}
+_LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp", "cu": "cuda", "cl": "opencl", "py": "python"}
 
 
 def lower(text: Any) -> Any:
@@ -56,6 +58,9 @@ DTypeName = Annotated[Name, BeforeValidator(_dtype)]
 Dimension = Annotated[StrictInt, Field(ge=0, le=1 << 40)]
 Shape = Annotated[list[Dimension], Field(max_length=MAX_RANK)]
 Precision = Annotated[Literal["float64", "float32", "tf32", "float16", "bfloat16"], BeforeValidator(_dtype)]
+Define = bool | int | float | Line
+Extent = Annotated[StrictInt, Field(ge=0, lt=1 << 40)] | Line
+Extents = Annotated[list[Extent], Field(min_length=1, max_length=3)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -93,18 +98,46 @@ class Supports(Strict):
 
 class Kernel(Strict):
     language: Annotated[Name, AfterValidator(_language)] = "c"
-    source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_SOURCE_CHARACTERS)]
+    id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")] | None = None
+    """In place of `source`: a kernel that `POST /builds` has built. Fields beside it replace that kernel's."""
+    bundled: bool = False
+    """In place of `source`: the op's bundled kernel in this language."""
+    source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_CHARACTERS)] = Field("", validate_default=True)
     entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
     """The function to call. Default: the op's name if the source has such a function, else `kernel`."""
     args: Annotated[list[Line], Field(max_length=100)] | None = None
     """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
-    defines: dict[Identifier, bool | int | float | Line] = Field({}, max_length=100)
-    """Macros. A value that starts with `=` is an expression."""
+    defines: dict[Identifier, Define] = Field({}, max_length=100)
+    """Macros; in Triton, constexpr arguments; in Python and TVM, globals. A value that starts with `=` is an expression."""
     options: list[Line] = Field([], max_length=50)
     """Compiler flags."""
     inplace: dict[Name, Name] = {}
     """Outputs that share an input's buffer, as in `{"var_out": "var"}`."""
     supports: Supports = Supports()
+    grid: Extents | None = None
+    """How many groups to launch, as numbers or expressions. Default: a thread for each element of the first output."""
+    block: Extents | None = None
+    """How many threads each group has."""
+    shared_bytes: Extent = 0
+    """CUDA's dynamic shared memory, or the size of each `__local` parameter in OpenCL."""
+
+    @field_validator("source")
+    @classmethod
+    def _one_origin(cls, source: str, info: ValidationInfo) -> str:
+        origins = sum(map(bool, (source, info.data.get("id"), info.data.get("bundled"))))
+        if origins > 1:
+            raise PydanticCustomError("one_origin", "expected only one of source, id and bundled")
+        if not origins and "id" in info.data:
+            raise PydanticCustomError("missing", "is required")
+        return source
+
+    def with_defines(self, defines: dict[str, Define]) -> "Kernel":
+        return self.model_copy(update={"defines": self.defines | defines})
+
+    def changed_by(self, other: "Kernel") -> "Kernel":
+        """With the fields that `other` sets. Its defines are added to these."""
+        changed = other.model_dump(exclude_defaults=True, exclude={"id", "bundled", "defines"})
+        return self.model_copy(update={name: getattr(other, name) for name in changed}).with_defines(other.defines)
 
 
 class Tolerance(Strict):
@@ -135,10 +168,26 @@ class VerifyRequest(Strict):
     special_values: bool = True
     """False leaves NaN and Inf out of the inputs."""
     sanitize: bool = False
-    """Adds a run under AddressSanitizer and UndefinedBehaviorSanitizer."""
+    """Adds a run under the language's sanitizer: ASan and UBSan, Oclgrind, or compute-sanitizer."""
+    benchmark: bool = False
+    """Times the kernel once it has passed."""
+    tune: dict[Identifier, Annotated[list[Define], Field(min_length=1, max_length=1000)]] = Field({}, max_length=32)
+    """Each combination is added to `kernel.defines`, verified and timed."""
+    restrictions: list[Line] = Field([], max_length=32)
+    """Expressions, such as `TILE * UNROLL <= 256`, that a combination must meet."""
+    budget: Annotated[StrictInt, Field(ge=1, le=1000)] = 64
+    """The most combinations to try. From more, a seeded sample is taken."""
     seed: Annotated[StrictInt, Field(ge=0, lt=1 << 64)] | None = None
     """Default: derived from the request."""
     device: LowerName | None = None
+    """`cpu`, `gpu`, `cuda`, `opencl`, or one device such as `cuda:1`. Default: a GPU if the language can use one."""
     timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
     """The limit for one launch."""
     labels: dict[Name, Annotated[Line, BeforeValidator(_label_text)]] = Field({}, max_length=50)
+
+
+class BuildRequest(VerifyRequest):
+    """A request whose kernel is built and not launched."""
+
+    arch: Annotated[LowerName, StringConstraints(pattern=r"^sm_[0-9]{2,3}[af]?$")] | None = None
+    """For CUDA and Triton. Default: that of this machine's GPU, or else `sm_90`."""

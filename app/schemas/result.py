@@ -129,6 +129,51 @@ class BuildReport(Model):
     flags: list[str]
     cached: bool
     log: str
+    generated_source: str | None = None
+    """PTX from CUDA and Triton; LLVM IR from TVM."""
+
+
+class BuildResult(Model):
+    """The answer to a build request. Nothing was launched, so it is never a pass."""
+
+    status: Literal["built", "failed", "error"]
+    passed: Literal[False] = False
+    summary: str
+    id: str | None = None
+    """For `"kernel": {"id": ...}`. Null unless it was built."""
+    findings: list[Finding] = []
+    build: BuildReport | None = None
+
+
+class Timing(Model):
+    median_ms: float
+    min_ms: float
+    max_ms: float
+    spread_ms: float
+    """The interquartile range."""
+    launches: int
+    gb_per_s: float
+    """The bytes of the tensors that the kernel is given, over the median."""
+    clock: str
+
+
+class Choice(Model):
+    defines: dict[str, bool | int | float | str]
+    """The tuned ones."""
+    timing: Timing | None = None
+
+
+class Candidate(Choice):
+    status: Status
+    summary: str
+
+
+class Tuning(Model):
+    best: Choice | None
+    """The fastest of those that passed."""
+    candidates: list[Candidate]
+    combinations: int
+    """How many there are, before restrictions and the budget."""
 
 
 class FailingShape(Model):
@@ -149,6 +194,8 @@ class Verdict(Model):
     trials: list[TrialReport] = []
     smallest_failing: FailingShape | None = None
     build: BuildReport | None = None
+    timing: Timing | None = None
+    tuning: Tuning | None = None
     stdout: str = ""
     stderr: str = ""
     device: str | None = None

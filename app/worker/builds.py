@@ -4,22 +4,15 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 import tempfile
-from functools import cache
 from pathlib import Path
 
 from app.backends.base import Backend, Built, Recipe
+from app.backends.devices import processor
 from app.sandbox.jail import Jail
 
 _DIGEST_BYTES = 32
-
-
-@cache
-def processor() -> dict[str, str]:
-    """The first processor's entry in /proc/cpuinfo."""
-    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    return dict(re.findall(r"^(.*?)\s*: (.*)$", first, re.MULTILINE))
+_FORMAT = 2
 
 
 class Builds:
@@ -41,20 +34,20 @@ class Builds:
         # An entry that a power cut left incomplete would be blamed on the kernel.
         if hashlib.sha256(entry).digest() != digest:
             return None
-        log, _, artifact = entry.partition(b"\0")
-        return Built(artifact, log.decode())
+        log, generated, artifact = entry.split(b"\0", 2)
+        return Built(artifact, log.decode(), generated=generated.decode() or None)
 
     def build(self, backend: Backend, recipe: Recipe) -> Built:
         built = backend.build(recipe, self._jail)
         if built.artifact is not None:
             with contextlib.suppress(OSError):  # a full disk costs only the caching
-                self._keep(recipe, built.log.encode() + b"\0" + built.artifact)
+                self._keep(recipe, b"\0".join([built.log.encode(), (built.generated or "").encode(), built.artifact]))
         return built
 
     def _path(self, recipe: Recipe) -> Path:
         # -march=native means something else once the folder moves to another machine.
         features = processor().get("flags") or processor().get("Features")
-        key = json.dumps([recipe.compiler, recipe.flags, recipe.files, features])
+        key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features])
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
     def _keep(self, recipe: Recipe, entry: bytes) -> None:

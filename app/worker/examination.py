@@ -73,6 +73,13 @@ def examine(rig: Rig, case: Case, trials: Sequence[Trial], standard: Standard, *
     return examination
 
 
+def checked_launch(rig: Rig, setup: Setup, standard: Standard, examination: Examination) -> Launched | None:
+    """One more launch, judged like any other. None if it failed."""
+    if launched := _launch(rig, setup, examination):
+        _judge(rig, launched, standard, examination, with_stats=False)
+    return None if examination.failure else launched
+
+
 def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool) -> TrialReport:
     report = TrialReport(name=setup.name, shape=list(setup.case.shapes[setup.case.inputs[0]]), passed=passed)
     if tallies:
@@ -129,6 +136,8 @@ def _probe_ends(rig: Rig, setup: Setup, examination: Examination) -> None:
 
     The kernel was not promised such pointers, so nothing but a read or write past the end counts.
     """
+    if rig.plan.program.device.is_gpu:  # its copies have no guard page to touch
+        return
     aligned = lay_out(setup.case, rig.plan.kernel, setup.arrangement, Side.END)
     if all(each.start + each.length == each.window_length for each in aligned.values()):
         return

@@ -1,85 +1,53 @@
 """One request, from its plan to its verdict."""
 
 import contextlib
-from concurrent.futures import Future
 from dataclasses import replace
 
-from app.backends.base import Built, Program
-from app.planning.plan import DEVICE, Plan
+from app.backends.devices import Device
+from app.planning.plan import Plan
 from app.planning.variations import edge_cases
-from app.schemas.result import BuildReport, FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
+from app.schemas.result import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
 from app.worker import reproducer
-from app.worker.builds import processor
+from app.worker.build import Build
 from app.worker.diagnosis.explain import Diagnosis, diagnose
 from app.worker.examination import Examination, Failure, examine, setups
 from app.worker.judge import blank_reports
 from app.worker.kernel_process import KernelError, KernelProcess
-from app.worker.rig import Rig
+from app.worker.memory import Memory
+from app.worker.rig import Rig, Setup
 from app.worker.shrinking import shrink
 from app.worker.standard import Standard
 from app.worker.stopwatch import Stopwatch
+from app.worker.timing import time_kernel
 from app.worker.workshop import Workshop
 from ops import Case, trials
 from ops.trials import Trial
 
 
-class Build:
-    """Starts at once, and runs while the first inputs are drawn."""
-
-    def __init__(self, plan: Plan, program: Program, workshop: Workshop, stopwatch: Stopwatch) -> None:
-        self._language = program.language
-        self._recipe = plan.backend.recipe(program)
-        self._cached = workshop.builds.cached(self._recipe)
-        self._pending: Future[Built] | None = None
-
-        def build() -> Built:
-            with stopwatch.stage("build"):
-                return workshop.builds.build(plan.backend, self._recipe)
-
-        if self._cached is None:
-            self._pending = workshop.background.submit(build)
-
-    def _built(self) -> Built:
-        built = self._pending.result() if self._pending else self._cached
-        assert built is not None
-        return built
-
-    def artifact(self) -> bytes:
-        built = self._built()
-        if built.artifact is None:
-            message = f"the kernel does not build: {built.error}"
-            raise KernelError(Finding(kind=FindingKind.BUILD_ERROR, message=message, line=built.line))
-        return built.artifact
-
-    def report(self) -> BuildReport:
-        return BuildReport(
-            language=self._language,
-            compiler=self._recipe.compiler,
-            flags=list(self._recipe.flags),
-            cached=self._cached is not None,
-            log=self._built().log,
-        )
-
-
 class Job:
-    def __init__(self, plan: Plan, workshop: Workshop) -> None:
+    def __init__(self, plan: Plan, workshop: Workshop, device: Device, memory: Memory | None = None) -> None:
+        """The build starts at once. `memory` is shared by the candidates of a tuning job."""
         self._plan = plan
         self._workshop = workshop
+        self._device = device
+        self._memory = memory
+        self._brief = False
         self._stopwatch = Stopwatch()
-        self._build = Build(plan, plan.program, workshop, self._stopwatch)
-        self._rig = self._rig_for(self._build, sanitize=False)
-        self._standard = Standard.of(plan.case, plan.request.precision, plan.request.tolerance)
+        self.build = Build(plan, plan.program, workshop, self._stopwatch)
+        self._rig = self._rig_for(self.build)
+        standard = Standard.of(plan.case, plan.request.precision, plan.request.tolerance)
+        self._standard = memory.remembering(standard) if memory else standard
         self._verdict = Verdict(
             status=Status.PASSED,
             summary="",
-            device=f"{DEVICE}: {processor().get('model name', 'unknown')}",
+            device=plan.backend.runs_on(device),
             sandbox=workshop.settings.sandbox,
         )
         self._files: dict[str, bytes] = {}
 
-    def run(self) -> tuple[Verdict, bytes | None]:
-        """The verdict and, for a failure, its reproducer."""
-        verdict = self._verdict
+    def run(self, *, brief: bool = False) -> tuple[Verdict, bytes | None]:
+        """The verdict and, for a failure, its reproducer. With `brief`, a failure is only summed up."""
+        verdict, self._brief = self._verdict, brief
         with contextlib.closing(self._rig.process):
             main = examine(self._rig, self._plan.case, self._trials(self._plan.case), self._standard, full=True)
             verdict.trials, verdict.tensors = main.reports, main.tensors or blank_reports(self._plan.case)
@@ -88,16 +56,34 @@ class Job:
             verdict.stdout, verdict.stderr = self._rig.process.output
             if failure:
                 self._explain(failure)
+        unfinished = None
         if self._plan.request.sanitize and not self._has(FindingKind.BUILD_ERROR, FindingKind.TIMEOUT):
-            self._sanitize([failure.setup.case] if failure else [self._plan.case, *edges])
+            unfinished = self._sanitize([failure.setup.case] if failure else [self._plan.case, *edges])
+        if self._plan.request.benchmark and not (verdict.findings or unfinished or main.unproven()):
+            self._time()
         self._conclude(main, len(edges))
-        verdict.build = self._build.report()
+        if unfinished and not verdict.findings:
+            verdict.status, verdict.summary = Status.INCONCLUSIVE, unfinished
+        verdict.build = self.build.report()
         verdict.timings_ms = self._stopwatch.milliseconds()
-        return verdict, reproducer.archive(self._plan, self._files) if verdict.findings else None
+        return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
 
-    def _rig_for(self, build: Build, *, sanitize: bool) -> Rig:
-        process = KernelProcess(self._plan, self._workshop, build.artifact, sanitize=sanitize)
-        return Rig(self._plan, self._workshop, process, self._stopwatch)
+    def _rig_for(self, build: Build, sanitizer: str | None = None) -> Rig:
+        process = KernelProcess(self._plan, self._workshop, build.artifact, self._device, sanitizer)
+        return Rig(self._plan, self._workshop, process, self._stopwatch, self._memory)
+
+    def _time(self) -> None:
+        with contextlib.closing(self._rig.process):
+            with self._workshop.locks.alone(self._device):
+                timed = time_kernel(self._rig, self._standard)
+            if isinstance(timed, Failure):
+                self._verdict.trials.append(
+                    TrialReport(name="timed", shape=self._verdict.trials[0].shape, passed=False)
+                )
+                self._explain(timed)
+                self._verdict.summary = "while it was timed, "
+            else:
+                self._verdict.timing = timed
 
     def _has(self, *kinds: FindingKind) -> bool:
         return any(finding.kind in kinds for finding in self._verdict.findings)
@@ -122,12 +108,12 @@ class Job:
         if failure.findings and failure.findings[0].kind is FindingKind.BUILD_ERROR:
             verdict.findings = failure.findings
             return
-        diagnosis = diagnose(self._rig, failure, self._standard)
+        diagnosis = diagnose(self._rig, failure, self._standard, brief=self._brief)
         verdict.findings, verdict.tensors = diagnosis.findings, diagnosis.tensors or verdict.tensors
         self._files = diagnosis.files
         if case is not self._plan.case:
             verdict.summary = f"at shape {_shapes_text(case)}, "
-        if self._plan.request.dynamic:
+        if self._plan.request.dynamic and not self._brief:
             verdict.smallest_failing = self._smallest(failure, diagnosis)
 
     def _smallest(self, failure: Failure, diagnosis: Diagnosis) -> FailingShape:
@@ -144,24 +130,32 @@ class Job:
         shapes = {name: list(case.shapes[name]) for name in case.inputs}
         return FailingShape(shape=shapes[case.inputs[0]], shapes=shapes, summary=summary)
 
-    def _sanitize(self, cases: list[Case]) -> None:
+    def _sanitize(self, cases: list[Case]) -> str | None:
+        """Returns why a sanitizer could not finish, if one could not."""
         build = Build(self._plan, replace(self._plan.program, sanitize=True), self._workshop, self._stopwatch)
-        rig = self._rig_for(build, sanitize=True)
-        with contextlib.closing(rig.process):
-            for setup in (each for case in cases for each in setups(rig, case, self._trials(case))):
-                try:
+        for sanitizer in self._plan.backend.sanitizers(self._device):
+            rig = self._rig_for(build, sanitizer)
+            try:
+                for setup in (each for case in cases for each in setups(rig, case, self._trials(case))):
                     rig.launch(setup)
-                except KernelError as error:
-                    finding = error.finding.model_copy(update={"trial": setup.name})
-                    if finding.line or not self._verdict.findings:
-                        self._verdict.findings.insert(0, finding)
-                        self._verdict.summary = (
-                            "" if setup.case is self._plan.case else f"at shape {_shapes_text(setup.case)}, "
-                        )
-                    self._verdict.stderr += rig.process.output[1]
-                    self._files = self._files or reproducer.tensor_files(setup, self._standard, rig.inputs(setup))
-                    return
-        self._verdict.notes.append("AddressSanitizer and UndefinedBehaviorSanitizer found nothing")
+                rig.process.finish()
+            except KernelError as error:
+                # The kernel has built and returned without the sanitizer, so these are the sanitizer's limits.
+                if error.finding.kind in (FindingKind.TIMEOUT, FindingKind.BUILD_ERROR):
+                    return f"the values are right, but under {sanitizer} {error.finding.message}"
+                self._add_sanitized(error.finding, rig, setup)
+                return None
+            finally:
+                rig.process.close()
+            self._verdict.notes.append(f"{sanitizer} found nothing")
+        return None
+
+    def _add_sanitized(self, finding: Finding, rig: Rig, setup: Setup) -> None:
+        if finding.line or not self._verdict.findings:
+            self._verdict.findings.insert(0, finding.model_copy(update={"trial": setup.name}))
+            self._verdict.summary = "" if setup.case is self._plan.case else f"at shape {_shapes_text(setup.case)}, "
+        self._verdict.stderr += rig.process.output[1]
+        self._files = self._files or reproducer.tensor_files(setup, self._standard, rig.inputs(setup))
 
     def _conclude(self, main: Examination, edge_count: int) -> None:
         verdict, request = self._verdict, self._plan.request

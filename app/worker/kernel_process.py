@@ -1,11 +1,16 @@
 """The worker's side of the process that runs a kernel."""
 
 import os
+import re
 import struct
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from app.backends.devices import Device
 from app.planning.plan import Plan
+from app.planning.signature import Geometry
 from app.sandbox import kernel_host
 from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, OverLimitError, SandboxError
@@ -17,8 +22,11 @@ from app.worker.workshop import Workshop
 
 _START_TIMEOUT_S = 60
 _STACK_BYTES = 16 << 20  # for each of a kernel's threads
-_SANITIZER_SLOWDOWN = 5
 _FAULT = struct.Struct("8xQqqq")  # as trap.c writes it
+_WRITE = 2
+_DONE = re.compile(kernel_host.DONE + rb"(\d{1,18})")
+_STRAY = re.compile(kernel_host.STRAY + rb"(\d{1,19})")
+_FAILED = re.compile(b"(%b|%b)" % (kernel_host.REFUSED, kernel_host.RAISED) + rb"([01]) (\d{1,9}) (.*)", re.DOTALL)
 
 
 class KernelError(Exception):
@@ -27,6 +35,15 @@ class KernelError(Exception):
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message)
         self.finding = finding
+
+
+class Elapsed(NamedTuple):
+    """In nanoseconds."""
+
+    reported: int
+    """By the kernel's process, for the kernel alone."""
+    observed: int
+    """By the worker, from waking that process to its answer."""
 
 
 @dataclass
@@ -44,12 +61,20 @@ class _Running:
 class KernelProcess:
     """One process serves all launches, so that stale state shows. After a fault, the next launch starts another."""
 
-    def __init__(self, plan: Plan, workshop: Workshop, artifact: Callable[[], bytes], *, sanitize: bool) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        workshop: Workshop,
+        artifact: Callable[[], bytes],
+        device: Device,
+        sanitizer: str | None = None,
+    ) -> None:
         self._plan = plan
         self._workshop = workshop
         self._artifact = artifact
-        self._sanitize = sanitize
-        self._timeout_s = plan.request.timeout_s * (_SANITIZER_SLOWDOWN if sanitize else 1)
+        self._device = device
+        self._sanitizer = sanitizer
+        self._timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
         self._running: _Running | None = None
         self._first: Child | None = None
 
@@ -78,7 +103,9 @@ class KernelProcess:
             running.windows = windows
             running.child.send(("map", windows))
 
-    def launch(self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None]) -> None:
+    def launch(
+        self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None], geometry: Geometry, *, timed: bool
+    ) -> Elapsed:
         """Run the kernel once, and leave its process stopped. Raises `KernelError`."""
         running = self._running
         assert running is not None
@@ -88,12 +115,36 @@ class KernelProcess:
         for arg, scalar in zip(self._plan.args, scalars, strict=True):
             buffer = buffers[arg.parameter.name] if arg.parameter.is_tensor else None
             place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
-            arguments.append((arg.parameter.dtype.str, *place))
-        running.child.send(("launch", arguments, _slack(placed) if self._sanitize else ()))
+            arguments.append((arg.parameter.dtype.name, *place))
+        running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
+        started = time.perf_counter_ns()
         running.child.thaw()
         reply = self._receive(running.child, "the launch")
-        if reply != kernel_host.DONE or not running.child.freeze():
-            raise self._ended(running.child, reply, placed)
+        observed = time.perf_counter_ns() - started
+        done = _DONE.fullmatch(reply or b"")
+        # Some sanitizers report, and then carry on.
+        if not done or self._sanitizer_finding(running.child, placed) or not running.child.freeze():
+            raise self._ended(running.child, None if done else reply, placed)
+        return Elapsed(min(int(done[1]), observed), observed)
+
+    def finish(self) -> None:
+        """Let the process end by itself, so that a sanitizer has its last word. Raises `KernelError`."""
+        if running := self._running:
+            running.child.send(("exit",))
+            running.child.thaw()
+            self._receive(running.child, "the sanitizer")
+            self.close()
+            if finding := self._sanitizer_finding(running.child, {}):
+                raise KernelError(finding)
+
+    def _sanitizer_finding(self, child: Child, placed: Mapping[int, Buffer]) -> Finding | None:
+        report = self._sanitizer and self._plan.backend.sanitizer_report(f"{child.stderr.text}\n{child.stdout.text}")
+        if not report:
+            return None
+        if report.address and placed:
+            return faults.sanitized(report, placed)
+        kind = FindingKind.OUT_OF_BOUNDS if report.out_of_bounds else FindingKind.UNDEFINED_BEHAVIOR
+        return _at_line(FindingKind.DATA_RACE if report.race else kind, report.message, report.line, report.access)
 
     def close(self) -> None:
         if self._running:
@@ -102,10 +153,11 @@ class KernelProcess:
 
     def _start(self) -> _Running:
         arena = self._workshop.arena
-        child = self._workshop.kernel_host(self._plan.backend, sanitize=self._sanitize)
+        child = self._workshop.kernel_host(self._plan.backend, self._plan.program, self._sanitizer)
         span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD
         allowance = self._workshop.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
-        child.send((span, allowance), [arena.descriptor])
+        on_gpu = self._device.is_gpu
+        child.send((span, allowance, self._device.address, on_gpu), [arena.descriptor])
         try:
             reply = child.receive(_START_TIMEOUT_S)
         except TimeoutError:
@@ -126,10 +178,6 @@ class KernelProcess:
         running.child.send(("load",), [library])
         os.close(library)
         reply = self._receive(running.child, "loading the kernel")
-        if reply and reply.startswith(kernel_host.REFUSED):
-            self.close()
-            reason = reply.removeprefix(kernel_host.REFUSED)[:2000].decode(errors="replace")
-            raise KernelError(Finding(kind=FindingKind.BUILD_ERROR, message=f"the kernel does not link: {reason}"))
         if reply != kernel_host.LOADED:
             raise self._ended(running.child, reply, running.placed(buffers))
         running.loaded = True
@@ -147,14 +195,30 @@ class KernelProcess:
     def _ended(self, child: Child, reply: bytes | None, placed: Mapping[int, Buffer]) -> KernelError:
         self._running = None
         exit_code = child.end()
-        report = self._plan.backend.sanitizer_report(child.stderr.text) if self._sanitize else None
-        if report:
-            return KernelError(faults.sanitized(report, placed))
+        if finding := self._sanitizer_finding(child, placed):
+            return KernelError(finding)
+        if failed := _FAILED.fullmatch(reply or b""):
+            kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
+            kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind
+            return KernelError(_at_line(kind, failed[4][:2000].decode(errors="replace"), int(failed[3]) or None))
+        if stray := _STRAY.fullmatch(reply or b""):
+            finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
+            return KernelError(finding.model_copy(update={"signal": None}))
+        if reply and reply.startswith(kernel_host.BROKEN) and self._device.api:
+            raise SandboxError(
+                f"{self._device.name} failed: {reply.removeprefix(kernel_host.BROKEN)[:2000].decode(errors='replace')}"
+            )
         if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
             return KernelError(faults.trapped(faults.Trap(*_FAULT.unpack(reply)), placed))
-        if reply not in (None, kernel_host.DONE):
+        if reply is not None:
             return KernelError(Finding(kind=FindingKind.CRASH, message="the kernel wrote to a descriptor not its own"))
         return KernelError(faults.ended(exit_code, child.stderr.text))
+
+
+def _at_line(kind: FindingKind, message: str, line: int | None, access: str | None = None) -> Finding:
+    text = f"{f'line {line}: ' if line else ''}{message}".replace("\0", "")
+    known: faults.Access = "read" if access == "read" else "write" if access else None
+    return Finding(kind=kind, message=text, line=line, access=known)
 
 
 def _slack(placed: Mapping[int, Buffer]) -> list[tuple[int, int]]:

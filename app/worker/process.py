@@ -10,10 +10,12 @@ import numpy as np
 from app.planning.plan import make_plan
 from app.sandbox.children import SandboxError
 from app.sandbox.confine import die_with_parent
-from app.schemas.request import VerifyRequest
-from app.schemas.result import Status, Verdict
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult, Status, Verdict
 from app.settings import Settings
+from app.worker.build import build_only
 from app.worker.job import Job
+from app.worker.tuning import tune
 from app.worker.workshop import Workshop
 
 logger = logging.getLogger(__name__)
@@ -23,11 +25,23 @@ def verify(request: VerifyRequest, workshop: Workshop) -> tuple[Verdict, bytes |
     """The verdict and, for a failure, its reproducer. A fault of ours is an `error`, never the kernel's."""
     try:
         with np.errstate(all="ignore"):  # NaN and overflow are what the trials are made of
-            return Job(make_plan(request, workshop.settings), workshop).run()
+            plan = make_plan(request, workshop.settings)
+            with workshop.locks.using(plan.devices) as device:
+                return tune(plan, workshop, device) if plan.candidates else Job(plan, workshop, device).run()
     except Exception as error:
         logger.exception("a job ended in an error")
         summary = f"the service could not finish this job: {str(error) or type(error).__name__}"
         return Verdict(status=Status.ERROR, summary=summary, sandbox=workshop.settings.sandbox), None
+
+
+def build(request: BuildRequest, workshop: Workshop) -> BuildResult:
+    try:
+        with workshop.locks.working():
+            return build_only(make_plan(request, workshop.settings), workshop)
+    except Exception as error:
+        logger.exception("a build ended in an error")
+        summary = f"the service could not finish this build: {str(error) or type(error).__name__}"
+        return BuildResult(status="error", summary=summary)
 
 
 def main(parent: Connection) -> None:
@@ -44,8 +58,12 @@ def main(parent: Connection) -> None:
     gc.freeze()
     try:
         while True:
-            workshop.tidy()
-            parent.send(verify(parent.recv(), workshop))
+            with workshop.locks.working():
+                workshop.tidy()
+            request = parent.recv()
+            parent.send(
+                (build(request, workshop), None) if isinstance(request, BuildRequest) else verify(request, workshop)
+            )
     except (EOFError, ConnectionError):
         workshop.close()
 

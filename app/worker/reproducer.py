@@ -22,7 +22,7 @@ def archive(plan: Plan, contents: Mapping[str, bytes]) -> bytes:
     request = plan.request.model_copy(update={"seed": plan.seed})
     files = {
         "request.json": request.model_dump_json(indent=2, exclude_defaults=True).encode(),
-        f"kernel.{plan.kernel.language}": plan.kernel.source.encode(),
+        f"kernel.{plan.backend.suffix}": plan.kernel.source.encode(),
         **contents,
     }
     packed = io.BytesIO()

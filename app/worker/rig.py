@@ -7,12 +7,14 @@ from functools import partial
 import numpy as np
 
 from app.planning.plan import Plan
+from app.planning.signature import Geometry
 from app.planning.variations import Arrangement
 from app.schemas.result import Finding
 from app.worker import scans
 from app.worker.buffers import Buffer, Side, canary, distinct, lay_out, poison
 from app.worker.diagnosis import faults
-from app.worker.kernel_process import KernelProcess
+from app.worker.kernel_process import Elapsed, KernelProcess
+from app.worker.memory import Memory
 from app.worker.stopwatch import Stopwatch
 from app.worker.workshop import Workshop
 from ops import Case, trials
@@ -31,6 +33,7 @@ class Setup:
     canary_turn: int | None = 0
     """None fills the slack with zeros."""
     arrangement: Arrangement = field(default_factory=Arrangement)
+    timed: bool = False
 
     @property
     def name(self) -> str:
@@ -53,10 +56,14 @@ class Launched:
     """Views of the shared memory, valid until the next launch."""
     findings: list[Finding]
     """Stray writes."""
+    elapsed: Elapsed
 
 
 class Rig:
-    def __init__(self, plan: Plan, workshop: Workshop, process: KernelProcess, stopwatch: Stopwatch) -> None:
+    def __init__(
+        self, plan: Plan, workshop: Workshop, process: KernelProcess, stopwatch: Stopwatch, memory: Memory | None = None
+    ) -> None:
+        self._memory = memory
         self.plan = plan
         self.process = process
         self.threads = workshop.threads
@@ -66,6 +73,7 @@ class Rig:
         self._inputs: dict[str, Array] = {}
         self._arranged: tuple[Case, Arrangement] | None = None
         self._scalars: list[int | float | None] = []
+        self._geometry = Geometry()
         self._buffers: dict[Side, dict[str, Buffer]] = {}
 
     def launch(self, setup: Setup) -> Launched:
@@ -77,12 +85,16 @@ class Rig:
             views = self._fill(setup, buffers, inputs)
         self.process.load(buffers)
         with self.stopwatch.stage("launch"):
-            self.process.launch(buffers, self._scalars)
+            elapsed = self.process.launch(buffers, self._scalars, self._geometry, timed=setup.timed)
         with self.stopwatch.stage("judge"):
             findings = self._stray_writes(setup, buffers, inputs, views)
-        return Launched(setup, inputs, {name: views[buffers[name].name] for name in setup.case.outputs}, findings)
+        return Launched(
+            setup, inputs, {name: views[buffers[name].name] for name in setup.case.outputs}, findings, elapsed
+        )
 
     def inputs(self, setup: Setup) -> dict[str, Array]:
+        if self._memory and (kept := self._memory.inputs(setup.case, setup.trial)):
+            return kept
         if self._drawn != (setup.case, setup.trial):
             reusable = self._inputs if self._drawn and self._drawn[0] is setup.case else None
             self._inputs = trials.draw(setup.case, setup.trial, self.plan.seed, reusable, self.threads.map)
@@ -107,6 +119,7 @@ class Rig:
         if self._arranged != (setup.case, setup.arrangement):
             scope = self.plan.scope(setup.case, setup.arrangement.strides)
             self._scalars = [None if arg.expression is None else arg.scalar(scope) for arg in self.plan.args]
+            self._geometry = self.plan.geometry(scope, setup.case)
             self._arranged, self._buffers = (setup.case, setup.arrangement), {}
         if setup.side not in self._buffers:
             self._buffers[setup.side] = lay_out(setup.case, self.plan.kernel, setup.arrangement, setup.side)

@@ -5,14 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from app import sandbox
-from app.backends.base import Backend, Recipe
+from app.backends.base import Backend, Program, Recipe
 from app.backends.registry import installed
 from app.sandbox import kernel_host
 from app.sandbox.arena import Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
-from app.sandbox.jail import Jail
+from app.sandbox.jail import Jail, Needs
 from app.settings import Settings
 from app.worker.builds import Builds
+from app.worker.locks import Locks
 from app.worker.threads import Threads
 
 _TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
@@ -32,11 +33,12 @@ class Workshop:
         self.jail.check()
         self.builds = Builds(settings.build_cache_dir, settings.build_cache_size, self.jail)
         self.threads = Threads(settings.threads)
-        self.background = ThreadPoolExecutor(1, "build")
+        self.background = ThreadPoolExecutor(settings.threads, "build")
+        self.locks = Locks(settings.locks_dir)
         self.arena = Arena()
         self._trap = self._build_trap()
-        self._spare: tuple[Backend, Child] | None = None
-        self._last_backend: Backend | None = None
+        self._spare: tuple[tuple[str, Needs], Child] | None = None
+        self._last_host: tuple[str, Needs] | None = None
 
     def _build_trap(self) -> int:
         backend = installed(self.settings).get("c")
@@ -48,14 +50,18 @@ class Workshop:
             raise SandboxError(f"the C compiler does not work: {built.log or built.error}")
         return sealed_copy(built.artifact)
 
-    def kernel_host(self, backend: Backend, *, sanitize: bool) -> Child:
+    def kernel_host(self, backend: Backend, program: Program, sanitizer: str | None) -> Child:
         """A confined process that has run no kernel yet."""
-        if not sanitize:
-            self._last_backend = backend
-            if self._spare and self._spare[0] is backend:
+        host = (backend.loader_on(program.device), backend.needs(program, sanitizer))
+        if not sanitizer:
+            self._last_host = host
+            if self._spare and self._spare[0] == host:
                 spare, self._spare = self._spare[1], None
                 return spare
-        child = self.jail.start(kernel_host.__name__, backend.needs(sanitize=sanitize), backend.loader, sanitize)
+        return self._fork(*host, sanitized=bool(sanitizer))
+
+    def _fork(self, loader: str, needs: Needs, *, sanitized: bool = False) -> Child:
+        child = self.jail.start(kernel_host.__name__, needs, loader, sanitized, needs.wrapper)
         child.send(None, [self._trap])
         return child
 
@@ -68,10 +74,10 @@ class Workshop:
         if self.arena.size > _ARENA_KEPT:
             self.grow_arena(0)
         self.arena.clear()
-        backend = self._last_backend
-        if backend and not (self._spare and self._spare[0] is backend):
+        host = self._last_host
+        if host and not (self._spare and self._spare[0] == host):
             self._drop_spare()
-            self._spare = (backend, self.kernel_host(backend, sanitize=False))
+            self._spare = (host, self._fork(*host))
 
     def _drop_spare(self) -> None:
         if self._spare:
@@ -82,5 +88,6 @@ class Workshop:
         self._drop_spare()
         self.background.shutdown()
         self.jail.close()
+        self.locks.close()
         self.arena.close()
         os.close(self._trap)

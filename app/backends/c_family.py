@@ -1,0 +1,31 @@
+"""What the languages that descend from C share."""
+
+import json
+import math
+from collections.abc import Sequence
+
+from app.backends.base import Backend, Define, Parameter
+
+STDINT = {f"{sign}int{width}": f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32, 64)}
+
+
+def literal(value: Define) -> str:
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return '__builtin_nan("")' if math.isnan(value) else f"({'-' if value < 0 else ''}__builtin_huge_val())"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def function(
+    backend: Backend, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str], space: str = ""
+) -> str:
+    """A definition with an empty body. `space` is the pointers' address space."""
+
+    def declared(each: Parameter) -> str:
+        if not each.is_tensor:
+            return f"{backend.type_name(each.dtype)} {each.name}"
+        return f"{space}{'' if each.name in outputs else 'const '}{backend.type_name(each.dtype)} *{each.name}"
+
+    signature = f"void {entry}({', '.join(map(declared, parameters))})"
+    return f"{signature} {{\n  // Write every element of {' and '.join(outputs)}.\n}}\n"

@@ -1,0 +1,47 @@
+"""What this machine can build and launch, and what to install for the rest."""
+
+from app.backends.base import Backend
+from app.backends.registry import TO_BUILD, TO_LAUNCH, all_devices, installed
+from app.schemas.catalogue import Capabilities, DeviceDetail, LanguageDetail
+from app.settings import Settings
+from ops.errors import SpecError
+
+
+def capabilities(settings: Settings) -> Capabilities:
+    """The first call asks the drivers, which takes a moment."""
+    backends = installed(settings)
+    return Capabilities(
+        devices=[
+            DeviceDetail(name=each.name, kind=each.kind, description=each.description) for each in all_devices(settings)
+        ],
+        languages=[_language(name, backends.get(name)) for name in TO_BUILD],
+    )
+
+
+def _language(name: str, backend: Backend | None) -> LanguageDetail:
+    if backend is None:
+        return LanguageDetail(name=name, builds=False, devices=[], sanitize=False, hints=[TO_BUILD[name]])
+    devices = backend.devices()
+    offline = backend.offline_device(None)
+    detail = LanguageDetail(
+        name=name, builds=bool(devices or offline), devices=[each.name for each in devices], sanitize=False, hints=[]
+    )
+    if not devices:
+        detail.hints.append(f"launching needs {TO_LAUNCH[name]}")
+        return detail
+    if offline and not devices[0].is_gpu:
+        detail.hints.append(f"interpreted; launching on a GPU needs {TO_LAUNCH['cuda']}")
+    try:
+        detail.sanitize = bool(backend.sanitizers(devices[0]))
+    except SpecError as error:
+        if error.message.startswith("needs"):
+            detail.hints.append(f"sanitize {error.message}")
+    return detail
+
+
+def described(found: Capabilities) -> str:
+    lines = ["Devices", *(f"  {each.name:<10}{each.description}" for each in found.devices), "Languages"]
+    for each in found.languages:
+        state = f"runs on {', '.join(each.devices)}" if each.devices else "builds only" if each.builds else "missing"
+        lines.append(f"  {each.name:<10}{'; '.join([state + ', with sanitize' * each.sanitize, *each.hints])}")
+    return "\n".join(lines)

@@ -1,0 +1,128 @@
+"""CUDA C++ through NVRTC, and what is common to kernels that NVIDIA's driver launches."""
+
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from app.backends import c_family
+from app.backends.base import Parameter, Program, SanitizerReport, check_options
+from app.backends.devices import Device, cuda_devices, offline_gpu
+from app.backends.hosted import HostedBackend, on_gpu, python_needs
+from app.sandbox.jail import Needs
+from ops.errors import SpecError
+
+_DRIVER = "app.backends.runtimes.cuda"
+_HEADER = Path(__file__).with_name("kverify.cuh").read_text()
+_STANDARD_HEADERS = ("stdint", "stddef", "stdio", "stdlib", "math", "float", "limits", "assert")
+_ALLOWED_OPTION = (
+    r"-O[0-3]|-w|-[DU]\w.*|--?(std=c\+\+\d\d|use_fast_math|lineinfo|restrict|extra-device-vectorization"
+    r"|expt-relaxed-constexpr|maxrregcount=\d+|(ftz|fmad|prec-div|prec-sqrt)=(true|false))"
+)
+_SANITIZER_ERROR = re.compile(
+    r"^=+ (?P<message>Invalid __\w+__ (?P<access>read|write|atomic) of size \d+.*|(?:Error|Warning): Race reported.*)",
+    re.MULTILINE,
+)
+
+
+def _compute_sanitizer() -> str | None:
+    return shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
+
+
+class CudaLaunched(HostedBackend):
+    """The artifact is a cubin, so the process that launches it runs none of the submitter's code on the host."""
+
+    sanitizer_slowdown = 50
+
+    def devices(self) -> Sequence[Device]:
+        return cuda_devices()
+
+    def offline_device(self, arch: str | None) -> Device:
+        return offline_gpu(arch)
+
+    def loader_on(self, device: Device) -> str:
+        return _DRIVER
+
+    def needs(self, program: Program, sanitizer: str | None) -> Needs:
+        needs = on_gpu(python_needs(_DRIVER))
+        if not sanitizer:
+            return needs
+        tool = Path(_compute_sanitizer() or "").resolve()
+        started = (tool.parents[1], sys.prefix, sys.base_prefix, Path(__file__).parents[1])
+        wrapper = (str(tool), "--tool", sanitizer.split()[-1], "--print-limit", "3")
+        return replace(needs, readable=(*needs.readable, *map(str, started)), wrapper=wrapper)
+
+    def sanitizers(self, device: Device) -> Sequence[str]:
+        if not device.is_gpu:
+            return super().sanitizers(device)
+        if not _compute_sanitizer():
+            raise SpecError("sanitize", "needs compute-sanitizer, from the CUDA Toolkit, on PATH")
+        return ["compute-sanitizer memcheck", "compute-sanitizer racecheck"]
+
+    def sanitizer_report(self, output: str) -> SanitizerReport | None:
+        error = _SANITIZER_ERROR.search(output)
+        if error is None:
+            return None
+        line = re.search(rf"kernel\.{self.suffix}:(\d+)", output[error.start() :])
+        race = error["access"] is None
+        outside = not race and "is misaligned" not in output
+        return SanitizerReport(outside, error["message"], int(line[1]) if line else None, None, error["access"], race)
+
+
+class CudaBackend(CudaLaunched):
+    language = "cuda"
+    suffix = "cu"
+    loader = "app.backends.runtimes.nvrtc"
+    distribution = "nvidia-cuda-nvrtc"
+    builder_runs_source = False
+    types = c_family.STDINT | {
+        "bool": "bool",
+        "float16": "__half",
+        "bfloat16": "__nv_bfloat16",
+        "float32": "float",
+        "float64": "double",
+        "float8_e4m3fn": "__nv_fp8_e4m3",
+        "float8_e5m2": "__nv_fp8_e5m2",
+    }
+    launch_fields = ("args", "grid", "block", "shared_bytes")
+    default_block = (256,)
+
+    def check(self, program: Program) -> None:
+        check_options(program, _ALLOWED_OPTION, "an NVRTC flag such as --use_fast_math, --fmad=false, -std= or -D")
+
+    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
+        source = f"#include <stdint.h>\n\n__global__ {c_family.function(self, entry, parameters, outputs)}"
+        return {"source": source, "grid": [f"cdiv({outputs[0]}.size, 256)"], "block": [256]}
+
+    def flags(self, program: Program) -> Sequence[str]:
+        headers: Mapping[str, str] = {
+            "float16": "fp16",
+            "bfloat16": "bf16",
+            "float8_e4m3fn": "fp8",
+            "float8_e5m2": "fp8",
+        }
+        needed = sorted({headers[each.dtype.name] for each in program.parameters if each.dtype.name in headers})
+        # nvcc's flags for host code, which NVRTC would refuse: it always optimises.
+        options = [each for each in program.options if not re.fullmatch(r"-O\d|--?expt-relaxed-constexpr", each)]
+        return [
+            f"--gpu-architecture={program.device.arch}",
+            "--pre-include=kverify.h",
+            *(f"--pre-include=cuda_{name}.h" for name in needed),
+            *(["-lineinfo"] if program.sanitize else []),
+            *options,
+        ]
+
+    def files(self, program: Program) -> dict[str, str]:
+        # Not -D flags, which would also rewrite every `T` in NVIDIA's headers.
+        defines = "".join(f"#define {name} {c_family.literal(value)}\n" for name, value in program.defines.items())
+        source = program.source.removeprefix("\ufeff")
+        includes = re.findall(r"^#include <(?:cuda_(?:fp16|bf16|fp8)|mma)\.h>", source, re.MULTILINE)
+        stand_ins = [*(f"{name}.h" for name in _STANDARD_HEADERS), *(f"c{name}" for name in _STANDARD_HEADERS)]
+        return {
+            "kernel.cu": "\n".join([*includes, f'{defines}#line 1 "kernel.cu"', source]),
+            "kverify.h": _HEADER,
+            **dict.fromkeys([*stand_ins, "cuda.h", "cuda_runtime.h", "device_launch_parameters.h"], "\n"),
+        }

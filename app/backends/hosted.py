@@ -1,0 +1,115 @@
+"""Back ends whose compiler is a Python library. It is imported in a fork server, and runs in a confined child."""
+
+import json
+import sys
+import sysconfig
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from app.backends.base import Backend, Built, Program, Recipe
+from app.backends.devices import driver_environment, gpu_files
+from app.backends.runtimes import exchange
+from app.sandbox.children import SandboxError
+from app.sandbox.jail import Jail, Needs
+
+_ENVIRONMENT = (("PYTHONUNBUFFERED", "1"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1"))
+_GENERATED_BYTES = 1 << 20
+
+
+class _Outcome(BaseModel):
+    error: str = ""
+    line: int | None = None
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    """Python's own folders. Not the working directory or a checkout, which may hold secrets."""
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    folders += [each for each in sys.path if each.endswith(("site-packages", "dist-packages"))]
+    return tuple(dict.fromkeys([*folders, str(Path(sys.base_prefix, "lib")), "/proc/self", "/proc/meminfo"]))
+
+
+def python_needs(*preload: str, environment: Mapping[str, str] | None = None, readable: Sequence[str] = ()) -> Needs:
+    variables = (*_ENVIRONMENT, *driver_environment(), *(environment or {}).items())
+    return Needs((*_libraries(), *readable), environment=variables, preload=preload, scratch=True)
+
+
+def on_gpu(needs: Needs) -> Needs:
+    """Only for a process that runs none of the submitter's code on the host."""
+    drivers = dict(driver_environment()).get("LD_LIBRARY_PATH", "").split(":")
+    readable = (*needs.readable, "/proc", "/sys", "/usr/local/nvidia", "/opt/rocm", *filter(None, drivers))
+    # NVIDIA's driver names its threads through /proc.
+    return replace(needs, readable=readable, writable=(*gpu_files(), "/proc/self/task"), gpu=True)
+
+
+class HostedBackend(Backend):
+    """The module `loader` also has `build()`, which reads the order that `recipe` writes."""
+
+    distribution: str
+    """The package whose version decides what a build gives."""
+    builder_runs_source = True
+
+    @cached_property
+    def compiler(self) -> str:
+        return f"{self.distribution} {metadata.version(self.distribution)}"
+
+    def flags(self, program: Program) -> Sequence[str]:
+        return program.options
+
+    def files(self, program: Program) -> dict[str, str]:
+        return {f"kernel.{self.suffix}": program.source.removeprefix("\ufeff")}
+
+    def build_needs(self, order: Mapping[str, Any]) -> Needs:
+        return python_needs(self.loader)
+
+    def needs(self, program: Program, sanitizer: str | None) -> Needs:
+        return python_needs(self.loader)
+
+    def recipe(self, program: Program) -> Recipe:
+        flags, device = tuple(self.flags(program)), program.device
+        order = {
+            "entry": program.entry,
+            "parameters": [(each.name, each.dtype.name, each.is_tensor) for each in program.parameters],
+            "defines": program.defines,
+            "flags": flags,
+            "arch": device.arch,
+            "gpu": device.is_gpu,
+            "address": device.address if device.api == "opencl" else "",
+            "alignment": program.alignment,
+            "sanitize": program.sanitize,
+            **program.problem,
+        }
+        return Recipe(self.compiler, flags, self.files(program) | {exchange.ORDER: json.dumps(order)})
+
+    def build(self, recipe: Recipe, jail: Jail) -> Built:
+        with jail.scratch() as folder:
+            for name, text in recipe.files.items():
+                (folder / name).write_text(text, encoding="utf-8")
+            finished = jail.call(self.loader, folder, self.build_needs(json.loads(recipe.files[exchange.ORDER])))
+            outcome, artifact = _left(folder / exchange.OUTCOME), _left(folder / exchange.ARTIFACT)
+            generated = _left(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
+        log = finished.output
+        if finished.exit_code is None:
+            return Built(None, log, f"the compiler did not finish within {jail.timeout_s:g} s")
+        if "No space left on device" in log:
+            raise OSError("the compiler ran out of disk space")
+        try:
+            ended = _Outcome.model_validate_json(outcome)
+        except ValidationError:
+            if finished.exit_code > 0 and not self.builder_runs_source:
+                raise SandboxError(f"{self.distribution} does not work: {log.strip()[-500:]}") from None
+            return Built(None, log, f"the compiler's process ended early, with code {finished.exit_code}")
+        if ended.error or not artifact:
+            return Built(None, log, f"{f'line {ended.line}: ' if ended.line else ''}{ended.error[:1000]}", ended.line)
+        return Built(artifact, log, generated=generated.replace("\0", "") or None)
+
+
+def _left(path: Path) -> bytes:
+    """What the child wrote. It chose the content, and perhaps the kind of file."""
+    return path.read_bytes() if path.is_file() and not path.is_symlink() else b""

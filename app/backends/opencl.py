@@ -1,0 +1,96 @@
+"""OpenCL C through pyopencl, on any platform."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from app.backends import c_family
+from app.backends.base import Parameter, Program, SanitizerReport, check_options
+from app.backends.devices import Device, probed
+from app.backends.hosted import HostedBackend, on_gpu, python_needs
+from app.sandbox.jail import Needs
+from ops.errors import SpecError
+
+_HEADER = Path(__file__).with_name("kverify.clh").read_text()
+_INCLUDE = re.compile(r'^[ \t]*#include "kverify.h".*', re.MULTILINE)
+_INTEGERS = {"int8": "char", "int16": "short", "int32": "int", "int64": "long"}
+_PLATFORM_FILES = ("/etc/OpenCL", "/usr/share/pocl", "/sys/fs/cgroup")
+_ENVIRONMENT = {
+    "PYOPENCL_NO_CACHE": "1",
+    # PoCL would otherwise run a linker at each launch with a new group size. A kernel's process may start nothing.
+    "POCL_WORK_GROUP_SPECIALIZATION": "0",
+}
+_OCLGRIND_ERROR = re.compile(
+    r"^(?P<message>Invalid (?P<access>read|write) of size \d+ at \w+ memory|(?P<race>\S+ data race at \w+ memory)"
+    r"|Index \(\d+\) exceeds static array size.*|Work-group divergence detected.*|Invalid memory (?:load|store).*)",
+    re.MULTILINE,
+)
+
+
+def _oclgrind() -> Path | None:
+    folders = ("/usr/lib/oclgrind", "/usr/lib", "/usr/lib64", "/usr/local/lib")
+    return next((path for each in folders if (path := Path(each, "liboclgrind-rt-icd.so")).exists()), None)
+
+
+class OpenClBackend(HostedBackend):
+    language = "opencl"
+    suffix = "cl"
+    loader = "app.backends.runtimes.opencl"
+    distribution = "pyopencl"
+    builder_runs_source = False
+    types = (
+        _INTEGERS
+        | {f"u{name}": f"u{each}" for name, each in _INTEGERS.items()}
+        | {"bool": "uchar", "float16": "half", "bfloat16": "kv_bfloat16", "float32": "float", "float64": "double"}
+    )
+    launch_fields = ("args", "grid", "block", "shared_bytes")
+    sanitizer_slowdown = 10
+
+    def devices(self) -> Sequence[Device]:
+        return sorted(probed("opencl"), key=lambda each: not each.is_gpu)
+
+    def check(self, program: Program) -> None:
+        check_options(program, r"-w|-Werror|-D\w+(=[\w.+-]+)?|-cl-[\w.=-]+", "a flag that starts with -cl-, -D or -w")
+
+    def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
+        # `kernel` is a keyword here.
+        source = f"__kernel {c_family.function(self, entry, parameters, outputs, '__global ')}"
+        return {"source": source, "grid": [f"cdiv({outputs[0]}.size, 64)"], "block": [64]}
+
+    def files(self, program: Program) -> dict[str, str]:
+        """One text, since platforms differ in how they split options and find headers."""
+        source = program.source.removeprefix("\ufeff")
+        defines = "".join(f"#define {name} {c_family.literal(value)}\n" for name, value in program.defines.items())
+        header = _HEADER if _INCLUDE.search(source) else ""
+        return {"kernel.cl": f"typedef ushort kv_bfloat16;\n{header}{defines}#line 1\n{_INCLUDE.sub('', source)}"}
+
+    def build_needs(self, order: Mapping[str, Any]) -> Needs:
+        return self._needs(gpu=order["gpu"], simulated=order["sanitize"])
+
+    def needs(self, program: Program, sanitizer: str | None) -> Needs:
+        return self._needs(gpu=program.device.is_gpu, simulated=bool(sanitizer))
+
+    def _needs(self, *, gpu: bool, simulated: bool) -> Needs:
+        if simulated:
+            simulator = {"OCL_ICD_VENDORS": str(_oclgrind()), "OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "3"}
+            limits = {"OCLGRIND_GLOBAL_MEM_SIZE": str(1 << 31), "OCLGRIND_LOCAL_MEM_SIZE": str(1 << 22)}
+            return python_needs(self.loader, environment=_ENVIRONMENT | simulator | limits)
+        needs = python_needs(self.loader, environment=_ENVIRONMENT, readable=_PLATFORM_FILES)
+        return on_gpu(needs) if gpu else needs
+
+    def sanitizers(self, device: Device) -> Sequence[str]:
+        if not _oclgrind():
+            raise SpecError("sanitize", "needs Oclgrind: apt install oclgrind")
+        return ["Oclgrind"]
+
+    def sanitizer_report(self, output: str) -> SanitizerReport | None:
+        error = _OCLGRIND_ERROR.search(output)
+        if error is None:
+            return None
+        places = re.findall(r"At line (\d+)", output[error.end() :])
+        message, race = error["message"][0].lower() + error["message"][1:], bool(error["race"])
+        if race and len(places) > 1:
+            message += f", with line {places[1]} (is a barrier or an atomic missing?)"
+        outside = bool(error["access"]) or message.startswith("index")
+        return SanitizerReport(outside, message, int(places[0]) if places else None, None, error["access"], race)

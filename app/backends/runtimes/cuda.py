@@ -1,0 +1,138 @@
+"""Launches a cubin through NVIDIA's driver API. As a program, it lists the devices."""
+
+import contextlib
+import ctypes
+import json
+import math
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from cuda.bindings import driver
+
+from app.backends.runtimes.exchange import read_artifact
+from app.backends.runtimes.mirror import Bytes, Mirror, packed
+from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
+
+_Result, _Attribute = driver.CUresult, driver.CUdevice_attribute
+_KERNEL_FAULTS = {
+    _Result.CUDA_ERROR_ILLEGAL_ADDRESS: "a read or write outside every allocation",
+    _Result.CUDA_ERROR_MISALIGNED_ADDRESS: "a read or write at a misaligned address",
+    _Result.CUDA_ERROR_ASSERT: "an assertion failed",
+    _Result.CUDA_ERROR_ILLEGAL_INSTRUCTION: "an illegal instruction",
+    _Result.CUDA_ERROR_HARDWARE_STACK_ERROR: "its stack overflowed or was corrupted",
+    _Result.CUDA_ERROR_INVALID_ADDRESS_SPACE: "an access in the wrong address space",
+    _Result.CUDA_ERROR_INVALID_PC: "a jump to an invalid address",
+    _Result.CUDA_ERROR_LAUNCH_FAILED: "an exception on the device",
+    _Result.CUDA_ERROR_LAUNCH_TIMEOUT: "the display's watchdog ended it",
+    _Result.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES: "the block needs more registers than the device has",
+}
+_STREAM = 0  # the default one, which orders the copies, the launch and the events
+_LEAST_FLUSH = 256 << 20
+
+
+def _call(function: Any, *arguments: Any, if_invalid: str | None = None) -> Any:
+    """Every driver call goes through here. `if_invalid` blames the request for a value that is refused."""
+    status, *values = function(*arguments)
+    if status == _Result.CUDA_SUCCESS:
+        return values[0] if values else None
+    if cause := if_invalid if status == _Result.CUDA_ERROR_INVALID_VALUE else _KERNEL_FAULTS.get(status):
+        raise KernelFaultError(f"{status.name}: {cause}", out_of_bounds=status == _Result.CUDA_ERROR_ILLEGAL_ADDRESS)
+    raise DeviceError(f"{function.__name__}: {status.name}")
+
+
+class _Memory:
+    keeps_misalignment = True
+
+    def allocate(self, size: int) -> int:
+        return int(_call(driver.cuMemAlloc, size))
+
+    def free(self, block: int) -> None:
+        _call(driver.cuMemFree, block)
+
+    def upload(self, block: int, offset: int, content: Bytes) -> None:
+        _call(driver.cuMemcpyHtoD, block + offset, content.ctypes.data, content.size)
+
+    def download(self, block: int, offset: int, content: Bytes) -> None:
+        _call(driver.cuMemcpyDtoH, content.ctypes.data, block + offset, content.size)
+
+    def pointer(self, block: int, offset: int, length: int) -> int:
+        return block + offset
+
+    @contextlib.contextmanager
+    def zeros(self, size: int) -> Iterator[int]:
+        block = self.allocate(size) if size else 0
+        if size:
+            _call(driver.cuMemsetD8, block, 0, size)
+        yield block
+        if size:
+            self.free(block)
+
+
+def open_device(address: str, sanitized: bool) -> Load:
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    _call(driver.cuInit, 0)
+    device = _call(driver.cuDeviceGet, int(address))
+    _call(driver.cuCtxSetCurrent, _call(driver.cuDevicePrimaryCtxRetain, device))
+    cache = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device)
+    return partial(_load, max(2 * cache, _LEAST_FLUSH), sanitized)
+
+
+def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
+    about, cubin, _ = read_artifact(artifact)
+    function = _call(driver.cuModuleGetFunction, _call(driver.cuModuleLoadData, cubin), about["name"].encode())
+    started, ended = (_call(driver.cuEventCreate, 0) for _ in range(2))
+    memory = _Memory()
+
+    def launch(call: Call) -> int:
+        block, shared = about.get("block") or call.block, about.get("shared_bytes", call.shared_bytes)
+        grid, block = ((*each, 1, 1)[:3] for each in (call.grid, block))
+        refused = f"the device refuses grid {list(grid)} with block {list(block)} and {shared:,} shared bytes"
+        if max(*grid, *block, shared) >= 1 << 31:
+            raise KernelFaultError(refused)
+        if shared:  # more than 48 KiB has to be asked for
+            most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call(driver.cuFuncSetAttribute, function, most, shared, if_invalid=refused)
+        mirror = Mirror(memory, call, exact=sanitized)
+        values = [
+            packed(each, declared) if each.shape is None else mirror.pointers[each.value].to_bytes(8, "little")
+            for each, declared in zip(call.arguments, about["types"], strict=True)
+        ]
+        # Writing more than the cache holds empties it, and keeps the device busy while the launch is queued.
+        with (
+            memory.zeros(about.get("scratch_bytes", 0) * math.prod(grid)) as scratch,
+            memory.zeros(flush_bytes * call.timed),
+        ):
+            values += [scratch.to_bytes(8, "little"), bytes(8)][: about.get("hidden", 0)]
+            slots = [ctypes.create_string_buffer(each) for each in values]
+            table = (ctypes.c_void_p * len(slots))(*map(ctypes.addressof, slots))
+            _call(driver.cuEventRecord, started, _STREAM)
+            if all(grid):
+                parameters = ctypes.addressof(table)
+                _call(
+                    driver.cuLaunchKernel, function, *grid, *block, shared, _STREAM, parameters, 0, if_invalid=refused
+                )
+            _call(driver.cuEventRecord, ended, _STREAM)
+            _call(driver.cuCtxSynchronize)
+        mirror.bring_back()
+        return round(float(_call(driver.cuEventElapsedTime, started, ended)) * 1e6)
+
+    return launch
+
+
+def _described(ordinal: int) -> dict[str, str]:
+    device = _call(driver.cuDeviceGet, ordinal)
+    major = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    return {
+        "kind": "gpu",
+        "description": _call(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
+        "address": str(ordinal),
+        "arch": f"sm_{major}{minor}",
+    }
+
+
+if __name__ == "__main__":
+    _call(driver.cuInit, 0)
+    print(json.dumps([_described(each) for each in range(_call(driver.cuDeviceGetCount))]))

@@ -1,0 +1,41 @@
+"""The files through which a worker and a build's child talk, and the artifact that a kernel's process loads."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from app.sandbox.kernel_host import KernelFaultError
+
+ORDER, OUTCOME, ARTIFACT, GENERATED = "order.json", "outcome.json", "artifact", "generated"
+MISFIT = "kernel.entry and kernel.args do not fit the source"
+
+Order = dict[str, Any]
+
+
+class Product(NamedTuple):
+    about: dict[str, Any]
+    binary: bytes = b""
+    generated: str = ""
+
+
+def builder(make: Callable[[Order], Product]) -> Callable[[], None]:
+    """`make` raises `KernelFaultError` for a source that does not build."""
+
+    def build() -> None:
+        folder, outcome = Path.cwd(), {}
+        try:
+            product = make(json.loads((folder / ORDER).read_text()))
+            (folder / ARTIFACT).write_bytes(json.dumps(product.about).encode() + b"\0" + product.binary)
+            (folder / GENERATED).write_text(product.generated)
+        except KernelFaultError as error:
+            outcome = {"error": str(error).encode(errors="replace").decode(), "line": error.line}
+        (folder / OUTCOME).write_text(json.dumps(outcome))
+
+    return build
+
+
+def read_artifact(descriptor: int) -> Product:
+    about, _, binary = os.pread(descriptor, os.fstat(descriptor).st_size, 0).partition(b"\0")
+    return Product(json.loads(about), binary)

@@ -1,0 +1,62 @@
+"""Compiles a Triton function to a cubin. That needs no GPU."""
+
+import json
+from pathlib import Path
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.compiler.errors import CompilationError
+from triton.runtime.cache import triton_key
+
+from app.backends.runtimes.exchange import Order, Product, builder
+from app.backends.runtimes.ptx import parameters_of
+from app.backends.runtimes.triton_signature import fitted, type_of
+from app.backends.runtimes.user_code import FILE, blamed
+from app.sandbox.kernel_host import KernelFaultError
+
+_WARP = 32
+_TUNABLE = ("num_warps", "num_stages", "maxnreg")
+
+triton_key()  # hashes all of Triton: once here, rather than in every child
+
+
+@builder
+def build(order: Order) -> Product:
+    source = Path(FILE).read_text()
+    triton.knobs.cache.dir = str(Path("cache").absolute())
+    function, passed, constants = fitted(source, order)
+    types = {
+        name: type_of(dtype, is_tensor=is_tensor)
+        for name, (_, dtype, is_tensor) in zip(passed, order["parameters"], strict=True)
+    }
+    signature = {name: types.get(name, "constexpr") for name in function.arg_names}
+    # As Triton's own launcher would find of such pointers.
+    aligned = {
+        (position,): [["tt.divisibility", 16]]
+        for position, each in enumerate(signature.values())
+        if each.startswith("*") and order["alignment"] >= 16
+    }
+    options = {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
+    options |= {name: value for name, value in order["defines"].items() if name in _TUNABLE}
+    target = GPUTarget("cuda", int((order["arch"] or "sm_90").strip("sm_af")), _WARP)
+    try:
+        with blamed():
+            compiled = triton.compile(ASTSource(function, signature, constants, aligned), target, options)
+    except KernelFaultError as fault:
+        if isinstance(error := fault.__cause__, CompilationError) and hasattr(error.node, "lineno"):
+            fault.line = function.def_file_line_number + error.node.lineno - 1
+        raise
+    ptx, metadata = compiled.asm["ptx"], compiled.metadata
+    if not order["gpu"]:
+        return Product(order, source.encode(), ptx)
+    about = {
+        "name": metadata.name,
+        "types": [None] * len(passed),
+        # Triton adds pointers for its global scratch memory and its profiler's.
+        "hidden": len(parameters_of(ptx, metadata.name)) - len(passed),
+        "scratch_bytes": metadata.global_scratch_size,
+        "block": [metadata.num_warps * _WARP],
+        "shared_bytes": metadata.shared,
+    }
+    return Product(about, compiled.asm["cubin"], ptx)

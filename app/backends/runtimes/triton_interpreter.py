@@ -1,0 +1,37 @@
+"""Runs a Triton function in Triton's interpreter, straight on the tensors between their guard pages."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton.runtime.interpreter import TensorHandle
+
+from app.backends.runtimes.exchange import read_artifact
+from app.backends.runtimes.triton_signature import fitted, type_of
+from app.backends.runtimes.user_code import blamed
+from app.sandbox.kernel_host import Argument, Call, Launch, Load, clocked
+
+
+def open_device(address: str, sanitized: bool) -> Load:
+    np.seterr(all="ignore")
+    return _load
+
+
+def _load(artifact: int) -> Launch:
+    order, source, _ = read_artifact(artifact)
+    function, passed, constants = fitted(source.decode(), order)
+
+    def launch(call: Call) -> int:
+        values = dict(zip(passed, map(_value, call.arguments), strict=True))
+        with blamed():
+            return clocked(partial(function[call.grid], **values, **constants))
+
+    return launch
+
+
+def _value(argument: Argument) -> Any:
+    """Already in the interpreter's own form, so that it neither copies a tensor nor guesses a scalar's type."""
+    is_tensor = argument.shape is not None
+    kind = tl.str_to_ty(type_of(argument.dtype, is_tensor=is_tensor), None)
+    return tl.tensor(TensorHandle(np.array([argument.value], "uint64" if is_tensor else argument.dtype), kind), kind)

@@ -1,0 +1,42 @@
+"""Fitting a request's args and defines to a Triton function."""
+
+import inspect
+from typing import Any
+
+import triton.language as tl
+from triton.runtime import KernelInterface
+
+from app.backends.runtimes.exchange import MISFIT, Order
+from app.backends.runtimes.user_code import entry_of
+from app.sandbox.kernel_host import KernelFaultError
+
+_TYPES = {"bool": "u1", "bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
+
+
+def type_of(dtype: str, *, is_tensor: bool) -> str:
+    name = _TYPES.get(dtype) or dtype.replace("uint", "u").replace("int", "i").replace("float", "fp")
+    return f"*{name}" if is_tensor else name
+
+
+def fitted(source: str, order: Order) -> tuple[Any, list[str], dict[str, Any]]:
+    """The function, the parameters that `args` fill, and the values of the others."""
+    function = entry_of(source, order["entry"], {})
+    if not isinstance(function, KernelInterface):
+        raise KernelFaultError(f"expected {order['entry']} to be a @triton.jit function")
+    # Under @triton.autotune or @triton.heuristics, the defines say which variant is meant.
+    while isinstance(function.fn, KernelInterface):
+        function = function.fn
+    passed, constants = [], {}
+    for name, parameter in inspect.signature(function.fn).parameters.items():
+        if name in order["defines"]:
+            value = order["defines"][name]
+            constants[name] = getattr(tl, value[3:], value) if str(value).startswith("tl.") else value
+        elif "constexpr" not in str(parameter.annotation) and len(passed) < len(order["parameters"]):
+            passed.append(name)
+        elif parameter.default is not parameter.empty:
+            constants[name] = parameter.default
+        else:
+            raise KernelFaultError(f"{MISFIT}: {name} is in neither kernel.args nor kernel.defines")
+    if len(passed) < len(order["parameters"]):
+        raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(passed)} parameters")
+    return function, passed, constants

@@ -1,0 +1,65 @@
+"""Running submitted Python, and laying its exceptions at its own lines."""
+
+import contextlib
+import ctypes
+import sys
+import traceback
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (gives NumPy the names of bfloat16 and the 8-bit floats)
+import numpy as np
+import numpy.typing as npt
+
+from app.backends.runtimes.mirror import extent
+from app.sandbox.kernel_host import Argument, KernelFaultError
+
+FILE = "kernel.py"
+
+
+@contextlib.contextmanager
+def blamed() -> Iterator[None]:
+    try:
+        yield
+    except KernelFaultError:
+        raise
+    except (Exception, SystemExit) as raised:
+        print("".join(traceback.format_exception(raised)), end="", file=sys.stderr)
+        error, line = raised, None
+        for error in _causes(raised):
+            frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).name == FILE]
+            line = error.lineno if isinstance(error, SyntaxError) else frames[-1].lineno if frames else line
+        text = error.msg if isinstance(error, SyntaxError) else getattr(error, "error_message", None) or str(error)
+        message = f"{type(error).__name__}: {' '.join(str(text).split())[:500]}"
+        outside = isinstance(error, IndexError) and "out of bounds" in message
+        raise KernelFaultError(message, line, out_of_bounds=outside) from raised
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def entry_of(source: str, entry: str, defines: Mapping[str, Any]) -> Any:
+    """Runs the source as a module whose globals start with `defines`."""
+    # Numba and Triton read a function's source from its file.
+    path = Path(FILE).absolute()
+    path.write_text(source)
+    module = sys.modules["kernel"] = types.ModuleType("kernel")
+    vars(module).update(defines, __file__=str(path))
+    with blamed():
+        exec(compile(source, path, "exec"), vars(module))
+    if not callable(function := getattr(module, entry, None)):
+        raise KernelFaultError(f"the source defines no function {entry}; name one in kernel.entry")
+    return function
+
+
+def array_at(tensor: Argument) -> npt.NDArray[Any]:
+    """The tensor itself, between its guard pages."""
+    assert tensor.shape is not None and tensor.strides is not None
+    dtype = np.dtype(tensor.dtype)
+    memory = (ctypes.c_char * extent(tensor)).from_address(tensor.value)
+    return np.ndarray(tensor.shape, dtype, memoryview(memory), 0, [step * dtype.itemsize for step in tensor.strides])

@@ -1,0 +1,57 @@
+"""Which combinations of a `tune` to try."""
+
+import math
+import random
+from collections.abc import Iterator
+
+from app.backends.base import Backend, Define
+from app.planning.expressions import evaluate
+from app.planning.signature import Scope
+from app.schemas.request import Kernel, VerifyRequest
+from ops import Case, SpecError
+
+_MOST_DRAWS = 20_000
+
+
+def space_size(request: VerifyRequest) -> int:
+    return math.prod(map(len, request.tune.values()))
+
+
+def combinations(
+    request: VerifyRequest, case: Case, kernel: Kernel, backend: Backend, seed: int
+) -> list[dict[str, Define]]:
+    """Those that meet the restrictions, or a seeded sample of them, in the order of the request's lists."""
+    if not request.tune:
+        if request.restrictions:
+            raise SpecError("restrictions", "needs `tune`, whose combinations it restricts")
+        return []
+    for name, values in request.tune.items():
+        if name in case.shapes or name in case.attrs:
+            raise SpecError(f"tune.{name}", "is also the name of a tensor or an attr; give the define another")
+        if len(set(map(repr, values))) < len(values):
+            raise SpecError(f"tune.{name}", "lists a value twice")
+    chosen = {}
+    for number in _shuffled(space_size(request), random.Random(seed)):
+        defines = _combination(request, number)
+        scope = Scope(case, kernel.with_defines(defines), backend)
+        if all(evaluate(text, scope, f"restrictions[{at}]") for at, text in enumerate(request.restrictions)):
+            chosen[number] = defines
+            if len(chosen) == request.budget:
+                break
+    if not chosen:
+        raise SpecError("restrictions", f"none of {min(space_size(request), _MOST_DRAWS):,} combinations meets them")
+    return [chosen[number] for number in sorted(chosen)]
+
+
+def _shuffled(count: int, generator: random.Random) -> Iterator[int]:
+    if count <= _MOST_DRAWS:
+        return iter(generator.sample(range(count), count))
+    return (generator.randrange(count) for _ in range(_MOST_DRAWS))
+
+
+def _combination(request: VerifyRequest, number: int) -> dict[str, Define]:
+    defines: dict[str, Define] = {}
+    for name, values in reversed(request.tune.items()):
+        number, position = divmod(number, len(values))
+        defines = {name: values[position], **defines}
+    return defines

@@ -1,0 +1,55 @@
+"""Timing a kernel that has passed. Every launch gets inputs that it has never seen, and is judged."""
+
+import time
+
+import numpy as np
+
+from app.planning.plan import Plan
+from app.schemas.result import Timing
+from app.worker.buffers import Side
+from app.worker.examination import Examination, Failure, checked_launch
+from app.worker.kernel_process import Elapsed
+from app.worker.rig import Rig, Setup
+from app.worker.standard import Standard
+from ops.trials import Trial
+from ops.trials.plan import Kind
+
+_WARM_UPS = 2
+_LEAST_LAUNCHES, _MOST_LAUNCHES = 5, 25
+_BUDGET_S = 1.0
+_FIRST_TURN = 1000  # past those that verification uses
+_MOST_OVERHEAD_NS = 5_000_000
+
+
+def time_kernel(rig: Rig, standard: Standard) -> Timing | Failure:
+    examination, samples = Examination(rig.plan.case), []
+    deadline = time.monotonic() + _BUDGET_S
+    for turn in range(_WARM_UPS + _MOST_LAUNCHES):
+        setup = Setup(rig.plan.case, Trial(Kind.TYPICAL, _FIRST_TURN + turn), Side.START, turn, turn, timed=True)
+        launched = checked_launch(rig, setup, standard, examination)
+        if launched is None:
+            assert examination.failure is not None
+            return examination.failure
+        samples.append(launched.elapsed)
+        if len(samples) >= _WARM_UPS + _LEAST_LAUNCHES and time.monotonic() > deadline:
+            break
+    return _summed_up(rig.plan, samples[_WARM_UPS:])
+
+
+def _summed_up(plan: Plan, samples: list[Elapsed]) -> Timing:
+    clock, nanoseconds = plan.backend.clock(plan.program.device), [each.reported for each in samples]
+    # Host code can tamper with its process's clock, or work outside the call. Waking a process never takes this long.
+    if not plan.program.device.api and all(each.observed - each.reported > _MOST_OVERHEAD_NS for each in samples):
+        clock, nanoseconds = "monotonic, from outside the kernel's process", [each.observed for each in samples]
+    least, lower, median, upper, most = np.percentile(np.maximum(nanoseconds, 1), [0, 25, 50, 75, 100]) / 1e6
+    passed = {arg.parameter.name for arg in plan.args if arg.parameter.is_tensor}
+    moved = sum(plan.case.size(name) * plan.case.dtypes[name].itemsize for name in passed | {*plan.case.outputs})
+    return Timing(
+        median_ms=median,
+        min_ms=least,
+        max_ms=most,
+        spread_ms=upper - lower,
+        launches=len(samples),
+        gb_per_s=moved / median / 1e6,
+        clock=clock,
+    )
