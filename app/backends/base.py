@@ -81,6 +81,8 @@ class Backend(ABC):
     default_block: tuple[int, ...] = ()
     compiles_for_shapes = False
     sanitizer_slowdown = 5
+    has_runtime = False
+    """A driver or an interpreter stands between the kernel and the device, and may fail by no fault of the kernel."""
 
     def devices(self) -> Sequence[Device]:
         """Where its kernels can run on this machine, the default first."""

@@ -22,6 +22,7 @@ _ALLOWED_OPTION = (
     r"-O[0-3]|-w|-[DU]\w.*|--?(std=c\+\+\d\d|use_fast_math|lineinfo|restrict|extra-device-vectorization"
     r"|expt-relaxed-constexpr|maxrregcount=\d+|(ftz|fmad|prec-div|prec-sqrt)=(true|false))"
 )
+_LIBRARY_INCLUDE = re.compile(r"^#include *<(?:cuda[_/]|cooperative_groups|mma\.h|cub/)[\w./]*>", re.MULTILINE)
 _SANITIZER_ERROR = re.compile(
     r"^=+ (?P<message>Invalid __\w+__ (?P<access>read|write|atomic) of size \d+.*|(?:Error|Warning): Race reported.*)",
     re.MULTILINE,
@@ -36,6 +37,7 @@ class CudaLaunched(HostedBackend):
     """The artifact is a cubin, so the process that launches it runs none of the submitter's code on the host."""
 
     sanitizer_slowdown = 50
+    has_runtime = True
 
     def devices(self) -> Sequence[Device]:
         return cuda_devices()
@@ -116,10 +118,10 @@ class CudaBackend(CudaLaunched):
         ]
 
     def files(self, program: Program) -> dict[str, str]:
-        # Not -D flags, which would also rewrite every `T` in NVIDIA's headers.
+        # NVIDIA's headers come before the defines, which would otherwise rewrite every `T` in them.
         defines = "".join(f"#define {name} {c_family.literal(value)}\n" for name, value in program.defines.items())
         source = program.source.removeprefix("\ufeff")
-        includes = re.findall(r"^#include <(?:cuda_(?:fp16|bf16|fp8)|mma)\.h>", source, re.MULTILINE)
+        includes = _LIBRARY_INCLUDE.findall(source)
         stand_ins = [*(f"{name}.h" for name in _STANDARD_HEADERS), *(f"c{name}" for name in _STANDARD_HEADERS)]
         return {
             "kernel.cu": "\n".join([*includes, f'{defines}#line 1 "kernel.cu"', source]),

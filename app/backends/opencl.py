@@ -46,6 +46,7 @@ class OpenClBackend(HostedBackend):
     )
     launch_fields = ("args", "grid", "block", "shared_bytes")
     sanitizer_slowdown = 10
+    has_runtime = True
 
     def devices(self) -> Sequence[Device]:
         return sorted(probed("opencl"), key=lambda each: not each.is_gpu)
@@ -54,7 +55,6 @@ class OpenClBackend(HostedBackend):
         check_options(program, r"-w|-Werror|-D\w+(=[\w.+-]+)?|-cl-[\w.=-]+", "a flag that starts with -cl-, -D or -w")
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        # `kernel` is a keyword here.
         source = f"__kernel {c_family.function(self, entry, parameters, outputs, '__global ')}"
         return {"source": source, "grid": [f"cdiv({outputs[0]}.size, 64)"], "block": [64]}
 
@@ -90,7 +90,8 @@ class OpenClBackend(HostedBackend):
             return None
         places = re.findall(r"At line (\d+)", output[error.end() :])
         message, race = error["message"][0].lower() + error["message"][1:], bool(error["race"])
-        if race and len(places) > 1:
-            message += f", with line {places[1]} (is a barrier or an atomic missing?)"
+        if race:
+            other = f", with line {places[1]}" if len(set(places[:2])) > 1 else ""
+            message += f"{other} (is a barrier or an atomic missing?)"
         outside = bool(error["access"]) or message.startswith("index")
         return SanitizerReport(outside, message, int(places[0]) if places else None, None, error["access"], race)

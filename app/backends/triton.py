@@ -57,7 +57,8 @@ class TritonBackend(CudaLaunched):
                 raise SpecError(field, f"Triton's interpreter gets {found[1]} wrong, so this kernel needs a GPU")
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        body = f"at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n    # Store every element of {' and '.join(outputs)}."
+        body = "at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n"
+        body += f"    # Store every element of {' and '.join(outputs)}."
         function = definition(entry, [*(each.name for each in parameters), "BLOCK: tl.constexpr"], body)
         return {
             "source": f"import triton\nimport triton.language as tl\n\n\n@triton.jit\n{function}",

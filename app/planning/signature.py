@@ -119,14 +119,14 @@ def geometry(scope: Scope, case: Case, kernel: Kernel, backend: Backend) -> Geom
 
 def problem(case: Case, kernel: Kernel, *, dynamic: bool) -> dict[str, Any]:
     """What a back end compiles for. Under `dynamic`, sizes are names, and a dimension that inputs share has one."""
-    variables = size_variables(case) if dynamic else []
+    variables = size_variables(case)
+    names: dict[int, str] = {}
 
     def size(name: str, axis: int) -> int | str:
-        dim = case.layout[name][axis]
-        for owner, at in variables:
-            if (owner, at) == (name, axis) or (not isinstance(dim, int) and dim is case.layout[owner][at]):
-                return f"{owner}_{at}"
-        return case.shapes[name][axis]
+        dim, own = case.layout[name][axis], f"{name}_{axis}"
+        if not dynamic or (dim == 1 and (name, axis) not in variables):
+            return case.shapes[name][axis]
+        return own if isinstance(dim, int) else names.setdefault(id(dim), own)
 
     return {
         "inputs": [

@@ -110,8 +110,11 @@ def _sanitizer_marks(name: str, spans: Sequence[tuple[int, int]]) -> None:
 
 def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapper: Sequence[str] = ()) -> None:
     if wrapper:
+        # The new interpreter finds the package in its working folder, since it may not list the one that holds it.
+        package = sys.modules["app"].__path__[0]
+        os.symlink(package, "app")  # noqa: PTH211
         confine()
-        os.execv(wrapper[0], [*wrapper, sys.executable, "-P", "-m", __name__, loader_module])
+        os.execv(wrapper[0], [*wrapper, sys.executable, "-m", __name__, loader_module])
     loader = importlib.import_module(loader_module)
     channel = socket.socket(fileno=CHANNEL)
     pages_in_use = os.open("/proc/self/statm", os.O_RDONLY)

@@ -108,7 +108,7 @@ class Kernel(Strict):
     args: Annotated[list[Line], Field(max_length=100)] | None = None
     """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
     defines: dict[Identifier, Define] = Field({}, max_length=100)
-    """Macros; in Triton, constexpr arguments; in Python and TVM, globals. A value that starts with `=` is an expression."""
+    """Macros (Triton: constexpr arguments; Python and TVM: globals). A value that starts with `=` is an expression."""
     options: list[Line] = Field([], max_length=50)
     """Compiler flags."""
     inplace: dict[Name, Name] = {}

@@ -12,7 +12,7 @@ from app.worker.process import verify
 from app.worker.workshop import Workshop
 
 _UNBUNDLED = {
-    "cpp": "void kernel(float *x, float *bias, float *out) { for (int i = 0; i < 15; i++) out[i] = x[i] + bias[i % 5]; }",
+    "cpp": "void kernel(float *x, float *bias, float *y) { for (int i = 0; i < 15; i++) y[i] = x[i] + bias[i % 5]; }",
     "python": "def kernel(x, bias, out):\n    out[...] = x + bias\n",
 }
 

@@ -136,7 +136,8 @@ def _probe_ends(rig: Rig, setup: Setup, examination: Examination) -> None:
 
     The kernel was not promised such pointers, so nothing but a read or write past the end counts.
     """
-    if rig.plan.program.device.is_gpu:  # its copies have no guard page to touch
+    # A GPU's copies have no guard page to touch, and code that is compiled for shapes refuses such pointers.
+    if rig.plan.program.device.is_gpu or rig.plan.backend.compiles_for_shapes:
         return
     aligned = lay_out(setup.case, rig.plan.kernel, setup.arrangement, Side.END)
     if all(each.start + each.length == each.window_length for each in aligned.values()):

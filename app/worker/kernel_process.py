@@ -204,10 +204,12 @@ class KernelProcess:
         if stray := _STRAY.fullmatch(reply or b""):
             finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
             return KernelError(finding.model_copy(update={"signal": None}))
-        if reply and reply.startswith(kernel_host.BROKEN) and self._device.api:
+        if reply and reply.startswith(kernel_host.BROKEN) and self._plan.backend.has_runtime:
             raise SandboxError(
                 f"{self._device.name} failed: {reply.removeprefix(kernel_host.BROKEN)[:2000].decode(errors='replace')}"
             )
+        if self._device.api == "cuda":  # none of the kernel's code runs in that process
+            raise SandboxError(f"the driver's process ended with code {exit_code}: {child.stderr.text.strip()[-500:]}")
         if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
             return KernelError(faults.trapped(faults.Trap(*_FAULT.unpack(reply)), placed))
         if reply is not None:

@@ -47,7 +47,7 @@ def extent(tensor: Argument) -> int:
 
 
 def host_bytes(address: int, length: int) -> Bytes:
-    return np.frombuffer((ctypes.c_char * length).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * length).from_address(address)), np.uint8)
 
 
 def packed(scalar: Argument, declared: str | None) -> bytes:

@@ -43,7 +43,7 @@ def build(order: Order) -> Product:
     name, mangled = order["entry"], order["entry"].startswith("_Z")
     if not mangled:
         _checked(*nvrtc.nvrtcAddNameExpression(program, name.encode()))
-    flags = [each.encode() for each in (*order["flags"], "-I.", f"-I{_HEADERS}")]
+    flags = [each.encode() for each in (*order["flags"], "-I.", f"-I{_HEADERS}", f"-I{_HEADERS}/cccl")]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     log = _fetched("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
     print(log, end="")
@@ -57,7 +57,7 @@ def build(order: Order) -> Product:
     declared = parameters_of(ptx, name)
     if len(declared) != len(order["parameters"]):
         raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(declared)} parameters")
-    types = [_passed_as(*given, *taken) for given, taken in zip(order["parameters"], declared, strict=True)]
+    types = [_passed_as(given, *taken) for given, taken in zip(order["parameters"], declared, strict=True)]
     return Product({"name": name, "types": types}, _fetched("CUBIN", program), ptx)
 
 
@@ -70,8 +70,9 @@ def _first_error(log: str, status: str) -> KernelFaultError:
     return KernelFaultError(error["message"], int(error["line"]) if error["file"] == _FILE else None)
 
 
-def _passed_as(name: str, dtype: str, is_tensor: bool, kind: str, size: int) -> str | None:
+def _passed_as(given: tuple[str, str, bool], kind: str, size: int) -> str | None:
     """The type that a scalar is converted to."""
+    name, dtype, is_tensor = given
     if (8 if is_tensor else np.dtype(dtype).itemsize) == size and (kind == "b" or (is_tensor and kind != "f")):
         return None
     if is_tensor or kind == "b":

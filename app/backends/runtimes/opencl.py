@@ -43,7 +43,7 @@ def _compiled(context: Any, source: bytes, flags: list[str]) -> Any:
     except cl.Error as error:
         if error.code not in (cl.status_code.BUILD_PROGRAM_FAILURE, cl.status_code.INVALID_BUILD_OPTIONS):
             raise
-        log = str(error)
+        log = str(error).split(">:\n\n", 1)[-1]  # after pyopencl's own preamble
         print(log)
         first = _ERROR.search(log)
         raise KernelFaultError(*((first[2], int(first[1])) if first else (" ".join(log.split()),))) from error

@@ -10,7 +10,7 @@ from triton.runtime.interpreter import TensorHandle
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.triton_signature import fitted, type_of
 from app.backends.runtimes.user_code import blamed
-from app.sandbox.kernel_host import Argument, Call, Launch, Load, clocked
+from app.sandbox.kernel_host import Argument, Call, DeviceError, KernelFaultError, Launch, Load, clocked
 
 
 def open_device(address: str, sanitized: bool) -> Load:
@@ -24,8 +24,16 @@ def _load(artifact: int) -> Launch:
 
     def launch(call: Call) -> int:
         values = dict(zip(passed, map(_value, call.arguments), strict=True))
-        with blamed():
-            return clocked(partial(function[call.grid], **values, **constants))
+        try:
+            with blamed():
+                return clocked(partial(function[call.grid], **values, **constants))
+        except KernelFaultError as fault:
+            if str(fault).startswith(AssertionError.__name__):
+                raise
+            # The source has compiled, so anything else is a gap in the interpreter, such as libdevice.
+            raise DeviceError(
+                f"Triton's interpreter can't run line {fault.line}, which needs a GPU: {fault}"
+            ) from fault
 
     return launch
 

@@ -26,7 +26,8 @@ def fitted(source: str, order: Order) -> tuple[Any, list[str], dict[str, Any]]:
     # Under @triton.autotune or @triton.heuristics, the defines say which variant is meant.
     while isinstance(function.fn, KernelInterface):
         function = function.fn
-    passed, constants = [], {}
+    passed: list[str] = []
+    constants = {}
     for name, parameter in inspect.signature(function.fn).parameters.items():
         if name in order["defines"]:
             value = order["defines"][name]

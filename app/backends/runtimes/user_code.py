@@ -1,7 +1,6 @@
 """Running submitted Python, and laying its exceptions at its own lines."""
 
 import contextlib
-import ctypes
 import sys
 import traceback
 import types
@@ -9,11 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (gives NumPy the names of bfloat16 and the 8-bit floats)
 import numpy as np
 import numpy.typing as npt
 
-from app.backends.runtimes.mirror import extent
+from app.backends.runtimes.mirror import extent, host_bytes
 from app.sandbox.kernel_host import Argument, KernelFaultError
 
 FILE = "kernel.py"
@@ -27,7 +25,8 @@ def blamed() -> Iterator[None]:
         raise
     except (Exception, SystemExit) as raised:
         print("".join(traceback.format_exception(raised)), end="", file=sys.stderr)
-        error, line = raised, None
+        error: BaseException = raised
+        line = None
         for error in _causes(raised):
             frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).name == FILE]
             line = error.lineno if isinstance(error, SyntaxError) else frames[-1].lineno if frames else line
@@ -61,5 +60,5 @@ def array_at(tensor: Argument) -> npt.NDArray[Any]:
     """The tensor itself, between its guard pages."""
     assert tensor.shape is not None and tensor.strides is not None
     dtype = np.dtype(tensor.dtype)
-    memory = (ctypes.c_char * extent(tensor)).from_address(tensor.value)
-    return np.ndarray(tensor.shape, dtype, memoryview(memory), 0, [step * dtype.itemsize for step in tensor.strides])
+    memory = host_bytes(tensor.value, extent(tensor))
+    return np.ndarray(tensor.shape, dtype, memory, 0, [step * dtype.itemsize for step in tensor.strides])

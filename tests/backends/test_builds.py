@@ -1,0 +1,148 @@
+"""Building without launching, and what a machine says that it can do."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import ops
+from app.backends.capabilities import capabilities
+from app.backends.hosted import on_gpu
+from app.backends.python import PythonBackend
+from app.dispatch.worker_handle import WorkerHandle
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.settings import Settings
+from app.worker.doctor import doctor
+from app.worker.process import build, verify
+from tests.backends.languages import relu
+from tests.support import ROOT
+
+FOUNDING = ["bias_add", "inv_grad", "apply_adagrad", "triangle", "avgpool_grad"]
+
+
+def built(workshop, request):
+    return build(BuildRequest.model_validate(request), workshop)
+
+
+@pytest.mark.parametrize("op", FOUNDING)
+@pytest.mark.parametrize(("language", "dtypes"), [("cuda", 6), ("triton", 1)])
+def test_gpu_kernels_compile_for_sm_90(workshop, op, language, dtypes):
+    for dtype in sorted(ops.get(op).dtypes)[:dtypes]:
+        kernel = {"language": language, "bundled": True}
+        result = built(workshop, {"op": op, **ops.get(op).example, "dtype": dtype, "kernel": kernel, "arch": "sm_90"})
+        assert (result.status, result.passed) == ("built", False), result.summary
+        assert ".target sm_90" in result.build.generated_source
+
+
+_CUDA = """#include <cuda_runtime.h>
+#include <cuda_fp16.h>
+#include <cstdint>
+#include <math.h>
+#include <mma.h>
+#include <cooperative_groups.h>
+#include <cuda/std/limits>
+namespace nn { template <class E, int N> __global__ void relu(const E *x, E *out, int32_t n) { out[N] = x[n]; } }
+extern "C" __global__ void plain(const T *x, T *out, std::int64_t n) { out[0] = fmaxf(x[n], -INFINITY); }
+__global__ void mangled(const float *x, float *out, float n) { out[0] = __half(n); }
+"""
+
+
+@pytest.mark.parametrize("entry", ["nn::relu<T, 4>", "nn::relu<float, 2>", "plain", "mangled", "_Z7mangledPKfPff"])
+def test_cuda_entries_may_be_plain_templated_or_mangled(workshop, entry):
+    result = built(workshop, relu("cuda", kernel={"source": _CUDA, "entry": entry, "defines": {"T": "=x.ctype"}}))
+    assert result.status == "built", result.summary
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"last": "no_such_name();"}, "line 4"),
+        ({"kernel": {"entry": "absent"}}, "kernel.entry"),
+        ({"kernel": {"entry": "_Z6absentv"}}, "kernel.entry"),
+        ({"kernel": {"args": ["x", "out"]}}, "2 args for 3 parameters"),
+        ({"kernel": {"args": ["x", "out", "x"]}}, "x is passed"),
+        ({"last": f'\n#include "{__file__}"'}, "open source file"),
+    ],
+)
+def test_a_cuda_build_error_says_why(workshop, change, said):
+    result = built(workshop, relu("cuda", **change))
+    assert (result.status, result.id, result.findings[0].kind) == ("failed", None, "build_error")
+    assert said in result.summary
+
+
+@pytest.mark.parametrize("fault", [{}, {"hang": True}, {"extra": 2}, {"last": "out[1L << 40] = 0;"}])
+def test_the_gpu_tests_own_kernels_compile(workshop, fault):
+    assert built(workshop, relu("cuda", **fault)).status == "built"
+
+
+def test_a_worker_builds_and_its_kernel_id_is_reused(workshop):
+    worker = WorkerHandle(workshop.settings)
+    try:
+        worker.wait_until_ready()
+        worker.send(BuildRequest.model_validate(relu("tvm")))
+        first, _ = worker.receive()
+    finally:
+        worker.close()
+    assert "define" in first.build.generated_source
+    again = built(workshop, relu("tvm"))
+    assert (again.id, again.build.cached, again.build.generated_source) == (
+        first.id,
+        True,
+        first.build.generated_source,
+    )
+    verdict, _ = verify(VerifyRequest(op="relu", shape=[1155], kernel={"id": first.id}), workshop)
+    assert (verdict.status, verdict.build.cached) == ("passed", True)
+
+
+def test_defines_beside_an_id_change_the_kernel(workshop):
+    kernel_id = built(workshop, relu("python", factor="FACTOR", kernel={"defines": {"FACTOR": 1}})).id
+    for defines, status in (({}, "passed"), ({"FACTOR": 2}, "failed")):
+        request = VerifyRequest(op="relu", shape=[9], kernel={"id": kernel_id, "defines": defines})
+        assert verify(request, workshop)[0].status == status
+
+
+@pytest.mark.parametrize("language", ["cuda", "triton", "opencl", "python"])
+def test_starters_build(server, workshop, language):
+    detail = server.get("/ops/avgpool_grad").json()
+    result = built(workshop, detail["example"] | {"kernel": detail["starters"][language]})
+    assert result.status == "built", result.summary
+
+
+def test_the_tvm_starter_is_called_and_lacks_only_its_result(server, workshop):
+    detail = server.get("/ops/avgpool_grad").json()
+    result = built(workshop, detail["example"] | {"kernel": detail["starters"]["tvm"]})
+    assert "expected avgpool_grad to return out" in result.summary
+
+
+def test_a_kernels_process_can_be_started_by_a_tool(workshop, monkeypatch):
+    """As compute-sanitizer starts it, and under the rules for a GPU."""
+    plain = PythonBackend.needs
+
+    def wrapped(*given):
+        needs = on_gpu(plain(*given))
+        readable = (*needs.readable, sys.prefix, sys.base_prefix, str(ROOT / "app"))
+        return replace(needs, readable=readable, wrapper=("/usr/bin/env", "WRAPPED=yes"))
+
+    monkeypatch.setattr(PythonBackend, "needs", wrapped)
+    verdict, _ = verify(VerifyRequest(**relu("python", last="print(__import__('os').environ['WRAPPED'])")), workshop)
+    assert (verdict.status, verdict.stdout[:3]) == ("passed", "yes"), verdict.summary
+
+
+def test_the_doctor_tries_each_language(tmp_path):
+    text, healthy = doctor(Settings(data_dir=tmp_path))
+    assert healthy, text
+    assert "opencl    runs on opencl:" in text
+
+
+def test_a_missing_language_says_what_to_install(tmp_path):
+    languages = {each.name: each for each in capabilities(Settings(data_dir=tmp_path, cxx="absent")).languages}
+    assert (languages["cpp"].builds, languages["cpp"].hints) == (False, ["apt install g++"])
+    assert languages["cuda"].builds
+
+
+def test_the_service_imports_no_compiler_and_no_driver():
+    program = """import sys, app.api.application, app.worker.process, app.backends.capabilities as found, app.settings
+found.capabilities(app.settings.Settings())
+print({"cuda.bindings", "pyopencl", "triton", "tvm", "torch"} & set(sys.modules))"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
