@@ -35,6 +35,11 @@ def _libraries() -> tuple[str, ...]:
     return tuple(dict.fromkeys([*folders, str(Path(sys.base_prefix, "lib")), "/proc/self", "/proc/meminfo"]))
 
 
+@cache
+def is_installed(distribution: str) -> bool:
+    return any(True for _ in metadata.distributions(name=distribution))
+
+
 def python_needs(*preload: str, environment: Mapping[str, str] | None = None, readable: Sequence[str] = ()) -> Needs:
     variables = (*_ENVIRONMENT, *driver_environment(), *(environment or {}).items())
     return Needs((*_libraries(), *readable), environment=variables, preload=preload, scratch=True)

@@ -3,12 +3,12 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib.machinery import PathFinder
 
 from app.backends.base import Backend
 from app.backends.c import CBackend
 from app.backends.cuda import CudaBackend
 from app.backends.devices import Device
+from app.backends.hosted import is_installed
 from app.backends.opencl import OpenClBackend
 from app.backends.python import PythonBackend
 from app.backends.triton import TritonBackend
@@ -17,10 +17,10 @@ from app.settings import Settings
 from ops.errors import SpecError, shown, unknown
 
 _HOSTED: dict[Backend, tuple[str, ...]] = {
-    CudaBackend(): ("cuda", "nvidia"),
+    CudaBackend(): ("cuda-bindings", "nvidia-cuda-nvrtc", "nvidia-cuda-runtime"),
     TritonBackend(): ("triton",),
     OpenClBackend(): ("pyopencl",),
-    TvmBackend(): ("tvm",),
+    TvmBackend(): ("apache-tvm",),
     PythonBackend(): (),
 }
 TO_BUILD = {
@@ -38,7 +38,7 @@ TO_LAUNCH = {
 def _installed(cc: str, cxx: str) -> dict[str, Backend]:
     compilers = {"c": shutil.which(cc), "cpp": shutil.which(cxx)}
     found: dict[str, Backend] = {name: CBackend(name, compiler) for name, compiler in compilers.items() if compiler}
-    return found | {each.language: each for each, needed in _HOSTED.items() if all(map(PathFinder.find_spec, needed))}
+    return found | {each.language: each for each, needed in _HOSTED.items() if all(map(is_installed, needed))}
 
 
 def installed(settings: Settings) -> Mapping[str, Backend]:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 from app.backends.base import Parameter, Program, check_options
 from app.backends.c_family import STDINT
 from app.backends.cuda import CudaLaunched
 from app.backends.devices import Device, cpu
-from app.backends.hosted import python_needs
+from app.backends.hosted import is_installed, python_needs
 from app.backends.python import definition
 from app.sandbox.jail import Needs
 from ops.errors import SpecError
@@ -31,7 +30,7 @@ class TritonBackend(CudaLaunched):
     launch_fields = ("args", "grid")
 
     def devices(self) -> Sequence[Device]:
-        return [*(super().devices() if find_spec("cuda") else ()), cpu()]
+        return [*(super().devices() if is_installed("cuda-bindings") else ()), cpu()]
 
     def runs_on(self, device: Device) -> str:
         return super().runs_on(device) + ("" if device.is_gpu else " (Triton's interpreter)")

@@ -1,7 +1,7 @@
 """The inputs and expected values that a tuning job's candidates share, as far as memory allows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from app.worker.standard import Standard
 from app.worker.threads import Threads
@@ -53,4 +53,4 @@ class Memory:
         return self._kept[key]
 
     def remembering(self, standard: Standard) -> Standard:
-        return _Remembering(**vars(standard))
+        return _Remembering(**{each.name: getattr(standard, each.name) for each in fields(standard)})
