@@ -17,7 +17,7 @@ from app.settings import Settings
 from ops.errors import SpecError, shown, unknown
 
 _HOSTED: dict[Backend, tuple[str, ...]] = {
-    CudaBackend(): ("cuda-bindings", "nvidia-cuda-nvrtc", "nvidia-cuda-runtime"),
+    CudaBackend(): ("cuda-bindings", "nvidia-cuda-cccl", "nvidia-cuda-nvrtc", "nvidia-cuda-runtime"),
     TritonBackend(): ("triton",),
     OpenClBackend(): ("pyopencl",),
     TvmBackend(): ("apache-tvm",),

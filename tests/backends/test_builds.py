@@ -43,8 +43,8 @@ _CUDA = """#include <cuda_runtime.h>
 #include <cooperative_groups.h>
 #include <cuda/std/limits>
 namespace nn { template <class E, int N> __global__ void relu(const E *x, E *out, int32_t n) { out[N] = x[n]; } }
-extern "C" __global__ void plain(const T *x, T *out, std::int64_t n) { out[0] = fmaxf(x[n], -INFINITY); }
-__global__ void mangled(const float *x, float *out, float n) { out[0] = __half(n); }
+extern "C" __global__ void plain(const T *x, T *out, std::int64_t n) { out[0] = fmaxf(x[n], -FLT_MAX); }
+__global__ void mangled(const float *x, float *out, float n) { out[0] = __half(n * INFINITY + INT32_MAX); }
 """
 
 

@@ -6,8 +6,8 @@ __global__ void avgpool_grad(const T_dy *dy, T_out *out, int64_t planes, int64_t
     int64_t sh, int64_t sw, int64_t top, int64_t left) {
   const int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= planes * height * width * lanes) return;
-  if (top < 0) top = max((out_height - 1) * sh + kh - height, 0L) / 2;
-  if (left < 0) left = max((out_width - 1) * sw + kw - width, 0L) / 2;
+  if (top < 0) top = max((out_height - 1) * sh + kh - height, (int64_t)0) / 2;
+  if (left < 0) left = max((out_width - 1) * sw + kw - width, (int64_t)0) / 2;
   const int64_t lane = i % lanes, column = i / lanes % width + left, row = i / lanes / width % height + top;
   const int64_t plane = i / lanes / width / height;
   NUMBER total = 0;
