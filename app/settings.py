@@ -35,6 +35,9 @@ class Settings(BaseSettings):
     max_tensor_bytes: ByteSize = Field(default_factory=lambda: ByteSize(physical_memory() // 3))
     kernel_memory: ByteSize = ByteSize(2 << 30)
     """What a compiler or a kernel may allocate, beyond twice its tensors' size."""
+    max_upload_bytes: ByteSize = ByteSize(1 << 30)
+    plugins: str = ""
+    """Modules that declare more ops, separated by commas."""
     max_queued: int = Field(10_000, ge=1)
 
     @property
@@ -44,6 +47,10 @@ class Settings(BaseSettings):
     @property
     def kernels_dir(self) -> Path:
         return self.data_dir / "kernels"
+
+    @property
+    def uploads_dir(self) -> Path:
+        return self.data_dir / "uploads"
 
     @property
     def locks_dir(self) -> Path:

@@ -13,12 +13,12 @@ from sqlalchemy.exc import OperationalError
 from app.api import catalogue, dashboard, results, suites, verify
 from app.api.common import json_response
 from app.api.guard import Guard
+from app.backends.devices import processor
 from app.backends.registry import installed
 from app.dispatch.dispatcher import StoppingError
 from app.dispatch.service import QueueFullError, Service
 from app.schemas.problems import from_pydantic, refusal
 from app.schemas.result import Problem, Refusal
-from app.worker.builds import processor
 from ops import SpecError
 
 logger = logging.getLogger(__name__)

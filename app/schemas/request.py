@@ -185,6 +185,11 @@ class VerifyRequest(Strict):
     """The limit for one launch."""
     labels: dict[Name, Annotated[Line, BeforeValidator(_label_text)]] = Field({}, max_length=50)
 
+    @property
+    def upload_ids(self) -> list[str]:
+        """The files in the uploads folder that this request needs."""
+        return []
+
 
 class BuildRequest(VerifyRequest):
     """A request whose kernel is built and not launched."""
