@@ -11,6 +11,12 @@ from ops.errors import SpecError, shown, unknown
 Integer = Annotated[int, Field(strict=True, description="an integer")]
 Epsilon = Annotated[float, Field(ge=0, allow_inf_nan=False, description="a number, 0 or more")]
 
+Count = Annotated[int, Field(strict=True, ge=1, le=1 << 30, description="an integer, 1 or more")]
+Number = Annotated[float, Field(allow_inf_nan=False, description="a finite number")]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, description="a number above 0")]
+Fraction = Annotated[float, Field(ge=0, lt=1, description="a number from 0 up to 1")]
+Integers = Annotated[tuple[Integer, ...], Field(max_length=64, description="a list of integers")]
+
 _TYPE_NAMES: dict[object, str] = {bool: "true or false", float: "a number"}
 
 

@@ -12,10 +12,11 @@ from ops import blocks, dtypes
 from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
 from ops.bounds import Arithmetic, Bounded, Step, recording
+from ops.bounds.namespace import bounding
 from ops.declare import Op, Output, get
 from ops.dtypes import Array, DType
 from ops.errors import SpecError, shown, unknown
-from ops.layout import Layout, Shape, sizes
+from ops.layout import Along, Layout, Shape, sizes
 
 # A block's float64 temporaries should fit in a core's cache. Matrix products need larger ones to reuse their operands.
 _BLOCK_ELEMENTS = 1 << 15
@@ -53,11 +54,36 @@ class Case:
         op = get(op) if isinstance(op, str) else op
         parsed = parse_attrs(op.attrs, attrs or {})
         layout = _layout(op, shape, shapes or {}, parsed)
-        return cls(op, layout, *_dtypes(op, dtype, dtypes or {}), parsed)
+        return cls(op, layout, *_dtypes(op, dtype, dtypes or {}), parsed)._checked()
 
     def resized(self, shapes: Mapping[str, Shape]) -> "Case":
         """The same op at other sizes. Where two inputs share a dimension, the first decides."""
-        return replace(self, layout=self.op.layout(shapes, self.attrs))
+        decided: dict[int, int] = {}
+
+        def size(dim: object, wanted: int) -> int:
+            if isinstance(dim, int):
+                # An axis that is broadcast stays so.
+                return 1 if dim == 1 else wanted
+            return decided.setdefault(id(dim), wanted)
+
+        agreed = {
+            name: tuple(map(size, self.layout[name], shape)) if len(shape) == len(self.shapes[name]) else shape
+            for name in self.op.sized_inputs
+            if (shape := shapes.get(name)) is not None
+        }
+        return replace(self, layout=self.op.layout(agreed, self.attrs))._checked()
+
+    def _checked(self) -> "Case":
+        for each in self.op.inputs:
+            if each.below is None:
+                continue
+            limit, dtype = each.index_limit(self.shapes, self.attrs), self.dtypes[each.name]
+            if dtypes.is_float(dtype) or limit - 1 > dtypes.integer_range(dtype)[1]:
+                raise SpecError(f"dtypes.{each.name}", f"expected integers that hold indices below {limit}, got {dtype}")
+            needed = math.prod(self.shapes[each.name][-1:]) if each.distinct else 1
+            if self.size(each.name) and limit < needed:
+                raise SpecError(f"shapes.{each.name}", f"needs {needed} or more places to point at, got {limit}")
+        return self
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -89,7 +115,11 @@ class Case:
         block = blocks.around(self.layout, 1, first, (0,) * len(self.shapes[first]))
         shapes = {name: [cut.stop - cut.start for cut in block[name]] for name in self.inputs}
         with recording() as steps:
-            self.expect({name: np.ones(shapes[name], self.dtypes[name]) for name in self.inputs}, None, block[first])
+            inputs = {
+                each.name: np.full(shapes[each.name], each.below is None, self.dtypes[each.name])
+                for each in self.op.inputs
+            }
+            self.expect(inputs, None, block[first])
         return frozenset(steps)
 
     def arithmetic(self, precision: str | None = None) -> Arithmetic:
@@ -101,16 +131,38 @@ class Case:
         """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
         arithmetic = arithmetic or self.arithmetic()
         operands = [Bounded.of_input(inputs[name], arithmetic) for name in self.inputs]
-        results = self.op.evaluate(operands, self.attrs, region or self._whole)
+        with bounding(arithmetic):
+            results = self.op.evaluate(operands, self.attrs, region or self._whole)
         expected = {}
-        for output, result in zip(self.op.outputs, results, strict=True):
-            bound = result.stored_error(self.dtypes[output.name], [self.dtypes[name] for name in self.inputs])
+        for output, returned in zip(self.op.outputs, results, strict=True):
+            result, dtype = operands[0].lift(returned), self.dtypes[output.name]
+            with np.errstate(all="ignore"):
+                if result.is_float != dtypes.is_float(dtype):
+                    result = result.astype(np.float64 if dtypes.is_float(dtype) else dtype)
+                bound = result.stored_error(dtype, [self.dtypes[name] for name in self.inputs])
             expected[output.name] = Expected(self._in_range(output, result.value), bound)
         return expected
 
+    def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
+        """What is expected of an output, given the order in which the kernel took equal elements."""
+        source = self.op.outputs[self.outputs.index(name)].ranks
+        if source is None or not got.size:
+            return expected
+        axis = next(axis for axis, dim in enumerate(self.layout[source]) if isinstance(dim, Along))
+        rows, places = dtypes.widened(inputs[source]), dtypes.widened(got)
+        inside = (places >= 0) & (places < rows.shape[axis])
+        taken, wanted = (np.take_along_axis(rows, each, axis) for each in (np.where(inside, places, 0), expected.value))
+        order, repeated = np.argsort(places, axis), np.zeros(places.shape, bool)
+        twice = np.diff(np.take_along_axis(places, order, axis), axis=axis) == 0
+        for end in (0, -1):
+            np.put_along_axis(marks := np.zeros(places.shape, bool), np.delete(order, end, axis), twice, axis)
+            repeated |= marks
+        equal = (taken == wanted) | np.isnan(taken) & np.isnan(wanted)
+        return Expected(np.where(inside & equal & ~repeated, places, expected.value), expected.bound)
+
     def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
         """Each output's values alone."""
-        operands = [dtypes.widened(inputs[name]) for name in self.inputs]
+        operands = [np.array(dtypes.as_operand(inputs[name])) for name in self.inputs]
         results = self.op.evaluate(operands, self.attrs, region or self._whole)
         return {
             output.name: self._in_range(output, np.asarray(result))
@@ -124,10 +176,11 @@ class Case:
     def _in_range(self, output: Output, values: Array) -> Array:
         dtype = self.dtypes[output.name]
         if dtypes.is_float(dtype):
-            return values
+            return values.astype(np.float64, copy=False)
         if output.saturates:
-            values = np.asarray(np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max))
-        return dtypes.widened(values.astype(dtype))
+            values = np.asarray(np.clip(values, *dtypes.integer_range(dtype)))
+        with np.errstate(invalid="ignore"):
+            return dtypes.widened(values.astype(dtype))
 
 
 def _layout(
@@ -140,9 +193,9 @@ def _layout(
             raise SpecError(f"shapes.{name}", unknown("input", name, names))
     if shape is not None and given.setdefault(names[0], tuple(shape)) != tuple(shape):
         raise SpecError("shape", f"{list(shape)} disagrees with shapes.{names[0]}; give one of them")
-    for name in op.sized_inputs:
+    for name in op.required_shapes:
         if name not in given:
-            field = "shape" if len(op.sized_inputs) == 1 else f"shapes.{name}"
+            field = "shape" if len(op.required_shapes) == 1 else f"shapes.{name}"
             raise SpecError(field, f"is required, as in {shown(dict(op.example))}")
     layout = op.layout(given, attrs)
     for name, dims in given.items():
@@ -155,15 +208,18 @@ def _dtypes(op: Op, main: str, overrides: Mapping[str, str]) -> tuple[DType, dic
     dtype = dtypes.parse(main, "dtype")
     if dtype.name not in op.dtypes:
         raise SpecError("dtype", f"{op.name} takes {', '.join(op.dtypes)}, got {dtype.name}")
-    by_tensor = {each.name: dtype for each in op.inputs}
+    by_tensor = {each.name: np.dtype(each.dtype or dtype) for each in op.inputs}
     by_tensor |= {each.name: np.dtype(each.dtype(dtype.name)) for each in op.outputs}
     for name, text in overrides.items():
         field = f"dtypes.{name}"
         if name not in by_tensor:
             raise SpecError(field, unknown("tensor", name, by_tensor))
         override = dtypes.parse(text, field)
-        if dtypes.is_float(override) != dtypes.is_float(by_tensor[name]):
-            kind = "a floating-point" if dtypes.is_float(by_tensor[name]) else "an integer"
-            raise SpecError(field, f"expected {kind} dtype beside {dtype.name}, got {override.name}")
+        if _kind(override) != _kind(by_tensor[name]):
+            raise SpecError(field, f"expected {_kind(by_tensor[name])} dtype beside {dtype.name}, got {override.name}")
         by_tensor[name] = override
     return dtype, by_tensor
+
+
+def _kind(dtype: DType) -> str:
+    return "a floating-point" if dtypes.is_float(dtype) else "the bool" if dtype.kind == "b" else "an integer"

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,21 +11,10 @@ from typing import Any
 import numpy as np
 
 from ops.attrs import Attr, parse_attrs
-from ops.dtypes import FLOATS, Array, widened
+from ops.domains import Input as Input
+from ops.dtypes import FLOATS, Array, as_operand
 from ops.errors import SpecError, unknown
 from ops.layout import Layout, Shape, free, sizes
-
-
-@dataclass(frozen=True)
-class Input:
-    """An input tensor, and the values that it may hold."""
-
-    name: str
-    positive: bool = False
-    scalar: bool = False
-    """A setting such as a learning rate: one element, always of an ordinary size."""
-    integer_limit: int | None = None
-    """Integers stay within plus and minus this, so that no result overflows."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +24,12 @@ class Output:
     """This output's dtype, from the main one."""
     saturates: bool = False
     """Integer results clamp to the dtype's range. Otherwise they wrap."""
+    ranks: str | None = None
+    """It holds places along this input's rows, and equal elements may be taken in any order."""
 
 
-def positive(name: str) -> Input:
-    return Input(name, positive=True)
-
-
-def scalar(name: str) -> Input:
-    return Input(name, scalar=True)
+def typed(dtype: str, name: str = "out") -> Output:
+    return Output(name, lambda _: dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +59,31 @@ class Op:
         """The inputs whose shapes a spec gives. The other shapes follow from them."""
         if self.layout_rule is None:
             return (self.inputs[0].name,)
-        return tuple(each.name for each in _parameters(self.layout_rule) if each.kind is not each.KEYWORD_ONLY)
+        return tuple(each.name for each in self._shape_parameters)
+
+    @cached_property
+    def required_shapes(self) -> tuple[str, ...]:
+        """Those of `sized_inputs` that have no default."""
+        optional = [each.name for each in self._shape_parameters if each.default is None]
+        return tuple(name for name in self.sized_inputs if name not in optional)
+
+    @cached_property
+    def _shape_parameters(self) -> list[inspect.Parameter]:
+        parameters = _parameters(self.layout_rule) if self.layout_rule else []
+        return [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
 
     @cached_property
     def _layout_attrs(self) -> tuple[str, ...]:
         parameters = _parameters(self.layout_rule) if self.layout_rule else []
+        if any(each.kind is each.VAR_KEYWORD for each in parameters):
+            return tuple(self.attrs)
         return tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
 
     def layout(self, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> Layout:
-        given = [shapes[name] for name in self.sized_inputs]
+        given = [shapes.get(name) for name in self.sized_inputs]
         if self.layout_rule is not None:
             return self.layout_rule(*given, **{name: attrs[name] for name in self._layout_attrs})
-        dims = free(given[0])
+        dims = free(shapes[self.inputs[0].name])
         return {each.name: (1,) if each.scalar else dims for each in self.inputs} | {
             each.name: dims for each in self.outputs
         }
@@ -96,7 +97,7 @@ class Op:
 
     def __call__(self, *inputs: Array, **attrs: object) -> Any:
         """The reference on whole arrays, in float64 or int64. `Case.expect` also applies the output's dtype."""
-        arrays = {each.name: widened(np.asarray(array)) for each, array in zip(self.inputs, inputs, strict=True)}
+        arrays = {each.name: as_operand(np.asarray(array)) for each, array in zip(self.inputs, inputs, strict=True)}
         parsed = parse_attrs(self.attrs, attrs)
         layout = self.layout({name: array.shape for name, array in arrays.items()}, parsed)
         whole = [slice(0, size) for size in sizes(layout[self.outputs[0].name])]
@@ -119,14 +120,17 @@ def op(
     layout: Callable[..., Layout] | None = None,
     positions: bool = False,
     example: Mapping[str, Any] | None = None,
+    name: str | None = None,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declare an op by its reference: plain NumPy, with attrs as keyword-only parameters.
 
     `layout` maps shapes, and the attrs that it names, to a `Layout`; without one the op is elementwise. With
     `positions`, the reference also gets the output's index along each axis. `example` is part of a valid request.
+    `name` is for an op whose name Python has taken.
     """
 
     def declare(reference: Callable[..., Any]) -> Op:
+        reference.__name__ = name or reference.__name__
         declared = Op(
             reference,
             tuple(Input(each) if isinstance(each, str) else each for each in inputs),
@@ -141,6 +145,16 @@ def op(
         return declared
 
     return declare
+
+
+def plain(name: str, function: Callable[..., Any], formula: str, *tensors: Any, **options: Any) -> Op:
+    """Declare an op that has no attrs and is one call or expression. The other arguments are those of `op`."""
+
+    def reference(*inputs: Any) -> Any:
+        return function(*inputs)
+
+    reference.__doc__, reference.__module__ = formula, sys._getframe(1).f_globals["__name__"]
+    return op(*tensors, name=name, **options)(reference)
 
 
 def _declared() -> dict[str, Op]:

@@ -19,6 +19,9 @@ Tensor: TypeAlias = Any
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64")
 NUMBERS = FLOATS + INTEGERS
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+EVERY = (*NUMBERS, *FLOAT8, *UNSIGNED, "bool")
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _ALIASES = {
@@ -27,6 +30,9 @@ _ALIASES = {
     **dict.fromkeys(["fp32", "f32", "float", "single"], "float32"),
     **dict.fromkeys(["fp64", "f64", "double"], "float64"),
     **{f"i{width}": f"int{width}" for width in (8, 16, 32, 64)},
+    **{f"u{width}": f"uint{width}" for width in (8, 16, 32, 64)},
+    **dict.fromkeys(["e4m3", "e4m3fn", "fp8_e4m3", "fp8_e4m3fn"], "float8_e4m3fn"),
+    **dict.fromkeys(["e5m2", "fp8_e5m2"], "float8_e5m2"),
 }
 
 
@@ -37,8 +43,8 @@ def canonical(name: str) -> str:
 
 
 def parse(name: str, field: str) -> DType:
-    if canonical(name) not in NUMBERS:
-        raise SpecError(field, unknown("dtype", name, NUMBERS))
+    if canonical(name) not in EVERY:
+        raise SpecError(field, unknown("dtype", name, EVERY))
     return np.dtype(canonical(name))
 
 
@@ -50,13 +56,23 @@ def is_float(dtype: DType) -> bool:
 def widened(values: Array) -> Array:
     """The same numbers as float64 or int64, in which references compute."""
     if not is_float(values.dtype):
-        return values.astype(np.int64, copy=False)
-    if values.itemsize != 2:
+        # A bool's own byte, so that one which is neither 0 nor 1 shows.
+        return (bits(values) if values.dtype.kind == "b" else values).astype(np.int64, copy=False)
+    if values.itemsize > 2:
         return values.astype(np.float64, copy=False)
-    # NumPy converts 16-bit floats in software, several times slower than a table.
+    # NumPy converts narrow floats in software, several times slower than a table.
     wide = np.empty(values.shape)
     _look_up(_every_value(values.dtype), bits(values).ravel(), wide.reshape(-1))
     return wide
+
+
+def as_operand(values: Array) -> Array:
+    """What a reference gets for an input: `widened`, except that a mask stays a mask."""
+    return values if values.dtype.kind == "b" else widened(values)
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 def bits(values: Array) -> Array:
@@ -67,7 +83,7 @@ def bits(values: Array) -> Array:
 @cache
 def _every_value(dtype: DType) -> Array:
     with np.errstate(invalid="ignore"):
-        return np.arange(1 << 16, dtype=np.uint16).view(dtype).astype(np.float64)
+        return np.arange(1 << 8 * dtype.itemsize, dtype=_UNSIGNED[dtype.itemsize]).view(dtype).astype(np.float64)
 
 
 @compiled

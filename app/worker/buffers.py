@@ -94,6 +94,9 @@ def canary(dtype: DType, turn: int) -> int:
     """The bits of a NaN, so that a stray read spoils the result, or of an unlikely integer."""
     if not is_float(dtype):
         return int.from_bytes(bytes([(0x5B + 0x25 * turn) % 0xF0 + 8]) * dtype.itemsize, "little")
+    if dtype.itemsize == 1:
+        # The only two patterns that are NaN in both float8 formats.
+        return (0x7F, 0xFF)[turn % 2]
     # A signalling NaN: arithmetic on it sets the quiet bit, so even `out += ...` shows as a change.
     return int(bits(np.array(np.inf, dtype))) + 1 + (turn * 5) % 61
 

@@ -50,6 +50,9 @@ class Standard:
             largest = min(format_of(dtype).largest, self.arithmetic.accumulator.largest)
             right |= np.isinf(got) & (np.sign(got) * value + bound > largest)
             right |= np.isnan(got) & np.isnan(value)
+            if dtype.name == "float8_e4m3fn":
+                # It has no infinity, and overflows to NaN.
+                right |= np.isnan(got) & (np.abs(value) + bound > largest)
             if not self.exact_specials:
                 right |= ~np.isfinite(got) & np.isnan(value) | np.isnan(got) & (np.abs(value) - bound > largest)
         return np.asarray(~right)

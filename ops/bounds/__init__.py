@@ -1,13 +1,13 @@
 """An array that carries, beside each true value, the error that an honest kernel may have there.
 
 A reference is plain NumPy. Run on `Bounded` arrays, each call lands on a rule in this package, which computes the value
-in float64 and derives the bound. docs/verdict.md gives the rules and their reasons.
+in float64 and derives the bound. docs/bounds.md lists the rules.
 """
 
-from ops.bounds import elementwise, moves, selection
+from ops.bounds import composed, contractions, discrete, elementwise, moves, selection
 from ops.bounds.arithmetic import PRECISIONS, Arithmetic, Step, recording
-from ops.bounds.array import Bounded, UnboundedCallError
-from ops.bounds.sums import summed
+from ops.bounds.array import Bounded, UnboundedCallError, exact
+from ops.bounds.sums import root, summed
 
 __all__ = [
     "PRECISIONS",
@@ -15,9 +15,14 @@ __all__ = [
     "Bounded",
     "Step",
     "UnboundedCallError",
+    "composed",
+    "contractions",
+    "discrete",
     "elementwise",
+    "exact",
     "moves",
     "recording",
+    "root",
     "selection",
     "summed",
 ]

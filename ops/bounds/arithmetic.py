@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ops.dtypes import Array, DType, Format, format_of, is_float
+from ops.dtypes import FLOAT8, Array, DType, Format, format_of, is_float
 
 PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16")
 
@@ -34,7 +34,8 @@ class Arithmetic:
     @classmethod
     def allowed(cls, tensors: Sequence[DType], precision: str | None = None) -> "Arithmetic":
         """For a kernel with these main and output dtypes. The finest of them sets the standard."""
-        formats = [format_of(dtype) for dtype in tensors if is_float(dtype)] or [_FLOAT32]
+        # Float8 only stores numbers: nothing computes in it.
+        formats = [format_of(dtype) for dtype in tensors if is_float(dtype) and dtype.itemsize > 1] or [_FLOAT32]
         finest = max(formats, key=lambda each: each.digits)
         precision = precision or ("float64" if finest.name == "float64" else "float32")
         accumulator = {"float64": _FLOAT64, "tf32": _FLOAT32}.get(precision) or format_of(precision)
@@ -53,6 +54,8 @@ def conversion_error(values: Array, target: Format) -> Array:
     magnitude = np.abs(values)
     scaled = np.ldexp(np.frexp(values)[0], target.digits)
     kept = (scaled == np.rint(scaled)) & (magnitude >= target.smallest_normal) | ~np.isfinite(values)
+    if target.name in FLOAT8:
+        kept |= (magnitude < target.smallest_normal) & (magnitude % target.underflow == 0)
     return np.where(kept, 0.0, magnitude * target.roundoff + np.minimum(magnitude, target.underflow))
 
 

@@ -1,16 +1,20 @@
 """The bounded array, and how NumPy calls find their rules."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+import inspect
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ops.bounds.arithmetic import Arithmetic, conversion_error
-from ops.dtypes import Array, DType, Format, format_of, is_float, widened
+from ops.dtypes import Array, DType, Format, as_operand, format_of, is_float, widened
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+Move = Callable[[Array], Array]
 
 # By name, so that SciPy's ufuncs have rules without being imported here.
 _RULES: dict[str, Callable[..., Any]] = {}
@@ -30,15 +34,41 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _rule_for(name: str) -> Callable[..., Any]:
+def _apply(name: str, *args: Any, **options: Any) -> Any:
+    if name not in _RULES:
+        raise UnboundedCallError(f"no error bound is known for {name}")
     try:
-        return _RULES[name]
-    except KeyError:
-        raise UnboundedCallError(f"no error bound is known for {name}") from None
+        return _RULES[name](*args, **options)
+    except TypeError:
+        try:
+            inspect.signature(_RULES[name]).bind(*args, **options)
+        except TypeError as mismatch:
+            raise UnboundedCallError(f"no error bound is known for this form of {name}: {mismatch}") from None
+        raise
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+def bounded_calls() -> list[str]:
+    return sorted(_RULES)
+
+
+def first_bounded(*operands: Any) -> "Bounded":
+    return next(each for each in operands if isinstance(each, Bounded))
+
+
+def exact(tensor: Any, use: str = "an index") -> Any:
+    """The plain array behind integers or a mask that no rounding can change."""
+    if not isinstance(tensor, Bounded):
+        return tensor
+    if tensor.is_float or not tensor.is_exact:
+        raise UnboundedCallError(f"no error bound is known for {use} that depends on a rounding; use np.where")
+    return tensor.value
+
+
+# Methods that take what the NumPy function of the same name takes.
+_METHODS = frozenset(
+    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze std "
+    "sum swapaxes take trace var".split()
+)
 
 
 class Bounded(NDArrayOperatorsMixin):
@@ -50,9 +80,12 @@ class Bounded(NDArrayOperatorsMixin):
     `result_error` is a tighter bound that holds only if no arithmetic follows. An exact sum stays exact only then,
     since a kernel may move a later scale factor inside it. A value past the kernel's range is a known infinity as a
     result, but spoils whatever is computed from it.
+
+    Arrays are shared freely until the first assignment. Then the assigned tensor takes copies of its own, and its
+    views are made again from those.
     """
 
-    __slots__ = ("arithmetic", "error", "result_error", "value")
+    __slots__ = ("__weakref__", "_base", "_views", "_writable", "arithmetic", "error", "result_error", "value")
 
     def __init__(
         self, value: Any, error: Array | None, arithmetic: Arithmetic, result_error: Array | None = None
@@ -61,6 +94,9 @@ class Bounded(NDArrayOperatorsMixin):
         self.error = error if error is None else self._spread_over(error)
         self.result_error = result_error if result_error is None else self._spread_over(result_error)
         self.arithmetic = arithmetic
+        self._base: Bounded | None = None
+        self._views: list[tuple[weakref.ref[Bounded], Move]] = []
+        self._writable = False
 
     def _spread_over(self, error: Array) -> Array:
         error = np.asarray(error)
@@ -69,7 +105,7 @@ class Bounded(NDArrayOperatorsMixin):
     @classmethod
     def of_input(cls, tensor: Array, arithmetic: Arithmetic) -> "Bounded":
         """An input is exact, unless the kernel may narrow it on loading."""
-        value = widened(tensor)
+        value = as_operand(tensor)
         if not is_float(tensor.dtype) or _loads_exactly(tensor.dtype, arithmetic.accumulator):
             return cls(value, None, arithmetic)
         error = conversion_error(value, arithmetic.accumulator)
@@ -80,6 +116,8 @@ class Bounded(NDArrayOperatorsMixin):
         if isinstance(other, Bounded):
             return other
         constant = np.asarray(other)
+        if constant.dtype.kind in "cOUS":
+            raise UnboundedCallError(f"no error bound is known for an operand of dtype {constant.dtype}")
         if constant.dtype.kind == "b" or not (is_float(constant.dtype) or self.is_float):
             return Bounded(constant, None, self.arithmetic)
         if constant.ndim == 0:
@@ -128,38 +166,149 @@ class Bounded(NDArrayOperatorsMixin):
     def size(self) -> int:
         return self.value.size
 
-    def moved(self, move: Callable[[Array], Array]) -> "Bounded":
-        """Rearrange the elements; each keeps its bound."""
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+    @property
+    def is_exact(self) -> bool:
+        return self.error is None or not self.error.any()
+
+    @property
+    def T(self) -> "Bounded":
+        return self.moved(np.transpose)
+
+    @property
+    def mT(self) -> "Bounded":
+        return self.moved(np.matrix_transpose)
+
+    def moved(self, move: Move) -> "Bounded":
+        """Rearrange the elements; each keeps its bound. It is a view where NumPy's result is."""
         error, result_error = (None if each is None else move(each) for each in (self.error, self.result_error))
-        return Bounded(move(self.value), error, self.arithmetic, result_error)
+        result = Bounded(move(self.value), error, self.arithmetic, result_error)
+        if np.may_share_memory(result.value, self.value):
+            result._base, result._writable = self, self._writable
+            if not self._writable:
+                self._views.append((weakref.ref(result), move))
+        return result
+
+    def copy(self, order: str = "C") -> "Bounded":
+        return self.moved(np.array)
+
+    def reshape(self, *shape: Any, **options: Any) -> "Bounded":
+        return self.moved(lambda array: array.reshape(*shape, **options))
+
+    def transpose(self, *axes: Any) -> "Bounded":
+        return self.moved(lambda array: array.transpose(*axes))
+
+    def flatten(self) -> "Bounded":
+        return self.moved(lambda array: array.flatten())
+
+    def astype(self, dtype: Any, copy: bool = True) -> "Bounded":
+        converted: Bounded = _apply("astype", None, self, dtype)
+        return converted.copy() if self._writable else converted
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return partial(getattr(np, name), self)
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise UnboundedCallError(f"no error bound is known for .{name}")
+        raise AttributeError(f"an array has no attribute {name!r}")
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator["Bounded"]:
+        return (self[row] for row in range(len(self)))
+
+    def picked(self, pick: Callable[..., Array], *indices: Any) -> "Bounded":
+        """`pick(array, *indices)`. Nothing is known of an element whose index a rounding may change."""
+        chosen, others, doubtful = [], [], False
+        for index in indices:
+            if isinstance(index, Bounded) and index.dtype.kind in "iu" and not index.is_exact:
+                chosen.append(index.value)
+                others.append(index.value - (index.margin > 0))
+                doubtful = True
+            else:
+                chosen.append(exact(index))
+                others.append(chosen[-1])
+        result = self.moved(lambda array: pick(array, *chosen))
+        if not doubtful:
+            return result
+        places = np.arange(self.size).reshape(self.shape)
+        known = pick(places, *chosen) == pick(places, *others)
+        return Bounded(result.value, np.where(known, result.margin, np.inf), self.arithmetic)
 
     def __getitem__(self, index: Any) -> "Bounded":
-        return self.moved(lambda array: array[index])
+        return self.picked(lambda array, *parts: array[parts], *_parts(index))
 
-    def reshape(self, *shape: Any) -> "Bounded":
-        return self.moved(lambda array: array.reshape(*shape))
+    def __setitem__(self, index: Any, source: Any) -> None:
+        source = self.lift(source)
+        if source.dtype.kind != self.dtype.kind:
+            source = source.astype(self.dtype)
+        if isinstance(index, Bounded) and index.dtype.kind == "b" and index.shape == self.shape and not source.ndim:
+            index, source = ..., np.where(index, source, self)  # type: ignore[call-overload]
+        index = tuple(map(exact, _parts(index)))
+        written = (source.value, source.margin, source.final_error)
+        root = self
+        while root._base is not None:
+            root = root._base
+        if not root._writable:
+            root._adopt(*(np.array(each, order="C") for each in (root.value, root.margin, root.final_error)))
+        if not np.may_share_memory(self.value, root.value):
+            raise UnboundedCallError("no error bound is known for assigning through this view; assign to its base")
+        for target, values in zip((self.value, self.margin, self.final_error), written, strict=True):
+            target[index] = values
 
-    sum = _method(np.sum)
-    mean = _method(np.mean)
-    max = _method(np.max)
-    min = _method(np.min)
-    argmax = _method(np.argmax)
-    argmin = _method(np.argmin)
+    def _adopt(self, value: Array, error: Array, result_error: Array) -> None:
+        self.value, self.error, self.result_error, self._writable = value, error, result_error, True
+        for reference, move in self._views:
+            if (view := reference()) is not None:
+                view._adopt(move(value), move(error), move(result_error))
+        self._views = []
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if method != "__call__" or options:
-            how = f".{method}" if method != "__call__" else f" with {', '.join(options)}="
-            raise UnboundedCallError(f"no error bound is known for {ufunc.__name__}{how}")
-        return _rule_for(ufunc.__name__)(ufunc, *map(self.lift, operands))
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
+        if method != "__call__":
+            return _delivered(_apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands)
+        dtype = options.pop("dtype", None)
+        lifted = [self.lift(each) if dtype is None else self.lift(each).astype(dtype) for each in operands]
+        return _delivered(_apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _rule_for(function.__name__)(function, *args, **kwargs)
+        options = dict(kwargs)
+        out = options.pop("out", None)
+        name = function.__name__ if function.__module__ != "numpy.linalg" else f"linalg.{function.__name__}"
+        return _delivered(_apply(name, function, *args, **options), out, [*args, *options.values()])
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
-        raise UnboundedCallError("converting to a plain array would drop the error bound")
+        raise UnboundedCallError("converting to a plain array (np.asarray, or storing in one) would drop the error bound")
+
+    def __float__(self) -> float:
+        raise UnboundedCallError("float() and the math module would drop the error bound; use NumPy's functions")
+
+    def __index__(self) -> int:
+        return int(exact(self, "a Python integer").item())
 
     def __bool__(self) -> bool:
-        raise UnboundedCallError("branching on a tensor's value would drop the error bound; use np.where")
+        return bool(exact(self, "a branch"))
+
+
+def _parts(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)
+
+
+def _delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
+    """Stored in `out` if there is one, and safe from later assignments to the operands."""
+    if out is not None:
+        if not isinstance(out, Bounded):
+            raise UnboundedCallError("storing in a plain array would drop the error bound; start from np.zeros_like")
+        out[...] = result
+        return out
+    shared = any(isinstance(each, Bounded) and each._writable for each in operands)
+    return result.copy() if shared and isinstance(result, Bounded) and result._base is None else result
 
 
 @lru_cache(maxsize=256)

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ops.bounds.arithmetic import Step, record
 from ops.bounds.array import Bounded, rule
+from ops.bounds.discrete import as_float, on_integers
 from ops.dtypes import Array
 from ops.jit import compiled
 
@@ -85,6 +86,35 @@ def _unit_slope(_: np.ufunc, value: Array, a: Bounded) -> Array | None:
     return a.error
 
 
+def _steep(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
+    """For functions that are computed from an exponential, and share its rounded argument."""
+    reach = a.margin + np.where(np.isfinite(a.value), np.abs(a.value), 0) * (2 * a.arithmetic.library.roundoff)
+    return _monotone(ufunc, value, Bounded(a.value, reach, a.arithmetic))
+
+
+def _tangent(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
+    moved = _monotone(ufunc, value, a)
+    return None if moved is None else np.where(a.margin >= np.abs(np.cos(a.value)), np.inf, moved)
+
+
+def _angle(_: np.ufunc, value: Array, y: Bounded, x: Bounded) -> Array | None:
+    if (reach := _sum_of(y.error, x.error)) is None:
+        return None
+    across_cut = (y.margin > 0) & (y.margin >= np.abs(y.value)) & (x.value < 0)
+    moved = np.where(reach > 0, reach / np.maximum(np.hypot(y.value, x.value) - reach, 0), 0)
+    return np.where(across_cut, np.inf, moved)
+
+
+def _raised(ufunc: np.ufunc, value: Array, base: Bounded, exponent: Bounded) -> Array:
+    # GPUs and vector libraries compute exp2(y * log2(x)), whose argument is rounded.
+    moved = np.abs(value * np.log(np.where(value == 0, 1, np.abs(value)))) * (4 * base.arithmetic.library.roundoff)
+    if base.is_exact and exponent.is_exact:
+        return np.asarray(moved)
+    ends = ((each.value - each.margin, each.value + each.margin) for each in (base, exponent))
+    moved = moved + np.max([np.abs(ufunc(*corner) - value) for corner in itertools.product(*ends)], 0)
+    return np.where((base.margin > 0) & (base.margin >= np.abs(base.value)), np.inf, moved)
+
+
 _FUNCTIONS = {
     "add": _Function(_added),
     "subtract": _Function(_added),
@@ -96,6 +126,15 @@ _FUNCTIONS = {
     **dict.fromkeys(["exp", "exp2", "expm1"], _Function(_exponential, 4)),
     **dict.fromkeys(["log", "log2", "log10", "log1p", "tanh", "arctan"], _Function(_monotone, 4)),
     **dict.fromkeys(["sin", "cos"], _Function(_unit_slope, 4, absolute=True)),
+    **dict.fromkeys(["cbrt", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"], _Function(_monotone, 4)),
+    **dict.fromkeys(["sinh", "cosh", "erfc"], _Function(_steep, 4)),
+    # These are long polynomials, or quotients of two functions.
+    **dict.fromkeys(["i0e", "i1e"], _Function(_unit_slope, 8)),
+    "erfinv": _Function(_monotone, 8),
+    "tan": _Function(_tangent, 4),
+    "arctan2": _Function(_angle, 4),
+    "hypot": _Function(_added, 4),
+    "power": _Function(_raised, 4),
     "erf": _Function(_error_function, 4, absolute=True),
 }
 
@@ -104,6 +143,9 @@ _FUNCTIONS = {
 def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     function = _FUNCTIONS[ufunc.__name__]
     value = np.asarray(ufunc(*(each.value for each in operands)), order="C")
+    if value.dtype.kind == "f":
+        value = value.astype(np.float64, copy=False)
+        operands = tuple(each if each.is_float or not each.ndim else as_float(each) for each in operands)
     carried = function.carry(ufunc, value, *operands)
     arithmetic = operands[0].arithmetic
     if value.dtype.kind != "f":
@@ -132,6 +174,25 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)
     result = Bounded(value, error, arithmetic)
     return result.within_range() if (np.isfinite(centre) & np.isfinite(reach)).any() else result
+
+
+_MULTIPLIED_OUT = 8
+
+
+@rule("power", "float_power")
+def _power(ufunc: np.ufunc, base: Any, exponent: Bounded) -> Any:
+    """A small constant power gets the bound of the multiplications or the root that kernels use for it."""
+    if ufunc is np.power and not (base.is_float or exponent.is_float):
+        return on_integers(ufunc, base, exponent)
+    base = base if base.is_float else as_float(base)
+    times = float(exponent.value) if not exponent.ndim and exponent.is_exact else math.nan
+    if abs(times) == 0.5:
+        result = np.sqrt(base)
+    elif times.is_integer() and 1 <= abs(times) <= _MULTIPLIED_OUT:
+        result = math.prod([base] * (int(abs(times)) - 1), start=base if abs(times) > 1 else +base)
+    else:
+        return _step(np.power, base, exponent)
+    return result if times > 0 else 1 / result
 
 
 @compiled

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
-from ops.bounds.array import Bounded, UnboundedCallError, rule
-from ops.dtypes import Array, Tensor
+from ops.bounds.array import Bounded, exact, rule
+from ops.dtypes import Array, Tensor, is_float
 from ops.jit import compiled
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
@@ -18,29 +18,106 @@ _ROUNDINGS_IN_MEMORY = 16
 _UNDERFLOWS_AS_ZERO = 16
 
 
-def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int, *, scatter: bool = False) -> Tensor:
+def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int | Array, *, scatter: bool = False) -> Tensor:
     """`add_up(terms)`, for sums that NumPy has no call for, such as over sliding windows.
 
-    Each element of the result must be a plain sum of `count` terms at most.
+    Each element of the result must be a plain sum of `count` terms at most. An array gives each element's count.
     """
     return _sum(terms, add_up, count, scatter) if isinstance(terms, Bounded) else add_up(terms)
 
 
 @rule("sum")
-def _along_axes(_: object, terms: Bounded, axis: Any = None, *, keepdims: bool = False) -> Bounded:
+def _along_axes(_: object, a: Bounded, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Bounded:
+    terms = _as_terms(a, dtype)
     return _sum(terms, lambda array: array.sum(axis, keepdims=keepdims), _count(terms, axis), scatter=False)
 
 
 @rule("mean")
-def _mean(_: object, terms: Bounded, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return terms.sum(axis, keepdims=keepdims) / _count(terms, axis)
+def _mean(_: object, a: Bounded, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return a.sum(axis, dtype, keepdims=keepdims) / _count(a, axis)
+
+
+@rule("var", "std")
+def _spread(
+    function: Any, a: Bounded, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Any:
+    squares = np.square(a - a.mean(axis, dtype, keepdims=True))
+    variance = squares.sum(axis, keepdims=keepdims) / max(_count(a, axis) - ddof, 0)
+    # No kernel's variance is negative, however wide the bound.
+    return variance if function is np.var else root(variance)
+
+
+def root(squares: Tensor) -> Tensor:
+    """The square root of a sum of squares, which stays bounded where that sum's bound reaches below zero."""
+    result = np.sqrt(squares)
+    if not isinstance(squares, Bounded) or not (low := squares.margin > squares.value).any():
+        return result
+    highest = np.sqrt(Bounded(squares.value + squares.margin, None, squares.arithmetic))  # type: ignore[call-overload]
+    reach = np.where(np.isinf(squares.margin), np.inf, highest.value + highest.margin)
+    return Bounded(result.value, np.where(low, reach, result.margin), squares.arithmetic)
+
+
+@rule("cumsum")
+def _running_sum(_: object, a: Bounded, axis: int | None = None, dtype: Any = None) -> Bounded:
+    terms, along = (_as_terms(a, dtype).reshape(-1), 0) if axis is None else (_as_terms(a, dtype), axis)
+    counts = np.indices(terms.shape, sparse=True)[along] + 1
+    return _sum(terms, lambda array: array.cumsum(along), counts, scatter=False)
+
+
+@rule("add.at")
+def _add_at(_: object, a: Bounded, index: Any, values: Any) -> None:
+    places = np.arange(a.size).reshape(a.shape)[tuple(map(exact, index if isinstance(index, tuple) else (index,)))]
+    terms = np.concatenate([a.ravel(), np.broadcast_to(a.lift(values), places.shape).ravel()])  # type: ignore[call-overload]
+    places = np.concatenate([np.arange(a.size), places.ravel()])
+
+    def add_up(array: Array) -> Array:
+        total = np.zeros(a.size, array.dtype)
+        np.add.at(total, places, array)
+        return total
+
+    counts = np.bincount(places, minlength=a.size)
+    total = np.where(counts > 1, summed(terms, add_up, counts, scatter=True), a.ravel())
+    a[...] = total.reshape(a.shape)
+
+
+@rule("prod")
+def _whole_product(_: object, a: Bounded, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Bounded:
+    return _multiplied(_as_terms(a, dtype), lambda array: array.prod(axis, keepdims=keepdims), _count(a, axis))
+
+
+@rule("cumprod")
+def _running_product(_: object, a: Bounded, axis: int | None = None, dtype: Any = None) -> Bounded:
+    return _multiplied(_as_terms(a, dtype), lambda array: array.cumprod(axis), _count(a, axis))
+
+
+def _multiplied(factors: Bounded, multiply: Callable[[Array], Array], count: int) -> Bounded:
+    value, sizes = np.asarray(multiply(factors.value)), np.abs(factors.value).astype(np.float64)
+    carried = 0.0 if factors.error is None else multiply(sizes + factors.error) - multiply(sizes)
+    if not factors.is_float:
+        return Bounded(value, None if factors.error is None else np.asarray(carried), factors.arithmetic)
+    record(Step.ROUNDING)
+    record(Step.SUM)
+    accumulator, step = factors.arithmetic.accumulator, factors.arithmetic.step
+    # In some order the large factors come first and overflow, or come last and magnify an underflow.
+    growth = multiply(np.where(np.isfinite(sizes), np.maximum(sizes + factors.margin, 1), 1))
+    underflows = multiply(np.where(sizes > 0, np.minimum(sizes, 1), 1)) < 2 * accumulator.smallest_normal
+    relative = math.expm1(min(count * accumulator.roundoff, 700)) + step.roundoff
+    error = carried + (np.abs(value) + carried) * relative + step.underflow
+    error = error + np.where(underflows, count * accumulator.underflow * growth, 0)
+    error = np.where(np.isfinite(value), error, np.where(underflows, np.inf, 0))
+    return Bounded(value, np.where((growth <= accumulator.largest) & ~np.isnan(error), error, np.inf), factors.arithmetic)
+
+
+def _as_terms(a: Bounded, dtype: Any) -> Bounded:
+    """Sums accumulate in the request's precision whatever the reference names, so only the kind of `dtype` counts."""
+    return a if dtype is None or is_float(np.dtype(dtype)) == a.is_float else a.astype(dtype)
 
 
 def _count(terms: Bounded, axis: Any) -> int:
     return terms.size if axis is None else math.prod(terms.shape[i] for i in normalize_axis_tuple(axis, terms.ndim))
 
 
-def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int, scatter: bool) -> Bounded:
+def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int | Array, scatter: bool) -> Bounded:
     record(Step.SUM)
     total = np.asarray(add_up(terms.value))
     carried = None if terms.error is None else add_up(terms.error)
@@ -51,9 +128,13 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int, scatter: 
     if scatter and terms.arithmetic.step.digits < terms.arithmetic.accumulator.digits:
         step = terms.arithmetic.step
         finite = np.where(np.isfinite(magnitude), magnitude, 0)
-        stored = min(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
+        stored = np.minimum(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
         carried = stored if carried is None else carried + stored
-    additions = _additions(terms, sizes, add_up, count)
+    if isinstance(count, np.ndarray):
+        additions: Array | int = np.broadcast_to(count, total.shape)
+        count = int(count.max(initial=0))
+    else:
+        additions = _additions(terms, sizes, add_up, count)
     return _accumulated(total, magnitude, carried, count, additions, _whole_numbers(terms), terms.arithmetic)
 
 
@@ -72,10 +153,12 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
     record(Step.SUM)
     record(Step.PRODUCT)
     if not (a.is_float or b.is_float):
-        if a.error is not None or b.error is not None:
-            raise UnboundedCallError("no error bound is known for matmul of integers that depend on a rounding")
-        return Bounded(_integer_product(a.value, b.value), None, a.arithmetic)
-    a, b = _as_factor(a), _as_factor(b)
+        if a.dtype.kind == b.dtype.kind == "b":
+            return (a.astype(np.int64) @ b) != 0  # type: ignore[no-any-return]
+        moved = None if a.is_exact and b.is_exact else a.margin @ np.abs(b.value) + (np.abs(a.value) + a.margin) @ b.margin
+        error = None if moved is None else np.where(np.isnan(moved), np.inf, moved)
+        return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
+    a, b = (_as_factor(each if each.is_float else each.astype(np.float64)) for each in (a, b))
     size_a, size_b = np.abs(a.value), np.abs(b.value)
     carried = None
     if a.error is not None or b.error is not None:
@@ -130,7 +213,7 @@ def _accumulated(
         total.ravel(),
         np.ravel(magnitude),
         inherited.ravel(),
-        np.ravel(np.float64(additions)),
+        np.ravel(np.asarray(additions, np.float64)),
         *roundings,
         accumulator.largest,
         error.reshape(-1),
@@ -138,9 +221,9 @@ def _accumulated(
     if not whole:
         return Bounded(total, error, arithmetic)
     # No partial sum, in any order, is larger than the sum of the terms of one sign.
-    exact = (magnitude + np.abs(total) <= 2 * 2.0**accumulator.digits) & (inherited == 0)
+    lossless = (magnitude + np.abs(total) <= 2 * 2.0**accumulator.digits) & (inherited == 0)
     stored = 0.0 if (np.abs(total) <= 2.0**step.digits).all() else conversion_error(total, step)
-    return Bounded(total, error, arithmetic, np.where(exact, stored, error))
+    return Bounded(total, error, arithmetic, np.where(lossless, stored, error))
 
 
 @compiled

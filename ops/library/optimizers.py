@@ -1,6 +1,7 @@
 import numpy as np
 
-from ops.declare import op, positive, scalar
+from ops.declare import op
+from ops.domains import positive, scalar
 from ops.dtypes import Tensor
 
 

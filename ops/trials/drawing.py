@@ -39,6 +39,9 @@ def draw(
         name, tensor = declared.name, inputs[declared.name]
         domain = domain_of(declared, tensor.dtype, Step.ROUNDING in case.steps)
         key = noise.stream(seed, trial.name, name)
+        if declared.below is not None:
+            _draw_indices(tensor, declared.index_limit(case.shapes, case.attrs), declared.distinct, trial.kind, key)
+            continue
         values = Values.SETTING if declared.scalar else _VALUES.get(trial.kind, Values.TYPICAL)
         if values is Values.SMALL_INTEGERS and tensor.size:
             _draw_sparse(tensor, Rows.along(case, name), domain, key, places, mapper)
@@ -59,6 +62,21 @@ def _fill_chunk(flat: Array, key: np.uint64, entries: Array, loose_bits: np.uint
     noise.pick(flat[start : start + _CHUNK], key, start, entries, loose_bits)
 
 
+def _draw_indices(tensor: Array, limit: int, distinct: bool, kind: Kind, key: np.uint64) -> None:
+    """Uniform, with both ends present. In the sparse trial they crowd onto the ends, so that writes collide."""
+    if not tensor.size:
+        return
+    if distinct:
+        length = tensor.shape[-1] if tensor.ndim else 1
+        orders = np.argsort(noise.below(1 << 62, tensor.size // length * limit, key).reshape(-1, limit))
+        tensor[...] = orders[:, :length].reshape(tensor.shape)
+        return
+    drawn = noise.below(2, tensor.size, key) * (limit - 1) if kind is Kind.SPARSE else noise.below(limit, tensor.size, key)
+    if kind is not Kind.TYPICAL:
+        drawn[[0, -1]] = (limit - 1, 0) if kind is Kind.WIDE else (0, limit - 1)
+    tensor[...] = drawn.reshape(tensor.shape)
+
+
 def _draw_sparse(
     tensor: Array, rows: Rows | None, domain: Domain, key: np.uint64, places: np.uint64, mapper: Mapper
 ) -> None:
@@ -70,7 +88,7 @@ def _draw_sparse(
 
     view, half = rows.of(tensor), _SPARSE_TERMS // 2
     shared = np.array([0, rows.length - 1])
-    if rows.length <= 4 * _SPARSE_TERMS or domain.declared.positive:
+    if rows.length <= 4 * _SPARSE_TERMS or not domain.holds_zero:
         _fill(tensor, Values.SMALL_INTEGERS, domain, key, mapper)
     else:
         bits(tensor).fill(0)

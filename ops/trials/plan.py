@@ -52,7 +52,8 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
         # Devices may flush the other formats' subnormals.
         Kind.TINY: "float16" in floats,
         last: max(
-            max(each.rounds, len(each.ends) if _has_tail(case, name, largest) else 1) for name, each in edges.items()
+            (max(each.rounds, len(each.ends) if _has_tail(case, name, largest) else 1) for name, each in edges.items()),
+            default=1,
         ),
     }
     return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
@@ -65,11 +66,10 @@ def _has_tail(case: Case, name: str, largest: int) -> bool:
 @lru_cache(maxsize=8)
 def plantings(case: Case, kind: Kind) -> dict[str, Planting]:
     """What a kind of trial plants in each input."""
-    names = [each.name for each in case.op.inputs if not each.scalar]
+    names = [each.name for each in case.op.inputs if not each.scalar and each.below is None]
     if kind is Kind.SCALES:
         return {name: planting.scales(case, name) for name in names}
     if kind in (Kind.EDGES, Kind.SPECIAL):
-        return {
-            name: planting.edges(case, name, kind is Kind.SPECIAL and is_float(case.dtypes[name])) for name in names
-        }
+        special = [each.name for each in case.op.inputs if is_float(case.dtypes[each.name]) and not each.finite]
+        return {name: planting.edges(case, name, kind is Kind.SPECIAL and name in special) for name in names}
     return {}

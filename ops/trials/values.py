@@ -7,8 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ops.declare import Input
-from ops.dtypes import Array, DType, bits, format_of, is_float
+from ops.domains import Input
+from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float, widened
 from ops.trials.noise import shuffled
 
 # Where a reference rounds, values stay between these powers of two: far past float16's range on both sides, yet a
@@ -17,6 +17,7 @@ _LOWEST_BINADE, _HIGHEST_BINADE, _EXTREME_BINADE = -40, 18, 40
 _CORE_BINADES = 8
 _SAMPLES = 1024
 _KEPT_MANTISSA_BITS = 3
+_GOLDEN = 0.618033988749895
 
 
 class Values(enum.Enum):
@@ -47,9 +48,9 @@ class Domain:
         if self.is_float:
             highest = min(format_of(self.dtype).largest, 2.0**_EXTREME_BINADE if self.rounds else np.inf)
             return -highest, highest
-        info, limit = np.iinfo(self.dtype), self.declared.integer_limit or np.inf
+        (low, high), limit = integer_range(self.dtype), self.declared.integer_limit or np.inf
         # The largest int64 is no float64.
-        return max(float(info.min), -limit), min(float(info.max), 2.0**63 - 1024, limit)
+        return max(float(low), -limit), min(float(high), 2.0**63 - 1024, limit)
 
     @cached_property
     def large(self) -> float:
@@ -66,13 +67,54 @@ class Domain:
         """The nearest values that the input may hold, in its dtype."""
         if self.declared.positive:
             values = np.where(values == 0, 1, np.abs(values))
+        if self.declared.has_range:
+            values = self._folded(values)
+        if self.dtype.kind == "b":
+            return np.asarray(values > 0)
         if not self.is_float:
-            return np.clip(np.rint(values), *self.limits).astype(self.dtype)
+            values = np.rint(np.abs(values) if self.dtype.kind == "u" else values)
+            values = np.where(values == 0, 1, values) if self.declared.nonzero else values
+            return np.clip(values, *self.limits).astype(self.dtype)
+        if self.dtype.itemsize == 1:
+            # Planted numbers overflow a float8, and one of the two has no infinity.
+            overflows = np.isfinite(values) | (self.dtype.name == "float8_e4m3fn")
+            values = np.where(overflows, np.clip(values, *self.limits), values)
         if not subnormals:
             # A subnormal beside a large factor makes the result depend on the order of the multiplications.
             smallest = format_of(self.dtype).smallest_normal
             values = np.where((np.abs(values) < smallest) & (values != 0), np.copysign(smallest, values), values)
         return values.astype(self.dtype)
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The dtype's lowest and highest values inside the declared range."""
+        ends = []
+        for end, inward in ((self.declared.low, 1), (self.declared.high, -1)):
+            if not self.is_float:
+                ends.append(float(inward * np.ceil(inward * end)))
+                continue
+            with np.errstate(over="ignore"):
+                held = np.array(np.clip(end, *self.limits) if np.isfinite(end) else end).astype(self.dtype)
+            if inward * (float(held) - end) < 0:
+                held = np.nextafter(held, np.array(inward * self.limits[1], self.dtype))
+            ends.append(float(held) if np.isfinite(end) else end)
+        return ends[0], ends[1]
+
+    def _folded(self, values: Array) -> Array:
+        """Values outside the range land all over it, and the largest land on its ends."""
+        low, high = self.ends
+        with np.errstate(invalid="ignore"):
+            if np.isfinite(high - low):
+                folded = low + np.abs(values) * _GOLDEN % 1 * (high - low)
+            else:
+                folded = low + np.abs(values) if np.isfinite(low) else high - np.abs(values)
+        kept = (values >= low) & (values <= high) | (np.abs(values) >= self.limits[1])
+        folded = np.where(np.isfinite(folded), np.clip(folded, *self.limits), folded)
+        return np.asarray(np.clip(np.where(kept, values, folded), low, high))
+
+    @cached_property
+    def holds_zero(self) -> bool:
+        return not self.admit(np.zeros(1)).any()
 
 
 @cache
@@ -85,7 +127,15 @@ def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
     """Equally likely bit patterns, and the mask of the low bits that each draw sets at random."""
     entries = bits(domain.admit(_samples(values, domain), subnormals=values is Values.TINY))
     whole = not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS, Values.SIGNS)
-    loose_bits = 0 if whole else (1 << (format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS)) - 1
+    loose_bits = 0 if whole else (1 << max(format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS, 0)) - 1
+    while domain.declared.has_range and loose_bits:
+        # Random low bits must not carry a value out of its range.
+        corners = widened(np.stack([entries | loose_bits, (entries | loose_bits) ^ loose_bits]).view(domain.dtype))
+        safe = ((corners >= domain.ends[0]) & (corners <= domain.ends[1])).all(0)
+        if safe.mean() > 0.9:
+            entries = entries[safe]
+            break
+        loose_bits >>= 1
     return shuffled(entries, loose_bits), np.uint64(loose_bits)
 
 

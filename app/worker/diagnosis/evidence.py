@@ -10,7 +10,7 @@ from app.schemas.result import Element
 from app.worker.standard import Standard, bound_shares
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
-from ops.dtypes import Array, DType, widened
+from ops.dtypes import Array, DType, as_operand, widened
 
 _STUDIED_ELEMENTS = 1 << 20
 _WORST_LISTED = 5
@@ -54,11 +54,12 @@ class Evidence:
 
     @cached_property
     def expected(self) -> Expected:
-        return self.standard.expect(self.case, self.whole_inputs, self.block)[self.name]
+        canonical = self.standard.expect(self.case, self.whole_inputs, self.block)[self.name]
+        return self.case.with_ties(self.name, canonical, self.got, self.inputs)
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
-        return {name: widened(part(tensor, self.block[name])) for name, tensor in self.whole_inputs.items()}
+        return {name: as_operand(part(tensor, self.block[name])) for name, tensor in self.whole_inputs.items()}
 
     @cached_property
     def aligned_inputs(self) -> dict[str, Array]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.where import TILES, counted
-from ops import Expected
+from ops import Expected, SpecError
 from ops.bounds import Step
-from ops.dtypes import Array, format_of, is_float
+from ops.dtypes import Array, format_of, is_float, widened
 from ops.layout import Along
 
 Guess = tuple[str, Expected]
@@ -77,7 +77,7 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
     yield "the sign is flipped", Expected(-value, bound)
     varied = np.unique(evidence.got[evidence.wrong][:1000]).size >= _GUESSED_LEAST
     for name, tensor in evidence.aligned_inputs.items() if varied else ():
-        yield f"a plain copy of {name}", Expected(tensor, exact)
+        yield f"a plain copy of {name}", Expected(widened(tensor), exact)
     if not is_float(evidence.dtype):
         region = evidence.block[evidence.case.outputs[0]]
         unlimited = evidence.case.op.evaluate(list(evidence.inputs.values()), evidence.case.attrs, region)
@@ -122,13 +122,18 @@ def _recomputed(evidence: Evidence) -> Iterator[Guess]:
     if evidence.count < _GUESSED_LEAST:
         return
     for name, tensor in evidence.inputs.items():
-        if (tensor < 0).any():
+        if tensor.dtype.kind != "b" and (tensor < 0).any():
             yield f"as if {name} had lost its sign", evidence.evaluated_on({name: np.abs(tensor)})
         yield f"as if {name} were 0", evidence.evaluated_on({name: np.zeros_like(tensor)})
     for name, value in case.attrs.items():
         if isinstance(value, bool) or (isinstance(value, float) and value):
             other = not value if isinstance(value, bool) else 0.0
-            changed = replace(case, attrs={**case.attrs, name: other})
+            try:
+                changed = replace(case, attrs={**case.attrs, name: case.op.attrs[name].parse(other)})
+                if changed.resized(case.shapes).shapes != case.shapes:
+                    continue
+            except SpecError:
+                continue
             yield f"as if {name} were {str(other).lower()}", evidence.evaluated_on({}, changed)
 
 

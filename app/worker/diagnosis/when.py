@@ -22,6 +22,7 @@ def condition(evidence: Evidence) -> str | None:
     tests = [
         (int(np.count_nonzero(holds)), text)
         for name, values in tensors.items()
+        if values.dtype.kind != "b"
         for text, holds in _tests(name, values, values[evidence.wrong])
         if holds[evidence.wrong].all()
     ]
