@@ -83,6 +83,12 @@ def _matched(pattern: list[str], shape: Shape, attrs: Mapping[str, Any], field: 
     return found + [(word, (_dim(word, size),)) for word, size in zip(pattern, shape, strict=True)]
 
 
+def rowwise(*tensors: str, reduced: Sequence[str] = (), empty: bool = False) -> Rule:
+    """Tensors of one shape with rows along the attr `axis`. The `reduced` ones have one value for each row."""
+    patterns: dict[str, Any] = dict.fromkeys(tensors, "< N >") | dict.fromkeys(reduced, "< >")
+    return axes(check=None if empty else filled("N"), **patterns)
+
+
 def broadcast(*inputs: str, outputs: Sequence[str] = ("out",)) -> Rule:
     """NumPy's broadcasting. A shape that is left out is the first input's."""
 

@@ -14,7 +14,7 @@ from ops.blocks import Block, Region
 from ops.bounds import Arithmetic, Bounded, Step, recording
 from ops.bounds.namespace import bounding
 from ops.declare import Op, Output, get
-from ops.dtypes import Array, DType
+from ops.dtypes import Array, DType, Tensor
 from ops.errors import SpecError, shown, unknown
 from ops.layout import Along, Layout, Shape, sizes
 
@@ -79,7 +79,9 @@ class Case:
                 continue
             limit, dtype = each.index_limit(self.shapes, self.attrs), self.dtypes[each.name]
             if dtypes.is_float(dtype) or limit - 1 > dtypes.integer_range(dtype)[1]:
-                raise SpecError(f"dtypes.{each.name}", f"expected integers that hold indices below {limit}, got {dtype}")
+                raise SpecError(
+                    f"dtypes.{each.name}", f"expected integers that hold indices below {limit}, got {dtype}"
+                )
             needed = math.prod(self.shapes[each.name][-1:]) if each.distinct else 1
             if self.size(each.name) and limit < needed:
                 raise SpecError(f"shapes.{each.name}", f"needs {needed} or more places to point at, got {limit}")
@@ -137,6 +139,7 @@ class Case:
         for output, returned in zip(self.op.outputs, results, strict=True):
             result, dtype = operands[0].lift(returned), self.dtypes[output.name]
             with np.errstate(all="ignore"):
+                result = _saturated(result, dtype) if output.saturates else result
                 if result.is_float != dtypes.is_float(dtype):
                     result = result.astype(np.float64 if dtypes.is_float(dtype) else dtype)
                 bound = result.stored_error(dtype, [self.dtypes[name] for name in self.inputs])
@@ -165,7 +168,7 @@ class Case:
         operands = [np.array(dtypes.as_operand(inputs[name])) for name in self.inputs]
         results = self.op.evaluate(operands, self.attrs, region or self._whole)
         return {
-            output.name: self._in_range(output, np.asarray(result))
+            output.name: self._in_range(output, np.asarray(result), rounded=False)
             for output, result in zip(self.op.outputs, results, strict=True)
         }
 
@@ -173,14 +176,23 @@ class Case:
     def _whole(self) -> Region:
         return tuple(slice(0, size) for size in self.shapes[self.outputs[0]])
 
-    def _in_range(self, output: Output, values: Array) -> Array:
+    def _in_range(self, output: Output, values: Array, *, rounded: bool = True) -> Array:
         dtype = self.dtypes[output.name]
         if dtypes.is_float(dtype):
+            values = np.asarray(_saturated(values, dtype)) if output.saturates and not rounded else values
             return values.astype(np.float64, copy=False)
         if output.saturates:
             values = np.asarray(np.clip(values, *dtypes.integer_range(dtype)))
         with np.errstate(invalid="ignore"):
             return dtypes.widened(values.astype(dtype))
+
+
+def _saturated(values: Tensor, dtype: DType) -> Tensor:
+    """Clamped and rounded to a float8. Other dtypes are left alone."""
+    if dtype.name not in dtypes.FLOAT8:
+        return values
+    largest = dtypes.format_of(dtype).largest
+    return np.clip(values, -largest, largest).astype(dtype)
 
 
 def _layout(

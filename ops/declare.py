@@ -23,13 +23,13 @@ class Output:
     dtype: Callable[[str], str] = str
     """This output's dtype, from the main one."""
     saturates: bool = False
-    """Integer results clamp to the dtype's range. Otherwise they wrap."""
+    """Integer and float8 results clamp to the dtype's range. Otherwise they wrap or overflow."""
     ranks: str | None = None
     """It holds places along this input's rows, and equal elements may be taken in any order."""
 
 
-def typed(dtype: str, name: str = "out") -> Output:
-    return Output(name, lambda _: dtype)
+def typed(dtype: str, name: str = "out", **more: Any) -> Output:
+    return Output(name, lambda _: dtype, **more)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,7 @@ class Op:
     layout_rule: Callable[..., Layout] | None
     positions: bool
     example: Mapping[str, Any] = field(repr=False)
+    aliases: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -110,6 +111,7 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
 
 
 _CATALOGUE: dict[str, Op] = {}
+_ALIASES: dict[str, str] = {}
 
 
 def op(
@@ -121,12 +123,13 @@ def op(
     positions: bool = False,
     example: Mapping[str, Any] | None = None,
     name: str | None = None,
+    also: Sequence[str] = (),
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declare an op by its reference: plain NumPy, with attrs as keyword-only parameters.
 
     `layout` maps shapes, and the attrs that it names, to a `Layout`; without one the op is elementwise. With
     `positions`, the reference also gets the output's index along each axis. `example` is part of a valid request.
-    `name` is for an op whose name Python has taken.
+    `name` is for an op whose name Python has taken, and `also` lists other names that it goes by.
     """
 
     def declare(reference: Callable[..., Any]) -> Op:
@@ -139,12 +142,20 @@ def op(
             layout,
             positions,
             example or {"shape": [33, 65]},
+            tuple(also),
         )
         if _CATALOGUE.setdefault(declared.name, declared) is not declared:
             raise ValueError(f"the op {declared.name} is declared twice")
+        _ALIASES.update(dict.fromkeys(also, declared.name))
         return declared
 
     return declare
+
+
+def sample(shape: Sequence[int] | Mapping[str, Sequence[int]] = (33, 65), /, **attrs: Any) -> dict[str, Any]:
+    """An `example`, from the first input's shape or from shapes by name."""
+    sized = {"shapes": dict(shape)} if isinstance(shape, Mapping) else {"shape": list(shape)}
+    return sized | ({"attrs": attrs} if attrs else {})
 
 
 def plain(name: str, function: Callable[..., Any], formula: str, *tensors: Any, **options: Any) -> Op:
@@ -167,7 +178,8 @@ def catalogue() -> list[Op]:
 
 
 def get(name: str) -> Op:
+    declared, key = _declared(), name.strip().lower()
     try:
-        return _declared()[name.strip().lower()]
+        return declared.get(key) or declared[_ALIASES[key]]
     except KeyError:
         raise SpecError("op", unknown("op", name, sorted(_CATALOGUE))) from None

@@ -8,8 +8,8 @@ from typing import Any
 from ops.errors import SpecError
 from ops.layout import Shape
 
-Limit = int | str | tuple[str, int]
-"""A number, an attr's name, or a tensor and one of its axes."""
+Limit = int | str | tuple[str, int | str]
+"""A number, an attr's name, or a tensor and one of its axes, which an attr may name too."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Input:
     def index_limit(self, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> int:
         try:
             if isinstance(self.below, tuple):
-                return shapes[self.below[0]][self.below[1]]
+                tensor, axis = self.below
+                return shapes[tensor][attrs[axis] if isinstance(axis, str) else axis]
             return int(attrs[self.below] if isinstance(self.below, str) else self.below or 0)
         except (KeyError, IndexError):
             raise SpecError(self.field, f"expected a number, an attr or a tensor's axis, got {self.below}") from None

@@ -21,6 +21,7 @@ INTEGERS = ("int8", "int16", "int32", "int64")
 NUMBERS = FLOATS + INTEGERS
 FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+WHOLE = INTEGERS + UNSIGNED
 EVERY = (*NUMBERS, *FLOAT8, *UNSIGNED, "bool")
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}

@@ -58,7 +58,9 @@ def unfold(x: Tensor, kernel: Shape, stride: Pair, pad: Pad, dilation: Pair = (1
     span = dilated(kernel, dilation)
     down, across = slide(x.shape[2:], span, stride, pad)
     padded = np.pad(x, [(0, 0), (0, 0), *margins([down, across])], constant_values=fill)
-    windows = sliding_window_view(padded, span, (2, 3))[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    windows = sliding_window_view(padded, span, (2, 3))[
+        :, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]
+    ]
     return windows[:, :, : down.count, : across.count]
 
 
@@ -75,3 +77,7 @@ def fold(windows: Tensor, plane: Shape, stride: Pair, pad: Pad) -> Tensor:
         return total[:, :, top : top + plane[0], left : left + plane[1]]
 
     return summed(windows, add_up, down.overlap * across.overlap, scatter=True)
+
+
+def plane_of(x: Tensor, data_format: str) -> Shape:
+    return tuple(x.shape[1:3] if data_format == "NHWC" else x.shape[2:4])

@@ -66,8 +66,7 @@ def exact(tensor: Any, use: str = "an index") -> Any:
 
 # Methods that take what the NumPy function of the same name takes.
 _METHODS = frozenset(
-    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze std "
-    "sum swapaxes take trace var".split()
+    ["all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"]
 )
 
 
@@ -272,7 +271,9 @@ class Bounded(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
         if method != "__call__":
-            return _delivered(_apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands)
+            return _delivered(
+                _apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands
+            )
         dtype = options.pop("dtype", None)
         lifted = [self.lift(each) if dtype is None else self.lift(each).astype(dtype) for each in operands]
         return _delivered(_apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
@@ -284,7 +285,9 @@ class Bounded(NDArrayOperatorsMixin):
         return _delivered(_apply(name, function, *args, **options), out, [*args, *options.values()])
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
-        raise UnboundedCallError("converting to a plain array (np.asarray, or storing in one) would drop the error bound")
+        raise UnboundedCallError(
+            "converting to a plain array (np.asarray, or storing in one) would drop the error bound"
+        )
 
     def __float__(self) -> float:
         raise UnboundedCallError("float() and the math module would drop the error bound; use NumPy's functions")

@@ -87,7 +87,9 @@ def on_integers(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
 def _whole_division(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     if not (a.is_float or b.is_float):
         result = on_integers(ufunc, a, b)
-        return result if b.value.all() else Bounded(result.value, np.where(b.value, result.margin, np.inf), a.arithmetic)
+        return (
+            result if b.value.all() else Bounded(result.value, np.where(b.value, result.margin, np.inf), a.arithmetic)
+        )
     if ufunc is np.floor_divide:
         # Past the integers that the format holds, the quotient itself is rounded.
         return np.floor(a / b) + 0
@@ -118,5 +120,7 @@ def _quantifier(function: Any, a: Bounded, axis: Any = None, *, keepdims: bool =
     if truth.error is None:
         return Bounded(value, None, a.arithmetic)
     doubtful = truth.error > 0
-    least, most = (function(each, axis, keepdims=keepdims) for each in (truth.value & ~doubtful, truth.value | doubtful))
+    least, most = (
+        function(each, axis, keepdims=keepdims) for each in (truth.value & ~doubtful, truth.value | doubtful)
+    )
     return Bounded(value, _doubt(np.asarray(least != most)), a.arithmetic)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ops.bounds.array import Bounded, exact, first_bounded, rule
-from ops.dtypes import Array
+from ops.dtypes import Array, Tensor
 
 _LARGEST = ("maximum", "max", "amax", "argmax")
 
@@ -149,3 +149,10 @@ def _extreme_at(ufunc: np.ufunc, a: Bounded, index: Any, values: Any) -> None:
     if terms.error is not None:
         np.maximum.at(error, index, terms.error)
     a[...] = Bounded(value, error, a.arithmetic)
+
+
+def either(first: Tensor, second: Tensor) -> Tensor:
+    """One quantity, computed in two ways that are both in common use. A kernel may take either."""
+    if not isinstance(first, Bounded):
+        return first
+    return Bounded(first.value, np.maximum(first.margin, second.margin), first.arithmetic)

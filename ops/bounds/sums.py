@@ -105,7 +105,9 @@ def _multiplied(factors: Bounded, multiply: Callable[[Array], Array], count: int
     error = carried + (np.abs(value) + carried) * relative + step.underflow
     error = error + np.where(underflows, count * accumulator.underflow * growth, 0)
     error = np.where(np.isfinite(value), error, np.where(underflows, np.inf, 0))
-    return Bounded(value, np.where((growth <= accumulator.largest) & ~np.isnan(error), error, np.inf), factors.arithmetic)
+    return Bounded(
+        value, np.where((growth <= accumulator.largest) & ~np.isnan(error), error, np.inf), factors.arithmetic
+    )
 
 
 def _as_terms(a: Bounded, dtype: Any) -> Bounded:
@@ -155,7 +157,9 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
     if not (a.is_float or b.is_float):
         if a.dtype.kind == b.dtype.kind == "b":
             return (a.astype(np.int64) @ b) != 0  # type: ignore[no-any-return]
-        moved = None if a.is_exact and b.is_exact else a.margin @ np.abs(b.value) + (np.abs(a.value) + a.margin) @ b.margin
+        moved = (
+            None if a.is_exact and b.is_exact else a.margin @ np.abs(b.value) + (np.abs(a.value) + a.margin) @ b.margin
+        )
         error = None if moved is None else np.where(np.isnan(moved), np.inf, moved)
         return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
     a, b = (_as_factor(each if each.is_float else each.astype(np.float64)) for each in (a, b))

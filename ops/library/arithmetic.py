@@ -1,6 +1,7 @@
 from typing import Literal
 
-from ops.declare import Input, Output, op
+from ops.declare import Output, op
+from ops.domains import Input
 from ops.dtypes import FLOATS, Tensor
 from ops.errors import SpecError
 from ops.layout import Layout, Shape, free, require_rank

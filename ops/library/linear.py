@@ -1,4 +1,10 @@
-from ops.declare import Output, op
+import numpy as np
+
+from ops.attrs import Epsilon, Number
+from ops.axes import axes
+from ops.bounds import Bounded, either, root
+from ops.declare import Output, op, sample
+from ops.domains import finite
 from ops.dtypes import FLOATS, Tensor
 from ops.layout import Along, Free, Layout, Shape, require_rank
 
@@ -20,3 +26,85 @@ def _matmul_layout(a: Shape, b: Shape) -> Layout:
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product of a [m, k] and b [k, n]. int8 gives int32."""
     return a @ b
+
+
+_AB = sample({"a": [33, 65], "b": [65, 37]})
+
+
+@op(
+    ["a", "b"],
+    layout=axes(a="... m K", b="... K n", out="... m n"),
+    example=sample({"a": [3, 17, 33], "b": [3, 33, 19]}),
+    also=["batchmatmul", "bmm"],
+)
+def batch_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The matrix products of a [..., m, k] and b [..., k, n], whose leading axes are equal."""
+    return a @ b
+
+
+@op(
+    ["x", "w", "bias"],
+    layout=axes(x="... K", w="n K", bias="n", out="... n"),
+    example=sample({"x": [33, 65], "w": [37, 65]}),
+    also=["linear", "fc"],
+)
+def dense(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    """x w^T + bias, for x [..., k] and w [n, k]."""
+    return plus_product(bias, x, w.T)
+
+
+def plus_product(start: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """A kernel may start its sums from `start`, and then every addition rounds at that size."""
+    total = a @ b + start
+    if not isinstance(total, Bounded):
+        return total
+    size = np.abs(start.value)
+    drift = np.where(np.isfinite(size), size, 0) * a.shape[-1] * total.arithmetic.accumulator.roundoff
+    return Bounded(total.value, total.margin + drift, total.arithmetic)
+
+
+@op(
+    finite("a", "b", "c"),
+    layout=axes(a="m K", b="K n", c="m n", out="m n"),
+    example=_AB | {"attrs": {"alpha": 0.7, "beta": -1.5}},
+)
+def gemm(a: Tensor, b: Tensor, c: Tensor, *, alpha: Number = 1.0, beta: Number = 1.0) -> Tensor:
+    """alpha a b + beta c."""
+    return either(alpha * (a @ b) + beta * c, plus_product(beta * c, alpha * a, b))
+
+
+@op(["a", "x"], layout=axes(a="m K", x="K", out="m"))
+def matvec(a: Tensor, x: Tensor) -> Tensor:
+    """The product of a [m, k] and the vector x [k]."""
+    return a @ x
+
+
+@op(["x", "y"], layout=axes(x="... K", y="... K", out="..."))
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    """The sum of x y over the last axis."""
+    return (x * y).sum(-1)
+
+
+@op(["x", "y"], layout=axes(x="m", y="n", out="m n"), example=sample({"x": [33], "y": [65]}))
+def outer(x: Tensor, y: Tensor) -> Tensor:
+    """out[i, j] = x[i] y[j]."""
+    return np.outer(x, y)
+
+
+@op(["x", "y"], layout=axes(x="... 3", y="... 3", out="... 3"), example=sample([333, 3]))
+def cross(x: Tensor, y: Tensor) -> Tensor:
+    """The cross product over the last axis."""
+    return x[..., [1, 2, 0]] * y[..., [2, 0, 1]] - x[..., [2, 0, 1]] * y[..., [1, 2, 0]]
+
+
+@op(["a", "b", "dy"], ["da", "db"], layout=axes(a="M K", b="K N", dy="M N", da="M K", db="K N"), example=_AB)
+def matmul_grad(a: Tensor, b: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradients of matmul: dy b^T and a^T dy."""
+    return dy @ b.T, a.T @ dy
+
+
+@op(finite("x", "y"), layout=axes(x="... K", y="... K", out="..."))
+def cosine_similarity(x: Tensor, y: Tensor, *, epsilon: Epsilon = 1e-8) -> Tensor:
+    """sum(x y) / (max(|x|, epsilon) max(|y|, epsilon)) over the last axis, where |x| is the Euclidean norm."""
+    x, y = (each / np.maximum(root(np.square(each).sum(-1, keepdims=True)), epsilon) for each in (x, y))
+    return (x * y).sum(-1)

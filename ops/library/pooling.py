@@ -1,6 +1,15 @@
+import math
+from typing import Any
+
+import numpy as np
+
+from ops.attrs import Count
+from ops.axes import Rule, axes, filled, require
 from ops.bounds import summed
-from ops.declare import op
-from ops.dtypes import Tensor
+from ops.declare import op, sample, typed
+from ops.domains import finite, indices
+from ops.dtypes import FLOATS, Tensor
+from ops.images import Format, counts, fold, from_nchw, image, plane_of, to_nchw, unfold
 from ops.layout import Along, Free, Layout, Shape, require_rank
 from ops.windows import Pad, Pair, slide
 
@@ -35,3 +44,103 @@ def avgpool_grad(x: Tensor, dy: Tensor, *, kernel: Pair, stride: Pair = (1, 1), 
     shares = dy / (kernel[0] * kernel[1])
     overlap = down.overlap * across.overlap
     return summed(shares, lambda cells: down.scatter(across.scatter(cells, 3), 2), overlap, scatter=True)
+
+
+_PLANES = image("n c H W", "c0")
+_POOLED = image("n c P Q", "c0")
+_WINDOWS = sample([2, 3, 10, 12], kernel=[3, 3], stride=[2, 2], pad="SAME")
+
+
+def _check_cover(known: Any) -> None:
+    for each in counts(known):
+        covered = each.before < each.width and (each.count - 1) * each.stride - each.before < each.size
+        require(covered and each.size, "attrs.pad", "expected every window to cover a cell of x")
+
+
+def _pooling(**tensors: Any) -> Rule:
+    return axes(
+        check=_check_cover, x=_PLANES, P=lambda s: counts(s)[0].count, Q=lambda s: counts(s)[1].count, **tensors
+    )
+
+
+def _candidates(x: Tensor, kernel: Pair, stride: Pair, pad: Pad, data_format: str) -> Tensor:
+    """[N, C, P, Q, kh kw], with padding that never wins."""
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(np.int64).min
+    windows = unfold(to_nchw(x, data_format), kernel, stride, pad, fill=lowest)
+    return windows.reshape(*windows.shape[:4], kernel[0] * kernel[1])
+
+
+@op(dtypes=(*FLOATS, "int8", "uint8"), layout=_pooling(out=_POOLED), example=_WINDOWS, also=["quantized_max_pool"])
+def maxpool(
+    x: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID", data_format: Format = "NCHW"
+) -> Tensor:
+    """The largest element of each window. Padding never wins, and a NaN does. SAME is as in avgpool."""
+    return from_nchw(_candidates(x, kernel, stride, pad, data_format).max(-1), data_format, x.shape[-1])
+
+
+@op(finite("x"), ["out", typed("int64", "indices")], layout=_pooling(out=_POOLED, indices=_POOLED), example=_WINDOWS)
+def maxpool_with_argmax(
+    x: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID", data_format: Format = "NCHW"
+) -> tuple[Tensor, ...]:
+    """maxpool, and each winner's place h W + w in its plane. The first of equals in row order wins."""
+    windows = _candidates(x, kernel, stride, pad, data_format)
+    plane = plane_of(x, data_format)
+    places = _candidates(np.arange(math.prod(plane)).reshape(1, 1, *plane), kernel, stride, pad, "NCHW")
+    winners = np.take_along_axis(places, windows.argmax(-1, keepdims=True), -1)[..., 0]
+    return tuple(from_nchw(each, data_format, x.shape[-1]) for each in (windows.max(-1), winners))
+
+
+@op(finite("x", "dy"), layout=_pooling(dy=_POOLED, out=_PLANES), example=_WINDOWS)
+def maxpool_grad(
+    x: Tensor, dy: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID", data_format: Format = "NCHW"
+) -> Tensor:
+    """The gradient of maxpool: each dy goes to its window's largest element, the first of equals in row order."""
+    winners = _candidates(x, kernel, stride, pad, data_format).argmax(-1)[..., None, None]
+    shares = np.where(
+        winners == np.arange(math.prod(kernel)).reshape(kernel), to_nchw(dy, data_format)[..., None, None], 0
+    )
+    plane = plane_of(x, data_format)
+    return from_nchw(fold(shares, plane, stride, pad), data_format, x.shape[-1])
+
+
+@op(
+    ["dy", indices("indices", "cells")],
+    layout=axes(dy="n c P Q", indices="n c P Q", out="n c _cells", _cells=lambda s: s.cells),
+    example=sample([2, 3, 5, 6], cells=120),
+)
+def maxpool_grad_with_argmax(dy: Tensor, places: Tensor, *, cells: Count) -> Tensor:
+    """Adds each dy [N, C, P, Q] at its index in a flat plane of cells = H W, as maxpool_with_argmax gives them."""
+    out, (n, c, _, _) = np.zeros_like(dy, shape=(*dy.shape[:2], cells)), np.indices(dy.shape, sparse=True)
+    np.add.at(out, (n, c, places), dy)
+    return out
+
+
+@op(layout=_pooling(out=_POOLED), example=_WINDOWS)
+def avgpool2d(
+    x: Tensor,
+    *,
+    kernel: Pair,
+    stride: Pair = (1, 1),
+    pad: Pad = "VALID",
+    count_include_pad: bool = False,
+    data_format: Format = "NCHW",
+) -> Tensor:
+    """The mean of each window. Unlike avgpool, it divides by the cells inside x, unless count_include_pad."""
+    planes = to_nchw(x, data_format)
+    inside = unfold(np.ones((1, 1, *planes.shape[2:])), kernel, stride, pad, fill=count_include_pad).sum((4, 5))
+    return from_nchw(unfold(planes, kernel, stride, pad).sum((4, 5)) / inside, data_format, x.shape[-1])
+
+
+_GLOBAL = axes(check=filled("H", "W"), x=_PLANES, out=image("n c 1 1", "c0"))
+
+
+@op(layout=_GLOBAL, example=sample([3, 16, 7, 7]))
+def globalavgpool(x: Tensor, *, data_format: Format = "NCHW") -> Tensor:
+    """The mean of each plane, which becomes 1 x 1."""
+    return x.mean((1, 2) if data_format == "NHWC" else (2, 3), keepdims=True)
+
+
+@op(layout=_GLOBAL, example=sample([3, 16, 7, 7]))
+def globalmaxpool(x: Tensor, *, data_format: Format = "NCHW") -> Tensor:
+    """The largest element of each plane, which becomes 1 x 1. A NaN wins."""
+    return x.max((1, 2) if data_format == "NHWC" else (2, 3), keepdims=True)

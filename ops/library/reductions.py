@@ -1,8 +1,15 @@
+"""Reductions, scans and orderings along the attr `axis`."""
+
+from typing import Any
+
 import numpy as np
 
-from ops.attrs import Integer
-from ops.declare import Input, Output, op
-from ops.dtypes import FLOATS, NUMBERS, Tensor
+from ops.attrs import Count, Integer
+from ops.axes import axes, require, rowwise
+from ops.bounds import composed, root
+from ops.declare import Output, op, sample, typed
+from ops.domains import Input, limited
+from ops.dtypes import FLOATS, NUMBERS, UNSIGNED, Tensor
 from ops.layout import Layout, Shape, filled_rows, rows
 
 
@@ -31,3 +38,156 @@ def argmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The int64 index of the largest element along an axis, which is dropped. The first of equals wins, and the first
     NaN before all."""
     return np.argmax(x, axis)
+
+
+_REDUCED, _ANY_LENGTH = rowwise("x", reduced=["out"]), rowwise("x", reduced=["out"], empty=True)
+_SCAN = rowwise("x", "out")
+_SHORT_ROWS = sample([65, 7])
+_RANKED = ["values", typed("int64", "indices", ranks="x")]
+
+
+@op(dtypes=NUMBERS + UNSIGNED, layout=_REDUCED)
+def reduce_min(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The smallest element along an axis, which is dropped. A NaN wins."""
+    return np.min(x, axis)
+
+
+@op(outputs=[typed("int64")], dtypes=NUMBERS + UNSIGNED, layout=_REDUCED)
+def argmin(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The index of the smallest element along an axis. The first of equals wins, and the first NaN before all."""
+    return np.argmin(x, axis)
+
+
+@op(layout=_REDUCED, also=["mean"])
+def reduce_mean(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The mean along an axis, which is dropped."""
+    return x.mean(axis)
+
+
+@op(layout=_ANY_LENGTH, example=_SHORT_ROWS)
+def reduce_prod(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The product along an axis, which is dropped. An empty product is 1."""
+    return x.prod(axis)
+
+
+@op(layout=_REDUCED)
+def reduce_var(x: Tensor, *, axis: Integer = -1, unbiased: bool = False) -> Tensor:
+    """The variance along an axis, which is dropped. It divides by n, or by n - 1 if unbiased."""
+    return x.var(axis, ddof=int(unbiased))
+
+
+@op(layout=_REDUCED)
+def reduce_std(x: Tensor, *, axis: Integer = -1, unbiased: bool = False) -> Tensor:
+    """The square root of reduce_var."""
+    return x.std(axis, ddof=int(unbiased))
+
+
+@op(layout=_REDUCED)
+def reduce_logsumexp(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """log(sum(exp(x))) along an axis, without overflow. A row that is all -Inf gives -Inf."""
+    return composed.logsumexp(x, axis)
+
+
+@op(layout=_ANY_LENGTH, also=["abs_sum"])
+def reduce_l1(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The sum of |x| along an axis, which is dropped."""
+    return np.abs(x).sum(axis)
+
+
+@op(layout=_ANY_LENGTH)
+def reduce_l2(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """sqrt(sum(x^2)) along an axis, which is dropped."""
+    return root(np.square(x).sum(axis))
+
+
+@op(layout=_ANY_LENGTH)
+def sum_square(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The sum of x^2 along an axis, which is dropped."""
+    return np.square(x).sum(axis)
+
+
+@op(layout=_REDUCED)
+def mean_square(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The mean of x^2 along an axis, which is dropped."""
+    return np.square(x).mean(axis)
+
+
+@op(dtypes=["bool"], layout=_ANY_LENGTH)
+def reduce_all(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """Whether every element along an axis is true. True of an empty row."""
+    return x.all(axis)
+
+
+@op(dtypes=["bool"], layout=_ANY_LENGTH, also=["reduce_any_d"])
+def reduce_any(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """Whether any element along an axis is true. False of an empty row."""
+    return x.any(axis)
+
+
+@op(["x", "y"], [typed("int32")], dtypes=NUMBERS, layout=rowwise("x", "y", reduced=["out"], empty=True))
+def equal_count(x: Tensor, y: Tensor, *, axis: Integer = -1) -> Tensor:
+    """How many elements along an axis are equal in x and y."""
+    return (x == y).sum(axis)
+
+
+@op(limited("x"), dtypes=(*FLOATS, "int32", "int64"), layout=_SCAN)
+def cumsum(x: Tensor, *, axis: Integer = -1, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    """Running sums along an axis. exclusive leaves each element out of its own sum; reverse runs from the end."""
+    terms = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+    terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]]) if exclusive else terms
+    return np.moveaxis(terms.cumsum(0)[:: -1 if reverse else 1], 0, axis)
+
+
+@op(layout=_SCAN, example=_SHORT_ROWS)
+def cumprod(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """Running products along an axis."""
+    return x.cumprod(axis)
+
+
+@op(dtypes=NUMBERS, layout=_SCAN)
+def cummax(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The largest element so far along an axis. A NaN wins from there on."""
+    return np.maximum.accumulate(x, axis)
+
+
+@op(dtypes=NUMBERS, layout=_SCAN)
+def cummin(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The smallest element so far along an axis. A NaN wins from there on."""
+    return np.minimum.accumulate(x, axis)
+
+
+def _ranked(x: Tensor, axis: int, descending: bool, count: int | None = None) -> tuple[Tensor, Tensor]:
+    """The judge accepts other orders of equal elements; see `Output.ranks`."""
+    order = np.argsort(x, axis, stable=True)
+    first = (slice(None),) * (axis % x.ndim) + (slice(count),)
+    values, order = (np.flip(each, axis) if descending else each for each in (np.sort(x, axis), order))
+    return values[first], order[first]
+
+
+def _k(known: Any) -> int:
+    require(known.k <= known.N, "attrs.k", f"expected at most the row's {known.N} elements, got {known.k}")
+    return int(known.k)
+
+
+@op(
+    outputs=_RANKED,
+    dtypes=NUMBERS + UNSIGNED,
+    layout=axes(x="< N >", values="< K >", indices="< K >", K=_k),
+    example=sample(k=5),
+)
+def topk(x: Tensor, *, k: Count, axis: Integer = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The k largest (or smallest) elements along an axis, the most extreme first, and their indices. NaN is the
+    largest. Any of several equal elements may be taken, in any order, but none twice."""
+    return _ranked(x, axis, largest, k)
+
+
+@op(outputs=_RANKED, dtypes=NUMBERS + UNSIGNED, layout=rowwise("x", "values", "indices"))
+def sort(x: Tensor, *, axis: Integer = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
+    """The elements along an axis in order, and their indices. NaN is the largest. Equal ones come in any order."""
+    return _ranked(x, axis, descending)
+
+
+@op(outputs=[typed("int64")], dtypes=NUMBERS + UNSIGNED, layout=_SCAN)
+def stable_argsort(x: Tensor, *, axis: Integer = -1) -> Tensor:
+    """The indices that sort along an axis, smallest first and NaN last. Equal elements keep their order."""
+    return np.argsort(x, axis, stable=True)

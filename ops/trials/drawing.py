@@ -71,7 +71,9 @@ def _draw_indices(tensor: Array, limit: int, distinct: bool, kind: Kind, key: np
         orders = np.argsort(noise.below(1 << 62, tensor.size // length * limit, key).reshape(-1, limit))
         tensor[...] = orders[:, :length].reshape(tensor.shape)
         return
-    drawn = noise.below(2, tensor.size, key) * (limit - 1) if kind is Kind.SPARSE else noise.below(limit, tensor.size, key)
+    drawn = (
+        noise.below(2, tensor.size, key) * (limit - 1) if kind is Kind.SPARSE else noise.below(limit, tensor.size, key)
+    )
     if kind is not Kind.TYPICAL:
         drawn[[0, -1]] = (limit - 1, 0) if kind is Kind.WIDE else (0, limit - 1)
     tensor[...] = drawn.reshape(tensor.shape)

@@ -1,5 +1,8 @@
 """For every op and dtype: honest evaluations of its reference pass the judge, and planted faults fail."""
 
+import itertools
+import os
+
 import numpy as np
 import pytest
 
@@ -9,14 +12,16 @@ from app.worker.standard import Standard
 from app.worker.threads import Threads
 from ops import Case, trials
 from ops.bounds import Step
-from ops.dtypes import format_of, is_float, widened
+from ops.dtypes import as_operand, format_of, is_float, widened
 from ops.layout import Along
+from ops.trials.plan import Kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 CASES = [Case.of(op, dtype=dtype, **op.example) for op in ops.catalogue() for dtype in op.dtypes]
 FLOAT_CASES = [case for case in CASES if is_float(case.dtype)]
 THREADS = Threads(1)
+SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
 
 
 def each(cases):
@@ -35,10 +40,12 @@ def kernel_like(rounding, order=None):
                 terms = np.moveaxis(plain[0], options["axis"], -1)[..., ::order]
                 result = np.cumsum(terms, -1, terms.dtype)[..., -1]
                 result = np.expand_dims(result, options["axis"]) if options.get("keepdims") else result
-            elif order and ufunc is np.matmul and plain[0].ndim == plain[1].ndim == 2:
+            elif order and ufunc is np.matmul and plain[0].ndim == plain[1].ndim == 2 and plain[0].dtype.kind == "f":
                 result = np.cumsum((plain[0][:, :, None] * plain[1])[:, ::order], 1)[:, -1]
             else:
                 result = getattr(ufunc, method)(*plain, **options)
+            if method == "at":
+                return None
             result = np.asarray(result)
             return out[0] if out else (rounding(result) if result.dtype.kind == "f" else result).view(Emulated)
 
@@ -46,9 +53,17 @@ def kernel_like(rounding, order=None):
 
 
 def evaluate(case, inputs, working, array_type=np.ndarray):
-    operands = [each.astype(working if is_float(each.dtype) else np.int64).view(array_type) for each in inputs.values()]
+    operands = [
+        (each.astype(working) if is_float(each.dtype) else as_operand(each)).view(array_type)
+        for each in inputs.values()
+    ]
     results = case.op.evaluate(operands, case.attrs, [slice(0, size) for size in case.shapes[case.outputs[0]]])
-    return stored(case, dict(zip(case.outputs, results, strict=True)))
+    for output, result in zip(case.op.outputs, results, strict=True):
+        dtype = case.dtypes[output.name]
+        if output.saturates and dtype.itemsize == 1:
+            largest = format_of(dtype).largest if is_float(dtype) else 127
+            result = np.clip(np.asarray(result), -largest - (not is_float(dtype)), largest)
+        yield output.name, np.array(result).astype(dtype)
 
 
 def stored(case, results):
@@ -74,20 +89,42 @@ def rounded_to(dtype):
 
 
 @each(FLOAT_CASES)
-@pytest.mark.parametrize("seed", [0, 1])
-def test_honest_evaluations_pass(case, seed):
+def test_honest_evaluations_pass(case):
     working = np.float64 if case.dtype == np.float64 else np.float32
-    kernels = {
-        "no rounding between steps, as with FMA": lambda inputs: stored(case, case.reference(inputs)),
-        "pairwise sums": lambda inputs: evaluate(case, inputs, working),
-        "sums in order": lambda inputs: evaluate(case, inputs, working, kernel_like(np.asarray, 1)),
-        "sums backwards": lambda inputs: evaluate(case, inputs, working, kernel_like(np.asarray, -1)),
-        "each step rounded": lambda inputs: evaluate(case, inputs, working, kernel_like(rounded_to(case.dtype))),
-    }
-    failures = {
-        (how, trial) for how, kernel in kernels.items() for trial, wrong in wrong_counts(case, kernel, seed) if wrong
-    }
+    kernels = {"pairwise sums": np.ndarray}
+    if Step.SUM in case.steps:
+        kernels |= {"sums in order": kernel_like(np.asarray, 1), "sums backwards": kernel_like(np.asarray, -1)}
+    if case.dtype.itemsize == 2 and case.arithmetic().step.name == case.dtype.name:
+        kernels["each step rounded"] = kernel_like(rounded_to(case.dtype))
+    standard, failures = Standard.of(case, None), set()
+    for seed, trial in itertools.product(SEEDS, trials.plan(case)):
+        inputs = trials.draw(case, trial, seed)
+        results = {how: dict(evaluate(case, inputs, working, array_type)) for how, array_type in kernels.items()}
+        results["no rounding between steps, as with FMA"] = stored(case, case.reference(inputs))
+        for name, expected in case.expect(inputs).items():
+            failures |= {
+                (how, trial.name, name)
+                for how, outputs in results.items()
+                if standard.wrong(outputs[name], expected, case.dtypes[name]).any()
+            }
     assert not failures
+
+
+@each(CASES)
+def test_the_example_is_conclusive_and_zeros_fail(case):
+    zeros = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
+    unproven, unrefuted = set(case.outputs), set(case.outputs)
+    for trial in trials.plan(case):
+        inputs = trials.draw(case, trial, 0)
+        right = judge(case, Standard.of(case, None), inputs, stored(case, case.reference(inputs)), THREADS)
+        assert not any(tally.wrong for tally in right.values())
+        unproven -= {name for name, tally in right.items() if tally.decisive and trial.kind is not Kind.SPARSE}
+        unrefuted -= {
+            name for name, tally in judge(case, Standard.of(case, None), inputs, zeros, THREADS).items() if tally.wrong
+        }
+        if not unproven and not unrefuted:
+            break
+    assert (unproven, unrefuted) == (set(), set())
 
 
 @each(CASES)
@@ -96,21 +133,31 @@ def test_one_element_just_past_its_bound_fails(case):
     for name, (value, bound) in case.expect(inputs).items():
         outputs = stored(case, case.reference(inputs))
         place = np.unravel_index(
-            np.argmin(np.where(np.isfinite(value + bound), np.abs(np.abs(value) - 1), np.inf)), value.shape
+            np.argmin(np.where(np.isfinite(value + bound), np.abs(np.abs(value) - 1) + bound, np.inf)), value.shape
         )
         dtype, limit = case.dtypes[name], value[place] + bound[place]
-        past = np.array(limit).astype(dtype)
-        while widened(past) <= limit:
-            past = np.asarray(np.nextafter(past, np.array(np.inf, dtype)) if is_float(dtype) else past + 1)
+        if is_float(dtype):
+            past = np.array(limit).astype(dtype)
+            while widened(past) <= limit:
+                past = np.asarray(np.nextafter(past, np.array(np.inf, dtype)))
+        else:
+            past = (
+                not value[place] if dtype.kind == "b" else np.array(value[place] + int(bound[place]) + 1).astype(dtype)
+            )
         outputs[name][place] = past
         tally = judge(case, Standard.of(case, None), inputs, outputs, THREADS)[name]
         assert (tally.wrong, tally.worst) == (1, place)
 
 
-@each([case for case in CASES if Step.SUM in case.steps])
+def summed_input(case):
+    floats_or_main = [each.name for each in case.op.inputs if each.below is None and each.dtype != "bool"]
+    return [name for name in floats_or_main if any(isinstance(dim, Along) for dim in case.layout[name])][-1:]
+
+
+@each([case for case in CASES if Step.SUM in case.steps and summed_input(case)])
 def test_a_dropped_term_fails(case):
     def kernel(inputs):
-        name = [name for name in case.inputs if any(isinstance(dim, Along) for dim in case.layout[name])][-1]
+        (name,) = summed_input(case)
         shortened = inputs[name].copy()
         shortened[tuple(-1 if isinstance(dim, Along) else slice(None) for dim in case.layout[name])] = 0
         return stored(case, case.reference(inputs | {name: shortened}))
@@ -118,11 +165,19 @@ def test_a_dropped_term_fails(case):
     assert any(wrong for _, wrong in wrong_counts(case, kernel))
 
 
-@each([case for case in FLOAT_CASES if case.dtype != "bfloat16"])
-def test_a_narrower_dtype_fails(case):
-    narrower = {"float64": "float32", "float32": "float16", "float16": "bfloat16"}[case.dtype.name]
+NARROWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16"}
 
+
+def keeps_digits(case):
+    """Truth values, signs and constants need not show the digits that an input has lost."""
+    return case.dtypes[case.outputs[0]] == case.dtype and case.op.name not in ("fill", "sign")
+
+
+@each([case for case in FLOAT_CASES if case.dtype.name in NARROWER and keeps_digits(case)])
+def test_a_narrower_dtype_fails(case):
     def kernel(inputs):
-        return stored(case, case.reference({name: tensor.astype(narrower) for name, tensor in inputs.items()}))
+        narrower = NARROWER[case.dtype.name]
+        narrowed = {name: tensor.astype(narrower) for name, tensor in inputs.items() if is_float(tensor.dtype)}
+        return stored(case, case.reference(inputs | narrowed))
 
     assert any(wrong for _, wrong in wrong_counts(case, kernel))

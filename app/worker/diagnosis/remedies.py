@@ -74,7 +74,9 @@ def _likeness(evidence: Evidence, precision: str) -> str | None:
         return "matches an overflow in float16"
     digits = format_of("float16" if precision == "tf32" else precision).digits
     for rounding in (np.rint, _round_half_away, np.trunc):
-        narrowed = {name: _to_digits(each, digits, rounding) for name, each in evidence.inputs.items() if is_float(each.dtype)}
+        narrowed = {
+            name: _to_digits(each, digits, rounding) for name, each in evidence.inputs.items() if is_float(each.dtype)
+        }
         if evidence.fits(evidence.evaluated_on(narrowed)):
             return f"matches {precision}" if precision == "tf32" else f"matches inputs rounded to {precision}"
     got = evidence.got[np.isfinite(evidence.got)]

@@ -1,0 +1,134 @@
+"""Attention and rotary embedding. q is [batch, heads, L, D]; k and v are [batch, heads, S, D].
+
+Inputs are finite: a kernel may skip a masked value or multiply it by 0, which differ only at NaN and Inf.
+"""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from ops.attrs import Count, Number
+from ops.axes import axes, filled, quotient
+from ops.bounds import composed, either
+from ops.declare import op, sample
+from ops.domains import finite, mask, within
+from ops.dtypes import Tensor
+from ops.library.normalisation import softmax_where
+
+Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
+
+_QKV = finite("q", "k", "v")
+_SAMPLE = sample({"q": [2, 2, 13, 16], "k": [2, 2, 19, 16]})
+_HEADS: dict[str, Any] = {
+    "q": "b h l D",
+    "k": "b h _s D",
+    "v": "b h _s D",
+    "out": "b h l D",
+    "scores": "b h l _s",
+    "check": filled("D", "_s"),
+}
+
+
+def _factor(q: Tensor, scale: float | None) -> float:
+    return 1 / math.sqrt(q.shape[-1]) if scale is None else scale
+
+
+def _scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
+    """Kernels scale either the product or q."""
+    return either((q @ k.mT) * _factor(q, scale), (q * _factor(q, scale)) @ k.mT)
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
+    scores = _scores(q, k, scale)
+    return (composed.softmax(scores, -1) if allowed is None else softmax_where(scores, allowed)) @ v
+
+
+@op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])
+def attention(q: Tensor, k: Tensor, v: Tensor, *, scale: Scale = None) -> Tensor:
+    """softmax(scale q k^T) v."""
+    return _attend(q, k, v, scale)
+
+
+@op(_QKV, layout=axes(**_HEADS), positions=True, example=_SAMPLE)
+def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Scale = None) -> Tensor:
+    """attention in which query i sees keys 0 to i. Where L and S differ, the mask is aligned at the top left."""
+    return _attend(q, k, v, scale, np.arange(k.shape[2]) <= place[2])
+
+
+@op(_QKV, layout=axes(**_HEADS), positions=True, example=_SAMPLE | {"attrs": {"window": 5}})
+def sliding_window_attention(
+    q: Tensor, k: Tensor, v: Tensor, *place: Tensor, window: Count, scale: Scale = None
+) -> Tensor:
+    """attention in which query i sees keys i - window + 1 to i. A query that sees none gives 0."""
+    behind = place[2] - np.arange(k.shape[2])
+    return _attend(q, k, v, scale, (behind >= 0) & (behind < window))
+
+
+@op([*_QKV, mask("mask")], layout=axes(**_HEADS, mask="b 1 l S", S=lambda s: s._s), example=_SAMPLE)
+def masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, *, scale: Scale = None) -> Tensor:
+    """attention over the keys where mask [batch, 1, L, S] is true. A fully masked row gives 0."""
+    return _attend(q, k, v, scale, mask)
+
+
+def _check_groups(known: Any) -> None:
+    filled("D", "_s")(known)
+    quotient(known._h, known._g, "the heads of q", "shapes.q")
+
+
+@op(
+    _QKV,
+    layout=axes(check=_check_groups, q="b _h l D", k="b _g _s D", v="b _g _s D", out="b _h l D", scores="b _h l _s"),
+    positions=True,
+    example=sample({"q": [2, 6, 13, 16], "k": [2, 2, 19, 16]}),
+)
+def grouped_query_attention(
+    q: Tensor, k: Tensor, v: Tensor, *place: Tensor, causal: bool = False, scale: Scale = None
+) -> Tensor:
+    """attention in which each run of neighbouring query heads shares one head of k and v. causal is as in
+    causal_attention."""
+    grouped = q.reshape(len(q), k.shape[1], q.shape[1] // k.shape[1], *q.shape[2:])
+    allowed = np.arange(k.shape[2]) <= place[2] if causal else None
+    return _attend(grouped, k[:, :, None], v[:, :, None], scale, allowed).reshape(q.shape)
+
+
+@op(
+    finite("q", "k", "v", "dy"),
+    ["dq", "dk", "dv"],
+    layout=axes(
+        check=filled("D", "_s"),
+        q="b h _l D",
+        k="b h _s D",
+        v="b h _s D",
+        dy="b h _l D",
+        dq="b h _l D",
+        dk="b h _s D",
+        dv="b h _s D",
+        scores="b h _l _s",
+    ),
+    example=_SAMPLE,
+)
+def attention_grad(
+    q: Tensor, k: Tensor, v: Tensor, dy: Tensor, *, causal: bool = False, scale: Scale = None
+) -> tuple[Tensor, ...]:
+    """The gradients of attention, or of causal_attention."""
+    weights = softmax_where(_scores(q, k, scale), np.tri(q.shape[2], k.shape[2], 0 if causal else k.shape[2], bool))
+    dweights = dy @ v.mT
+    # Flash attention takes this sum over the output's elements in place of the keys.
+    mean = either((weights * dweights).sum(-1, keepdims=True), ((weights @ v) * dy).sum(-1, keepdims=True))
+    dscores = weights * (dweights - mean) * _factor(q, scale)
+    return dscores @ k, dscores.mT @ q, weights.mT @ dy
+
+
+@op(
+    ["x", within("cos", -1, 1, finite=True), within("sin", -1, 1, finite=True)],
+    layout=axes(x="b h l _d", cos="l _p", sin="l _p", out="b h l _d", _p=lambda s: quotient(s._d, 2, "the last axis")),
+    example=sample([2, 3, 13, 16]),
+    also=["rope"],
+)
+def rotary_embedding(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool = False) -> Tensor:
+    """Turns each pair (a, b) of x [batch, heads, L, D] into (a cos - b sin, a sin + b cos), with tables [L, D / 2].
+    Element i pairs with i + D / 2, or with its neighbour if interleaved."""
+    a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else np.split(x, 2, -1)
+    return np.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2).reshape(x.shape)

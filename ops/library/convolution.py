@@ -1,0 +1,186 @@
+"""Two-dimensional convolution, as cross-correlation, and its gradients.
+
+Weights are in the images' format, with output channels K in place of N: [K, C / groups, R, S] beside NCHW. A kernel may
+skip the padding or multiply by it, which differ at NaN and Inf, so whatever meets the padding is finite.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ops.attrs import Count
+from ops.axes import Rule, axes, filled, quotient, require
+from ops.declare import op, sample
+from ops.domains import finite
+from ops.dtypes import FLOATS, Tensor
+from ops.errors import SpecError
+from ops.images import Format, counts, dilated, fold, from_nchw, image, plane_of, to_nchw, unfold
+from ops.windows import Pad, Pair, Windows, slide
+
+_SAMPLE = sample({"x": [2, 6, 9, 11], "w": [8, 6, 3, 3]}, stride=[2, 1], pad="SAME")
+_X, _W, _Y = image("n C H W"), image("_k G R S"), image("n _o P Q")
+
+
+def _out_channels(known: Any) -> int:
+    lanes = getattr(known, "_c0", 1)
+    filled("R", "S", "C", "_k")(known)
+    wanted = quotient(known.C, known.groups, "the channels of x", "attrs.groups")
+    require(wanted == known.G, "shapes.w", f"expected {wanted} channels, those of x over groups, got {known.G}")
+    quotient(known._k, known.groups, "the first axis of w", "shapes.w")
+    return quotient(known._k, lanes, "the first axis of w", "shapes.w")
+
+
+def _count(axis: int, known: Any) -> int:
+    span = dilated((known.R, known.S), known.dilation)
+    try:
+        return slide((known.H, known.W), span, known.stride, known.pad)[axis].count
+    except SpecError as error:
+        raise SpecError("shapes.w", error.message) from None
+
+
+def _convolution(**tensors: Any) -> Rule:
+    return axes(**tensors, _o=_out_channels, P=partial(_count, 0), Q=partial(_count, 1))
+
+
+def _extent(windows: Windows) -> int:
+    """From the start of the padding to the end of the axis, or of the last window if that is further."""
+    return max(windows.before + windows.size, (windows.count - 1) * windows.stride + 1)
+
+
+def _columns(windows: Tensor, groups: int) -> Tensor:
+    """[N, C, P, Q, R, S] as [groups, C / groups R S, N P Q]."""
+    n, c, p, q, r, s = windows.shape
+    return windows.transpose(1, 4, 5, 0, 2, 3).reshape(groups, c // groups * r * s, n * p * q)
+
+
+def _correlated(windows: Tensor, w: Tensor, groups: int) -> Tensor:
+    n, _, p, q, _, _ = windows.shape
+    product = w.reshape(groups, len(w) // groups, -1) @ _columns(windows, groups)
+    return product.reshape(len(w), n, p, q).swapaxes(0, 1)
+
+
+@op(["x", *finite("w")], layout=_convolution(x=_X, w=_W, out=_Y), example=_SAMPLE, also=["conv", "group_conv"])
+def conv2d(
+    x: Tensor,
+    w: Tensor,
+    *,
+    stride: Pair = (1, 1),
+    pad: Pad = "VALID",
+    dilation: Pair = (1, 1),
+    groups: Count = 1,
+    data_format: Format = "NCHW",
+) -> Tensor:
+    """Cross-correlation with zero padding and no bias. w is [K, C / groups, R, S] for NCHW, [K, R, S, C / groups] for
+    NHWC, and [K, C1 / groups, R, S, C0] for NC1HWC0. SAME is as in avgpool."""
+    w = to_nchw(w, data_format)
+    windows = unfold(to_nchw(x, data_format), w.shape[2:], stride, pad, dilation)
+    return from_nchw(_correlated(windows, w, groups), data_format, x.shape[-1])
+
+
+@op(finite("x", "w", "dy"), layout=_convolution(x=_X, w=_W, dy=_Y, out=_X), example=_SAMPLE)
+def conv_backprop_input(
+    x: Tensor,
+    w: Tensor,
+    dy: Tensor,
+    *,
+    stride: Pair = (1, 1),
+    pad: Pad = "VALID",
+    dilation: Pair = (1, 1),
+    groups: Count = 1,
+    data_format: Format = "NCHW",
+) -> Tensor:
+    """The gradient of conv2d for x, which gives only its shape: a transposed convolution."""
+    w, dy, (height, width) = to_nchw(w, data_format), to_nchw(dy, data_format), plane_of(x, data_format)
+    (k, c, r, s), span = w.shape, dilated(w.shape[2:], dilation)
+    down, across = slide((height, width), span, stride, pad)
+    # With zeros between its cells, dy correlates with the flipped weights, so that each result is one sum.
+    top, left = span[0] - 1, span[1] - 1
+    spaced = np.zeros_like(dy, shape=(len(dy), k, top + _extent(down), left + _extent(across)))
+    spaced[:, :, top :: stride[0], left :: stride[1]][:, :, : down.count, : across.count] = dy
+    windows = unfold(spaced[:, :, down.before :, across.before :], (r, s), (1, 1), "VALID", dilation)
+    flipped = w[:, :, ::-1, ::-1].reshape(groups, k // groups, c, r, s).swapaxes(1, 2).reshape(groups * c, -1)
+    return from_nchw(_correlated(windows[:, :, :height, :width], flipped, groups), data_format, x.shape[-1])
+
+
+@op(
+    finite("x", "w", "dy"),
+    layout=_convolution(x=image("N C H W"), w=_W, dy=image("N _o P Q"), out=_W),
+    example=_SAMPLE,
+)
+def conv_backprop_filter(
+    x: Tensor,
+    w: Tensor,
+    dy: Tensor,
+    *,
+    stride: Pair = (1, 1),
+    pad: Pad = "VALID",
+    dilation: Pair = (1, 1),
+    groups: Count = 1,
+    data_format: Format = "NCHW",
+) -> Tensor:
+    """The gradient of conv2d for w, which gives only its shape."""
+    shape = to_nchw(w, data_format).shape
+    columns = _columns(unfold(to_nchw(x, data_format), shape[2:], stride, pad, dilation), groups)
+    product = to_nchw(dy, data_format).swapaxes(0, 1).reshape(groups, len(w) // groups, columns.shape[2]) @ columns.mT
+    return from_nchw(product.reshape(shape), data_format, x.shape[-1])
+
+
+@op(
+    ["x", *finite("w")],
+    layout=axes(
+        check=filled("R", "S"),
+        x=image("n c H W", "c0"),
+        w=image("1 c R S", "c0"),
+        out=image("n c P Q", "c0"),
+        P=partial(_count, 0),
+        Q=partial(_count, 1),
+    ),
+    example=sample({"x": [2, 6, 9, 11], "w": [1, 6, 3, 3]}, pad="SAME"),
+    also=["depthwise"],
+)
+def depthwise_conv2d(
+    x: Tensor,
+    w: Tensor,
+    *,
+    stride: Pair = (1, 1),
+    pad: Pad = "VALID",
+    dilation: Pair = (1, 1),
+    data_format: Format = "NCHW",
+) -> Tensor:
+    """conv2d of each channel with a filter of its own. w is one image in the format of x: [1, C, R, S] for NCHW."""
+    w = to_nchw(w, data_format).swapaxes(0, 1)
+    windows = unfold(to_nchw(x, data_format), w.shape[2:], stride, pad, dilation)
+    return from_nchw(_correlated(windows, w, len(w)), data_format, x.shape[-1])
+
+
+@op(
+    ["x", *finite("w")],
+    layout=axes(check=filled("L", "R"), x="n c L", w="c R", out="n c L"),
+    example=sample({"x": [2, 9, 37], "w": [9, 4]}),
+)
+def causal_conv1d(x: Tensor, w: Tensor) -> Tensor:
+    """Depthwise over time: out[n, c, t] = sum of w[c, r] x[n, c, t + r - (R - 1)], with zeros before the start."""
+    windows = unfold(x[:, :, None], (1, w.shape[1]), (1, 1), (0, 0, w.shape[1] - 1, 0))
+    return _correlated(windows, w, len(w))[:, :, 0]
+
+
+_COLUMNS: dict[str, Any] = {
+    "_r": lambda s: s.kernel[0],
+    "_s": lambda s: s.kernel[1],
+    "P": lambda s: counts(s)[0].count,
+    "Q": lambda s: counts(s)[1].count,
+}
+_PATCHES = sample([2, 3, 9, 11], kernel=[3, 2], stride=[2, 1], pad="SAME")
+
+
+@op(dtypes=(*FLOATS, "int8"), layout=axes(x="n c H W", out="n c _r _s P Q", **_COLUMNS), example=_PATCHES)
+def im2col(x: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Tensor:
+    """The windows of x [N, C, H, W] as [N, C, kh, kw, P, Q], with zero padding."""
+    return unfold(x, kernel, stride, pad).transpose(0, 1, 4, 5, 2, 3)
+
+
+@op(["x", "columns"], layout=axes(x="n c H W", columns="n c _r _s P Q", out="n c H W", **_COLUMNS), example=_PATCHES)
+def col2im(x: Tensor, columns: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Tensor:
+    """The reverse of im2col, adding where windows overlap. x gives only its shape."""
+    return fold(columns.transpose(0, 1, 4, 5, 2, 3), x.shape[2:], stride, pad)
