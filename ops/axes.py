@@ -12,7 +12,8 @@
 | `<` and `>` | the free axes before and after the attr `axis` |
 
 A keyword that holds a function derives that word's size, from the attrs and the sizes by their words. A pattern may be
-a dict that the attr `data_format` chooses from. An extra tensor stands for an intermediate that blocks must keep small.
+a dict that the attr `data_format` chooses from. A tensor whose name starts with `_` is an intermediate that
+blocks must keep small.
 """
 
 import inspect

@@ -58,4 +58,5 @@ def _block(layout: Layout, steps: Mapping[Free, int], starts: Mapping[Free, int]
     return {
         name: tuple(cuts.get(dim) or slice(0, size) for dim, size in zip(dims, sizes(dims), strict=True))
         for name, dims in layout.items()
+        if not name.startswith("_")
     }

@@ -1,6 +1,7 @@
 """An op with its shapes, dtypes and attrs settled, and what a kernel must give for it."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -75,9 +76,12 @@ class Case:
 
     def _checked(self) -> "Case":
         for each in self.op.inputs:
+            dtype = self.dtypes[each.name]
+            if each.has_range and not operator.le(*each.ends(dtype)):
+                raise SpecError(each.field, f"no {dtype} lies from {each.low:g} to {each.high:g}")
             if each.below is None:
                 continue
-            limit, dtype = each.index_limit(self.shapes, self.attrs), self.dtypes[each.name]
+            limit = each.index_limit(self.shapes, self.attrs)
             if dtypes.is_float(dtype) or limit - 1 > dtypes.integer_range(dtype)[1]:
                 raise SpecError(
                     f"dtypes.{each.name}", f"expected integers that hold indices below {limit}, got {dtype}"

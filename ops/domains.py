@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from ops.dtypes import DType, format_of, integer_range, is_float
 from ops.errors import SpecError
 from ops.layout import Shape
 
@@ -47,6 +50,21 @@ class Input:
     @property
     def has_range(self) -> bool:
         return math.isfinite(self.low) or math.isfinite(self.high)
+
+    def ends(self, dtype: DType) -> tuple[float, float]:
+        """The dtype's lowest and highest values inside the range. They cross if it has none there."""
+        if not is_float(dtype):
+            least, most = integer_range(dtype)
+            return float(max(np.ceil(self.low), least)), float(min(np.floor(self.high), most))
+        largest = format_of(dtype).largest
+
+        def at_least(end: float) -> float:
+            if not abs(end) <= largest:
+                return max(end, -largest) if math.isfinite(end) else end
+            held = np.array(end).astype(dtype)
+            return float(held if float(held) >= end else np.nextafter(held, np.array(largest, dtype)))
+
+        return at_least(self.low), 0 - at_least(-self.high)
 
     def index_limit(self, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> int:
         try:

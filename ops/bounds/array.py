@@ -65,8 +65,9 @@ def exact(tensor: Any, use: str = "an index") -> Any:
 
 
 # Methods that take what the NumPy function of the same name takes.
-_METHODS = frozenset(
-    ["all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"]
+_METHODS = (
+    *("all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "max", "mean"),
+    *("min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
 
 
@@ -256,8 +257,9 @@ class Bounded(NDArrayOperatorsMixin):
         while root._base is not None:
             root = root._base
         if not root._writable:
-            root._adopt(*(np.array(each, order="C") for each in (root.value, root.margin, root.final_error)))
-        if not np.may_share_memory(self.value, root.value):
+            value = root.value.copy("K")
+            root._adopt(value, *(np.full_like(value, each, np.float64) for each in (root.margin, root.final_error)))
+        if self.size and not np.may_share_memory(self.value, root.value):
             raise UnboundedCallError("no error bound is known for assigning through this view; assign to its base")
         for target, values in zip((self.value, self.margin, self.final_error), written, strict=True):
             target[index] = values
@@ -308,6 +310,11 @@ def _delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
     if out is not None:
         if not isinstance(out, Bounded):
             raise UnboundedCallError("storing in a plain array would drop the error bound; start from np.zeros_like")
+        if not out.ndim and out._base is None:
+            # NumPy's scalars never change: `total += x` leaves other names for the old total alone.
+            return result
+        if result.is_float and not out.is_float:
+            raise TypeError(f"can't store a float result in an array of {out.dtype}")
         out[...] = result
         return out
     shared = any(isinstance(each, Bounded) and each._writable for each in operands)

@@ -11,11 +11,10 @@ from pydantic import Field
 
 from ops.attrs import Count, Number
 from ops.axes import axes, filled, quotient
-from ops.bounds import composed, either
+from ops.bounds import Bounded, either
 from ops.declare import op, sample
 from ops.domains import finite, mask, within
 from ops.dtypes import Tensor
-from ops.library.normalisation import softmax_where
 
 Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
 
@@ -26,7 +25,7 @@ _HEADS: dict[str, Any] = {
     "k": "b h _s D",
     "v": "b h _s D",
     "out": "b h l D",
-    "scores": "b h l _s",
+    "_scores": "b h l _s",
     "check": filled("D", "_s"),
 }
 
@@ -40,9 +39,27 @@ def _scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     return either((q @ k.mT) * _factor(q, scale), (q * _factor(q, scale)) @ k.mT)
 
 
+def _as_constant(tensor: Tensor) -> Tensor:
+    return Bounded(tensor.value, None, tensor.arithmetic) if isinstance(tensor, Bounded) else tensor
+
+
+def _weights(scores: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    """The softmax as a numerator, and a divisor of 1 for each row that carries the error of the row's sum.
+
+    Any shift of a row cancels, and an error that a row shares scales the output alone. Counting either in every weight
+    would make the bound of a long row as wide as its result.
+    """
+    scores = scores if allowed is None else np.where(allowed, scores, -np.inf)
+    peak = _as_constant(scores).max(-1, keepdims=True)
+    weights = np.exp(scores - np.where(peak == -np.inf, 0, peak))
+    weights = weights if allowed is None else np.where(allowed, weights, 0)
+    total = np.where(peak == -np.inf, 1, weights.sum(-1, keepdims=True))
+    return weights / _as_constant(total), total / _as_constant(total)
+
+
 def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
-    scores = _scores(q, k, scale)
-    return (composed.softmax(scores, -1) if allowed is None else softmax_where(scores, allowed)) @ v
+    weights, divisor = _weights(_scores(q, k, scale), allowed)
+    return weights @ v / divisor
 
 
 @op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])
@@ -79,7 +96,7 @@ def _check_groups(known: Any) -> None:
 
 @op(
     _QKV,
-    layout=axes(check=_check_groups, q="b _h l D", k="b _g _s D", v="b _g _s D", out="b _h l D", scores="b _h l _s"),
+    layout=axes(check=_check_groups, q="b _h l D", k="b _g _s D", v="b _g _s D", out="b _h l D", _scores="b _h l _s"),
     positions=True,
     example=sample({"q": [2, 6, 13, 16], "k": [2, 2, 19, 16]}),
 )
@@ -105,7 +122,7 @@ def grouped_query_attention(
         dq="b h _l D",
         dk="b h _s D",
         dv="b h _s D",
-        scores="b h _l _s",
+        _scores="b h _l _s",
     ),
     example=_SAMPLE,
 )
@@ -113,7 +130,7 @@ def attention_grad(
     q: Tensor, k: Tensor, v: Tensor, dy: Tensor, *, causal: bool = False, scale: Scale = None
 ) -> tuple[Tensor, ...]:
     """The gradients of attention, or of causal_attention."""
-    weights = softmax_where(_scores(q, k, scale), np.tri(q.shape[2], k.shape[2], 0 if causal else k.shape[2], bool))
+    weights = np.divide(*_weights(_scores(q, k, scale), np.tri(q.shape[2], k.shape[2], 0, bool) if causal else None))
     dweights = dy @ v.mT
     # Flash attention takes this sum over the output's elements in place of the keys.
     mean = either((weights * dweights).sum(-1, keepdims=True), ((weights @ v) * dy).sum(-1, keepdims=True))

@@ -129,7 +129,7 @@ def conv_backprop_filter(
 @op(
     ["x", *finite("w")],
     layout=axes(
-        check=filled("R", "S"),
+        check=filled("c", "R", "S"),
         x=image("n c H W", "c0"),
         w=image("1 c R S", "c0"),
         out=image("n c P Q", "c0"),
@@ -156,7 +156,7 @@ def depthwise_conv2d(
 
 @op(
     ["x", *finite("w")],
-    layout=axes(check=filled("L", "R"), x="n c L", w="c R", out="n c L"),
+    layout=axes(check=filled("c", "L", "R"), x="n c L", w="c R", out="n c L"),
     example=sample({"x": [2, 9, 37], "w": [9, 4]}),
 )
 def causal_conv1d(x: Tensor, w: Tensor) -> Tensor:

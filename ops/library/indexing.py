@@ -66,7 +66,7 @@ def embedding(table: Tensor, ids: Tensor) -> Tensor:
 
 @op(
     ["table", indices("ids", ("table", 0))],
-    layout=axes(check=filled("L"), table="V d", ids="b L", out="b d", rows="b L d"),
+    layout=axes(check=filled("L"), table="V d", ids="b L", out="b d", _rows="b L d"),
     example=sample({"table": [50, 33], "ids": [9, 7]}),
 )
 def embedding_bag(table: Tensor, ids: Tensor, *, mode: Literal["sum", "mean"] = "sum") -> Tensor:

@@ -88,12 +88,7 @@ def log_softmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
 @op([*finite("x"), mask("mask")], layout=rowwise("x", "mask", "out"), example=sample(scale=0.5))
 def masked_softmax(x: Tensor, mask: Tensor, *, axis: Integer = -1, scale: Number = 1.0) -> Tensor:
     """softmax(scale x) over the elements where mask is true; the others are 0. A fully masked row is all 0."""
-    return softmax_where(x * scale, mask, axis)
-
-
-def softmax_where(scores: Tensor, allowed: Tensor, axis: int = -1) -> Tensor:
-    weights = composed.softmax(np.where(allowed, scores, -np.inf), axis)
-    return np.where(allowed, weights, 0)
+    return np.where(mask, composed.softmax(np.where(mask, x * scale, -np.inf), axis), 0)
 
 
 @op([within("y", 0, 1, finite=True), "dy"], layout=rowwise("y", "dy", "out"))

@@ -87,18 +87,7 @@ class Domain:
 
     @cached_property
     def ends(self) -> tuple[float, float]:
-        """The dtype's lowest and highest values inside the declared range."""
-        ends = []
-        for end, inward in ((self.declared.low, 1), (self.declared.high, -1)):
-            if not self.is_float:
-                ends.append(float(inward * np.ceil(inward * end)))
-                continue
-            with np.errstate(over="ignore"):
-                held = np.array(np.clip(end, *self.limits) if np.isfinite(end) else end).astype(self.dtype)
-            if inward * (float(held) - end) < 0:
-                held = np.nextafter(held, np.array(inward * self.limits[1], self.dtype))
-            ends.append(float(held) if np.isfinite(end) else end)
-        return ends[0], ends[1]
+        return self.declared.ends(self.dtype)
 
     def _folded(self, values: Array) -> Array:
         """Values outside the range land all over it, and the largest land on its ends."""

@@ -38,7 +38,7 @@ def kernel_like(rounding, order=None):
                 options["out"] = tuple(np.asarray(each) for each in out)
             if order and ufunc is np.add and method == "reduce" and isinstance(options.get("axis"), int):
                 terms = np.moveaxis(plain[0], options["axis"], -1)[..., ::order]
-                result = np.cumsum(terms, -1, terms.dtype)[..., -1]
+                result = np.cumsum(terms, -1)[..., -1]
                 result = np.expand_dims(result, options["axis"]) if options.get("keepdims") else result
             elif order and ufunc is np.matmul and plain[0].ndim == plain[1].ndim == 2 and plain[0].dtype.kind == "f":
                 result = np.cumsum((plain[0][:, :, None] * plain[1])[:, ::order], 1)[:, -1]
