@@ -22,6 +22,8 @@ from ops.layout import Along, Layout, Shape, sizes
 # A block's float64 temporaries should fit in a core's cache. Matrix products need larger ones to reuse their operands.
 _BLOCK_ELEMENTS = 1 << 15
 _PRODUCT_BLOCK_ELEMENTS = 1 << 19
+# Between two products, as in attention, elementwise steps take most of the time.
+_INTERMEDIATE_BLOCK_ELEMENTS = 1 << 16
 
 
 class Expected(NamedTuple):
@@ -112,7 +114,10 @@ class Case:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        return blocks.split(self.layout, _PRODUCT_BLOCK_ELEMENTS if Step.PRODUCT in self.steps else _BLOCK_ELEMENTS)
+        if Step.PRODUCT not in self.steps:
+            return blocks.split(self.layout, _BLOCK_ELEMENTS)
+        has_intermediate = any(name.startswith("_") for name in self.layout)
+        return blocks.split(self.layout, _INTERMEDIATE_BLOCK_ELEMENTS if has_intermediate else _PRODUCT_BLOCK_ELEMENTS)
 
     @cached_property
     def steps(self) -> frozenset[Step]:

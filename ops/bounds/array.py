@@ -250,7 +250,7 @@ class Bounded(NDArrayOperatorsMixin):
         if source.dtype.kind != self.dtype.kind:
             source = source.astype(self.dtype)
         if isinstance(index, Bounded) and index.dtype.kind == "b" and index.shape == self.shape and not source.ndim:
-            index, source = ..., np.where(index, source, self)  # type: ignore[call-overload]
+            index, source = ..., np.where(index, source, self)
         index = tuple(map(exact, _parts(index)))
         written = (source.value, source.margin, source.final_error)
         root = self

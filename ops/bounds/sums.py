@@ -52,7 +52,7 @@ def root(squares: Tensor) -> Tensor:
     result = np.sqrt(squares)
     if not isinstance(squares, Bounded) or not (low := squares.margin > squares.value).any():
         return result
-    highest = np.sqrt(Bounded(squares.value + squares.margin, None, squares.arithmetic))  # type: ignore[call-overload]
+    highest: Tensor = np.sqrt(Bounded(squares.value + squares.margin, None, squares.arithmetic))
     reach = np.where(np.isinf(squares.margin), np.inf, highest.value + highest.margin)
     return Bounded(result.value, np.where(low, reach, result.margin), squares.arithmetic)
 
@@ -67,7 +67,7 @@ def _running_sum(_: object, a: Bounded, axis: int | None = None, dtype: Any = No
 @rule("add.at")
 def _add_at(_: object, a: Bounded, index: Any, values: Any) -> None:
     places = np.arange(a.size).reshape(a.shape)[tuple(map(exact, index if isinstance(index, tuple) else (index,)))]
-    terms = np.concatenate([a.ravel(), np.broadcast_to(a.lift(values), places.shape).ravel()])  # type: ignore[call-overload]
+    terms = np.concatenate([a.ravel(), np.broadcast_to(a.lift(values), places.shape).ravel()])
     places = np.concatenate([np.arange(a.size), places.ravel()])
 
     def add_up(array: Array) -> Array:
@@ -164,11 +164,12 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
     a, b = (_as_factor(each if each.is_float else each.astype(np.float64)) for each in (a, b))
     size_a, size_b = np.abs(a.value), np.abs(b.value)
-    carried = None
+    carried: Any = None
     if a.error is not None or b.error is not None:
         # An infinite factor makes the product special, whatever the other factor's error.
         finite_a, finite_b = (np.where(np.isfinite(each), each, 0) for each in (size_a, size_b))
-        carried = np.asarray(a.margin @ finite_b + (finite_a + a.margin) @ b.margin)
+        carried = 0.0 if a.error is None else a.error @ finite_b
+        carried = carried if b.error is None else carried + (finite_a + a.margin) @ b.error
         carried = np.where(np.isnan(carried), np.inf, carried)
     whole = _whole_numbers(a) and _whole_numbers(b)
     total, count = np.asarray(a.value @ b.value), a.shape[-1]

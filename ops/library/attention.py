@@ -35,8 +35,8 @@ def _factor(q: Tensor, scale: float | None) -> float:
 
 
 def _scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
-    """Kernels scale either the product or q."""
-    return either((q @ k.mT) * _factor(q, scale), (q * _factor(q, scale)) @ k.mT)
+    """Kernels scale either q or the product. Scaling q has the wider bound, which covers both."""
+    return (q * _factor(q, scale)) @ k.mT
 
 
 def _as_constant(tensor: Tensor) -> Tensor:
@@ -124,7 +124,7 @@ def grouped_query_attention(
         dv="b h _s D",
         _scores="b h _l _s",
     ),
-    example=_SAMPLE,
+    example=sample({"q": [4, 3, 5, 4], "k": [4, 3, 7, 4]}),
 )
 def attention_grad(
     q: Tensor, k: Tensor, v: Tensor, dy: Tensor, *, causal: bool = False, scale: Scale = None

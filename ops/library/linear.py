@@ -2,7 +2,7 @@ import numpy as np
 
 from ops.attrs import Epsilon, Number
 from ops.axes import axes
-from ops.bounds import Bounded, either, root
+from ops.bounds import Bounded, root
 from ops.declare import Output, op, sample
 from ops.domains import finite
 from ops.dtypes import FLOATS, Tensor
@@ -50,16 +50,16 @@ def batch_matmul(a: Tensor, b: Tensor) -> Tensor:
 )
 def dense(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     """x w^T + bias, for x [..., k] and w [n, k]."""
-    return plus_product(bias, x, w.T)
+    return _added_to(bias, x @ w.T, x.shape[-1])
 
 
-def plus_product(start: Tensor, a: Tensor, b: Tensor) -> Tensor:
+def _added_to(start: Tensor, product: Tensor, terms: int) -> Tensor:
     """A kernel may start its sums from `start`, and then every addition rounds at that size."""
-    total = a @ b + start
+    total = product + start
     if not isinstance(total, Bounded):
         return total
     size = np.abs(start.value)
-    drift = np.where(np.isfinite(size), size, 0) * a.shape[-1] * total.arithmetic.accumulator.roundoff
+    drift = np.where(np.isfinite(size), size, 0) * terms * total.arithmetic.accumulator.roundoff
     return Bounded(total.value, total.margin + drift, total.arithmetic)
 
 
@@ -70,7 +70,7 @@ def plus_product(start: Tensor, a: Tensor, b: Tensor) -> Tensor:
 )
 def gemm(a: Tensor, b: Tensor, c: Tensor, *, alpha: Number = 1.0, beta: Number = 1.0) -> Tensor:
     """alpha a b + beta c."""
-    return either(alpha * (a @ b) + beta * c, plus_product(beta * c, alpha * a, b))
+    return _added_to(beta * c, alpha * (a @ b), len(b))
 
 
 @op(["a", "x"], layout=axes(a="m K", x="K", out="m"))

@@ -93,7 +93,7 @@ def sgd(
     return var - lr * (grad + momentum * accum if nesterov else accum), accum
 
 
-_ADAM = (["var", "m", positive("v")], _POWER1, _POWER2, _LR, _BETA1, _BETA2, _EPSILON)
+_ADAM: tuple[Any, ...] = (["var", "m", positive("v")], _POWER1, _POWER2, _LR, _BETA1, _BETA2, _EPSILON)
 
 
 @_optimizer(*_ADAM, "grad")
@@ -143,7 +143,7 @@ def apply_adagrad_da(*tensors: Tensor) -> Step:
     return -lr * _shrunk(accum, l1 * step) / (l2 * step * lr + np.sqrt(squared)), accum, squared
 
 
-_RMS = (["var", positive("ms"), "mom"], _LR, _RHO, _MOMENTUM, _EPSILON, "grad")
+_RMS: tuple[Any, ...] = (["var", positive("ms"), "mom"], _LR, _RHO, _MOMENTUM, _EPSILON, "grad")
 
 
 def _rms_step(*tensors: Tensor, mean: Tensor = None) -> Step:
@@ -176,15 +176,16 @@ def apply_centered_rms_prop(*tensors: Tensor) -> Step:
     return var, mg, ms, mom
 
 
-_FTRL = (["var", positive("accum"), "linear"], "grad", _LR, _L1, _L2)
+_FTRL: tuple[Any, ...] = (["var", positive("accum"), "linear"], "grad", _LR, _L1, _L2)
 _LR_POWER = scalar("lr_power", -1, -0.25)
 
 
 def _ftrl_step(*tensors: Tensor, pull: Tensor) -> Step:
     var, accum, linear, grad, lr, l1, l2, lr_power = tensors
     grown = accum + grad * grad
-    linear = linear + pull - (grown**-lr_power - accum**-lr_power) / lr * var
-    return -_shrunk(linear, l1) / (grown**-lr_power / lr + 2 * l2), grown, linear
+    power = grown**-lr_power
+    linear = linear + pull - (power - accum**-lr_power) / lr * var
+    return -_shrunk(linear, l1) / (power / lr + 2 * l2), grown, linear
 
 
 @_optimizer(*_FTRL, _LR_POWER)

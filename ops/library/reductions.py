@@ -43,7 +43,7 @@ def argmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
 _REDUCED, _ANY_LENGTH = rowwise("x", reduced=["out"]), rowwise("x", reduced=["out"], empty=True)
 _SCAN = rowwise("x", "out")
 _SHORT_ROWS = sample([65, 7])
-_RANKED = ["values", typed("int64", "indices", ranks="x")]
+_RANKED: list[str | Output] = ["values", typed("int64", "indices", ranks="x")]
 
 
 @op(dtypes=NUMBERS + UNSIGNED, layout=_REDUCED)

@@ -33,7 +33,9 @@ def test_any_shape_is_refused_clearly_or_gives_the_declared_outputs(op):
     example, random = Case.of(op, dtype=op.dtypes[0], **op.example), np.random.default_rng(0)
     for turn in range(16):
         shapes = {
-            name: [int(random.choice([0, 1, 1, 2, 4])) if random.random() < 0.4 else size for size in example.shapes[name]]
+            name: [
+                int(random.choice([0, 1, 1, 2, 4])) if random.random() < 0.4 else size for size in example.shapes[name]
+            ]
             for name in op.sized_inputs
         }
         with contextlib.suppress(SpecError):
@@ -73,7 +75,9 @@ def test_resizing_keeps_a_broadcast():
 
 def drawn_from(declared, dtype):
     case = Case.of(replace(ops.get("copy"), inputs=(declared,)), [999], dtype)
-    return np.concatenate([widened(trials.draw(case, trial, 0)["x"]) for trial in trials.plan(case, special_values=False)])
+    return np.concatenate(
+        [widened(trials.draw(case, trial, 0)["x"]) for trial in trials.plan(case, special_values=False)]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", "int8"])

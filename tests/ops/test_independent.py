@@ -71,4 +71,6 @@ def test_integers_round_and_wrap_as_in_pytorch(name, dtype):
     case = Case.of(name, dtype=dtype, **ops.get(name).example)
     for trial in trials.plan(case):
         inputs = trials.draw(case, trial, 0)
-        assert (EVERY_CHECK[name](*map(torch.tensor, inputs.values())).numpy() == case.expect(inputs)["out"].value).all()
+        assert (
+            EVERY_CHECK[name](*map(torch.tensor, inputs.values())).numpy() == case.expect(inputs)["out"].value
+        ).all()

@@ -120,7 +120,9 @@ def test_a_narrowing_astype_must_really_round():
     assert (narrowed.value == X.astype(np.float16)).all()
 
 
-@pytest.mark.parametrize("name", ["tan", "arcsin", "arccos", "arctanh", "arcsinh", "sinh", "cosh", "erfc", "i0e", "i1e"])
+@pytest.mark.parametrize(
+    "name", ["tan", "arcsin", "arccos", "arctanh", "arcsinh", "sinh", "cosh", "erfc", "i0e", "i1e"]
+)
 def test_a_function_covers_its_operands_interval(name):
     function, centre = getattr(np, name, None) or getattr(scipy.special, name), np.linspace(-0.95, 0.95, 77)
     result = function(Bounded(centre, np.full(77, 1e-3), SINGLE))

@@ -90,7 +90,12 @@ KERNELS = {
         ["x.size", "y.size"],
         [("const uint8_t *x", "const int8_t *x"), ("> y", ">= y"), ("i < size", "i < size - 1")],
     ),
-    "where": ({"shape": [1155]}, WHERE, ["x.size"], [("condition[i] ? x[i] : y[i]", "condition[i] * x[i] + !condition[i] * y[i]")]),
+    "where": (
+        {"shape": [1155]},
+        WHERE,
+        ["x.size"],
+        [("condition[i] ? x[i] : y[i]", "condition[i] * x[i] + !condition[i] * y[i]")],
+    ),
     "scatter_add": (
         {"shapes": {"x": [19, 33], "indices": [27]}, "dtypes": {"indices": "int32"}, "dynamic": True},
         SCATTER,
@@ -110,7 +115,9 @@ def verify(server, name, source):
     fields, _, scalars, _ = KERNELS[name]
     op = ops.get(name)
     args = [each.name for each in (*op.inputs, *op.outputs)] + [f"int64:{each}" for each in scalars]
-    return server.verify({"op": name, **fields, "kernel": {"source": HEADERS + source, "entry": "kernel", "args": args}})
+    return server.verify(
+        {"op": name, **fields, "kernel": {"source": HEADERS + source, "entry": "kernel", "args": args}}
+    )
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -168,9 +168,16 @@ def test_a_dropped_term_fails(case):
 NARROWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16"}
 
 
+# Here the bound in float16 is as wide as the effect of bfloat16 inputs, whose errors average out over a row.
+HIDES_BFLOAT16 = ("attention", "cosine_similarity", "reduce_var")
+
+
 def keeps_digits(case):
-    """Truth values, signs and constants need not show the digits that an input has lost."""
-    return case.dtypes[case.outputs[0]] == case.dtype and case.op.name not in ("fill", "sign")
+    """Truth values, signs, levels and constants need not show the digits that an input has lost."""
+    if case.dtype == np.float16 and any(word in case.op.name for word in HIDES_BFLOAT16):
+        return False
+    few_values = case.op.name in ("fill", "sign", "fake_quant_with_min_max_args")
+    return case.dtypes[case.outputs[0]] == case.dtype and not few_values
 
 
 @each([case for case in FLOAT_CASES if case.dtype.name in NARROWER and keeps_digits(case)])

@@ -11,7 +11,7 @@ from app.worker.judge import judge
 from app.worker.standard import Standard
 from app.worker.threads import Threads
 from ops import Case, trials
-from ops.dtypes import bits
+from ops.trials.plan import Kind
 from tests.ops.independent import KERNELS
 
 DTYPES = ("float32", "float16", "bfloat16")
@@ -21,7 +21,9 @@ torch.set_num_threads(1)
 
 
 def launch(case, inputs):
-    tensors = [torch.tensor(each.view(f"i{each.itemsize}")).view(getattr(torch, each.dtype.name)) for each in inputs.values()]
+    tensors = [
+        torch.tensor(each.view(f"i{each.itemsize}")).view(getattr(torch, each.dtype.name)) for each in inputs.values()
+    ]
     results = KERNELS[case.op.name](*tensors, **case.attrs)
     results = results if isinstance(results, tuple) else (results,)
     with np.errstate(all="ignore"):
@@ -31,24 +33,74 @@ def launch(case, inputs):
         }
 
 
-def failures(case, inputs):
-    outputs = launch(case, inputs)
-    for name, tally in judge(case, Standard.of(case, None), inputs, outputs, THREADS).items():
-        if tally.wrong:
-            value, bound = (each[tally.worst] for each in case.expect(inputs)[name])
-            given = {key: each[tally.worst] for key, each in inputs.items() if each.shape == outputs[name].shape}
-            yield f"{tally.wrong} of {name}: got {outputs[name][tally.worst]} for {value:.9g} ± {bound:.2g} at {given}"
+def wrong(case, inputs, precision=None):
+    return sum(
+        each.wrong for each in judge(case, Standard.of(case, precision), inputs, launch(case, inputs), THREADS).values()
+    )
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name in KERNELS for dtype in DTYPES if dtype in ops.get(name).dtypes]
-)
-def test_pytorch_passes(name, dtype):
+def failing_trials(name, dtype, precision=None):
     case = Case.of(name, dtype=dtype, **ops.get(name).example)
-    found = [
-        (trial.name, failure)
+    return {
+        trial.kind
         for seed in SEEDS
         for trial in trials.plan(case)
-        for failure in failures(case, trials.draw(case, trial, seed))
-    ]
-    assert not found, str([each[0] for each in found]) + str(found[0][1])
+        if wrong(case, trials.draw(case, trial, seed), precision)
+    }
+
+
+# Real deviations of PyTorch 2.13, each with one element of each input that shows it, and the trials that may meet it.
+WRONG_AT = {
+    # sign(NaN) is 0.
+    **{("sign", dtype): ([np.nan], {"special_values"}) for dtype in DTYPES},
+    # exp(x) overflows on the way to a result that fits.
+    **{(name, dtype): ([89], {"wide", "scales"}) for name in ("sinh", "cosh") for dtype in ("float32", "bfloat16")},
+    # NaN where x / y overflows.
+    **{
+        ("truncatemod", dtype): ([4e32, 3e-30], {"wide", "scales", "special_values"})
+        for dtype in ("float32", "bfloat16")
+    },
+    # Its erf errs by nearly 5 ULP here, where 4 are allowed.
+    ("gelu", "float32"): ([-3.47720504], {"wide", "typical", "scales"}),
+    # The quotient is one too low, since x - fmod(x, y) is rounded to 16 bits.
+    ("floordiv", "float16"): ([1028.0, 1.92773438], {"wide", "scales"}),
+    ("floordiv", "bfloat16"): ([32.5, 0.35546875], {"wide", "scales"}),
+    # The polynomial's result is rounded to 16 bits more than once.
+    ("bessel_i0e", "float16"): ([-0.0131225586], set(Kind)),
+    ("bessel_i0e", "bfloat16"): ([-4.3772161e-08], set(Kind)),
+}
+# These keep sums or intermediates in the tensors' 16 bits. The example's trials show it, and `precision` allows it.
+NARROW_INSIDE = [
+    *((name, dtype) for name in ("reduce_prod", "layer_norm_grad") for dtype in ("float16", "bfloat16")),
+    *(
+        (name, "float16")
+        for name in ("conv_backprop_input", "conv_backprop_filter", "prelu_grad", "cross", "mse_loss_grad")
+    ),
+]
+PAIRS = [(name, dtype) for name in KERNELS for dtype in DTYPES if dtype in ops.get(name).dtypes]
+
+
+@pytest.mark.parametrize(("name", "dtype"), [pair for pair in PAIRS if pair not in [*WRONG_AT, *NARROW_INSIDE]])
+def test_pytorch_passes(name, dtype):
+    assert not failing_trials(name, dtype)
+
+
+@pytest.mark.parametrize(("name", "dtype"), WRONG_AT)
+def test_a_real_deviation_is_caught(name, dtype):
+    elements, kinds = WRONG_AT[name, dtype]
+    assert failing_trials(name, dtype) <= kinds
+    # Enough elements for the vector path.
+    case = Case.of(name, [64], dtype)
+    inputs = {tensor: np.full(64, element).astype(dtype) for tensor, element in zip(case.inputs, elements, strict=True)}
+    true = case.reference(inputs)["out"].astype(dtype).astype(float)
+    if np.allclose(launch(case, inputs)["out"].astype(float), true, rtol=5e-4, atol=0, equal_nan=True):
+        pytest.skip("PyTorch takes another path on this processor")
+    assert wrong(case, inputs)
+
+
+@pytest.mark.parametrize(("name", "dtype"), NARROW_INSIDE)
+def test_narrow_arithmetic_is_caught_and_passes_once_declared(name, dtype):
+    assert not failing_trials(name, dtype, precision=dtype)
+    if "conv" in name and torch.ops.mkldnn._is_mkldnn_fp16_supported() and not failing_trials(name, dtype):
+        pytest.skip("oneDNN accumulates in float32 on this processor")
+    assert failing_trials(name, dtype)

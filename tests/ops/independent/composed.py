@@ -50,11 +50,15 @@ def adam(var, m, v, power1, power2, lr, beta1, beta2, epsilon, grad, use_nestero
 
 
 def adadelta(var, accum, update, lr, rho, epsilon, grad):
-    return stepped(torch.optim.Adadelta, var, grad, {"square_avg": accum, "acc_delta": update}, lr=lr, rho=rho, eps=epsilon)
+    return stepped(
+        torch.optim.Adadelta, var, grad, {"square_avg": accum, "acc_delta": update}, lr=lr, rho=rho, eps=epsilon
+    )
 
 
 def avgpool2d(x, kernel, stride, pad, count_include_pad):
-    means, inside = (F.avg_pool2d(padded(each, kernel, stride, pad), kernel, stride) for each in (x, torch.ones_like(x)))
+    means, inside = (
+        F.avg_pool2d(padded(each, kernel, stride, pad), kernel, stride) for each in (x, torch.ones_like(x))
+    )
     return means if count_include_pad else means / inside
 
 
@@ -146,14 +150,19 @@ COMPOSED = {
     "apply_adam": adam,
     "apply_adamw": adamw,
     "apply_adadelta": adadelta,
-    "apply_adagrad": lambda var, accum, lr, grad, update_slots: stepped(torch.optim.Adagrad, var, grad, {"sum": accum}, lr=lr, eps=0),
+    "apply_adagrad": lambda var, accum, lr, grad, update_slots: stepped(
+        torch.optim.Adagrad, var, grad, {"sum": accum}, lr=lr, eps=0
+    ),
     "sum_square": lambda x, axis: onnx("ReduceSumSquare", x, [axis], keepdims=0),
     "mean_square": lambda x, axis: x.square().mean(axis),
     "equal_count": lambda x, y, axis: x.eq(y).count_nonzero(axis),
     "masked_softmax": lambda x, mask, axis, scale: torch.masked.softmax(x * scale, axis, mask=mask).nan_to_num(),
     "l2normalize": lambda x, axis, epsilon: F.normalize(x, dim=axis, eps=epsilon**0.5),
     "fused_add_rms_norm": lambda x, residual, gamma, epsilon: (rms_norm(x + residual, gamma, epsilon), x + residual),
-    "fused_add_layer_norm": lambda x, residual, *rest, epsilon: (layer_norm(x + residual, *rest, epsilon), x + residual),
+    "fused_add_layer_norm": lambda x, residual, *rest, epsilon: (
+        layer_norm(x + residual, *rest, epsilon),
+        x + residual,
+    ),
     "avgpool2d": in_any_format(avgpool2d),
     "dot": torch.linalg.vecdot,
     "cosine_similarity": lambda x, y, epsilon: F.cosine_similarity(x, y, -1, epsilon),

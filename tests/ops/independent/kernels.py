@@ -45,7 +45,9 @@ def depthwise(x, w, **attrs):
 
 def im2col(x, kernel, stride, pad):
     x = padded(x, kernel, stride, pad)
-    return F.unfold(x, kernel, stride=stride).reshape(*x.shape[:2], *kernel, (x.shape[2] - kernel[0]) // stride[0] + 1, -1)
+    return F.unfold(x, kernel, stride=stride).reshape(
+        *x.shape[:2], *kernel, (x.shape[2] - kernel[0]) // stride[0] + 1, -1
+    )
 
 
 def bilinear(x, size, align_corners):
@@ -181,10 +183,14 @@ KERNELS = {
     "rms_norm": rms_norm,
     "layer_norm_grad": with_zero_beta(layer_norm),
     "rms_norm_grad": gradient(rms_norm),
-    "batch_norm": in_any_format(lambda x, gamma, beta, mean, var, epsilon: F.batch_norm(x, mean, var, gamma, beta, eps=epsilon)),
+    "batch_norm": in_any_format(
+        lambda x, gamma, beta, mean, var, epsilon: F.batch_norm(x, mean, var, gamma, beta, eps=epsilon)
+    ),
     "batch_norm_training": in_any_format(batch_norm_training),
     "batch_norm_grad": in_any_format(with_zero_beta(batch_norm)),
-    "instance_norm": in_any_format(lambda x, gamma, beta, epsilon: F.instance_norm(x, None, None, gamma, beta, eps=epsilon)),
+    "instance_norm": in_any_format(
+        lambda x, gamma, beta, epsilon: F.instance_norm(x, None, None, gamma, beta, eps=epsilon)
+    ),
     "group_norm": in_any_format(lambda x, gamma, beta, groups, epsilon: F.group_norm(x, groups, gamma, beta, epsilon)),
     "bias_add_grad": in_any_format(lambda dy: dy.sum((0, 2, 3))),
     # Pooling, resizing and convolution
@@ -193,7 +199,9 @@ KERNELS = {
     "maxpool": in_any_format(maxpool),
     "maxpool_with_argmax": in_any_format(maxpool_with_argmax),
     "maxpool_grad": in_any_format(gradient(maxpool)),
-    "maxpool_grad_with_argmax": lambda dy, at, cells: dy.new_zeros(*dy.shape[:2], cells).scatter_add(2, at.flatten(2), dy.flatten(2)),
+    "maxpool_grad_with_argmax": lambda dy, at, cells: dy.new_zeros(*dy.shape[:2], cells).scatter_add(
+        2, at.flatten(2), dy.flatten(2)
+    ),
     "globalavgpool": in_any_format(lambda x: F.adaptive_avg_pool2d(x, 1)),
     "globalmaxpool": in_any_format(lambda x: F.adaptive_max_pool2d(x, 1)),
     "resize_bilinear": in_any_format(bilinear),

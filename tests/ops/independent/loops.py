@@ -8,7 +8,9 @@ import numpy as np
 def elementwise(step):
     def loop(*tensors, **attrs):
         arrays = np.broadcast_arrays(*(each.numpy() for each in tensors))
-        results = np.array([step(*map(float, one), **attrs) for one in zip(*(each.flat for each in arrays), strict=True)])
+        results = np.array(
+            [step(*map(float, one), **attrs) for one in zip(*(each.flat for each in arrays), strict=True)]
+        )
         return tuple(each.reshape(arrays[0].shape) for each in results.reshape(len(results), -1).T)
 
     return loop
@@ -86,7 +88,9 @@ def per_channel_grad(*tensors, num_bits):
 def four2five(x, data_format, c0):
     x = x.movedim(data_format.index("C"), 1).numpy()
     n, c, h, w = x.shape
-    return filled((n, math.ceil(c / c0), h, w, c0), lambda n, c1, h, w, k: x[n, c1 * c0 + k, h, w] if c1 * c0 + k < c else 0)
+    return filled(
+        (n, math.ceil(c / c0), h, w, c0), lambda n, c1, h, w, k: x[n, c1 * c0 + k, h, w] if c1 * c0 + k < c else 0
+    )
 
 
 def two2fractal(x):
@@ -123,7 +127,9 @@ LOOPS = {
     "apply_add_sign": elementwise(by_sign(lambda alpha, agreement: alpha + agreement)),
     "apply_power_sign": elementwise(by_sign(lambda logbase, agreement: math.exp(logbase * agreement))),
     "apply_lion": elementwise(lion),
-    "fake_quant_with_min_max_args_gradient": elementwise(lambda x, dy, min, max, num_bits: quantised_range_grad(x, min, max, dy, num_bits)[0]),
+    "fake_quant_with_min_max_args_gradient": elementwise(
+        lambda x, dy, min, max, num_bits: quantised_range_grad(x, min, max, dy, num_bits)[0]
+    ),
     "fake_quant_with_min_max_vars_per_channel_gradient": per_channel_grad,
     "four2five": four2five,
     "two2fractal": two2fractal,
