@@ -49,10 +49,13 @@ def _weights(scores: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
     Any shift of a row cancels, and an error that a row shares scales the output alone. Counting either in every weight
     would make the bound of a long row as wide as its result.
     """
-    scores = scores if allowed is None else np.where(allowed, scores, -np.inf)
-    peak = _as_constant(scores).max(-1, keepdims=True)
-    weights = np.exp(scores - np.where(peak == -np.inf, 0, peak))
-    weights = weights if allowed is None else np.where(allowed, weights, 0)
+
+    def masked(tensor: Tensor, fill: float) -> Tensor:
+        return tensor if allowed is None else np.where(allowed, tensor, fill)
+
+    peak = masked(_as_constant(scores), -np.inf).max(-1, keepdims=True)
+    # Infinities would send half of a causal mask down the bounds' slow path.
+    weights = masked(np.exp(masked(scores - peak, 0)), 0)
     total = np.where(peak == -np.inf, 1, weights.sum(-1, keepdims=True))
     return weights / _as_constant(total), total / _as_constant(total)
 

@@ -1,4 +1,4 @@
-"""NumPy as people write it: the bounded array gives NumPy's values, and a bound that float32 meets and a slip breaks."""
+"""NumPy as people write it: the bounded array gives NumPy's values, and a tight bound that float32 meets."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,8 @@ r = x; r -= x.max(-1, keepdims=True); np.exp(r, out=r); r /= r.sum(-1, keepdims=
 r = np.empty(6, np.float32); [r.__setitem__(i, (a * b).sum()) for i, (a, b) in enumerate(zip(x, y))]
 a = x.sum(); b = a; a /= 7; r = a + b
 r = np.zeros((3, 8)); np.add.at(r, np.array([0, 2, 2, 0, 0, 1]), x)
-r = np.asarray(x, dtype=np.float32) * np.cos(np.arange(8) * 10000 ** (-np.arange(8) / 8)) + np.array([x[0, 0], 0.1]).sum()
+r = np.asarray(x, dtype=np.float32) * np.cos(np.arange(8) * 10000 ** (-np.arange(8) / 8))
+r = np.array([x[0, 0] / 3, 0.1])
 r = x[np.arange(6), (y / 3).argmax(axis=1)] + np.eye(8)[x.argmin(-1)].cumsum(1).sum(1)
 r = (x * 10).astype(np.int8) / 3 + (x > 0).sum(1, keepdims=True) + np.any(x > 1, axis=0) + x.astype(np.float16)
 a, b = np.split(x / 3, 2, axis=-1); r = np.tril(np.hstack([-b, a])) + np.roll(np.tile(y[:1], (6, 1)), 1, axis=1)

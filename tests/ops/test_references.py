@@ -12,6 +12,7 @@ import ops
 from ops import Case, SpecError, blocks, trials
 
 X = np.array([[1.0, -2.0, 3.0], [-4.0, 5.0, 5.0]])
+NESTEROV = {"use_nesterov": True}
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,13 @@ X = np.array([[1.0, -2.0, 3.0], [-4.0, 5.0, 5.0]])
         ("inv_grad", [[2.0, -3.0], [5.0, -1.0]], {}, [-20, 9]),
         ("apply_adagrad", [[1.0], [9.0], [0.5], [4.0]], {}, ([0.6], [25])),
         ("apply_adagrad", [[1.0], [4.0], [0.5], [4.0]], {"update_slots": False}, ([0], [4])),
+        # m = 3, v = 4 and the rate is 1; Nesterov's m is 3.5.
+        ("apply_adam", [[each] for each in (9.0, 2, 0, 0.5, 0.75, 1, 0.5, 0.75, 1.5, 4)], NESTEROV, ([8], [3], [4])),
+        ("maximum_grad", [[1.0], [1.0], [3.0]], {}, ([3], [0])),
+        ("masked_softmax", [[[1.0, 2.0], [1.0, 2.0]], [[False, False], [True, False]]], {}, [[0, 0], [1, 0]]),
+        ("masked_attention", [np.ones((1, 1, 1, 1))] * 3 + [np.zeros((1, 1, 1, 1), bool)], {}, [[[[0]]]]),
+        ("div_no_nan", [[1.0, 1.0], [0.0, 2.0]], {}, [0, 0.5]),
+        ("xdivy", [[0.0, 1.0], [0.0, 2.0]], {}, [0, 0.5]),
         ("triangle", [X], {"const_value": 9}, [[1, 9, 9], [-4, 5, 9]]),
         ("triangle", [[1.0, 2.0]], {"lower": False}, [[1, 2], [0, 2]]),
         ("relu", [X], {}, [[1, 0, 3], [0, 5, 5]]),

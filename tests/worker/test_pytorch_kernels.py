@@ -65,9 +65,9 @@ WRONG_AT = {
     # The quotient is one too low, since x - fmod(x, y) is rounded to 16 bits.
     ("floordiv", "float16"): ([1028.0, 1.92773438], {"wide", "scales"}),
     ("floordiv", "bfloat16"): ([32.5, 0.35546875], {"wide", "scales"}),
-    # The polynomial's result is rounded to 16 bits more than once.
-    ("bessel_i0e", "float16"): ([-0.0131225586], set(Kind)),
-    ("bessel_i0e", "bfloat16"): ([-4.3772161e-08], set(Kind)),
+    # The scalar remainder loop computes in 16 bits.
+    ("bessel_i0e", "float16"): ([-0.1432], set(Kind)),
+    ("bessel_i0e", "bfloat16"): ([0.0196533], set(Kind)),
 }
 # These keep sums or intermediates in the tensors' 16 bits. The example's trials show it, and `precision` allows it.
 NARROW_INSIDE = [
@@ -89,9 +89,9 @@ def test_pytorch_passes(name, dtype):
 def test_a_real_deviation_is_caught(name, dtype):
     elements, kinds = WRONG_AT[name, dtype]
     assert failing_trials(name, dtype) <= kinds
-    # Enough elements for the vector path.
-    case = Case.of(name, [64], dtype)
-    inputs = {tensor: np.full(64, element).astype(dtype) for tensor, element in zip(case.inputs, elements, strict=True)}
+    # Whole vectors, and one element for the scalar remainder.
+    case = Case.of(name, [65], dtype)
+    inputs = {tensor: np.full(65, element).astype(dtype) for tensor, element in zip(case.inputs, elements, strict=True)}
     true = case.reference(inputs)["out"].astype(dtype).astype(float)
     if np.allclose(launch(case, inputs)["out"].astype(float), true, rtol=5e-4, atol=0, equal_nan=True):
         pytest.skip("PyTorch takes another path on this processor")

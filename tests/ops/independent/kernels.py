@@ -7,10 +7,11 @@ from tests.ops.independent.adapters import gradient, in_any_format, like, nchw, 
 
 aten = torch.ops.aten
 
-SAME_NAME = """abs neg sign square reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
-cosh tanh asinh acosh atanh erf erfc erfinv floor ceil trunc round isnan isinf isfinite logical_not bitwise_not add sub
-mul div xlogy pow atan2 hypot logaddexp copysign maximum minimum fmax fmin not_equal greater greater_equal less less_equal
-logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor lerp relu sigmoid matmul outer"""
+SAME_NAME = """abs neg sign square reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos
+atan sinh cosh tanh asinh acosh atanh erf erfc erfinv floor ceil trunc round isnan isinf isfinite logical_not
+bitwise_not add sub mul div xlogy pow atan2 hypot logaddexp copysign maximum minimum fmax fmin not_equal greater
+greater_equal less less_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor lerp relu sigmoid
+matmul outer"""
 FUNCTIONAL = "relu6 softsign hardsigmoid hardswish silu gelu softplus logsigmoid mish selu prelu"
 
 
