@@ -105,6 +105,17 @@ class Case:
     def shapes(self) -> dict[str, Shape]:
         return {name: sizes(self.layout[name]) for name in self.inputs + self.outputs}
 
+    @cached_property
+    def size_variables(self) -> list[tuple[str, int]]:
+        """The (input, axis) pairs that set the sizes. A dimension that inputs share is listed once."""
+        found: list[tuple[str, int]] = []
+        earlier: list[object] = []
+        for name in self.op.sized_inputs:
+            dims = self.layout[name]
+            found += [(name, axis) for axis, dim in enumerate(dims) if not any(dim is other for other in earlier)]
+            earlier += [dim for dim in dims if not isinstance(dim, int)]
+        return found
+
     def size(self, tensor: str) -> int:
         return math.prod(self.shapes[tensor])
 

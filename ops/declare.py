@@ -144,6 +144,8 @@ def op(
             example or {"shape": [33, 65]},
             tuple(also),
         )
+        if declared.name != declared.name.lower():
+            raise ValueError(f"expected an op's name in lower case, got {declared.name}")
         if _CATALOGUE.setdefault(declared.name, declared) is not declared:
             raise ValueError(f"the op {declared.name} is declared twice")
         _ALIASES.update(dict.fromkeys(also, declared.name))

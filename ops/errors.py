@@ -1,4 +1,4 @@
-"""The one error that a bad op spec raises."""
+"""What a bad op spec raises, and a bad reference."""
 
 import difflib
 import json
@@ -27,3 +27,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name[:80].lower(), names, n=1):
         return f'{message}; did you mean "{close[0]}"?'
     return f"{message}; expected one of {', '.join(names[:30])}" if names else f"{message}; there are none"
+
+
+class ReferenceFaultError(Exception):
+    """A user's reference gave no result. Never the kernel's fault."""
+
+    def __init__(self, message: str, line: int | None = None, *, fatal: bool = False) -> None:
+        """`fatal` is for a hang or a crash."""
+        super().__init__(message)
+        self.line = line
+        self.fatal = fatal

@@ -9,6 +9,7 @@ from app.backends.registry import installed
 from app.planning.starters import starters
 from app.schemas.catalogue import AttrDetail, OpBrief, OpDetail, OpList
 from ops import Case, Op, SpecError
+from ops.plugins import load_plugins
 
 router = APIRouter(prefix="/ops", tags=["ops"])
 
@@ -25,12 +26,14 @@ def _brief(op: Op) -> OpBrief:
 
 
 @router.get("")
-def list_ops() -> OpList:
+def list_ops(service: Running) -> OpList:
+    load_plugins(service.settings.plugins)
     return OpList(items=[_brief(op) for op in ops.catalogue()])
 
 
 @router.get("/{name}")
 def get_op(name: str, service: Running) -> OpDetail:
+    load_plugins(service.settings.plugins)
     try:
         op = ops.get(name)
     except SpecError as error:

@@ -12,6 +12,15 @@ void relu(const float *x, float *out, int64_t n, int64_t block_dim) {
   for (int64_t i = 0; i < n / 8 * 8; i++) out[i] = x[i] < 0 ? 0 : x[i];
 }
 """
+_SWIGLU = """#include <math.h>
+void kernel(const float *gate, const float *up, float *out, long n) {
+  for (long i = 0; i < n; i++) out[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
+}
+"""
+_REFERENCE = """import numpy as np
+def reference(gate, up):
+    return gate / (1 + np.exp(-gate)) * up
+"""
 
 EXAMPLES: dict[str, dict[str, Any]] = {
     "submitted": {
@@ -28,6 +37,14 @@ EXAMPLES: dict[str, dict[str, Any]] = {
                 "defines": {"T": "=x.ctype", "INNER": "=x.shape[2] * x.shape[3]"},
                 "options": ["-O3"],
             },
+        },
+    },
+    "reference": {
+        "summary": "Your own reference",
+        "value": {
+            "reference": {"source": _REFERENCE},
+            "shapes": {"gate": [33, 65], "up": [33, 65]},
+            "kernel": {"source": _SWIGLU, "args": ["gate", "up", "out", "int64:out.size"]},
         },
     },
     "bundled": {"summary": "An op's bundled kernel", "value": {"op": "inv_grad", "shape": [33, 65], "dtype": "int8"}},

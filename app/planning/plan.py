@@ -15,13 +15,19 @@ from app.backends.base import Backend, Define, Program
 from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature, tuning
+from app.planning.cases import case_of
 from app.planning.expressions import evaluate, strides_named
 from app.planning.signature import Arg, Geometry, Scope, Strides
+from app.planning.uploaded import Uploaded, stored_files
 from app.schemas.request import BuildRequest, Kernel, VerifyRequest
 from app.schemas.result import Result, Status
 from app.settings import Settings
-from ops import Case, SpecError
+from ops import Case, SpecError, trials
+from ops.bounds import Step
 from ops.errors import shown
+from ops.own.case import OwnCase, Runner, Survey
+from ops.plugins import load_plugins
+from ops.trials.plan import Kind, Trial
 
 # These don't change what is verified, so they don't change the inputs either. Nor do the ways to loosen a verdict,
 # so that a suggested `precision` meets the same inputs again.
@@ -42,6 +48,13 @@ class Plan:
     """Any one of them will do."""
     candidates: Sequence[tuple[dict[str, Define], "Plan"]] = ()
     """Under `tune`, each combination to try. The other fields are then those of the first."""
+    uploaded: Uploaded | None = None
+
+    def trials(self, case: Case, *, special_values: bool) -> list[Trial]:
+        """The uploaded tensors come first. Others are generated wherever there is a reference to judge them by."""
+        own = [Trial(Kind.UPLOADED)] if self.uploaded and case is self.case else []
+        has_reference = self.request.op or self.request.reference
+        return own + (trials.plan(case, special_values=special_values) if has_reference else [])
 
     def geometry(self, scope: Scope, case: Case) -> Geometry:
         return signature.geometry(scope, case, self.kernel, self.backend)
@@ -102,12 +115,15 @@ def _size(text: str, scope: Scope, claim: str) -> int:
     return value
 
 
-def make_plan(request: VerifyRequest, settings: Settings) -> Plan:
-    """Raises `SpecError` for a request that is invalid, too large, or that no worker can serve."""
-    case = Case.of(
-        request.op, request.shape, request.dtype, shapes=request.shapes, dtypes=request.dtypes, attrs=request.attrs
-    )
-    _check_size(case, settings.max_tensor_bytes)
+def make_plan(
+    request: VerifyRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
+) -> Plan:
+    """Raises `SpecError` for a request that is invalid, too large, or that no worker can serve.
+
+    Without a `runner`, the outputs of a request's own reference stay unknown. Such a plan can be queued, but not run.
+    """
+    load_plugins(settings.plugins)
+    case = _case(request, settings, runner, uploaded)
     if request.kernel and request.kernel.id:
         request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
     kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
@@ -120,17 +136,58 @@ def make_plan(request: VerifyRequest, settings: Settings) -> Plan:
         if request.sanitize:
             backend.sanitizers(devices[0])
     seed = _seed(request)
+    if not _knows_outputs(case):
+        program = Program(kernel.language, kernel.source, "", (), {}, kernel.options, devices[0], 0, {})
+        return Plan(request, case, kernel, backend, (), program, seed, devices)
     candidates = []
     for defines in tuning.combinations(request, case, kernel, backend, seed):
         tuned = kernel.with_defines(defines)
         alone = {"kernel": tuned, "seed": seed, "benchmark": True, "tune": {}, "restrictions": []}
-        candidates.append((defines, _planned(request.model_copy(update=alone), case, tuned, backend, devices, seed)))
+        candidate = _planned(request.model_copy(update=alone), case, tuned, backend, devices, seed)
+        candidates.append((defines, replace(candidate, uploaded=uploaded)))
     if candidates:
         return replace(candidates[0][1], request=request, candidates=candidates)
-    return _planned(request, case, kernel, backend, devices, seed)
+    return replace(_planned(request, case, kernel, backend, devices, seed), uploaded=uploaded)
+
+
+def _case(request: VerifyRequest, settings: Settings, runner: Runner | None, uploaded: Uploaded | None) -> Case:
+    case = case_of(request)
+    _check_size(case, settings.max_tensor_bytes)
+    if uploaded:
+        uploaded.check_inputs(case, special_values=request.special_values)
+    else:
+        stored_files(request, settings)
+    if isinstance(case, OwnCase):
+        if not request.reference:
+            case = _judged_by_upload(case, request, uploaded)
+        elif runner:
+            case = case.surveyed(runner)
+        _check_size(case, settings.max_tensor_bytes)
+    if uploaded and _knows_outputs(case):
+        uploaded.check_expected(case)
+    return case
+
+
+def _knows_outputs(case: Case) -> bool:
+    return not isinstance(case, OwnCase) or case.survey is not None
+
+
+def _judged_by_upload(case: OwnCase, request: VerifyRequest, uploaded: Uploaded | None) -> Case:
+    if not request.tolerance:
+        raise SpecError("tolerance", "is required, since with no op and no reference no bound can be derived")
+    for name in ("dynamic", "benchmark", "tune"):
+        if getattr(request, name):
+            raise SpecError(name, "needs other inputs than the uploaded ones, and so an op or a reference")
+    if not uploaded:
+        return case
+    outputs = {name: each.dtype.name for name, each in uploaded.expected.items()}
+    shapes = {name: each.shape for name, each in uploaded.expected.items()}
+    return case.with_outputs(Survey(outputs=outputs, shapes=shapes, steps=frozenset({Step.ROUNDING})))
 
 
 def _bundled(request: VerifyRequest, case: Case) -> Kernel:
+    if not request.op:
+        raise SpecError("kernel", "is required, with its source, since only an op can have a bundled one")
     asked = request.kernel
     by_device = {"cuda": "cuda", "gpu": "cuda", "opencl": "opencl"}.get((request.device or "").partition(":")[0], "c")
     language = asked.language if asked else by_device
@@ -167,7 +224,7 @@ def _planned(
     program = Program(
         kernel.language,
         kernel.source,
-        kernel.entry or _default_entry(case.op.name, kernel.source),
+        kernel.entry or _default_entry(case.op.name if request.op else _named_as(request), kernel.source),
         tuple(arg.parameter for arg in args),
         Scope(case, kernel, backend).defines(),
         kernel.options,
@@ -189,8 +246,12 @@ def _check_size(case: Case, most: ByteSize) -> None:
     field = "shape" if len(case.op.sized_inputs) == 1 else "shapes"
     if case.nbytes > most:
         raise SpecError(field, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
-    if not any(map(case.size, case.outputs)):
+    if _knows_outputs(case) and not any(map(case.size, case.outputs)):
         raise SpecError(field, "the outputs would be empty, which leaves nothing to verify")
+
+
+def _named_as(request: VerifyRequest) -> str:
+    return request.reference.entry if request.reference and request.reference.entry != "reference" else "kernel"
 
 
 def _default_entry(op: str, source: str) -> str:
@@ -204,6 +265,8 @@ def _seed(request: VerifyRequest) -> int:
     if request.kernel and request.kernel.source:
         # Line ends and a byte order mark don't make it another kernel.
         spec["kernel"]["source"] = request.kernel.source.removeprefix("\ufeff").split()
+    if request.reference:
+        spec["reference"]["source"] = request.reference.source.removeprefix("\ufeff").split()
     spec["attrs"] = json.dumps(spec.get("attrs", {}), sort_keys=True).lower()
     # 48 bits, so that JavaScript reads it exactly.
     return int.from_bytes(hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).digest()[:6], "big")

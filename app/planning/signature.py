@@ -119,7 +119,7 @@ def geometry(scope: Scope, case: Case, kernel: Kernel, backend: Backend) -> Geom
 
 def problem(case: Case, kernel: Kernel, *, dynamic: bool) -> dict[str, Any]:
     """What a back end compiles for. Under `dynamic`, sizes are names, and a dimension that inputs share has one."""
-    variables = size_variables(case)
+    variables = case.size_variables
     names: dict[int, str] = {}
 
     def size(name: str, axis: int) -> int | str:
@@ -144,18 +144,7 @@ def default_args(case: Case, *, dynamic: bool) -> list[str]:
     if not dynamic:
         return args
     block_dim = f"int64:min(32, cdiv({case.inputs[0]}.size, 8192) + 1)"
-    return [*args, *(f"int64:{name}.shape[{axis}]" for name, axis in size_variables(case)), block_dim]
-
-
-def size_variables(case: Case) -> list[tuple[str, int]]:
-    """The (input, axis) pairs that set a case's sizes. A dimension that inputs share is listed once."""
-    found: list[tuple[str, int]] = []
-    earlier: list[object] = []
-    for name in case.op.sized_inputs:
-        dims = case.layout[name]
-        found += [(name, axis) for axis, dim in enumerate(dims) if not any(dim is other for other in earlier)]
-        earlier += [dim for dim in dims if not isinstance(dim, int)]
-    return found
+    return [*args, *(f"int64:{name}.shape[{axis}]" for name, axis in case.size_variables), block_dim]
 
 
 def parse_args(texts: list[str], case: Case, inplace: Mapping[str, str]) -> tuple[Arg, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from app.planning.plan import Plan
-from app.planning.signature import Strides, contiguous, size_variables
+from app.planning.signature import Strides, contiguous
 from ops import Case, SpecError
 from ops.layout import Shape
 
@@ -33,13 +33,13 @@ class Arrangement:
 
 
 def sizes_of(case: Case) -> Sizes:
-    return tuple(case.shapes[name][axis] for name, axis in size_variables(case))
+    return tuple(case.shapes[name][axis] for name, axis in case.size_variables)
 
 
 def claimed_at(plan: Plan, sizes: Sequence[int]) -> Case | None:
     """The case at other sizes, unless the op or the kernel rules them out."""
     shapes = {name: list(plan.case.shapes[name]) for name in plan.case.op.sized_inputs}
-    for (name, axis), size in zip(size_variables(plan.case), sizes, strict=True):
+    for (name, axis), size in zip(plan.case.size_variables, sizes, strict=True):
         shapes[name][axis] = size
     if 0 in sizes and not plan.kernel.supports.empty and 0 not in sizes_of(plan.case):
         return None

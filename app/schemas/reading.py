@@ -41,16 +41,25 @@ def read_spec(content: bytes | str, field: str = "body") -> dict[str, Any]:
 
 def with_source(spec: dict[str, Any], content: bytes, file_name: str | None) -> dict[str, Any]:
     """The spec with a file as its kernel's source. The file's ending gives the language, unless the spec does."""
-    kernel = spec.get("kernel") or {}
-    if not isinstance(kernel, dict):
-        raise SpecError("kernel", "expected an object")
-    if "source" in kernel:
-        raise SpecError("kernel.source", "is given twice, in the spec and as a file")
-    source = content.decode("utf-8-sig", errors="replace")
+    kernel = _holding(spec, "kernel", content)
     language = _LANGUAGE_BY_SUFFIX.get(PurePath(file_name or "").suffix.lower(), "c")
-    if language == "python" and (imported := _LANGUAGE_BY_IMPORT.search(source)):
+    if language == "python" and (imported := _LANGUAGE_BY_IMPORT.search(kernel["source"])):
         language = imported[1]
-    return spec | {"kernel": {"language": language, **kernel, "source": source}}
+    return spec | {"kernel": {"language": language, **kernel}}
+
+
+def with_reference(spec: dict[str, Any], content: bytes) -> dict[str, Any]:
+    """The spec with a file as its reference's source."""
+    return spec | {"reference": _holding(spec, "reference", content)}
+
+
+def _holding(spec: dict[str, Any], holder: str, content: bytes) -> dict[str, Any]:
+    fields = spec.get(holder) or {}
+    if not isinstance(fields, dict):
+        raise SpecError(holder, "expected an object")
+    if "source" in fields:
+        raise SpecError(f"{holder}.source", "is given twice, in the spec and as a file")
+    return fields | {"source": content.decode("utf-8-sig", errors="replace")}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from ops.dtypes import canonical
 from ops.errors import unknown
 
 MAX_SOURCE_CHARACTERS = 1 << 20
+MAX_REFERENCE_CHARACTERS = 1 << 17
 MAX_RANK = 8
 
 _LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp", "cu": "cuda", "cl": "opencl", "py": "python"}
@@ -61,6 +62,8 @@ Precision = Annotated[Literal["float64", "float32", "tf32", "float16", "bfloat16
 Define = bool | int | float | Line
 Extent = Annotated[StrictInt, Field(ge=0, lt=1 << 40)] | Line
 Extents = Annotated[list[Extent], Field(min_length=1, max_length=3)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+UploadId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -147,8 +150,46 @@ class Tolerance(Strict):
     atol: Amount = 0
 
 
+class Reference(Strict):
+    """A NumPy function of the inputs and the attrs, by name. It returns an array (`out`) or a dict of them."""
+
+    source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
+    entry: Identifier = "reference"
+
+
+class Domain(Strict):
+    """The values that an input of a `reference` may hold."""
+
+    positive: bool = False
+    low: Finite | None = None
+    high: Finite | None = None
+    """Both ends are included."""
+    below: Annotated[StrictInt, Field(le=1 << 62)] | Name | tuple[Name, StrictInt | Name] | None = None
+    """Indices from 0 up to a number, an attr, or a tensor's axis, as in `["table", 0]`."""
+    distinct: bool = False
+    """No index occurs twice along the last axis."""
+    finite: bool = False
+    """Never NaN or Inf."""
+    nonzero: bool = False
+    """For an integer divisor."""
+    integer_limit: Annotated[StrictInt, Field(ge=1, le=1 << 62)] | None = None
+    """Integers stay within plus and minus this, so that no result overflows."""
+    scalar: bool = False
+    """A setting such as a learning rate, always of an ordinary size."""
+
+
+class Uploads(Strict):
+    """Stored tensor files, by id. Posting the form parts `inputs` and `expected` fills this in."""
+
+    inputs: UploadId
+    expected: UploadId | None = None
+
+
 class VerifyRequest(Strict):
-    op: LowerName
+    reference: Reference | None = None
+    """In place of `op`: your own."""
+    uploads: Uploads | None = None
+    op: LowerName | None = Field(None, validate_default=True)
     shape: Shape | None = None
     """The first input's shape."""
     shapes: dict[Name, Shape] = {}
@@ -157,6 +198,8 @@ class VerifyRequest(Strict):
     dtypes: dict[Name, DTypeName] = {}
     """Overrides by tensor name."""
     attrs: dict[Name, JsonValue] = {}
+    domains: dict[Name, Domain] = {}
+    """For a `reference`: by input name, the values that the trials keep to."""
     kernel: Kernel | None = None
     """Left out: the op's bundled kernel."""
     dynamic: bool = False
@@ -185,10 +228,21 @@ class VerifyRequest(Strict):
     """The limit for one launch."""
     labels: dict[Name, Annotated[Line, BeforeValidator(_label_text)]] = Field({}, max_length=50)
 
+    @field_validator("op")
+    @classmethod
+    def _one_standard(cls, op: str | None, info: ValidationInfo) -> str | None:
+        # A field that is missing here was invalid, and has its own error.
+        reference, uploads = (info.data.get(name, ...) for name in ("reference", "uploads"))
+        if op and isinstance(reference, Reference):
+            raise PydanticCustomError("one_standard", "expected only one of op and reference")
+        if not (op or reference or (uploads and getattr(uploads, "expected", True))):
+            raise PydanticCustomError("missing", "is required")
+        return op
+
     @property
     def upload_ids(self) -> list[str]:
         """The files in the uploads folder that this request needs."""
-        return []
+        return list(dict.fromkeys(self.uploads.model_dump(exclude_none=True).values())) if self.uploads else []
 
 
 class BuildRequest(VerifyRequest):

@@ -189,8 +189,10 @@ class Verdict(Model):
     summary: str
     findings: list[Finding] = []
     notes: list[str] = []
+    reference_line: int | None = None
+    """For an `error` in your own reference: the line of its source."""
     tensors: dict[str, TensorReport] = {}
-    """From the failing trial, or else from the typical one."""
+    """From the failing trial, or else from the first: the uploaded or the typical one."""
     trials: list[TrialReport] = []
     smallest_failing: FailingShape | None = None
     build: BuildReport | None = None

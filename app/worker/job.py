@@ -10,6 +10,7 @@ from app.schemas.result import FailingShape, Finding, FindingKind, Status, Trial
 from app.worker import reproducer
 from app.worker.build import Build
 from app.worker.diagnosis.explain import Diagnosis, diagnose
+from app.worker.diagnosis.where import counted
 from app.worker.examination import Examination, Failure, examine, setups
 from app.worker.judge import blank_reports
 from app.worker.kernel_process import KernelError, KernelProcess
@@ -20,7 +21,7 @@ from app.worker.standard import Standard
 from app.worker.stopwatch import Stopwatch
 from app.worker.timing import time_kernel
 from app.worker.workshop import Workshop
-from ops import Case, trials
+from ops import Case
 from ops.trials import Trial
 
 
@@ -90,7 +91,7 @@ class Job:
 
     def _trials(self, case: Case, keep: Trial | None = None) -> list[Trial]:
         """All of them at the requested shape. At others, one round of each kind, and all of the kind in `keep`."""
-        planned = trials.plan(case, special_values=self._plan.request.special_values)
+        planned = self._plan.trials(case, special_values=self._plan.request.special_values)
         return [
             each for each in planned if case is self._plan.case or not each.turn or (keep and each.kind is keep.kind)
         ]
@@ -177,10 +178,16 @@ class Job:
             )
             return
         if not main.reports[0].decisive and not all(each.all_zero for each in main.tallies[0].values()):
-            verdict.notes.append(f"the {rule} is wide for typical values, so the pass rests on the decisive trials")
+            verdict.notes.append(
+                f"the {rule} is wide for {main.reports[0].name} values, so the pass rests on the decisive trials"
+            )
         used = max(each.bound_used or 0 for each in verdict.trials)
         shapes = f" and {edge_count} edge shapes" if edge_count else ""
-        verdict.summary = f"{len(main.reports)} trials{shapes} passed, using at most {used:.0%} of the {rule}"
+        if not (request.op or request.reference):
+            verdict.notes.append("only the uploaded inputs were tried; an op or a reference adds the generated trials")
+        verdict.summary = (
+            f"{counted(len(main.reports), 'trial')}{shapes} passed, using at most {used:.0%} of the {rule}"
+        )
 
 
 def _shapes_text(case: Case) -> str:

@@ -78,7 +78,7 @@ def judge(
     def judge_block(block: Block) -> dict[str, Tally]:
         tallies = {}
         cut_inputs = {name: part(inputs[name], block[name]) for name in case.inputs}
-        for name, canonical in standard.expect_block(case, cut_inputs, block[case.outputs[0]]).items():
+        for name, canonical in standard.expect(case, inputs, block).items():
             got, region = part(outputs[name], block[name]), block[name]
             expected = case.with_ties(name, canonical, got, cut_inputs)
             tallies[name], wrong = _tally(got, expected, standard, with_stats)

@@ -1,55 +1,81 @@
 """A worker process: it takes one request at a time from its parent, and answers with a verdict."""
 
+import contextlib
 import gc
 import logging
 import sys
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
 import numpy as np
 
-from app.planning.plan import make_plan
+from app.planning import uploaded
+from app.planning.plan import Plan, make_plan
 from app.sandbox.children import SandboxError
 from app.sandbox.confine import die_with_parent
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult, Status, Verdict
 from app.settings import Settings
 from app.worker.build import build_only
+from app.worker.golden import check_expected
 from app.worker.job import Job
+from app.worker.reference_process import ConfinedReference
 from app.worker.tuning import tune
 from app.worker.workshop import Workshop
+from ops.errors import ReferenceFaultError, SpecError
+from ops.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def _planned(request: VerifyRequest, workshop: Workshop) -> Iterator[Plan]:
+    with contextlib.closing(ConfinedReference(request, workshop)) as reference:
+        yield make_plan(request, workshop.settings, reference, uploaded.load(request, workshop.settings))
+
+
+def _summary(error: Exception, what: str) -> str:
+    if isinstance(error, ReferenceFaultError):
+        return f"the reference failed{f' at line {error.line}' if error.line else ''}: {error}"
+    if isinstance(error, SpecError):
+        return str(error)
+    logger.error("a %s ended in an error", what, exc_info=error)
+    return f"the service could not finish this {what}: {str(error) or type(error).__name__}"
 
 
 def verify(request: VerifyRequest, workshop: Workshop) -> tuple[Verdict, bytes | None]:
     """The verdict and, for a failure, its reproducer. A fault of ours is an `error`, never the kernel's."""
     try:
-        with np.errstate(all="ignore"):  # NaN and overflow are what the trials are made of
-            plan = make_plan(request, workshop.settings)
-            with workshop.locks.using(plan.devices) as device:
-                return tune(plan, workshop, device) if plan.candidates else Job(plan, workshop, device).run()
+        # NaN and overflow are what the trials are made of.
+        with (
+            np.errstate(all="ignore"),
+            _planned(request, workshop) as plan,
+            workshop.locks.using(plan.devices) as device,
+        ):
+            check_expected(plan, workshop.threads)
+            return tune(plan, workshop, device) if plan.candidates else Job(plan, workshop, device).run()
     except Exception as error:
-        logger.exception("a job ended in an error")
-        summary = f"the service could not finish this job: {str(error) or type(error).__name__}"
-        return Verdict(status=Status.ERROR, summary=summary, sandbox=workshop.settings.sandbox), None
+        summary, line = _summary(error, "job"), error.line if isinstance(error, ReferenceFaultError) else None
+        return Verdict(
+            status=Status.ERROR, summary=summary, reference_line=line, sandbox=workshop.settings.sandbox
+        ), None
 
 
 def build(request: BuildRequest, workshop: Workshop) -> BuildResult:
     try:
-        with workshop.locks.working():
-            return build_only(make_plan(request, workshop.settings), workshop)
+        with workshop.locks.working(), _planned(request, workshop) as plan:
+            return build_only(plan, workshop)
     except Exception as error:
-        logger.exception("a build ended in an error")
-        summary = f"the service could not finish this build: {str(error) or type(error).__name__}"
-        return BuildResult(status="error", summary=summary)
+        return BuildResult(status="error", summary=_summary(error, "build"))
 
 
 def main(parent: Connection) -> None:
     die_with_parent()
     settings: Settings = parent.recv()
     try:
+        load_plugins(settings.plugins)
         workshop = Workshop(settings)
-    except SandboxError as error:
+    except (SandboxError, SpecError) as error:
         parent.send(str(error))
         return
     # Loads the compiled loops and shows that the whole path works, before any caller waits on it.

@@ -23,6 +23,7 @@ def archive(plan: Plan, contents: Mapping[str, bytes]) -> bytes:
     files = {
         "request.json": request.model_dump_json(indent=2, exclude_defaults=True).encode(),
         f"kernel.{plan.backend.suffix}": plan.kernel.source.encode(),
+        **({"reference.py": request.reference.source.encode()} if request.reference else {}),
         **contents,
     }
     packed = io.BytesIO()

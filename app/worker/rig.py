@@ -15,11 +15,12 @@ from app.worker.buffers import Buffer, Side, canary, distinct, lay_out, poison
 from app.worker.diagnosis import faults
 from app.worker.kernel_process import Elapsed, KernelProcess
 from app.worker.memory import Memory
+from app.worker.standard import WithGolden
 from app.worker.stopwatch import Stopwatch
 from app.worker.workshop import Workshop
 from ops import Case, trials
 from ops.dtypes import Array, bits
-from ops.trials import Trial
+from ops.trials.plan import Kind, Trial
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,16 @@ class Rig:
         )
 
     def inputs(self, setup: Setup) -> dict[str, Array]:
+        if setup.trial.kind is Kind.UPLOADED:
+            assert self.plan.uploaded is not None
+            given = self.plan.uploaded.inputs
+            tensors = {
+                name: given[name] if name in given else self._generated(setup)[name] for name in setup.case.inputs
+            }
+            return WithGolden(tensors, self.plan.uploaded.expected)
+        return self._generated(setup)
+
+    def _generated(self, setup: Setup) -> dict[str, Array]:
         if self._memory and (kept := self._memory.inputs(setup.case, setup.trial)):
             return kept
         if self._drawn != (setup.case, setup.trial):

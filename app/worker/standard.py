@@ -12,6 +12,14 @@ from ops.bounds import Arithmetic, Step
 from ops.dtypes import Array, DType, format_of, is_float, widened
 
 
+class WithGolden(dict[str, Array]):
+    """Uploaded inputs, with the outputs that came with them. Under a tolerance, those stand in for the reference."""
+
+    def __init__(self, inputs: Mapping[str, Array], golden: Mapping[str, Array]) -> None:
+        super().__init__(inputs)
+        self.golden = golden
+
+
 @dataclass(frozen=True)
 class Standard:
     arithmetic: Arithmetic
@@ -26,6 +34,9 @@ class Standard:
 
     def expect(self, case: Case, inputs: Mapping[str, Array], block: Block) -> dict[str, Expected]:
         """Over one block of the whole inputs."""
+        if self.tolerance and isinstance(inputs, WithGolden) and inputs.golden:
+            golden = {name: widened(part(each, block[name])) for name, each in inputs.golden.items()}
+            return _within(self.tolerance, golden)
         return self.expect_block(
             case, {name: part(inputs[name], block[name]) for name in case.inputs}, block[case.outputs[0]]
         )
@@ -34,12 +45,7 @@ class Standard:
         """For inputs that are already cut to the block under `region` of the first output."""
         if self.tolerance is None:
             return case.expect(inputs, self.arithmetic, region)
-        rtol, atol = self.tolerance.rtol, self.tolerance.atol
-        with np.errstate(all="ignore"):
-            return {
-                name: Expected(value, np.where(np.isfinite(value), atol + rtol * np.abs(value), 0.0))
-                for name, value in case.reference(inputs, region).items()
-            }
+        return _within(self.tolerance, case.reference(inputs, region))
 
     def wrong(self, got: Array, expected: Expected, dtype: DType) -> Array:
         got, (value, bound) = widened(got), expected
@@ -56,6 +62,14 @@ class Standard:
             if not self.exact_specials:
                 right |= ~np.isfinite(got) & np.isnan(value) | np.isnan(got) & (np.abs(value) - bound > largest)
         return np.asarray(~right)
+
+
+def _within(tolerance: Tolerance, values: Mapping[str, Array]) -> dict[str, Expected]:
+    with np.errstate(all="ignore"):
+        return {
+            name: Expected(value, np.where(np.isfinite(value), tolerance.atol + tolerance.rtol * np.abs(value), 0.0))
+            for name, value in values.items()
+        }
 
 
 def distance(got: Array, value: Array) -> Array:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ops.bounds import composed
 from ops.bounds.arithmetic import Arithmetic
@@ -44,14 +45,15 @@ def _constructor(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _holds_bounded(data: Any) -> bool:
-    return isinstance(data, Bounded) or (isinstance(data, list | tuple) and any(map(_holds_bounded, data)))
+    """Or any other stand-in for an array."""
+    return any(map(_holds_bounded, data)) if isinstance(data, list | tuple) else isinstance(data, NDArrayOperatorsMixin)
 
 
 def _converter(convert: Callable[..., Any]) -> Callable[..., Any]:
     def converted(data: Any, dtype: Any = None, **options: Any) -> Any:
         if not _holds_bounded(data):
             return convert(data, dtype, **options)
-        tensor = data if isinstance(data, Bounded) else np.stack([converted(each) for each in data])
+        tensor = np.stack([converted(each) for each in data]) if isinstance(data, list | tuple) else data
         return tensor.astype(dtype) if dtype is not None else tensor.copy() if convert is np.array else tensor
 
     return converted

@@ -24,6 +24,8 @@ class Kind(enum.StrEnum):
     TINY = "tiny"
     EDGES = "edge_values"
     SPECIAL = "special_values"
+    UPLOADED = "uploaded"
+    """The caller's own tensors. Any that they leave out are drawn as typical ones."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import enum
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -106,12 +106,12 @@ class Domain:
         return not self.admit(np.zeros(1)).any()
 
 
-@cache
+@lru_cache(maxsize=1024)
 def domain_of(declared: Input, dtype: DType, rounds: bool) -> Domain:
     return Domain(declared, dtype, rounds)
 
 
-@cache
+@lru_cache(maxsize=1024)
 def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
     """Equally likely bit patterns, and the mask of the low bits that each draw sets at random."""
     entries = bits(domain.admit(_samples(values, domain), subnormals=values is Values.TINY))

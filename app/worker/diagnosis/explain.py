@@ -1,5 +1,6 @@
 """From a failed launch to its findings."""
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 
@@ -17,10 +18,11 @@ from app.worker.judge import judge, tensor_reports
 from app.worker.rig import Rig, Setup
 from app.worker.standard import Standard
 from ops.dtypes import Array
+from ops.errors import ReferenceFaultError
 from ops.trials.plan import Kind
 
 # In the other trials, values are planted by position, so a pattern of positions would say nothing about the kernel.
-_EVENLY_DRAWN = (Kind.TYPICAL, Kind.WIDE, Kind.DENSE, Kind.TINY)
+_EVENLY_DRAWN = (Kind.TYPICAL, Kind.WIDE, Kind.DENSE, Kind.TINY, Kind.UPLOADED)
 
 
 @dataclass
@@ -77,7 +79,8 @@ def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: D
     # Last, since trying a remedy draws other inputs over the ones that the evidence holds.
     remedy = None
     if not (diagnosis.findings or cause or brief):
-        remedy = remedies.first_that_passes(rig, case, remedies.candidates(studied[0], setup.trial))
+        with contextlib.suppress(ReferenceFaultError):  # it may have no bound, or not take other inputs
+            remedy = remedies.first_that_passes(rig, case, remedies.candidates(studied[0], setup.trial))
     for (finding, example), evidence in zip(mismatches, studied, strict=True):
         _word(finding, share_of(wrong[evidence.name]), example, remedy)
         diagnosis.findings.append(finding)

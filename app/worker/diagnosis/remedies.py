@@ -10,7 +10,7 @@ from app.worker.diagnosis.evidence import Evidence
 from app.worker.examination import examine
 from app.worker.rig import Rig
 from app.worker.standard import Standard, bound_shares
-from ops import Case, trials
+from ops import Case
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float
 from ops.trials import Trial
@@ -49,7 +49,7 @@ def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
 def first_that_passes(rig: Rig, case: Case, remedies: Sequence[Remedy]) -> Remedy | None:
     for remedy in remedies:
         request = rig.plan.request.model_copy(update=remedy.fields)
-        planned = trials.plan(case, special_values=request.special_values)
+        planned = rig.plan.trials(case, special_values=request.special_values)
         examination = examine(rig, case, planned, Standard.of(case, request.precision, request.tolerance))
         if not examination.failure:
             return remedy._replace(conclusive=not examination.unproven())

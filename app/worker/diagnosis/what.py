@@ -1,5 +1,6 @@
 """What the wrong values have in common. Each guess is put to the same rule as the kernel, and kept only if it fits."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from app.worker.diagnosis.where import TILES, counted
 from ops import Expected, SpecError
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float, widened
+from ops.errors import ReferenceFaultError
 from ops.layout import Along
 
 Guess = tuple[str, Expected]
@@ -27,7 +29,7 @@ def characterise(evidence: Evidence) -> str | None:
         guesses = (*_simple(evidence), *_fitted(evidence)) if evidence.count >= _GUESSED_LEAST else ()
         found = itertools.chain(
             (text for text, guess in guesses if evidence.fits(guess)),
-            (text for text, guess in _recomputed(evidence) if evidence.fits_everywhere(guess)),
+            _fitting_recomputed(evidence),
             (text for text, guess in _moved(evidence) if evidence.fits(guess)),
         )
         return next(found, None)
@@ -78,7 +80,7 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
     varied = np.unique(evidence.got[evidence.wrong][:1000]).size >= _GUESSED_LEAST
     for name, tensor in evidence.aligned_inputs.items() if varied else ():
         yield f"a plain copy of {name}", Expected(widened(tensor), exact)
-    if not is_float(evidence.dtype):
+    if not is_float(evidence.dtype) and evidence.case.op.outputs[evidence.case.outputs.index(evidence.name)].saturates:
         region = evidence.block[evidence.case.outputs[0]]
         unlimited = evidence.case.op.evaluate(list(evidence.inputs.values()), evidence.case.attrs, region)
         wrapped = np.asarray(unlimited[evidence.case.outputs.index(evidence.name)]).astype(evidence.dtype)
@@ -110,6 +112,12 @@ def _fitted(evidence: Evidence) -> Iterator[Guess]:
 
 def _factor(factor: float) -> str:
     return f"1 {'+' if factor > 1 else '-'} {abs(factor - 1):.2g}" if 0 < abs(factor - 1) < 1e-4 else f"{factor:.6g}"
+
+
+def _fitting_recomputed(evidence: Evidence) -> Iterator[str]:
+    # A user's reference need not take the changed inputs, and the kernel has failed all the same.
+    with contextlib.suppress(ReferenceFaultError):
+        yield from (text for text, guess in _recomputed(evidence) if evidence.fits_everywhere(guess))
 
 
 def _recomputed(evidence: Evidence) -> Iterator[Guess]:

@@ -1,0 +1,224 @@
+"""A case whose reference runs somewhere else."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ops import dtypes
+from ops.attrs import Attr
+from ops.blocks import Region
+from ops.bounds import Arithmetic, Step
+from ops.case import Case, Expected
+from ops.declare import Input, Op, Output
+from ops.dtypes import Array, DType
+from ops.errors import ReferenceFaultError, SpecError, shown, unknown
+from ops.layout import Along, Free, Layout, Shape
+
+Place = tuple[str, int]
+"""A tensor and one of its axes."""
+
+MOST_TENSORS = 32
+
+
+class Survey(BaseModel):
+    """What running a reference shows. It comes from the reference's process, so it is checked like any input."""
+
+    outputs: dict[str, str] = Field(min_length=1, max_length=MOST_TENSORS)
+    """The dtype that NumPy gave each."""
+    shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=32)]]
+    """Of the outputs, and perhaps of an intermediate."""
+    groups: dict[str, tuple[int, ...]] = {}
+    """A number for each axis of each tensor, the same for those that line up. Empty if that is unknown."""
+    free: frozenset[int] = frozenset()
+    """The groups that the work may be cut along."""
+    rows: frozenset[Place] = frozenset()
+    """The input axes along which elements are combined."""
+    steps: frozenset[Step] = frozenset()
+
+
+class Runner(Protocol):
+    """Both raise `ReferenceFaultError`."""
+
+    def survey(self, case: "OwnCase", *, thorough: bool) -> Survey:
+        """`rows` and `steps` are left out unless `thorough`."""
+
+    def evaluate(
+        self, case: "OwnCase", inputs: Mapping[str, Array], arithmetic: Arithmetic | None
+    ) -> dict[str, tuple[Array, ...]]:
+        """Each output's values and, given an arithmetic, their bounds."""
+
+
+@dataclass(frozen=True, eq=False)
+class OwnOp(Op):
+    """Its function takes the inputs and the attrs by name."""
+
+    title: str = "reference"
+    attr_names: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.title
+
+    @cached_property
+    def attrs(self) -> dict[str, Attr]:
+        parameter = inspect.Parameter
+        return {name: Attr(parameter(name, parameter.KEYWORD_ONLY, annotation=Any)) for name in self.attr_names}
+
+    @cached_property
+    def sized_inputs(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.inputs)
+
+
+def _elsewhere(*inputs: Any, **attrs: Any) -> Any:
+    raise ReferenceFaultError("it can't be run in this process")
+
+
+@dataclass(frozen=True, eq=False)
+class OwnCase(Case):
+    """Until it is `surveyed`, it knows no output's shape."""
+
+    runner: Runner | None = None
+    survey: Survey | None = None
+    ties: Mapping[Place, Place] = field(default_factory=dict)
+    """For each input axis whose size may change, the first that has to have the same size."""
+
+    @classmethod
+    def declared(
+        cls,
+        title: str,
+        inputs: Sequence[Input],
+        shapes: Mapping[str, Shape],
+        dtype: DType,
+        overrides: Mapping[str, DType],
+        attrs: Mapping[str, Any],
+    ) -> "OwnCase":
+        """Whatever `overrides` names beside the inputs is taken for an output."""
+        by_tensor = {each.name: np.dtype(each.dtype or dtype) for each in inputs} | dict(overrides)
+        outputs = tuple(Output(name) for name in overrides if name not in shapes)
+        op = OwnOp(_elsewhere, tuple(inputs), outputs, dtypes.EVERY, None, False, {}, (), title, tuple(attrs))
+        case = cls(op, {name: shapes.get(name, ()) for name in by_tensor}, dtype, by_tensor, attrs)
+        case._checked()
+        return case
+
+    def surveyed(self, runner: Runner) -> "OwnCase":
+        """Raises `SpecError` and `ReferenceFaultError`."""
+        survey = runner.survey(self, thorough=True)
+        return replace(self.with_outputs(survey), runner=runner, ties=self._ties(survey))
+
+    def with_outputs(self, survey: Survey) -> "OwnCase":
+        for name in survey.outputs:
+            if not name.isidentifier() or name[0] == "_" or name in self.inputs or name in self.attrs:
+                problem = f'expected outputs with names of their own, such as "out" or "x_out", got {shown(name)}'
+                raise SpecError("reference" if self.op.name != "expected" else "expected", problem)
+        for name in self.outputs:
+            if name not in survey.outputs:
+                raise SpecError(f"dtypes.{name}", unknown("tensor", name, [*self.inputs, *survey.outputs]))
+        outputs = {
+            name: self.dtypes.get(name, self._stored_as(dtypes.parse(found, f"dtypes.{name}")))
+            for name, found in survey.outputs.items()
+        }
+        return replace(
+            self,
+            op=replace(self.op, outputs=tuple(map(Output, outputs))),
+            layout=self._layout(survey),
+            dtypes={name: self.dtypes[name] for name in self.inputs} | outputs,
+            survey=survey,
+        )
+
+    def _stored_as(self, found: DType) -> DType:
+        """References compute in float64 and int64, so only a cast to a narrower integer or a float8 says more."""
+        if dtypes.is_float(found) and found.itemsize > 1:
+            return self.dtype if dtypes.is_float(self.dtype) else np.dtype(np.float32)
+        return self.dtype if found == np.int64 and self.dtype.kind in "iu" else found
+
+    def _layout(self, survey: Survey) -> Layout:
+        shapes = {name: self.shapes[name] for name in self.inputs} | survey.shapes
+        combined = {survey.groups[name][axis] for name, axis in survey.rows if survey.groups}
+        shared: dict[tuple[type, object], Free | Along] = {}
+
+        def dim(name: str, axis: int, size: int) -> Free | Along | int:
+            group = survey.groups[name][axis] if survey.groups else (name, axis)
+            is_row = (name, axis) in survey.rows or (name in survey.outputs and group in combined)
+            kind = Free if group in survey.free else Along if is_row else None
+            return shared.setdefault((kind, group), kind(size)) if kind else size
+
+        return {name: tuple(dim(name, *each) for each in enumerate(shape)) for name, shape in shapes.items()}
+
+    def _ties(self, survey: Survey) -> dict[Place, Place]:
+        """Without a trace, a size that several inputs have is taken for one size."""
+        first: dict[object, Place] = {}
+        ties = {}
+        for name in self.inputs:
+            for axis, size in enumerate(self.shapes[name]):
+                common = sum(size in self.shapes[each] for each in self.inputs) > 1
+                key = survey.groups[name][axis] if survey.groups else size if common else (name, axis)
+                if size != 1:
+                    ties[name, axis] = first.setdefault(key, (name, axis))
+        return ties
+
+    @cached_property
+    def size_variables(self) -> list[Place]:
+        leading = [(self.inputs[0], axis) for axis in range(len(self.shapes[self.inputs[0]]))]
+        return list(dict.fromkeys([*leading, *self.ties.values()]))
+
+    def resized(self, shapes: Mapping[str, Shape]) -> Case:
+        """Sizes at which the reference raises are ruled out."""
+        assert self.runner is not None and self.survey is not None
+
+        def size(place: Place) -> int:
+            name, axis = self.ties.get(place, place)
+            return shapes[name][axis] if place in self.ties else 1
+
+        layout: Layout = {
+            name: tuple(size((name, axis)) for axis in range(len(self.shapes[name]))) for name in self.inputs
+        }
+        case = replace(self, layout=layout | dict.fromkeys(self.outputs, ()))
+        case._checked()
+        try:
+            survey = self.runner.survey(case, thorough=False)
+        except ReferenceFaultError as error:
+            if error.fatal:
+                raise
+            raise SpecError("shapes", str(error)) from None
+        if survey.outputs.keys() != self.survey.outputs.keys():
+            raise SpecError("shapes", "the reference returns other outputs at these sizes")
+        return case.with_outputs(survey.model_copy(update={"rows": self.survey.rows, "steps": self.survey.steps}))
+
+    @cached_property
+    def steps(self) -> frozenset[Step]:
+        return self.survey.steps if self.survey else frozenset()
+
+    def output_shapes(self, inputs: Mapping[str, Array]) -> dict[str, Shape]:
+        """For the block that these inputs are cut to."""
+        cut = {
+            dim: size
+            for name in self.inputs
+            for dim, size in zip(self.layout[name], inputs[name].shape, strict=True)
+            if isinstance(dim, Free)
+        }
+        return {
+            name: tuple(
+                cut[dim] if isinstance(dim, Free) else size
+                for dim, size in zip(self.layout[name], self.shapes[name], strict=True)
+            )
+            for name in self.outputs
+        }
+
+    def expect(
+        self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None
+    ) -> dict[str, Expected]:
+        results = self._evaluated(inputs, arithmetic or self.arithmetic())
+        return {name: Expected(*each) for name, each in results.items()}
+
+    def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
+        return {name: value for name, (value,) in self._evaluated(inputs, None).items()}
+
+    def _evaluated(self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None) -> dict[str, tuple[Array, ...]]:
+        if self.runner is None:
+            raise ReferenceFaultError("there is none to run")
+        return self.runner.evaluate(self, inputs, arithmetic)

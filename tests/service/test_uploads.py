@@ -1,0 +1,138 @@
+"""A request's own tensors, through the running service."""
+
+import hashlib
+import io
+import json
+import pickle
+import zipfile
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import save
+
+from app.schemas.request import VerifyRequest
+from tests.support import RELU, kinds, relu
+
+X = np.linspace(-3, 3, 35, dtype=np.float32).reshape(5, 7)
+OUT = np.maximum(X, 0)
+SPEC = {name: value for name, value in relu().items() if name != "shape"}
+OWN = SPEC | {"op": None, "reference": {"source": "def reference(x): return {'out': x.clip(0)}"}}
+
+
+def saved(write, *arrays, **named):
+    write(file := io.BytesIO(), *arrays, **named)
+    return file.getvalue()
+
+
+def zipped(name, content, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        archive.writestr(name, content)
+    return file.getvalue()
+
+
+def post(server, spec, inputs, expected=None):
+    """Each is a file's content, or contents by file name."""
+    parts = [("spec", (None, json.dumps(spec)))]
+    for part, files in {"inputs": inputs, "expected": expected}.items():
+        parts += [(part, each) for each in (files if isinstance(files, dict) else {"file": files}).items() if files]
+    return server.post("/verify", files=parts)
+
+
+@pytest.mark.parametrize("spec", [SPEC, OWN], ids=["op", "reference"])
+def test_every_format_gives_the_same_request(server, spec):
+    files = [
+        save({"x": X}),
+        saved(np.savez, x=X),
+        saved(np.savez_compressed, x=X),
+        {"x.npy": saved(np.save, X)},
+        {"My Activations.NPY": saved(np.save, np.asfortranarray(X).astype(">f4"))},
+    ]
+    results = [post(server, spec, each, {"golden.npy": saved(np.save, OUT)}).json() for each in files]
+    assert all(each.get("passed") for each in results), results
+    assert len({each["seed"] for each in results}) == 1
+    result = results[0]
+    assert [each["name"] for each in result["trials"][:2]] == ["uploaded", "typical"]
+    assert (result["shape"], result["tensors"]["x"]["max"]) == ([5, 7], 3)
+    ids = VerifyRequest.model_validate(server.get(f"/results/{result['id']}/request").json()).upload_ids
+    assert [hashlib.sha256((server.data_dir / "uploads" / each).read_bytes()).hexdigest() for each in ids] == ids
+    assert len(ids) == 2
+    assert server.post(f"/results/{result['id']}/replay").json()["trials"] == result["trials"]
+
+
+def test_a_fault_that_only_the_uploaded_values_show(server):
+    request = relu(RELU + "if (x[0] == 1234.5f) out[0] = 0;", shape=[5, 7], dynamic=True)
+    assert server.verify(request)["passed"]
+    result = post(server, request, save({"x": np.full_like(X, 1234.5)})).json()
+    assert (kinds(result), result["findings"][0]["trial"]) == (["mismatch"], "uploaded")
+    assert result["smallest_failing"]["shape"] == [5, 7]
+
+
+def test_inputs_that_are_left_out_are_generated(server):
+    result = post(server, {"op": "bias_add", "shape": [5, 7]}, save({"bias": np.full(7, 9, np.float32)})).json()
+    assert result["passed"] and result["tensors"]["bias"]["mean"] == 9 and result["tensors"]["x"]["std"] > 0.5
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.float16, np.int8, bool])
+def test_dtypes_come_from_the_file(server, dtype):
+    spec = {
+        "reference": {"source": "def reference(x): return x.T"},
+        "kernel": {"language": "python", "source": "def kernel(x, out): out[...] = x.T"},
+    }
+    x, name = X.astype(dtype), np.dtype(dtype).name
+    result = post(server, spec, save({"x": x}), save({"out": x.T.copy()})).json()
+    assert result["passed"] and result["tensors"]["out"]["dtype"] == name, result
+    assert post(server, spec | {"dtype": name}, saved(np.savez, x=x)).json()["passed"]
+
+
+def test_what_golden_outputs_are_compared_under(server):
+    inputs, other = save({"x": X}), save({"out": OUT + np.float32(0.5)})
+    disagreeing = post(server, SPEC, inputs, other).json()
+    assert disagreeing["status"] == "error" and disagreeing["summary"].startswith("expected.out: 35 of 35")
+    for spec in (SPEC, OWN, SPEC | {"op": None}):
+        tolerant = spec | {"tolerance": {"atol": 1e-6, "rtol": 1e-6}}
+        assert post(server, tolerant, inputs, save({"out": OUT.astype(np.float64)})).json()["passed"]
+        result = post(server, tolerant, inputs, other).json()
+        assert (kinds(result), result["findings"][0]["what"]) == (["mismatch"], "off by -0.5"), result
+
+
+HUGE = saved(np.lib.format.write_array_header_1_0, {"descr": "<f4", "fortran_order": False, "shape": (1 << 40,)})
+REFUSED = {
+    "shape": (SPEC | {"shape": [7, 5]}, save({"x": X}), None, "inputs.x: expected shape [7, 5], got [5, 7]"),
+    "dtype": (SPEC | {"dtype": "half"}, save({"x": X}), None, "inputs.x: expected float16, got float32"),
+    "name": (SPEC, save({"y": X}), None, "inputs.y: unknown input"),
+    "own name": (OWN, save({"y": X}), None, "inputs.y: unknown input"),
+    "output name": (SPEC, save({"x": X}), save({"y": X}), "expected.y: unknown output"),
+    "output shape": (SPEC, save({"x": X}), save({"out": X[0]}), "expected.out: expected shape"),
+    "output dtype": (SPEC, save({"x": X}), save({"out": X.astype(np.float16)}), "expected float32 or wider"),
+    "no inputs": (SPEC, None, save({"out": X}), "inputs: is required"),
+    "some inputs": ({"op": "bias_add"}, save({"x": X}), save({"out": X}), "inputs.bias: is required"),
+    "twice": (SPEC, {"a": save({"x": X}), "b": save({"x": X})}, None, "inputs.x: is given twice"),
+    "no tensor": (SPEC, save({}), None, "holds no tensor"),
+    "no rule": (SPEC | {"op": None}, save({"x": X}), save({"out": X}), "tolerance: is required"),
+    "domain": (OWN | {"domains": {"x": {"low": 0}}}, save({"x": X}), None, "got -3.0 at [0, 0]"),
+    "short safetensors": (SPEC, save({"x": X})[:-1], None, "truncated"),
+    "short npy": (SPEC, {"x.npy": saved(np.save, X)[:-1]}, None, "truncated"),
+    "short npz": (SPEC, saved(np.savez, x=X)[:-30], None, "truncated"),
+    "huge npy": (SPEC, {"x.npy": HUGE}, None, "unpacks to"),
+    "huge npz": (SPEC, zipped("x.npy", HUGE), None, "unpacks to"),
+    "bzip2": (SPEC, zipped("x.npy", saved(np.save, X), zipfile.ZIP_BZIP2), None, "np.savez"),
+    "pickle": (SPEC, pickle.dumps(X), None, "pickles are never read"),
+    "torch.save": (SPEC, zipped("archive/data.pkl", pickle.dumps(X)), None, "pickles are never read"),
+    "objects": (SPEC, {"x.npy": saved(np.save, X.astype(object))}, None, 'holds "object"'),
+    "bare bytes": (SPEC, saved(np.savez, x=X.astype(ml_dtypes.bfloat16)), None, "say which in dtype"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_bad_uploads_are_refused_and_not_stored(server, name):
+    *posted, text = REFUSED[name]
+    before = set(server.data_dir.glob("uploads/*"))
+    reply = post(server, *posted)
+    assert reply.status_code == 422 and text in reply.json()["detail"], reply.text
+    assert set(server.data_dir.glob("uploads/*")) == before
+
+
+def test_an_unknown_id_is_refused(server):
+    reply = server.post("/verify", json=relu(uploads={"inputs": "0" * 64}))
+    assert (reply.status_code, reply.json()["errors"][0]["field"]) == (422, "uploads.inputs")
