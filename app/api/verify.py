@@ -77,7 +77,10 @@ async def _request(request: Request, settings: Settings) -> VerifyRequest:
         spec = read_spec(texts["spec"][0], "spec")
         spec = with_source(spec, *texts["source"]) if "source" in texts else spec
         spec = with_reference(spec, texts["reference"][0]) if "reference" in texts else spec
-        return await run_in_threadpool(uploading.request_with_uploads, spec, files, settings)
+        try:
+            return await run_in_threadpool(uploading.request_with_uploads, spec, files, settings)
+        except OSError as error:
+            raise HTTPException(503, "the upload can't be stored just now; is the disk full?") from error
 
 
 async def _text(name: str, part: UploadFile | str) -> tuple[bytes, str | None]:

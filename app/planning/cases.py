@@ -53,10 +53,20 @@ def input_names(request: VerifyRequest) -> list[str]:
     return list(dict.fromkeys([*named, *request.shapes]))
 
 
+def check_taken(request: VerifyRequest, field: str, names: Iterable[str]) -> None:
+    """Raises `SpecError` for a name that the request's reference can't be called with."""
+    parameters = _parameters_of(request)
+    for name in names:
+        if not name.isidentifier() or name[0] == "_" or keyword.iskeyword(name):
+            raise SpecError(f"{field}.{name}", f"expected a Python name that starts with a letter, got {shown(name)}")
+        if name not in parameters.names and not parameters.takes_others:
+            raise SpecError(f"{field}.{name}", unknown("parameter of the reference", name, parameters.names))
+
+
 def _input_shapes(request: VerifyRequest) -> dict[str, tuple[int, ...]]:
-    parameters, names, given = _parameters_of(request), input_names(request), dict(request.shapes)
-    _check_names("shapes", given, parameters)
-    _check_names("attrs", request.attrs, parameters)
+    names, given = input_names(request), dict(request.shapes)
+    check_taken(request, "shapes", [*given, *names])
+    check_taken(request, "attrs", request.attrs)
     if not 0 < len(names) <= MOST_TENSORS:
         raise SpecError("shapes", f'expected 1 to {MOST_TENSORS} inputs by name, as in {{"x": [8, 64]}}')
     if request.shape is not None and given.setdefault(names[0], request.shape) != request.shape:
@@ -66,16 +76,7 @@ def _input_shapes(request: VerifyRequest) -> dict[str, tuple[int, ...]]:
             raise SpecError(f"shapes.{name}", f"is required, or else attrs.{name}: the reference takes {name}")
         if name in request.attrs:
             raise SpecError(f"attrs.{name}", "is an input's name too")
-    _check_names("shapes", names, parameters)
     return {name: tuple(given[name]) for name in names}
-
-
-def _check_names(field: str, names: Iterable[str], parameters: _Parameters) -> None:
-    for name in names:
-        if not name.isidentifier() or name[0] == "_" or keyword.iskeyword(name):
-            raise SpecError(f"{field}.{name}", f"expected a Python name that starts with a letter, got {shown(name)}")
-        if name not in parameters.names and not parameters.takes_others:
-            raise SpecError(f"{field}.{name}", unknown("parameter of the reference", name, parameters.names))
 
 
 def _input(name: str, domain: Domain, request: VerifyRequest) -> Input:

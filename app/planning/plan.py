@@ -124,6 +124,9 @@ def make_plan(
     """
     load_plugins(settings.plugins)
     case = _case(request, settings, runner, uploaded)
+    if uploaded and _knows_outputs(case):
+        uploaded = uploaded.named_for(case)
+        uploaded.check_expected(case)
     if request.kernel and request.kernel.id:
         request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
     kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
@@ -163,8 +166,6 @@ def _case(request: VerifyRequest, settings: Settings, runner: Runner | None, upl
         elif runner:
             case = case.surveyed(runner)
         _check_size(case, settings.max_tensor_bytes)
-    if uploaded and _knows_outputs(case):
-        uploaded.check_expected(case)
     return case
 
 

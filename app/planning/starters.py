@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.backends.base import Backend, Parameter
-from app.planning.signature import parse_args, size_variables
+from app.planning.signature import parse_args
 from ops import Case, SpecError
 
 
@@ -35,7 +35,7 @@ def _starter(case: Case, backend: Backend) -> dict[str, Any]:
 
 
 def _scalars(case: Case) -> dict[str, str]:
-    scalars = {f"{name}_{axis}": f"int64:{name}.shape[{axis}]" for name, axis in size_variables(case)}
+    scalars = {f"{name}_{axis}": f"int64:{name}.shape[{axis}]" for name, axis in case.size_variables}
     for name, value in case.attrs.items():
         if isinstance(value, tuple):
             scalars |= {f"{name}_{at}": f"int64:{name}[{at}]" for at in range(len(value))}

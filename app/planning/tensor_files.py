@@ -102,7 +102,8 @@ def _safetensors(content: IO[bytes], field: str, room: int) -> dict[str, Array]:
     content.seek(0)
     tensors = {}
     # Its NumPy loader knows neither bfloat16 nor float8.
-    for name, tensor in sorted(safetensors.deserialize(content.read()), key=lambda each: each[0]):
+    found = safetensors.deserialize(content.read())  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(found, key=lambda each: each[0]):
         dtype = _dtype(_SAFETENSORS_NAMES.get(tensor["dtype"], tensor["dtype"]), field)
         tensors[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
     return tensors

@@ -1,7 +1,7 @@
 """A request's own tensors, and whether they fit its case."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,11 @@ class Uploaded:
             _check_domain(declared, tensor, case, special_values)
         if self.expected and (missing := [name for name in case.inputs if name not in self.inputs]):
             raise SpecError(f"inputs.{missing[0]}", "is required, since `expected` holds the result of all the inputs")
+
+    def named_for(self, case: Case) -> "Uploaded":
+        """`out` stands for the only output, whatever that is called."""
+        is_lone = len(case.outputs) == 1 and self.expected.keys() == {"out"}
+        return replace(self, expected={case.outputs[0]: self.expected["out"]}) if is_lone else self
 
     def check_expected(self, case: Case) -> None:
         for name, tensor in self.expected.items():

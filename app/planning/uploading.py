@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 import ops
-from app.planning.cases import input_names
+from app.planning.cases import check_taken, input_names
 from app.planning.plan import make_plan
 from app.planning.tensor_files import TensorFile, read_tensors
 from app.planning.uploaded import Uploaded
@@ -19,7 +19,7 @@ from app.schemas.request import Uploads, VerifyRequest
 from app.settings import Settings
 from ops import SpecError, dtypes
 from ops.dtypes import Array
-from ops.errors import shown
+from ops.errors import shown, unknown
 from ops.plugins import load_plugins
 
 PARTS = tuple(Uploads.model_fields)
@@ -90,10 +90,15 @@ def _taken_from(
     inputs: Mapping[str, Array], names: Sequence[str], request: VerifyRequest, op: ops.Op | None
 ) -> dict[str, Any]:
     """The shapes that the request leaves out, and the dtypes if it gives no `dtype`."""
-    names = names if op or (names and request.reference) else list(dict.fromkeys([*names, *inputs]))
+    if not op:
+        check_taken(request, "inputs", inputs)
+    elif others := [name for name in inputs if name not in names]:
+        raise SpecError(f"inputs.{others[0]}", unknown("input", others[0], names))
+    names = list(dict.fromkeys([*names, *inputs]))
+    given = [*request.shapes, *(names[:1] if request.shape is not None else ())]
     sized = [name for name in (op.sized_inputs if op else names) if name in inputs]
-    shapes = {name: list(inputs[name].shape) for name in sized if request.shape is None or name != names[0]}
-    taken: dict[str, Any] = {"shapes": request.shapes | shapes | request.shapes}
+    shapes = {name: list(inputs[name].shape) for name in sized if name not in given}
+    taken: dict[str, Any] = {"shapes": request.shapes | shapes}
     if "dtype" in request.model_fields_set:
         return taken
     own = {each.name: each.dtype for each in op.inputs if each.dtype} if op else {}

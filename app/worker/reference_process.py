@@ -24,6 +24,7 @@ from ops.dtypes import Array, is_float
 from ops.errors import ReferenceFaultError
 from ops.layout import Shape
 from ops.own.case import OwnCase, Survey
+from ops.own.function import check_size
 
 _START_TIMEOUT_S = 60
 _LEAST_TIMEOUT_S = 5
@@ -108,9 +109,10 @@ class ConfinedReference:
 
     def survey(self, case: OwnCase, *, thorough: bool) -> Survey:
         shapes = {name: case.shapes[name] for name in case.inputs}
+        most = self._workshop.settings.max_tensor_bytes // _BYTES_PER_ELEMENT
         wanted = {
             "shapes": shapes,
-            "most_elements": self._workshop.settings.max_tensor_bytes // _BYTES_PER_ELEMENT,
+            "most_elements": most,
             "thorough": thorough,
             "bounded": self._request.tolerance is None,
         }
@@ -118,6 +120,8 @@ class ConfinedReference:
             survey = self._ask(case, {"survey": wanted}, {}, {})[0].survey
             if survey is None:
                 raise ReferenceFaultError("it wrote to a descriptor not its own", fatal=True)
+            # That process checks this too, but the worker's memory must not rest on its word.
+            check_size([survey.uncut(name, shape) for name, shape in (shapes | survey.shapes).items()], most)
             self._surveys[key] = survey
         return self._surveys[key]
 

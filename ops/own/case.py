@@ -40,6 +40,11 @@ class Survey(BaseModel):
     """The input axes along which elements are combined."""
     steps: frozenset[Step] = frozenset()
 
+    def uncut(self, tensor: str, shape: Shape) -> Shape:
+        """Its part of the smallest block."""
+        groups = self.groups[tensor] if self.groups else [None] * len(shape)
+        return tuple(1 if group in self.free else size for group, size in zip(groups, shape, strict=True))
+
 
 class Runner(Protocol):
     """Both raise `ReferenceFaultError`."""

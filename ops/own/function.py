@@ -66,11 +66,11 @@ class Function:
         axes = (all(map(math.prod, shapes.values())) and trace(self, shapes, samples)) or {}
         numbers = {axis: number for number, axis in enumerate(axis for each in axes.values() for axis in each)}
         piece = {name: tuple(axis.size if axis.pinned else 1 for axis in each) for name, each in axes.items()} or shapes
-        _check_size(list(piece.values()), most_elements)
+        check_size(list(piece.values()), most_elements)
         inputs = draw(self.case({name: piece[name] for name in shapes}), Trial(Kind.TYPICAL), seed=0)
         outputs = self._plainly(inputs)
         found = {name: each.shape for name, each in outputs.items()}
-        _check_size([*(piece[name] for name in shapes), *found.values()], most_elements)
+        check_size([*(piece[name] for name in shapes), *found.values()], most_elements)
         if any(piece.get(name) != shape for name, shape in found.items() if axes):
             raise ReferenceFaultError("its outputs' shapes change from call to call")
         traced = {name: tuple(axis.size for axis in each) for name, each in axes.items() if name not in shapes}
@@ -130,7 +130,7 @@ def _differs(before: Array, after: Array) -> Array:
     return np.ravel((before != after) & ((before == before) | (after == after)))
 
 
-def _check_size(shapes: Sequence[Shape], most: int) -> None:
+def check_size(shapes: Sequence[Shape], most: int) -> None:
     if (elements := sum(map(math.prod, shapes))) > most:
         raise ReferenceFaultError(
             f"it has to run on {elements:,} elements at once, and the limit is {most:,}; make `shapes` smaller"

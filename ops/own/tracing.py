@@ -218,7 +218,7 @@ def trace(
     for axes in seen:
         roots = [axis.root for axis in axes]
         for root in roots:
-            # Twice in one tensor, its positions meet each other. Missing from an output, a block would not own its part.
+            # Twice in one tensor, its positions meet. If an output lacks it, blocks would share that output.
             if roots.count(root) > 1 or not all(root in [axis.root for axis in out.axes] for out in outputs.values()):
                 root.pin()
     found = {name: tensor.axes for name, tensor in (tensors | outputs).items()}

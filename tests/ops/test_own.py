@@ -41,7 +41,7 @@ FLOAT32 = np.dtype(np.float32)
         ("x / x.size + w", "--- --"),
         ("x / len(x) + w", "--- --"),
         ("np.stack([each.min(-1) for each in x]) + w[0]", "--A --"),
-        ("x / np.maximum(np.abs(x).max(), 1e6) + w", "--- --"),
+        ("x / np.maximum(np.abs(x).max(), 1e6) + w", "AAA --"),
     ],
 )
 def test_the_layout_is_found_and_its_blocks_give_the_whole(formula, kinds):

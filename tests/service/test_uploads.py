@@ -101,7 +101,7 @@ REFUSED = {
     "shape": (SPEC | {"shape": [7, 5]}, save({"x": X}), None, "inputs.x: expected shape [7, 5], got [5, 7]"),
     "dtype": (SPEC | {"dtype": "half"}, save({"x": X}), None, "inputs.x: expected float16, got float32"),
     "name": (SPEC, save({"y": X}), None, "inputs.y: unknown input"),
-    "own name": (OWN, save({"y": X}), None, "inputs.y: unknown input"),
+    "own name": (OWN, save({"y": X}), None, "inputs.y: unknown parameter"),
     "output name": (SPEC, save({"x": X}), save({"y": X}), "expected.y: unknown output"),
     "output shape": (SPEC, save({"x": X}), save({"out": X[0]}), "expected.out: expected shape"),
     "output dtype": (SPEC, save({"x": X}), save({"out": X.astype(np.float16)}), "expected float32 or wider"),

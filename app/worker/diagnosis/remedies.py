@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.examination import examine
 from app.worker.rig import Rig
-from app.worker.standard import Standard, bound_shares
+from app.worker.standard import Standard, WithGolden, bound_shares
 from ops import Case
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float
@@ -36,6 +36,8 @@ def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
             return []
         return [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
     if evidence.standard.tolerance:
+        if isinstance(evidence.whole_inputs, WithGolden) and evidence.whole_inputs.golden:
+            return []
         derived = Standard.of(evidence.case, evidence.standard.arithmetic.precision)
         fits = evidence.fits(derived.expect(evidence.case, evidence.whole_inputs, evidence.block)[evidence.name])
         return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
