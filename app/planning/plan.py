@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pydantic import ByteSize
 
 from app import kernels
-from app.backends.base import Backend, Define, Program
+from app.backends.base import Backend, Define, Parameter, Program
 from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature, tuning
@@ -140,7 +140,11 @@ def make_plan(
             backend.sanitizers(devices[0])
     seed = _seed(request)
     if not _knows_outputs(case):
-        program = Program(kernel.language, kernel.source, "", (), {}, kernel.options, devices[0], 0, {})
+        tensors = tuple(Parameter(name, case.dtypes[name], is_tensor=True) for name in case.inputs)
+        program = Program(
+            kernel.language, kernel.source, "", tensors, kernel.defines, kernel.options, devices[0], 0, {}
+        )
+        backend.check(program)
         return Plan(request, case, kernel, backend, (), program, seed, devices)
     candidates = []
     for defines in tuning.combinations(request, case, kernel, backend, seed):

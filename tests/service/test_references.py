@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -100,6 +101,7 @@ def test_a_tolerance_is_the_way_out(server):
     [
         ({"op": "relu"}, "op"),
         ({"kernel": None}, "kernel"),
+        ({"kernel": relu()["kernel"] | {"options": ["-fplugin=x"]}}, "kernel.options[0]"),
         ({"shape": None}, "shapes.x"),
         ({"shapes": {"y": [3]}}, "shapes.y"),
         ({"attrs": {"alpha": 1}}, "attrs.alpha"),
@@ -167,8 +169,16 @@ def test_other_languages(server, example):
     path = ROOT / "examples" / example
     spec = json.loads(path.with_name(f"{path.stem}{'_cl' * (path.suffix == '.cl')}.json").read_text())
     spec |= {"op": None, "reference": reference("x, bias", "return x + bias"), "shapes": {"bias": spec["shape"][1:]}}
+    spec["kernel"]["entry"] = re.search(r"(?:void|def) (\w+)\(", path.read_text())[1]
     result = server.post("/verify", files={"spec": json.dumps(spec), "source": (example, path.read_bytes())}).json()
     assert result["passed"], result
+
+
+def test_a_kernel_that_is_compiled_for_symbolic_shapes(server):
+    source = "from tvm import te\ndef kernel(x, w): return te.compute(x.shape, lambda i, j: x[i, j] * w[j])"
+    request = {"reference": reference("x, w", "return x * w"), "shapes": {"x": [5, 7], "w": [7]}, "dynamic": True}
+    result = server.verify(request | {"kernel": {"language": "tvm", "source": source}})
+    assert result["passed"] and "edge shapes" in result["summary"], result["summary"]
 
 
 def test_in_a_suite(server):

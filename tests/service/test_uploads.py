@@ -11,7 +11,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
+from app.planning.tensor_files import TensorFile
+from app.planning.uploading import request_with_uploads
 from app.schemas.request import VerifyRequest
+from app.settings import Settings
+from app.worker.alone import verify_alone
 from tests.support import RELU, kinds, relu
 
 X = np.linspace(-3, 3, 35, dtype=np.float32).reshape(5, 7)
@@ -131,6 +135,13 @@ def test_bad_uploads_are_refused_and_not_stored(server, name):
     reply = post(server, *posted)
     assert reply.status_code == 422 and text in reply.json()["detail"], reply.text
     assert set(server.data_dir.glob("uploads/*")) == before
+
+
+def test_with_no_server(tmp_path):
+    settings = Settings(data_dir=tmp_path)
+    files = {"inputs": [TensorFile("x.npy", io.BytesIO(saved(np.save, X)))], "expected": []}
+    result = verify_alone(request_with_uploads(OWN, files, settings), settings)
+    assert result.passed and result.trials[0].name == "uploaded", result.summary
 
 
 def test_an_unknown_id_is_refused(server):
