@@ -25,7 +25,7 @@ from app.settings import Settings
 from ops import Case, SpecError, trials
 from ops.bounds import Step
 from ops.errors import shown
-from ops.own.case import OwnCase, Runner, Survey
+from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
 from ops.plugins import load_plugins
 from ops.trials.plan import Kind, Trial
 
@@ -166,7 +166,7 @@ def _case(request: VerifyRequest, settings: Settings, runner: Runner | None, upl
         stored_files(request, settings)
     if isinstance(case, OwnCase):
         if not request.reference:
-            case = _judged_by_upload(case, request, uploaded)
+            case = _judged_by_upload(case, request, settings, uploaded)
         elif runner:
             case = case.surveyed(runner)
         _check_size(case, settings.max_tensor_bytes)
@@ -177,7 +177,7 @@ def _knows_outputs(case: Case) -> bool:
     return not isinstance(case, OwnCase) or case.survey is not None
 
 
-def _judged_by_upload(case: OwnCase, request: VerifyRequest, uploaded: Uploaded | None) -> Case:
+def _judged_by_upload(case: OwnCase, request: VerifyRequest, settings: Settings, uploaded: Uploaded | None) -> Case:
     if not request.tolerance:
         raise SpecError("tolerance", "is required, since with no op and no reference no bound can be derived")
     for name in ("dynamic", "benchmark", "tune"):
@@ -185,6 +185,13 @@ def _judged_by_upload(case: OwnCase, request: VerifyRequest, uploaded: Uploaded 
             raise SpecError(name, "needs other inputs than the uploaded ones, and so an op or a reference")
     if not uploaded:
         return case
+    if len(uploaded.expected) > MOST_TENSORS:
+        raise SpecError("expected", f"holds {len(uploaded.expected):,} tensors, and the limit is {MOST_TENSORS}")
+    elements = sum(each.size for each in (*uploaded.inputs.values(), *uploaded.expected.values()))
+    if elements > (most := settings.max_tensor_bytes // UNCUT_BYTES_PER_ELEMENT):
+        raise SpecError(
+            "expected", f"with no op or reference, the tensors may hold {most:,} elements, got {elements:,}"
+        )
     outputs = {name: each.dtype.name for name, each in uploaded.expected.items()}
     shapes = {name: each.shape for name, each in uploaded.expected.items()}
     return case.with_outputs(Survey(outputs=outputs, shapes=shapes, steps=frozenset({Step.ROUNDING})))

@@ -23,13 +23,12 @@ from ops.bounds import Arithmetic
 from ops.dtypes import Array, is_float
 from ops.errors import ReferenceFaultError
 from ops.layout import Shape
-from ops.own.case import OwnCase, Survey
+from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey
 from ops.own.function import check_size
 
 _START_TIMEOUT_S = 60
 _LEAST_TIMEOUT_S = 5
 _REPORT_TIMEOUT_S = 1
-_BYTES_PER_ELEMENT = 64  # a value and a bound, for the tensor and a few temporaries
 _ENVIRONMENT = {
     # A thread that starts before the fork could not be confined.
     "OPENBLAS_NUM_THREADS": "1",
@@ -109,7 +108,7 @@ class ConfinedReference:
 
     def survey(self, case: OwnCase, *, thorough: bool) -> Survey:
         shapes = {name: case.shapes[name] for name in case.inputs}
-        most = self._workshop.settings.max_tensor_bytes // _BYTES_PER_ELEMENT
+        most = self._workshop.settings.max_tensor_bytes // UNCUT_BYTES_PER_ELEMENT
         wanted = {
             "shapes": shapes,
             "most_elements": most,

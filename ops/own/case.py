@@ -23,6 +23,7 @@ Place = tuple[str, int]
 """A tensor and one of its axes."""
 
 MOST_TENSORS = 32
+UNCUT_BYTES_PER_ELEMENT = 64  # a value and a bound, for the tensor and a few temporaries
 
 
 class Survey(BaseModel):

@@ -16,6 +16,7 @@ from app.planning.uploading import request_with_uploads
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from app.worker.alone import verify_alone
+from ops import SpecError
 from tests.support import RELU, kinds, relu
 
 X = np.linspace(-3, 3, 35, dtype=np.float32).reshape(5, 7)
@@ -142,6 +143,14 @@ def test_with_no_server(tmp_path):
     files = {"inputs": [TensorFile("x.npy", io.BytesIO(saved(np.save, X)))], "expected": []}
     result = verify_alone(request_with_uploads(OWN, files, settings), settings)
     assert result.passed and result.trials[0].name == "uploaded", result.summary
+
+
+def test_golden_data_alone_is_judged_whole_and_so_has_a_limit(tmp_path):
+    tensors = {"inputs": {"x": X}, "expected": {"out": OUT}}
+    files = {part: [TensorFile("file", io.BytesIO(save(each)))] for part, each in tensors.items()}
+    spec = SPEC | {"op": None, "tolerance": {}}
+    with pytest.raises(SpecError, match="may hold 64 elements, got 70"):
+        request_with_uploads(spec, files, Settings(data_dir=tmp_path, max_tensor_bytes=4096))
 
 
 def test_an_unknown_id_is_refused(server):
