@@ -18,7 +18,8 @@ static inline uint16_t kv_float_to_bfloat16(float kv_value) {
   return (uint16_t)((kv_wide + 0x7fffu + (kv_wide >> 16 & 1u)) >> 16);
 }
 
-/* KV_LOAD(x[i]) and KV_STORE(out[i], value) work for every element type, so one source can serve them all. */
+/* KV_LOAD(x[i]) and KV_STORE(out[i], value) let one source serve every element type. In C they take
+   any uint16_t for a bfloat16. */
 #ifdef __cplusplus
 struct kv_bfloat16 {
   uint16_t kv_bits;

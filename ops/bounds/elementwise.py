@@ -135,7 +135,8 @@ _FUNCTIONS = {
     "arctan2": _Function(_angle, 4),
     "hypot": _Function(_added, 4),
     "power": _Function(_raised, 4),
-    "erf": _Function(_error_function, 4, absolute=True),
+    # OpenCL allows its own erf 16 ULP, which just below 1 are 8 of these.
+    "erf": _Function(_error_function, 8, absolute=True),
 }
 
 

@@ -60,8 +60,6 @@ WRONG_AT = {
         ("truncatemod", dtype): ([4e32, 3e-30], {"wide", "scales", "special_values"})
         for dtype in ("float32", "bfloat16")
     },
-    # Its erf errs by nearly 5 ULP here, where 4 are allowed.
-    ("gelu", "float32"): ([-3.47720504], {"wide", "typical", "scales"}),
     # The quotient is one too low, since x - fmod(x, y) is rounded to 16 bits.
     ("floordiv", "float16"): ([1028.0, 1.92773438], {"wide", "scales"}),
     ("floordiv", "bfloat16"): ([32.5, 0.35546875], {"wide", "scales"}),
@@ -83,6 +81,11 @@ PAIRS = [(name, dtype) for name in KERNELS for dtype in DTYPES if dtype in ops.g
 @pytest.mark.parametrize(("name", "dtype"), [pair for pair in PAIRS if pair not in [*WRONG_AT, *NARROW_INSIDE]])
 def test_pytorch_passes(name, dtype):
     assert not failing_trials(name, dtype)
+
+
+def test_pytorchs_gelu_passes_where_its_erf_errs_most():
+    x = np.linspace(-4, -3, 1 << 20, dtype=np.float32)
+    assert not wrong(Case.of("gelu", x.shape), {"x": x})
 
 
 @pytest.mark.parametrize(("name", "dtype"), WRONG_AT)
