@@ -29,6 +29,13 @@ class _Function(NamedTuple):
     """Count those ULPs at 1, not at the result: common approximations only promise that much near a zero."""
 
 
+class _Difference(Bounded):
+    """A difference that remembers its terms, for `exp`."""
+
+    __slots__ = ("terms",)
+    terms: tuple[Array, ...]
+
+
 def _sum_of(first: Array | None, second: Array | None) -> Array | None:
     return second if first is None else first if second is None else first + second
 
@@ -65,6 +72,9 @@ def _exponential(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
     reach = np.abs(a.value) * (2 * a.arithmetic.library.roundoff)
     if a.error is not None:
         reach += a.error
+    if isinstance(a, _Difference):
+        # exp2(x * log2(e) - max * log2(e)) and exp(x - logsumexp) round the terms before they cancel.
+        reach += (np.abs(a.terms[0]) + np.abs(a.terms[1])) * a.arithmetic.library.roundoff
     return np.asarray(np.abs(ufunc(a.value + reach) - value))
 
 
@@ -140,7 +150,7 @@ _FUNCTIONS = {
 }
 
 
-@rule(*_FUNCTIONS)
+@rule(*_FUNCTIONS.keys() - {"subtract"})
 def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     function = _FUNCTIONS[ufunc.__name__]
     value = np.asarray(ufunc(*(each.value for each in operands)), order="C")
@@ -175,6 +185,14 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)
     result = Bounded(value, error, arithmetic)
     return result.within_range() if (np.isfinite(centre) & np.isfinite(reach)).any() else result
+
+
+@rule("subtract")
+def _subtract(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
+    step = _step(ufunc, a, b)
+    difference = _Difference(step.value, step.error, step.arithmetic, step.result_error)
+    difference.terms = (a.value, b.value)
+    return difference
 
 
 _MULTIPLIED_OUT = 8
