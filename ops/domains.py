@@ -11,6 +11,9 @@ from ops.dtypes import DType, format_of, integer_range, is_float
 from ops.errors import SpecError
 from ops.layout import Shape
 
+WIDER_IN_64_BITS = 1 << 16
+"""A product of two 64-bit integers still fits at this many times a limit that was set for 32 bits."""
+
 Limit = int | str | tuple[str, int | str]
 """A number, an attr's name, or a tensor and one of its axes, which an attr may name too."""
 
@@ -85,7 +88,7 @@ class Input:
             f"{'distinct ' * self.distinct}indices below {limit}": self.below is not None,
             "finite": self.finite,
             "integers not 0": self.nonzero,
-            f"integers within ±{self.integer_limit}": self.integer_limit,
+            f"integers within ±{self.integer_limit} (x {WIDER_IN_64_BITS} in 64 bits)": self.integer_limit,
         }
         return ", ".join(text for text, holds in parts.items() if text and holds)
 

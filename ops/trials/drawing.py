@@ -9,7 +9,7 @@ import numpy as np
 from ops.bounds import Step
 from ops.case import Case
 from ops.dtypes import Array, bits
-from ops.trials import noise
+from ops.trials import noise, peaks
 from ops.trials.plan import Kind, Trial, plantings
 from ops.trials.planting import Rows
 from ops.trials.values import Domain, Values, domain_of, table
@@ -47,6 +47,8 @@ def draw(
             _draw_sparse(tensor, Rows.along(case, name), domain, key, places, mapper)
         else:
             _fill(tensor, values, domain, key, mapper)
+        if trial.kind is Kind.PEAKS and (rows := Rows.along(case, name)) and rows.count:
+            peaks.plant(tensor, rows, domain, trial.turn)
         if name in planted:
             planted[name].plant(tensor, domain, trial.turn, places)
     return inputs

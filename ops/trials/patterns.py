@@ -100,6 +100,23 @@ def _limit(end: int, *, of_integers_only: bool = False) -> Pattern:
     return pattern
 
 
+def _top_pair(lower: Place, higher: Place) -> Pattern:
+    """Integers so large that a float can't tell them apart."""
+
+    def pattern(rows: Array, domain: Domain) -> None:
+        if not domain.is_float:
+            _put((lower, domain.neighbours[0]), (higher, domain.neighbours[1]))(rows, domain)
+
+    return pattern
+
+
+def _neighbour(which: int) -> Pattern:
+    def pattern(rows: Array, domain: Domain) -> None:
+        rows[...] = domain.neighbours[which]
+
+    return pattern
+
+
 def _all(value: float) -> Pattern:
     return _put((_everywhere, value))
 
@@ -128,6 +145,7 @@ FINITE_ROW_EDGES = (
     _put((_across_lanes, _PEAK)),
     _near_tie(_first, _last),
     _near_tie(_last, _middle),
+    _top_pair(_first, _last),
     _put((_everywhere, 0.0), (lambda length: slice(0, None, 2), -0.0)),
     _limit(0, of_integers_only=True),
     _limit(1, of_integers_only=True),
@@ -147,4 +165,6 @@ SPECIAL_ROW_EDGES = (
 )
 
 FINITE_EDGES = (_all(0.0), _all(-0.0), _all(1), _all(-1), _limit(0), _limit(1))
+ROUNDING_TIES = (_all(0.5), _all(-2.5))
+NEIGHBOURS = (_neighbour(0), _neighbour(1))
 SPECIAL_EDGES = (_all(np.nan), _all(-np.inf), _all(np.inf))

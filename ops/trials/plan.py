@@ -7,7 +7,7 @@ from functools import lru_cache
 from ops.bounds import Step
 from ops.case import Case
 from ops.dtypes import is_float
-from ops.trials import planting
+from ops.trials import peaks, planting
 from ops.trials.planting import Planting
 
 _WIDE_DRAWS = 256  # a small tensor is drawn again until it has held about this many values
@@ -21,6 +21,7 @@ class Kind(enum.StrEnum):
     SCALES = "scales"
     SPARSE = "sparse_integers"
     DENSE = "dense_integers"
+    PEAKS = "peaks"
     TINY = "tiny"
     EDGES = "edge_values"
     SPECIAL = "special_values"
@@ -51,6 +52,7 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
         Kind.SCALES: max((each.rounds for name, each in scales.items() if case.size(name) == largest), default=1),
         Kind.SPARSE: 1,
         Kind.DENSE: Step.SUM in case.steps,
+        Kind.PEAKS: peaks.rounds(case),
         # Devices may flush the other formats' subnormals.
         Kind.TINY: "float16" in floats,
         last: max(

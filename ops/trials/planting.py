@@ -104,10 +104,11 @@ def edges(case: Case, name: str, special: bool) -> Planting:
 
 
 def _combinations(values: tuple[Pattern, ...], position: int, partners: int) -> tuple[Pattern, ...]:
-    """Each edge value in each of the inputs that line up, alone. Then all of them at once, in changing pairs."""
+    """Each edge value in each of the inputs that line up, alone. Then all of them at once, in pairs and near-ties."""
     idle = (patterns.plain,) * len(values)
     if partners == 1:
-        return values + idle[:4]
+        return values + patterns.ROUNDING_TIES + idle[:4]
     alone = idle * position + values + idle * (partners - position - 1)
     shifts = range(len(values))
-    return alone + tuple(values[(slot + shift * position) % len(values)] for shift in shifts for slot in shifts)
+    pairs = tuple(values[(slot + shift * position) % len(values)] for shift in shifts for slot in shifts)
+    return alone + pairs + patterns.NEIGHBOURS[:: -1 if position % 2 else 1]

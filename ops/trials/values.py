@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ops.domains import Input
+from ops.domains import WIDER_IN_64_BITS, Input
 from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float, widened
 from ops.trials.noise import shuffled
 
@@ -17,6 +17,7 @@ _LOWEST_BINADE, _HIGHEST_BINADE, _EXTREME_BINADE = -40, 18, 40
 _CORE_BINADES = 8
 _SAMPLES = 1024
 _KEPT_MANTISSA_BITS = 3
+_NEAR_TIE = 2.0
 _GOLDEN = 0.618033988749895
 
 
@@ -49,6 +50,7 @@ class Domain:
             highest = min(format_of(self.dtype).largest, 2.0**_EXTREME_BINADE if self.rounds else np.inf)
             return -highest, highest
         (low, high), limit = integer_range(self.dtype), self.declared.integer_limit or np.inf
+        limit *= WIDER_IN_64_BITS if self.dtype.itemsize == 8 else 1
         # The largest int64 is no float64.
         return max(float(low), -limit), min(float(high), 2.0**63 - 1024, limit)
 
@@ -62,6 +64,12 @@ class Domain:
     def above(self, power_of_two: float) -> float:
         """The next value of the dtype."""
         return power_of_two * (1 + 2 * format_of(self.dtype).roundoff) if self.is_float else power_of_two + 1
+
+    @cached_property
+    def neighbours(self) -> tuple[float, float]:
+        """Two values that a narrower type would take for one."""
+        top = min(self.limits[1], 2.0**53)
+        return (_NEAR_TIE, self.above(_NEAR_TIE)) if self.is_float else (top - 1, top)
 
     def admit(self, values: Array, *, subnormals: bool = False) -> Array:
         """The nearest values that the input may hold, in its dtype."""
@@ -115,6 +123,9 @@ def domain_of(declared: Input, dtype: DType, rounds: bool) -> Domain:
 def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
     """Equally likely bit patterns, and the mask of the low bits that each draw sets at random."""
     entries = bits(domain.admit(_samples(values, domain), subnormals=values is Values.TINY))
+    if values is Values.WIDE and domain.dtype.kind in "iu" and domain.large > 2.0**53 and not domain.declared.has_range:
+        # Drawn as float64, the largest would all end in zeros, and survive a detour through a double.
+        entries = entries | (np.abs(entries.view(domain.dtype)) > 2**53)
     whole = not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS, Values.SIGNS)
     loose_bits = 0 if whole else (1 << max(format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS, 0)) - 1
     while domain.declared.has_range and loose_bits:
