@@ -67,6 +67,8 @@ def evaluate(text: str, names: Mapping[str, Any], field: str) -> bool | int | fl
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error) or "the result is too large"
         raise SpecError(field, f"can't evaluate {shown(text)}: {reason}") from None
+    if isinstance(value, int) and abs(value) > _LARGEST:
+        raise SpecError(field, f"can't evaluate {shown(text)}: the result is too large")
     if not isinstance(value, bool | int | float | str):
         raise SpecError(field, f"expected {shown(text)} to give one value, as x.shape[0] or x.size does")
     return value

@@ -33,6 +33,11 @@ from ops.trials.plan import Kind, Trial
 # so that a suggested `precision` meets the same inputs again.
 _NOT_IN_SEED = {"labels", "timeout_s", "device", "sanitize", "precision", "tolerance", "special_values", "benchmark"}
 
+_PYTHON_FUNCTION = re.compile(r"^def[ \t]+(\w+)", re.MULTILINE)
+_C_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_C_FUNCTION = re.compile(r"\b(\w++)\s*+\([^;{}()]*+\)\s*+(?:noexcept\s*+)?\{")
+_C_KEYWORDS = ("if", "for", "while", "switch", "catch", "constexpr")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -131,7 +136,7 @@ def make_plan(
         request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
     kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
     backend = backend_for(kernel.language, settings)
-    _check_launch_fields(kernel, backend)
+    _check_launch_fields(kernel, backend, case)
     if isinstance(request, BuildRequest):
         devices = _build_target(request, backend, settings)
     else:
@@ -209,9 +214,11 @@ def _bundled(request: VerifyRequest, case: Case) -> Kernel:
     return kernel.changed_by(asked) if asked else kernel
 
 
-def _check_launch_fields(kernel: Kernel, backend: Backend) -> None:
+def _check_launch_fields(kernel: Kernel, backend: Backend, case: Case) -> None:
     for name in ("args", "grid", "block", "shared_bytes"):
-        if getattr(kernel, name) and name not in backend.launch_fields:
+        # The default, spelled out, is no mistake.
+        spelled_out = name == "args" and kernel.args == [*case.inputs, *case.outputs]
+        if getattr(kernel, name) and name not in backend.launch_fields and not spelled_out:
             raise SpecError(f"kernel.{name}", f"means nothing for a {kernel.language} kernel; leave it out")
 
 
@@ -236,7 +243,8 @@ def _planned(
     program = Program(
         kernel.language,
         kernel.source,
-        kernel.entry or _default_entry(case.op.name if request.op else _named_as(request), kernel.source),
+        kernel.entry
+        or _default_entry(case.op.name if request.op else _named_as(request), kernel.source, kernel.language),
         tuple(arg.parameter for arg in args),
         Scope(case, kernel, backend).defines(),
         kernel.options,
@@ -266,8 +274,16 @@ def _named_as(request: VerifyRequest) -> str:
     return request.reference.entry if request.reference and request.reference.entry != "reference" else "kernel"
 
 
-def _default_entry(op: str, source: str) -> str:
-    return op if re.search(rf"\b(void|def)\s+{op}\s*\(", source) else "kernel"
+def _default_entry(op: str, source: str, language: str) -> str:
+    """`kernel` if the source defines it, else the op's name, else its only function."""
+    python = language in ("python", "triton", "tvm")
+    defined = _PYTHON_FUNCTION.findall(source) if python else _C_FUNCTION.findall(_C_COMMENT.sub(" ", source))
+    names = [name for name in dict.fromkeys(defined) if name not in _C_KEYWORDS]
+    if found := next((name for name in ("kernel", op) if name in names), None):
+        return found
+    # A signature with brackets of its own, or one that a macro writes, is not seen above.
+    mentioned = re.search(rf"\bvoid\s+({op}|kernel)\s*\(", source)
+    return mentioned[1] if mentioned else names[0] if len(names) == 1 else "kernel"
 
 
 def _seed(request: VerifyRequest) -> int:

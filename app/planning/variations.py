@@ -16,6 +16,7 @@ Sizes = tuple[int, ...]
 _TILES = (4, 8, 16, 32, 64, 128, 256, 1024)
 _EDGES = sorted({1, 2, 13, 97, *(tile + step for tile in _TILES for step in (-1, 0, 1))})
 _UNIFORM_EDGES = (1, 2, 5, 17, 33, 65)
+_LARGE_ELEMENTS = (20_000, 255_000)  # where work is split: the default `block_dim` is 4, and then at its most
 _SMALL = (3, 2, 5, 1, 4, 7, 8)
 _EDGE_ELEMENTS = 1 << 18
 _PITCH_PADDING = 16  # elements: a whole vector, so that rows which were aligned stay aligned
@@ -58,6 +59,7 @@ def edge_cases(plan: Plan) -> list[Case]:
     choices = itertools.chain(
         ([_with(base, axis, size) for size in _nearest(plan, edge)] for axis in range(len(base)) for edge in edges),
         ([_moved_towards(plan, base, _nearest(plan, edge))] for edge in _UNIFORM_EDGES),
+        (_grown(plan, base, elements) for elements in _LARGE_ELEMENTS),
     )
     found: dict[Sizes, Case] = {}
     most = max(_EDGE_ELEMENTS, 4 * _elements(claimed_at(plan, base) or plan.case))
@@ -103,6 +105,12 @@ def _moved_towards(plan: Plan, sizes: Sizes, wanted: Sequence[int]) -> Sizes:
     for axis in range(len(sizes)):
         sizes = next((each for size in wanted if claimed_at(plan, each := _with(sizes, axis, size))), sizes)
     return sizes
+
+
+def _grown(plan: Plan, sizes: Sizes, elements: int) -> list[Sizes]:
+    """Odd sizes with about this many elements in the largest tensor, by growing any one of them."""
+    factor = max(elements // max(_elements(claimed_at(plan, sizes) or plan.case), 1), 1)
+    return [_with(sizes, axis, size) for axis, given in enumerate(sizes) for size in _nearest(plan, given * factor | 1)]
 
 
 def _small_sizes(plan: Plan) -> Sizes:

@@ -51,7 +51,7 @@ class Job:
         verdict, self._brief = self._verdict, brief
         with contextlib.closing(self._rig.process):
             main = examine(self._rig, self._plan.case, self._trials(self._plan.case), self._standard, full=True)
-            verdict.trials, verdict.tensors = main.reports, main.tensors or blank_reports(self._plan.case)
+            verdict.trials, verdict.tensors = list(main.reports), main.tensors or blank_reports(self._plan.case)
             edges = edge_cases(self._plan) if self._plan.request.dynamic and not main.failure else []
             failure = main.failure or self._examine_edges(edges)
             verdict.stdout, verdict.stderr = self._rig.process.output

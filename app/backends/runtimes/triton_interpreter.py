@@ -5,15 +5,26 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton.runtime.interpreter import TensorHandle
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.triton_signature import fitted, type_of
 from app.backends.runtimes.user_code import blamed
 from app.sandbox.kernel_host import Argument, Call, DeviceError, KernelFaultError, Launch, Load, clocked
 
+_TF32_BITS = np.uint32(0xFFFFE000)
+_full_precision_dot = InterpreterBuilder.create_dot
+
+
+def _dot(builder: Any, a: Any, b: Any, total: Any, input_precision: Any, *others: Any) -> Any:
+    """On a GPU, tl.dot cuts float32 operands to tf32 unless told otherwise. The interpreter would hide that."""
+    if input_precision.name == "TF32" and a.data.dtype == np.float32:
+        a, b = (TensorHandle((each.data.view(np.uint32) & _TF32_BITS).view(np.float32), each.dtype) for each in (a, b))
+    return _full_precision_dot(builder, a, b, total, input_precision, *others)
+
 
 def open_device(address: str, sanitized: bool) -> Load:
+    InterpreterBuilder.create_dot = _dot
     np.seterr(all="ignore")
     return _load
 

@@ -51,7 +51,7 @@ def entry_of(source: str, entry: str, defines: Mapping[str, Any]) -> Any:
     vars(module).update(defines, __file__=str(path))
     with blamed():
         exec(compile(source, path, "exec"), vars(module))
-    if not callable(function := getattr(module, entry, None)):
+    if (function := getattr(module, entry, None)) is None:
         raise KernelFaultError(f"the source defines no function {entry}; name one in kernel.entry")
     return function
 

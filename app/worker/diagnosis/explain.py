@@ -119,9 +119,8 @@ def _mismatch(evidence: Evidence, marks: Array, setup: Setup, cause: Cause | Non
 def _word(finding: Finding, share: str, example: str, remedy: remedies.Remedy | None) -> None:
     parts = [example]
     if remedy:
-        setting = json.dumps(remedy.fields)[1:-1]
-        parts.append(f"it passes with {setting}" if remedy.conclusive else f"with {setting} it is inconclusive")
-        finding.accepted_with = remedy.fields if remedy.conclusive else None
+        parts.append(f"it passes with {json.dumps(remedy.fields)[1:-1]}")
+        finding.accepted_with = remedy.fields
         if "special_values" in remedy.fields:
             finding.kind, finding.what = FindingKind.SPECIAL_VALUES, finding.what or remedy.what
         else:

@@ -25,7 +25,6 @@ _SLIGHT = 1e-2
 class Remedy(NamedTuple):
     what: str
     fields: dict[str, JsonValue]
-    conclusive: bool = True
 
 
 def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
@@ -53,8 +52,8 @@ def first_that_passes(rig: Rig, case: Case, remedies: Sequence[Remedy]) -> Remed
         request = rig.plan.request.model_copy(update=remedy.fields)
         planned = rig.plan.trials(case, special_values=request.special_values)
         examination = examine(rig, case, planned, Standard.of(case, request.precision, request.tolerance))
-        if not examination.failure:
-            return remedy._replace(conclusive=not examination.unproven())
+        if not examination.failure and not examination.unproven():
+            return remedy
     return None
 
 
@@ -72,7 +71,9 @@ def _likeness(evidence: Evidence, precision: str) -> str | None:
     if standard.wrong(evidence.got, allowed, evidence.dtype).any():
         return None
     shares = bound_shares(evidence.got, allowed)[evidence.wrong]
-    if precision == "float16" and (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares)).all():
+    at_fault = evidence.got[evidence.wrong]
+    spoiled = ~np.isfinite(at_fault) | (at_fault == 0)
+    if precision == "float16" and (spoiled & (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares))).all():
         return "matches an overflow in float16"
     digits = format_of("float16" if precision == "tf32" else precision).digits
     for rounding in (np.rint, _round_half_away, np.trunc):
