@@ -1,5 +1,6 @@
 """A result as text for a terminal."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -26,6 +27,10 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
         yield f"  smallest failing shape: {smallest['shape']}"
     for note in result["notes"]:
         yield f"  note: {note}"
+    if timing := result.get("timing"):
+        yield f"  time: {_speed(timing)}, over {timing['launches']} launches ({timing['clock']})"
+    if tuning := result.get("tuning"):
+        yield from _tuning(tuning)
     measured = {name: tensor for name, tensor in result["tensors"].items() if tensor["min"] is not None}
     if measured:
         yield ""
@@ -36,6 +41,21 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
             yield f"\n  {name}:"
             yield from (f"  | {line}" for line in lines[:_LOG_LINES])
     yield f"\n  seed {result['seed']}, {result['timings_ms'].get('total', 0):.0f} ms, sandbox {result['sandbox']}"
+
+
+def _speed(timing: dict[str, Any]) -> str:
+    return f"{timing['median_ms']:.4g} ms (spread {timing['spread_ms']:.2g}), {float(timing['gb_per_s']):.3g} GB/s"
+
+
+def _defines(choice: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in choice["defines"].items())
+
+
+def _tuning(tuning: dict[str, Any]) -> Iterator[str]:
+    best = f"; best: {_defines(tuning['best'])}" if tuning["best"] else ""
+    yield f"\n  tried {len(tuning['candidates'])} of {tuning['combinations']} combinations{best}"
+    for each in sorted(tuning["candidates"], key=lambda each: (each["timing"] or {}).get("median_ms", math.inf)):
+        yield f"  {each['status']}  {_defines(each)}  {_speed(each['timing']) if each['timing'] else each['summary']}"
 
 
 def _table(tensors: dict[str, Any]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import logging
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,12 +9,10 @@ from fastapi.security import HTTPBearer
 from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
-from app.api import catalogue, dashboard, results, suites, verify
+from app.api import builds, catalogue, dashboard, operation, results, suites, verify
 from app.api.common import json_response
 from app.api.guard import Guard
-from app.backends.devices import processor
-from app.backends.registry import installed
-from app.dispatch.dispatcher import StoppingError
+from app.dispatch.dispatcher import UnavailableError
 from app.dispatch.service import QueueFullError, Service
 from app.schemas.problems import from_pydantic, refusal
 from app.schemas.result import Problem, Refusal
@@ -34,9 +31,9 @@ async def _refuse(_: Request, error: Exception) -> Response:
             return json_response(from_pydantic(error.errors()), 422)
         case QueueFullError():
             return json_response(Refusal(detail=str(error)), 429, _RETRY)
-        case StoppingError():
-            detail = f"the service is stopping; job {error} is stored, and runs after the next start"
-            return json_response(Refusal(detail=detail), 503, _RETRY | {"Location": f"/results/{error}"})
+        case UnavailableError():
+            location = {"Location": f"/results/{error.job_id}"} if error.job_id else {}
+            return json_response(Refusal(detail=str(error)), 503, _RETRY | location)
     logger.error("the store failed", exc_info=error)
     return json_response(Refusal(detail="the store can't be used just now; is its disk full?"), 503, _RETRY)
 
@@ -53,24 +50,16 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(Guard, token=token.get_secret_value() if token else None)
-    for kind in (SpecError, ValidationError, RequestValidationError, QueueFullError, StoppingError, OperationalError):
+    for kind in (
+        SpecError,
+        ValidationError,
+        RequestValidationError,
+        QueueFullError,
+        UnavailableError,
+        OperationalError,
+    ):
         app.add_exception_handler(kind, _refuse)
-    for router in (verify.router, results.router, suites.router, catalogue.router, dashboard.router):
-        app.include_router(router)
+    for routes in (verify, builds, results, suites, catalogue, operation, dashboard):
+        app.include_router(routes.router)
     app.mount(dashboard.PREFIX, dashboard.Files())
-
-    @app.get("/health", tags=["service"])
-    async def health() -> dict[str, Any]:
-        counts = service.dispatcher.counts()
-        return {
-            "status": "ok",
-            "version": app.version,
-            "sandbox": service.settings.sandbox,
-            "languages": list(installed(service.settings)),
-            "workers": service.settings.workers,
-            "devices": [f"cpu: {processor().get('model name', 'unknown')}"],
-            "queued": counts.queued_alone + counts.queued_in_suites,
-            "running": counts.running,
-        }
-
     return app

@@ -1,8 +1,13 @@
 """What this machine can build and launch, and what to install for the rest."""
 
+import socket
+from collections.abc import Sequence
+from importlib.metadata import version
+
 from app.backends.base import Backend
 from app.backends.registry import TO_BUILD, TO_LAUNCH, all_devices, installed
 from app.schemas.catalogue import Capabilities, DeviceDetail, LanguageDetail
+from app.schemas.workers import Host
 from app.settings import Settings
 from ops.errors import SpecError
 
@@ -16,6 +21,32 @@ def capabilities(settings: Settings) -> Capabilities:
         ],
         languages=[_language(name, backends.get(name)) for name in TO_BUILD],
     )
+
+
+def this_host(settings: Settings) -> Host:
+    return Host(
+        **vars(capabilities(settings)),
+        name=socket.gethostname(),
+        version=version("kverify"),
+        workers=settings.workers,
+        sandbox=settings.sandbox,
+        max_tensor_bytes=settings.max_tensor_bytes,
+    )
+
+
+def combined(hosts: Sequence[Capabilities]) -> Capabilities:
+    devices = {(each.name, each.description): each for host in hosts for each in host.devices}
+    languages = [
+        LanguageDetail(
+            name=alike[0].name,
+            builds=any(each.builds for each in alike),
+            devices=list(dict.fromkeys(device for each in alike for device in each.devices)),
+            sanitize=any(each.sanitize for each in alike),
+            hints=min((each.hints for each in alike), key=len),
+        )
+        for alike in zip(*(host.languages for host in hosts), strict=True)
+    ]
+    return Capabilities(devices=list(devices.values()), languages=languages)
 
 
 def _language(name: str, backend: Backend | None) -> LanguageDetail:

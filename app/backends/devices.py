@@ -35,8 +35,13 @@ class Device:
     def is_gpu(self) -> bool:
         return self.kind == "gpu"
 
+    @property
+    def names(self) -> set[str]:
+        """All that a request may call it."""
+        return {self.name, self.kind, self.api, f"cuda:{self.arch}" if self.api == "cuda" else ""} - {""}
+
     def answers_to(self, name: str) -> bool:
-        return name in (self.name, self.kind, self.api)
+        return name in self.names
 
 
 @cache

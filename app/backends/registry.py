@@ -1,8 +1,12 @@
 """The languages that this machine can build, and the devices that they can use. No heavy package is imported."""
 
+import contextlib
+import copy
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
+
+from pydantic import BaseModel, InstanceOf
 
 from app.backends.base import Backend
 from app.backends.c import CBackend
@@ -41,12 +45,62 @@ def _installed(cc: str, cxx: str) -> dict[str, Backend]:
     return found | {each.language: each for each, needed in _HOSTED.items() if all(map(is_installed, needed))}
 
 
+class Offer(BaseModel):
+    """What one machine can do, by language, in a form that another machine can plan with."""
+
+    devices: dict[str, list[Device]]
+    sanitizers: dict[str, dict[str, Sequence[str]]]
+    """For each device that has any."""
+
+
+class RemoteSettings(Settings):
+    """For planning on a machine that runs nothing itself."""
+
+    backends: dict[str, InstanceOf[Backend]]
+
+
 def installed(settings: Settings) -> Mapping[str, Backend]:
-    return _installed(settings.cc, settings.cxx)
+    return settings.backends if isinstance(settings, RemoteSettings) else _installed(settings.cc, settings.cxx)
+
+
+def offer(settings: Settings) -> Offer:
+    found = Offer(devices={}, sanitizers={})
+    for language, backend in installed(settings).items():
+        found.devices[language], found.sanitizers[language] = list(backend.devices()), {}
+        for device in found.devices[language]:
+            with contextlib.suppress(SpecError):
+                found.sanitizers[language][device.name] = backend.sanitizers(device)
+    return found
+
+
+def with_offers(settings: Settings, offers: Sequence[Offer]) -> RemoteSettings:
+    known = [CBackend("c", settings.cc), CBackend("cpp", settings.cxx), *_HOSTED]
+    backends = {
+        backend.language: _as_offered(backend, having)
+        for backend in known
+        if (having := [each for each in offers if backend.language in each.devices])
+    }
+    return RemoteSettings.model_construct(**vars(settings), backends=backends)
+
+
+def _as_offered(backend: Backend, offers: Sequence[Offer]) -> Backend:
+    """A back end that checks requests as usual, but asks the offers wherever it would ask this machine."""
+    found = dict.fromkeys(device for each in offers for device in each.devices[backend.language])
+    devices = sorted(found, key=lambda each: not each.is_gpu)
+    by_device = {name: runs for each in offers for name, runs in each.sanitizers[backend.language].items()}
+
+    def sanitizers(device: Device) -> Sequence[str]:
+        return by_device.get(device.name) or Backend.sanitizers(backend, device)
+
+    remote = copy.copy(backend)
+    vars(remote).update(devices=lambda: devices, sanitizers=sanitizers)
+    return remote
 
 
 def backend_for(language: str, settings: Settings) -> Backend:
     backends = installed(settings)
+    if not backends:
+        raise SpecError("kernel.language", "no worker is running; start `kverify worker` on a machine with the device")
     if language not in backends:
         remedy = f". To add it: {TO_BUILD[language]}" if language in TO_BUILD else ""
         raise SpecError("kernel.language", f"no worker has it: {unknown('language', language, backends)}{remedy}")

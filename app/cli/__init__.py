@@ -11,7 +11,7 @@ from typing import Any
 
 from app import report
 from app.cli.arguments import parser
-from app.cli.common import OTHER, CommandError, connected, exit_code, require_linux, settings_from
+from app.cli.common import FAILED, OTHER, CommandError, connected, exit_code, require_linux, settings_from
 from app.schemas.reading import read_spec, with_source
 from ops.errors import SpecError
 
@@ -73,6 +73,15 @@ def _compare(options: Namespace) -> int:
     return compare_runs(options)
 
 
+def _doctor(options: Namespace) -> int:
+    require_linux()
+    from app.worker.doctor import doctor
+
+    text, healthy = doctor(settings_from(options))
+    print(text)
+    return 0 if healthy else FAILED
+
+
 def _schema(_: Namespace) -> int:
     from app.schemas.suite import suite_schema
 
@@ -80,7 +89,7 @@ def _schema(_: Namespace) -> int:
     return 0
 
 
-_COMMANDS = {"serve": _serve, "verify": _verify, "run": _run, "compare": _compare, "schema": _schema}
+_COMMANDS = {"serve": _serve, "verify": _verify, "run": _run, "compare": _compare, "schema": _schema, "doctor": _doctor}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

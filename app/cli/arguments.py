@@ -71,6 +71,12 @@ def parser() -> ArgumentParser:
     compare.add_argument("head", metavar="HEAD", help="a run's id, or a JSON report")
     compare.add_argument("--json", action="store_true", help="print the comparison as JSON")
 
+    doctor = commands.add_parser(
+        "doctor",
+        help="show the devices and languages that work here, and what to install for the rest",
+        epilog="Exits with 0 if all that is installed works, and 1 otherwise.",
+    )
+
     commands.add_parser("schema", help="print the JSON Schema of a suite file")
 
     for command in (verify, run, compare):
@@ -89,7 +95,7 @@ def parser() -> ArgumentParser:
         )
     for command in (serve, run):
         command.add_argument("--workers", type=int, help="jobs at once; default: the number of cores, from 2 to 8")
-    for command in (serve, verify, run):
+    for command in (serve, verify, run, doctor):
         command.add_argument("--data-dir", type=Path, help="where results and builds are kept")
         command.add_argument("--sandbox", choices=["on", "off"], help="off runs kernels unconfined")
     return root

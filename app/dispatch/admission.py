@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from app.dispatch.dispatcher import Ticket
+from app.dispatch.dispatcher import BuildTicket, Dispatcher, Ticket
+from app.dispatch.routes import route_of
 from app.planning.plan import Plan, make_plan
 from app.schemas.history import Place, Record, SuiteBrief, case_key
 from app.schemas.problems import first_problem
 from app.schemas.reading import with_source
-from app.schemas.request import VerifyRequest
+from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import Result, Status
 from app.schemas.suite import CaseHead, SuiteHead
 from app.settings import Settings
@@ -23,12 +24,24 @@ from ops.errors import SpecError, shown
 _MOST_SUITE_CHARACTERS = 256 << 20
 
 
-def ticket_for(request: VerifyRequest, settings: Settings, place: Place | None = None) -> Ticket:
+def _planned(request: VerifyRequest, dispatcher: Dispatcher) -> Plan:
+    dispatcher.fetch(request)
+    return make_plan(request, dispatcher.settings)
+
+
+def build_ticket(request: BuildRequest, dispatcher: Dispatcher) -> BuildTicket:
     """Raises `SpecError`."""
-    plan = make_plan(request, settings)
+    plan = _planned(request, dispatcher)
+    return BuildTicket(request.model_copy(update={"kernel": plan.request.kernel}), route_of(plan))
+
+
+def ticket_for(request: VerifyRequest, dispatcher: Dispatcher, place: Place | None = None) -> Ticket:
+    """Raises `SpecError`. The job holds its kernel's source, not its id, so that it runs anywhere and at any time."""
+    plan = _planned(request, dispatcher)
     queued = plan.queued_result()
     result = Record(**vars(queued), **vars(place or _place_alone(plan, queued)))
-    return Ticket(StoredJob(request.model_copy(update={"seed": plan.seed}), result), plan.case.nbytes, _build(plan))
+    job = StoredJob(plan.request.model_copy(update={"seed": plan.seed}), result)
+    return Ticket(job, plan.case.nbytes, _build(plan), route_of(plan))
 
 
 def resumed(job: StoredJob, settings: Settings) -> Ticket:
@@ -49,7 +62,7 @@ def _place_alone(plan: Plan, queued: Result) -> Place:
     return Place(case=case_key(queued.op, dict(plan.case.shapes), types, queued.attrs, queued.language))
 
 
-def suite_tickets(body: Fields, settings: Settings) -> tuple[SuiteBrief, list[Ticket]]:
+def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, list[Ticket]]:
     """Raises `SpecError` for the first invalid case."""
     try:
         head = SuiteHead.model_validate({name: body[name] for name in SuiteHead.model_fields if name in body})
@@ -61,7 +74,7 @@ def suite_tickets(body: Fields, settings: Settings) -> tuple[SuiteBrief, list[Ti
     characters = 0
     for case in expand(body, head.name):
         try:
-            ticket = _case_ticket(case, suite_id, files, settings)
+            ticket = _case_ticket(case, suite_id, files, dispatcher)
         except (SpecError, ValidationError) as error:
             problem = error if isinstance(error, SpecError) else first_problem(error.errors())
             raise SpecError(f"{case.origin}.{problem.field}", f"{problem.message} (in {shown(case.name)})") from None
@@ -75,10 +88,10 @@ def suite_tickets(body: Fields, settings: Settings) -> tuple[SuiteBrief, list[Ti
     return SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts), tickets
 
 
-def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, settings: Settings) -> Ticket:
+def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, dispatcher: Dispatcher) -> Ticket:
     head = CaseHead(name=case.name, group=case.group, tags=case.tags)
     place = Place(case=case_key(head.group, head.name), suite=suite_id, **vars(head))
-    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), settings, place)
+    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), dispatcher, place)
 
 
 def _with_files(request: Fields, files: Fields) -> Fields:

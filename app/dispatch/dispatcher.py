@@ -3,14 +3,39 @@
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from app.schemas.history import Record
-from app.store.jobs import StoredJob
+from app.schemas.history import Record, SuiteBrief
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult, Status, Verdict
+from app.schemas.workers import Host
+from app.settings import Settings
+from app.store.jobs import Idempotency, StoredJob
+
+MOST_ATTEMPTS = 3
+KILLED_WORKERS = f"its worker died each of the {MOST_ATTEMPTS} times that this job was started"
+CANCELLED = Verdict(status=Status.CANCELLED, summary="cancelled before a verdict")
+FAILED_FAST = Verdict(status=Status.CANCELLED, summary="not run, since another case failed (fail-fast)")
 
 
-class StoppingError(RuntimeError):
-    """The service stopped first. The job is stored, and runs after the next start."""
+class UnavailableError(RuntimeError):
+    """There is no answer for now. With a `job_id`, that job is stored and will still run."""
+
+    def __init__(self, why: str, job_id: str | None = None) -> None:
+        super().__init__(f"{why}; job {job_id} is stored, and runs as soon as it can" if job_id else why)
+        self.job_id = job_id
+
+
+class StoppingError(UnavailableError):
+    def __init__(self, job_id: str | None = None) -> None:
+        super().__init__("the service is stopping", job_id)
+
+
+def promised() -> Future[Any]:
+    """A future that a caller who hangs up can't cancel."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
 
 
 @dataclass(eq=False)
@@ -19,7 +44,8 @@ class Ticket:
     tensor_bytes: int = 0
     build: Hashable = None
     """Equal for jobs that can share a build."""
-    done: Future[Record] = field(default_factory=Future)
+    route: str = ""
+    done: Future[Record] = field(default_factory=promised)
     """Set once the verdict is stored."""
 
     @property
@@ -31,23 +57,47 @@ class Ticket:
         return self.job.result.suite
 
 
+@dataclass(eq=False)
+class BuildTicket:
+    request: BuildRequest
+    route: str
+    done: Future[BuildResult] = field(default_factory=promised)
+
+
 class Counts(NamedTuple):
     queued_alone: int
     queued_in_suites: int
     running: int
+    workers: int
+
+    @property
+    def queued(self) -> int:
+        return self.queued_alone + self.queued_in_suites
 
 
 class Dispatcher(Protocol):
-    def put(self, tickets: Sequence[Ticket]) -> None:
-        """Run jobs that are already stored. Suites take turns with each other and with single jobs."""
+    settings: Settings
+    """What requests are planned with, so that they are checked against what the workers have."""
+    stopping: bool
+
+    def fetch(self, request: VerifyRequest) -> None:
+        """Bring the uploads and the kernel that a request names to this machine, if another has them."""
+
+    def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        """Store jobs and run them. No suite holds up single jobs."""
+
+    def build(self, ticket: BuildTicket) -> None: ...
 
     def watch(self, job_id: str) -> Future[Record] | None:
-        """None if the job has finished or is not known here: then ask the store."""
+        """None if the job has finished or is not known here: then ask the store. It does not block."""
 
     def cancel(self, job_ids: Sequence[str]) -> None:
         """Returns once the store says so. A finished job keeps its verdict."""
 
-    def counts(self) -> Counts: ...
+    def counts(self) -> Counts:
+        """It does not block."""
+
+    def hosts(self) -> list[Host]: ...
 
     def stop(self) -> None:
         """Whoever still watches a job gets `StoppingError`."""

@@ -1,40 +1,55 @@
 """The embedded worker pool: a thread for each worker process, fed from a queue that the store backs."""
 
 import threading
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from typing import cast
 
-from app.dispatch.dispatcher import Counts, StoppingError, Ticket
+from app.backends.capabilities import this_host
+from app.dispatch.dispatcher import (
+    CANCELLED,
+    FAILED_FAST,
+    KILLED_WORKERS,
+    MOST_ATTEMPTS,
+    BuildTicket,
+    Counts,
+    StoppingError,
+    Ticket,
+)
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
-from app.schemas.history import Record
-from app.schemas.result import UNFINISHED, Status, Verdict
+from app.schemas.history import Record, SuiteBrief
+from app.schemas.request import VerifyRequest
+from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
+from app.schemas.workers import Host
 from app.settings import Settings
-from app.store.jobs import Change, JobStore
+from app.store.jobs import Change, Idempotency, JobStore
 
-_MOST_ATTEMPTS = 3
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
 
 
 class Pool:
     def __init__(self, settings: Settings, store: JobStore) -> None:
-        self._settings = settings
+        self.settings = settings
+        self._store = store
         self._recorder = Recorder(store, self._announce)
         self._changed = threading.Condition()
-        self._stopping = False
+        self.stopping = False
         self._tickets: dict[str, Ticket] = {}
         """Until their verdict is stored."""
         self._undecided: set[Ticket] = set()
         self._lanes = Lanes()
         self._running: dict[Ticket, WorkerHandle | None] = {}
+        self._builds: deque[BuildTicket] = deque()
+        self._building: dict[BuildTicket, WorkerHandle | None] = {}
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
         """Raises `StartError` unless every worker comes up."""
-        started: list[Future[None]] = [Future() for _ in range(self._settings.workers)]
+        started: list[Future[None]] = [Future() for _ in range(self.settings.workers)]
         self._threads = [threading.Thread(target=self._serve, args=[each], daemon=True) for each in started]
         for thread in self._threads:
             thread.start()
@@ -43,9 +58,13 @@ class Pool:
 
     def stop(self) -> None:
         with self._changed:
-            self._stopping = True
+            self.stopping = True
             self._changed.notify_all()
             self._kill(list(self._running))
+            for worker in filter(None, self._building.values()):
+                worker.kill()
+            while self._builds:
+                self._builds.pop().done.set_exception(StoppingError())
         for thread in self._threads:
             thread.join()
         self._recorder.close()
@@ -56,34 +75,51 @@ class Pool:
 
     def counts(self) -> Counts:
         with self._changed:
-            return Counts(*self._lanes.lengths(), len(self._running))
+            alone, in_suites = self._lanes.lengths()
+            running = len(self._running) + len(self._building)
+            return Counts(alone + len(self._builds), in_suites, running, self.settings.workers)
+
+    def hosts(self) -> list[Host]:
+        return [this_host(self.settings)]
+
+    def fetch(self, request: VerifyRequest) -> None:
+        """There is no other machine."""
+
+    def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        self._store.add([ticket.job for ticket in tickets], suite, once)
+        self.put(tickets)
+
+    def build(self, ticket: BuildTicket) -> None:
+        with self._changed:
+            if self.stopping:
+                raise StoppingError
+            self._builds.append(ticket)
+            self._changed.notify()
 
     def put(self, tickets: Sequence[Ticket]) -> None:
-        for ticket in tickets:
-            ticket.done.set_running_or_notify_cancel()  # a caller who hangs up must not cancel it
         with self._changed:
-            if not self._stopping:
+            if not self.stopping:
                 self._tickets |= {ticket.id: ticket for ticket in tickets}
                 self._undecided.update(tickets)
                 self._lanes.add(tickets)
                 self._changed.notify(len(tickets))
 
     def watch(self, job_id: str) -> Future[Record] | None:
-        if self._stopping:
+        if self.stopping:
             raise StoppingError(job_id)
         return ticket.done if (ticket := self._tickets.get(job_id)) else None
 
     def cancel(self, job_ids: Sequence[str]) -> None:
         with self._changed:
             tickets = [self._tickets[job] for job in job_ids if job in self._tickets]
-            self._cancel(tickets, "cancelled before a verdict")
+            self._cancel(tickets, CANCELLED)
         wait([ticket.done for ticket in tickets], _CANCEL_WAIT_S)
 
-    def _cancel(self, tickets: Sequence[Ticket], why: str) -> None:
+    def _cancel(self, tickets: Sequence[Ticket], verdict: Verdict) -> None:
         self._lanes.remove(tickets)
         self._kill(tickets)
         for ticket in tickets:
-            self._conclude(ticket, Verdict(status=Status.CANCELLED, summary=why))
+            self._conclude(ticket, verdict)
         self._changed.notify_all()
 
     def _kill(self, tickets: Sequence[Ticket]) -> None:
@@ -99,10 +135,11 @@ class Pool:
             return
         started.set_result(None)
         while ticket := self._take():
+            if isinstance(ticket, BuildTicket):
+                worker = self._build(ticket, worker)
+                continue
             try:
-                if not worker.alive:
-                    worker.close()
-                    worker = self._new_worker()
+                worker = self._revived(worker)
                 self._run(ticket, worker)
             except WorkerLostError:
                 worker.close()
@@ -120,13 +157,39 @@ class Pool:
         worker.close()
 
     def _new_worker(self) -> WorkerHandle:
-        worker = WorkerHandle(self._settings)
+        worker = WorkerHandle(self.settings)
         worker.wait_until_ready()
         return worker
 
-    def _take(self) -> Ticket | None:
+    def _revived(self, worker: WorkerHandle) -> WorkerHandle:
+        if worker.alive:
+            return worker
+        worker.close()
+        return self._new_worker()
+
+    def _build(self, ticket: BuildTicket, worker: WorkerHandle) -> WorkerHandle:
+        """A build is not stored, so it is not tried again either."""
+        try:
+            worker = self._revived(worker)
+            with self._changed:
+                self._building[ticket] = worker
+                if self.stopping:
+                    worker.kill()
+            result = worker.build(ticket.request)
+        except (WorkerLostError, StartError):
+            worker.close()
+            result = BuildResult(status="error", summary="its worker ended before this build did; post it again")
         with self._changed:
-            while not self._stopping:
+            del self._building[ticket]
+        ticket.done.set_result(result)
+        return worker
+
+    def _take(self) -> Ticket | BuildTicket | None:
+        with self._changed:
+            while not self.stopping:
+                if self._builds:
+                    self._building[self._builds[0]] = None
+                    return self._builds.popleft()
                 ticket = self._lanes.upcoming()
                 if ticket and self._can_start(ticket):
                     self._lanes.start(ticket)
@@ -137,17 +200,16 @@ class Pool:
 
     def _can_start(self, ticket: Ticket) -> bool:
         in_use = sum(each.tensor_bytes for each in self._running)
-        fits = not in_use or in_use + ticket.tensor_bytes <= self._settings.max_tensor_bytes
+        fits = not in_use or in_use + ticket.tensor_bytes <= self.settings.max_tensor_bytes
         return fits and ticket not in self._running and self._recorder.has_room()
 
     def _run(self, ticket: Ticket, worker: WorkerHandle) -> None:
         job = ticket.job
-        if job.attempts >= _MOST_ATTEMPTS:
-            summary = f"its worker died each of the {job.attempts} times that this job was started"
-            self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
+        if job.attempts >= MOST_ATTEMPTS:
+            self._conclude(ticket, Verdict(status=Status.ERROR, summary=KILLED_WORKERS))
             return
         with self._changed:
-            if ticket not in self._undecided or self._stopping:
+            if ticket not in self._undecided or self.stopping:
                 return
             self._running[ticket] = worker
         job.attempts += 1
@@ -162,7 +224,7 @@ class Pool:
         with self._changed:
             if ticket in self._undecided:
                 # A stop that was asked for is not the job's doing, so it does not count as an attempt.
-                self._mark(ticket, Status.QUEUED, attempt=-1 if self._stopping else 0)
+                self._mark(ticket, Status.QUEUED, attempt=-1 if self.stopping else 0)
                 self._lanes.put_back(ticket)
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
@@ -183,7 +245,7 @@ class Pool:
             self._lanes.forget(ticket)
             self._recorder.record(change, urgent=not (ticket.suite and self._lanes.lengths()[1]))
             if ticket.suite and ticket.job.fail_fast and verdict.status is Status.FAILED:
-                self._cancel(self._lanes.of_suite(ticket.suite), "not run, since another case failed (fail-fast)")
+                self._cancel(self._lanes.of_suite(ticket.suite), FAILED_FAST)
 
     def _announce(self, stored: Sequence[Change]) -> None:
         for change in stored:

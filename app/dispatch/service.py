@@ -4,16 +4,18 @@ import contextlib
 import fcntl
 import json
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 
 from sqlalchemy.exc import IntegrityError
 
-from app.dispatch.admission import resumed, suite_tickets, ticket_for
+from app.dispatch.admission import build_ticket, resumed, suite_tickets, ticket_for
 from app.dispatch.dispatcher import Dispatcher, Ticket
 from app.dispatch.pool import Pool
 from app.dispatch.worker_handle import StartError
 from app.schemas.history import Place, SuiteBrief
-from app.schemas.request import VerifyRequest
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import suites
 from app.store.database import open_sqlite
@@ -29,14 +31,23 @@ class QueueFullError(RuntimeError):
 class Service:
     """Submitting raises `SpecError` and `QueueFullError`. With a key that was used before, it gives that earlier id."""
 
-    def __init__(self, settings: Settings, store: JobStore, dispatcher: Dispatcher) -> None:
-        self.settings = settings
+    def __init__(self, store: JobStore, dispatcher: Dispatcher) -> None:
         self.store = store
         self.dispatcher = dispatcher
 
+    @property
+    def settings(self) -> Settings:
+        return self.dispatcher.settings
+
+    def build(self, request: BuildRequest) -> Future[BuildResult]:
+        ticket = build_ticket(request, self.dispatcher)
+        self._check_room(in_suite=False)
+        self.dispatcher.build(ticket)
+        return ticket.done
+
     def submit(self, request: VerifyRequest, key: str | None = None, place: Place | None = None) -> str:
         def start(once: Idempotency | None) -> str:
-            ticket = ticket_for(request, self.settings, place)
+            ticket = ticket_for(request, self.dispatcher, place)
             self._enqueue([ticket], None, once)
             return ticket.id
 
@@ -44,7 +55,7 @@ class Service:
 
     def submit_suite(self, body: Fields, key: str | None = None) -> str:
         def start(once: Idempotency | None) -> str:
-            suite, tickets = suite_tickets(body, self.settings)
+            suite, tickets = suite_tickets(body, self.dispatcher)
             self._enqueue(tickets, suite, once)
             return suite.id
 
@@ -52,9 +63,6 @@ class Service:
 
     def cancel_suite(self, suite_id: str) -> None:
         self.dispatcher.cancel(suites.unfinished_jobs(self.store, suite_id))
-
-    def resume(self) -> None:
-        self.dispatcher.put([resumed(job, self.settings) for job in self.store.unfinished()])
 
     def _once(self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], str]) -> str:
         if key is None:
@@ -72,12 +80,14 @@ class Service:
         return target
 
     def _enqueue(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        self._check_room(in_suite=suite is not None)
+        self.dispatcher.submit(tickets, suite, once)
+
+    def _check_room(self, *, in_suite: bool) -> None:
         # Counted apart, so that suites can't take the room of single jobs.
         counts = self.dispatcher.counts()
-        if (counts.queued_in_suites if suite else counts.queued_alone) >= self.settings.max_queued:
+        if (counts.queued_in_suites if in_suite else counts.queued_alone) >= self.settings.max_queued:
             raise QueueFullError(f"{self.settings.max_queued:,} jobs are already queued")
-        self.store.add([ticket.job for ticket in tickets], suite, once)
-        self.dispatcher.put(tickets)
 
 
 @contextlib.contextmanager
@@ -97,6 +107,5 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()
-        service = Service(settings, store, pool)
-        service.resume()
-        yield service
+        pool.put([resumed(job, settings) for job in store.unfinished()])
+        yield Service(store, pool)

@@ -3,10 +3,11 @@
 import os
 import subprocess
 from multiprocessing import Pipe
+from typing import cast
 
 from app.sandbox.children import import_path, python_command
-from app.schemas.request import VerifyRequest
-from app.schemas.result import Verdict
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
 
 _ENVIRONMENT = {
@@ -67,6 +68,10 @@ class WorkerHandle:
         except (EOFError, OSError) as error:
             raise WorkerLostError from error
         return verdict, reproducer
+
+    def build(self, request: BuildRequest) -> BuildResult:
+        self.send(request)
+        return cast(BuildResult, self.receive()[0])
 
     def kill(self) -> None:
         """Its fork servers see it go, and end its kernels and compilers."""

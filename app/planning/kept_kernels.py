@@ -25,6 +25,7 @@ def resolved(reference: Kernel, settings: Settings) -> Kernel:
     content = path.read_bytes() if path.exists() else b""
     if _id_of(content) != reference.id:
         raise SpecError("kernel.id", f"no kernel has the id {reference.id}; POST /builds gives one")
+    path.touch()  # pruning goes by last use
     return Kernel.model_validate_json(content).changed_by(reference)
 
 

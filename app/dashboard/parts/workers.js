@@ -3,17 +3,23 @@ import { h } from "../dom.js";
 import { count } from "../format.js";
 import { badge, facts, muted, panel } from "./basics.js";
 
+const listed = (names) => names.join(", ") || "none";
+
 /** The queue, the workers and their devices. */
 export async function workersPanel(signal) {
-  const health = await get("health", signal);
-  const figure = (name) => h("div", {}, h("strong", {}, count(health[name])), muted(name));
+  const found = await get("workers", signal);
+  const figure = (name) => h("div", {}, h("strong", {}, count(found[name])), muted(name));
+  const names = (items) => items.map((each) => each.name);
+  const buildOnly = found.languages.filter((each) => each.builds && !each.devices.length);
   return panel(
     "Queue and workers",
     h("div", { class: "figures" }, ["queued", "running", "workers"].map(figure)),
     facts([
-      ["Devices", health.devices.join(", ")],
-      ["Languages", health.languages.join(", ")],
-      ["Sandbox", health.sandbox === "on" ? "on" : badge("error", "off")],
+      ["Hosts", listed(names(found.hosts))],
+      ["Devices", listed(found.devices.map((each) => `${each.name}: ${each.description}`))],
+      ["Languages", listed(names(found.languages.filter((each) => each.devices.length)))],
+      ...(buildOnly.length ? [["Builds only", listed(names(buildOnly))]] : []),
+      ["Sandbox", found.hosts.every((each) => each.sandbox === "on") ? "on" : badge("error", "off")],
     ]),
   );
 }

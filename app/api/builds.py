@@ -1,0 +1,28 @@
+"""Building a kernel without launching it."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.api.common import Running, json_response
+from app.api.examples import EXAMPLES
+from app.schemas.reading import read_spec
+from app.schemas.request import BuildRequest
+from app.schemas.result import BuildResult, Refusal
+
+router = APIRouter(tags=["verify"])
+
+_SCHEMA = {"type": "object", "description": "A request as for `/verify`, and perhaps an `arch` such as `sm_90`."}
+_CONTENT = {"schema": _SCHEMA, "example": EXAMPLES["submitted"]["value"]}
+
+
+@router.post(
+    "/builds",
+    responses={200: {"model": BuildResult}, 422: {"model": Refusal}},
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": _CONTENT}}},
+)
+async def build(request: Request, service: Running) -> Response:
+    """The log, the generated source, and an id for `"kernel": {"id": ...}`. Never a pass."""
+    checked = BuildRequest.model_validate(read_spec(await request.body()))
+    return json_response(await asyncio.wrap_future(await run_in_threadpool(service.build, checked)))
