@@ -2,10 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field, SecretStr
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -39,6 +39,17 @@ class Settings(BaseSettings):
     plugins: str = ""
     """Modules that declare more ops, separated by commas."""
     max_queued: int = Field(10_000, ge=1)
+    max_posts_per_minute: int = Field(60_000, ge=1)
+    """For each token, at each replica."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    database_url: SecretStr | None = None
+    """PostgreSQL's, which makes this one of a fleet. The settings below matter only then."""
+    worker_timeout_s: float = Field(20, ge=1, le=3600)
+    """A worker that is silent for this long loses its jobs."""
+    drain_s: float = Field(25, ge=0, le=86400)
+    """How long running jobs get after SIGTERM."""
+    abandon_after_s: float = Field(3600, gt=0)
+    """A job that no worker could run for this long ends as an error."""
 
     @property
     def build_cache_dir(self) -> Path:

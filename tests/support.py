@@ -23,6 +23,14 @@ def relu(body=RELU, *, prelude="", shape=(1155,), kernel=None, **fields):
     return {"op": "relu", "shape": list(shape), "kernel": kernel, **fields}
 
 
+def slow(seconds, **fields):
+    """A right kernel that takes this long in each of its trials."""
+    return relu(f"usleep({int(seconds * 1e6)}); {RELU}", prelude="#include <unistd.h>", **fields)
+
+
+HANG = relu("for (;;) usleep(100000);", prelude="#include <unistd.h>", timeout_s=600)
+
+
 def kinds(result):
     return [finding["kind"] for finding in result["findings"]]
 
@@ -61,11 +69,12 @@ def is_running(pid):
 class Server(httpx.Client):
     """A real `kverify serve`, and a client for it."""
 
-    def __init__(self, data_dir, *arguments, env=None, cwd=None):
+    def __init__(self, data_dir, *arguments, env=None, cwd=None, stderr=None):
         self.data_dir = data_dir
         self.process = subprocess.Popen(
             [KVERIFY, "serve", "--port", "0", "--data-dir", data_dir, *arguments],
             stdout=subprocess.PIPE,
+            stderr=stderr,
             text=True,
             env=os.environ | (env or {}),
             cwd=cwd,

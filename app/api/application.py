@@ -7,11 +7,13 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from pydantic import ValidationError
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.api import builds, catalogue, dashboard, operation, results, suites, verify
-from app.api.common import json_response
+from app.api.access import Access
+from app.api.common import RETRY, STORE_FAILED, json_response
 from app.api.guard import Guard
+from app.api.metrics import Measured, Metrics
 from app.dispatch.dispatcher import UnavailableError
 from app.dispatch.service import QueueFullError, Service
 from app.schemas.problems import from_pydantic, refusal
@@ -19,8 +21,6 @@ from app.schemas.result import Problem, Refusal
 from ops import SpecError
 
 logger = logging.getLogger(__name__)
-
-_RETRY = {"Retry-After": "5"}
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -30,34 +30,29 @@ async def _refuse(_: Request, error: Exception) -> Response:
         case ValidationError() | RequestValidationError():
             return json_response(from_pydantic(error.errors()), 422)
         case QueueFullError():
-            return json_response(Refusal(detail=str(error)), 429, _RETRY)
+            return json_response(Refusal(detail=str(error)), 429, RETRY)
         case UnavailableError():
             location = {"Location": f"/results/{error.job_id}"} if error.job_id else {}
-            return json_response(Refusal(detail=str(error)), 503, _RETRY | location)
+            return json_response(Refusal(detail=str(error)), 503, RETRY | location)
     logger.error("the store failed", exc_info=error)
-    return json_response(Refusal(detail="the store can't be used just now; is its disk full?"), 503, _RETRY)
+    return json_response(Refusal(detail=STORE_FAILED), 503, RETRY)
 
 
 def create_app(service: Service) -> FastAPI:
-    token = service.settings.token
+    access = Access(service.settings, service.store.engine)
     app = FastAPI(
         title="kverify",
         summary="Tells whether a compute kernel is right.",
         version=version("kverify"),
         redoc_url=None,
         # Only so that the docs page asks for the token. The guard checks it.
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.needs_token else [],
     )
     app.state.service = service
-    app.add_middleware(Guard, token=token.get_secret_value() if token else None)
-    for kind in (
-        SpecError,
-        ValidationError,
-        RequestValidationError,
-        QueueFullError,
-        UnavailableError,
-        OperationalError,
-    ):
+    app.state.metrics = Metrics(service)
+    app.add_middleware(Guard, access=access, max_upload_bytes=service.settings.max_upload_bytes)
+    app.add_middleware(Measured, metrics=app.state.metrics)
+    for kind in (SpecError, ValidationError, RequestValidationError, QueueFullError, UnavailableError, SQLAlchemyError):
         app.add_exception_handler(kind, _refuse)
     for routes in (verify, builds, results, suites, catalogue, operation, dashboard):
         app.include_router(routes.router)

@@ -14,6 +14,9 @@ from app.schemas.request import Line, Strict
 from app.schemas.result import UNFINISHED
 from ops.errors import shown
 
+RETRY = {"Retry-After": "5"}
+STORE_FAILED = "the store can't be used just now; is its database down, or its disk full?"
+
 _RECHECK_S = 0.05
 
 

@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from app.api.common import Running
 from app.backends.capabilities import combined
+from app.backends.devices import cpu
 from app.backends.registry import installed
 from app.schemas.result import Refusal
 from app.schemas.workers import Workers
@@ -23,6 +26,7 @@ async def health(request: Request, service: Running) -> dict[str, Any]:
         "sandbox": service.settings.sandbox,
         "languages": list(installed(service.settings)),
         "workers": counts.workers,
+        "devices": [] if service.settings.database_url else [f"cpu: {cpu().description}"],
         "queued": counts.queued,
         "running": counts.running,
     }
@@ -45,3 +49,9 @@ def workers(service: Running) -> Workers:
     return Workers(
         **vars(combined(hosts)), queued=counts.queued, running=counts.running, workers=counts.workers, hosts=hosts
     )
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)

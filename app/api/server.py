@@ -7,16 +7,18 @@ import socket
 
 import uvicorn
 
+from app import logs
 from app.api.application import create_app
 from app.api.guard import is_loopback
-from app.dispatch.service import Service, running
+from app.dispatch.service import Service, opened_store, running
 from app.dispatch.worker_handle import StartError
 from app.settings import Settings
+from app.store import tokens
 
 
 class _Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
-        super().__init__(uvicorn.Config(create_app(service), access_log=False, log_level="warning", lifespan="off"))
+        super().__init__(uvicorn.Config(create_app(service), access_log=False, log_config=None, lifespan="off"))
         self._service = service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -27,10 +29,14 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings) -> None:
     """Until SIGINT or SIGTERM. Raises `StartError`."""
+    logs.configure(settings)
     if not settings.token and not is_loopback(settings.host):
-        raise StartError(
-            f"listening on {settings.host} lets others run code here, so it needs a token: set KVERIFY_TOKEN"
-        )
+        with opened_store(settings) as store:
+            if not tokens.by_digest(store.engine):
+                raise StartError(
+                    f"listening on {settings.host} lets others run code here, so it needs a token: "
+                    "set KVERIFY_TOKEN, or run `kverify token create`"
+                )
     with _bound(settings.host, settings.port) as listener, running(settings) as service:
         server = _Server(service)
         listener.listen(server.config.backlog)

@@ -82,6 +82,25 @@ def _doctor(options: Namespace) -> int:
     return 0 if healthy else FAILED
 
 
+def _worker(options: Namespace) -> int:
+    require_linux()
+    from app.cli.worker import work
+
+    return work(options)
+
+
+def _token(options: Namespace) -> int:
+    from app.cli.operate import token
+
+    return token(options)
+
+
+def _prune(options: Namespace) -> int:
+    from app.cli.operate import prune_store
+
+    return prune_store(options)
+
+
 def _schema(_: Namespace) -> int:
     from app.schemas.suite import suite_schema
 
@@ -89,7 +108,17 @@ def _schema(_: Namespace) -> int:
     return 0
 
 
-_COMMANDS = {"serve": _serve, "verify": _verify, "run": _run, "compare": _compare, "schema": _schema, "doctor": _doctor}
+_COMMANDS = {
+    "serve": _serve,
+    "verify": _verify,
+    "run": _run,
+    "compare": _compare,
+    "schema": _schema,
+    "doctor": _doctor,
+    "worker": _worker,
+    "token": _token,
+    "prune": _prune,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

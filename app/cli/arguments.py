@@ -20,6 +20,29 @@ def _label(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _duration(text: str) -> float:
+    parts = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smhdw])", text.strip().lower())
+    if not parts:
+        raise ArgumentTypeError(f"expected a number with s, m, h, d or w, such as 30d, got {text!r}")
+    return float(parts[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}[parts[2]]
+
+
+def _token_name(text: str) -> str:
+    if not re.fullmatch(r"[\w.@-]{1,100}", text):
+        raise ArgumentTypeError(f"expected up to 100 letters, digits and . @ _ -, got {text!r}")
+    return text
+
+
+def _token_actions(token: ArgumentParser) -> list[ArgumentParser]:
+    actions = token.add_subparsers(required=True, metavar="ACTION", dest="action")
+    create = actions.add_parser("create", help="make a token and print it, this once")
+    create.add_argument("--read-only", action="store_true", help="it may read results, but not submit or cancel")
+    revoke = actions.add_parser("revoke", help="end a token")
+    for action in (create, revoke):
+        action.add_argument("name", metavar="NAME", type=_token_name)
+    return [create, revoke, actions.add_parser("list", help="show the tokens' names and rights")]
+
+
 def _add_run_options(run: ArgumentParser) -> None:
     run.add_argument("suites", metavar="SUITE", type=Path, nargs="+", help="a YAML or JSON file")
     choice = run.add_argument_group("which cases", "Each of the first four may be repeated.")
@@ -47,7 +70,7 @@ def parser() -> ArgumentParser:
     commands = root.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
     serve = commands.add_parser("serve", help="run the API and the dashboard, with their own workers")
-    serve.add_argument("--host", help="default 127.0.0.1; any other than loopback needs KVERIFY_TOKEN")
+    serve.add_argument("--host", help="default 127.0.0.1; any other than loopback needs a token")
     serve.add_argument("--port", type=int, help="default 8000")
 
     verify = commands.add_parser(
@@ -77,6 +100,12 @@ def parser() -> ArgumentParser:
         epilog="Exits with 0 if all that is installed works, and 1 otherwise.",
     )
 
+    worker = commands.add_parser("worker", help="run a fleet's jobs on this machine")
+    token_actions = _token_actions(commands.add_parser("token", help="make, list and revoke access tokens"))
+    prune = commands.add_parser("prune", help="delete old results, uploads, kernel ids and idempotency keys")
+    prune.add_argument("--older-than", type=_duration, required=True, metavar="AGE", help="such as 30d or 12h")
+    prune.add_argument("--dry-run", action="store_true", help="only say what would go")
+
     commands.add_parser("schema", help="print the JSON Schema of a suite file")
 
     for command in (verify, run, compare):
@@ -93,9 +122,16 @@ def parser() -> ArgumentParser:
             default=120,
             help="how long to keep trying a server that went away; default 120",
         )
-    for command in (serve, run):
+    for command in (serve, run, worker):
         command.add_argument("--workers", type=int, help="jobs at once; default: the number of cores, from 2 to 8")
-    for command in (serve, verify, run, doctor):
+    for command in (serve, worker, prune, *token_actions):
+        command.add_argument(
+            "--database-url",
+            metavar="URL",
+            help="a fleet's PostgreSQL; keep a password in KVERIFY_DATABASE_URL instead",
+        )
+    for command in (serve, verify, run, doctor, worker, prune, *token_actions):
         command.add_argument("--data-dir", type=Path, help="where results and builds are kept")
+    for command in (serve, verify, run, doctor, worker):
         command.add_argument("--sandbox", choices=["on", "off"], help="off runs kernels unconfined")
     return root

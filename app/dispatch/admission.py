@@ -1,5 +1,7 @@
 """Checking what is posted, and making tickets of it."""
 
+import contextlib
+import os
 import uuid
 from collections.abc import Hashable
 from dataclasses import replace
@@ -26,6 +28,9 @@ _MOST_SUITE_CHARACTERS = 256 << 20
 
 def _planned(request: VerifyRequest, dispatcher: Dispatcher) -> Plan:
     dispatcher.fetch(request)
+    for upload in request.upload_ids:
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(dispatcher.settings.uploads_dir / upload)  # pruning goes by last use
     return make_plan(request, dispatcher.settings)
 
 

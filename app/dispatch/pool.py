@@ -4,8 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from typing import cast
 
+from app import logs
 from app.backends.capabilities import this_host
 from app.dispatch.dispatcher import (
     CANCELLED,
@@ -19,13 +19,13 @@ from app.dispatch.dispatcher import (
 )
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
-from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
+from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import VerifyRequest
 from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
 from app.schemas.workers import Host
 from app.settings import Settings
-from app.store.jobs import Change, Idempotency, JobStore
+from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
 
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
@@ -129,7 +129,7 @@ class Pool:
 
     def _serve(self, started: Future[None]) -> None:
         try:
-            worker = self._new_worker()
+            worker = ready_worker(self.settings)
         except Exception as error:
             started.set_exception(error)
             return
@@ -139,7 +139,7 @@ class Pool:
                 worker = self._build(ticket, worker)
                 continue
             try:
-                worker = self._revived(worker)
+                worker = ready_worker(self.settings, worker)
                 self._run(ticket, worker)
             except WorkerLostError:
                 worker.close()
@@ -156,21 +156,10 @@ class Pool:
                         self._changed.notify_all()
         worker.close()
 
-    def _new_worker(self) -> WorkerHandle:
-        worker = WorkerHandle(self.settings)
-        worker.wait_until_ready()
-        return worker
-
-    def _revived(self, worker: WorkerHandle) -> WorkerHandle:
-        if worker.alive:
-            return worker
-        worker.close()
-        return self._new_worker()
-
     def _build(self, ticket: BuildTicket, worker: WorkerHandle) -> WorkerHandle:
         """A build is not stored, so it is not tried again either."""
         try:
-            worker = self._revived(worker)
+            worker = ready_worker(self.settings, worker)
             with self._changed:
                 self._building[ticket] = worker
                 if self.stopping:
@@ -228,7 +217,7 @@ class Pool:
                 self._lanes.put_back(ticket)
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
-        result = ticket.job.result.model_copy(update={"status": status, "summary": status.value})
+        result = marked(ticket.job.result, status)
         with self._changed:
             if ticket in self._undecided:
                 # A quick job's verdict overtakes the news that it is running, which saves a write.
@@ -236,8 +225,7 @@ class Pool:
 
     def _conclude(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
         """Whoever comes second, be it a cancellation or a worker, changes nothing."""
-        result = cast(Record, ticket.job.result.concluded(verdict, has_reproducer=reproducer is not None))
-        change = Change(result, reproducer)
+        change = concluded(ticket.job.result, verdict, reproducer)
         with self._changed:
             if ticket not in self._undecided:
                 return
@@ -253,3 +241,4 @@ class Pool:
                 with self._changed:
                     ticket = self._tickets.pop(change.result.id)
                 ticket.done.set_result(change.result)
+                logs.finished(change.result)

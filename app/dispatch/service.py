@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from sqlalchemy.exc import IntegrityError
+from alembic.util import CommandError
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
 from app.dispatch.admission import build_ticket, resumed, suite_tickets, ticket_for
 from app.dispatch.dispatcher import Dispatcher, Ticket
@@ -18,7 +19,7 @@ from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import suites
-from app.store.database import open_sqlite
+from app.store.database import open_postgresql, open_sqlite
 from app.store.jobs import Idempotency, JobStore
 from app.suites.expansion import Fields, digest
 from ops import SpecError
@@ -91,19 +92,56 @@ class Service:
 
 
 @contextlib.contextmanager
-def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Service]:
+def opened_store(settings: Settings, store_dir: Path | None = None, *, migrate: bool = True) -> Iterator[JobStore]:
     """Raises `StartError`. With a `store_dir`, only the build cache is kept in the data directory."""
-    store_dir = store_dir or settings.data_dir
-    with contextlib.ExitStack() as stack:
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StartError(f"the data directory can't be used: {error}") from None
+    try:
+        if settings.database_url and not store_dir:
+            store = _fleet_store(settings.database_url.get_secret_value(), settings, migrate=migrate)
+        else:
+            store = JobStore(open_sqlite((store_dir or settings.data_dir) / "kverify.db"))
+    except DBAPIError as error:
+        raise StartError(f"the database can't be used: {error.orig}") from None
+    except CommandError as error:
+        raise StartError(f"the database was made by a newer kverify; install that one ({error})") from None
+    with contextlib.closing(store):
+        yield store
+
+
+def _fleet_store(url: str, settings: Settings, *, migrate: bool) -> JobStore:
+    try:
+        from app.dispatch.fleet.front import prepare
+    except ImportError as error:
+        raise StartError(f"a fleet needs {error.name or 'psycopg'}: pip install 'kverify[fleet]'") from None
+    try:
+        store = JobStore(open_postgresql(url, settings.worker_timeout_s))
+    except (ArgumentError, ValueError):  # not shown, since it may hold a password
+        raise StartError("KVERIFY_DATABASE_URL: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE") from None
+    if migrate:
+        prepare(store)
+    return store
+
+
+@contextlib.contextmanager
+def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Service]:
+    """Raises `StartError`. With a `store_dir`, it is never part of a fleet."""
+    with opened_store(settings, store_dir) as store, contextlib.ExitStack() as stack:
+        if settings.database_url and not store_dir:
+            from app.dispatch.fleet.front import Front
+
+            front = Front(settings, store)
+            front.start()
+            stack.callback(front.stop)
+            yield Service(store, front)
+            return
+        store_dir = store_dir or settings.data_dir
         try:
-            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((store_dir / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(stack.enter_context((store_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
-        except OSError as error:
-            raise StartError(f"the data directory can't be used: {error}") from None
-        store = stack.enter_context(contextlib.closing(JobStore(open_sqlite(store_dir / "kverify.db"))))
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()

@@ -18,6 +18,7 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
+_SECRETS = ("KVERIFY_TOKEN", "KVERIFY_DATABASE_URL", "PGPASSWORD")
 
 
 class StartError(RuntimeError):
@@ -33,15 +34,16 @@ class WorkerHandle:
 
     def __init__(self, settings: Settings) -> None:
         self._connection, theirs = Pipe()
+        inherited = {name: value for name, value in os.environ.items() if name.upper() not in _SECRETS}
         with theirs:
             self._process = subprocess.Popen(
                 [*python_command("app.worker.process"), str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": import_path()},
+                env={**inherited, **_ENVIRONMENT, "PYTHONPATH": import_path()},
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        self._connection.send(settings.model_copy(update={"token": None}))
+        self._connection.send(settings.model_copy(update={"token": None, "database_url": None}))
 
     def wait_until_ready(self) -> None:
         try:
@@ -81,3 +83,14 @@ class WorkerHandle:
         self.kill()
         self._process.wait()
         self._connection.close()
+
+
+def ready_worker(settings: Settings, earlier: WorkerHandle | None = None) -> WorkerHandle:
+    """The earlier one while it lives, else a new one. Raises `StartError`."""
+    if earlier:
+        if earlier.alive:
+            return earlier
+        earlier.close()
+    worker = WorkerHandle(settings)
+    worker.wait_until_ready()
+    return worker

@@ -1,17 +1,27 @@
 """Writing jobs and reading them one at a time. Results are kept as the JSON that callers get."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import Connection, Engine, Select, bindparam, insert, select, update
+from sqlalchemy import Connection, Engine, Select, bindparam, func, insert, select, update
 
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import VerifyRequest
-from app.schemas.result import UNFINISHED
-from app.store.tables import clock, documents, idempotency_keys, jobs, labels, reproducers, suites
+from app.schemas.result import UNFINISHED, Status, Verdict
+from app.store.tables import (
+    clock,
+    documents,
+    idempotency_keys,
+    job_uploads,
+    jobs,
+    label_key,
+    labels,
+    reproducers,
+    suites,
+)
 
 _TICK = update(clock).values(tick=clock.c.tick + bindparam("ticks")).returning(clock.c.tick)
 _STATUSES = select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(bindparam("jobs", expanding=True)))
@@ -47,6 +57,14 @@ class Change:
         self.document = self.result.model_dump_json()
 
 
+def marked(result: Record, status: Status) -> Record:
+    return result.model_copy(update={"status": status, "summary": status.value})
+
+
+def concluded(result: Record, verdict: Verdict, reproducer: bytes | None) -> Change:
+    return Change(cast(Record, result.concluded(verdict, has_reproducer=reproducer is not None)), reproducer)
+
+
 class JobStore:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -54,12 +72,22 @@ class JobStore:
         self._writer = threading.Lock()
 
     @contextmanager
-    def _writing(self, ticks: int = 1) -> Iterator[tuple[Connection, int]]:
-        with self._writer, self.engine.begin() as connection:
+    def writing(self, ticks: int = 1, within: Connection | None = None) -> Iterator[tuple[Connection, int]]:
+        """A transaction, or the rest of the given one, with the revision that it makes."""
+        with (
+            nullcontext() if within else self._writer,
+            nullcontext(within) if within else self.engine.begin() as connection,
+        ):
             yield connection, connection.execute(_TICK, {"ticks": ticks}).scalar_one()
 
-    def add(self, new: Sequence[StoredJob], suite: SuiteBrief | None = None, once: Idempotency | None = None) -> None:
-        """All or nothing. Raises `IntegrityError` if the idempotency key has been used."""
+    def add(
+        self,
+        new: Sequence[StoredJob],
+        suite: SuiteBrief | None = None,
+        once: Idempotency | None = None,
+        also: Callable[[Connection], None] | None = None,
+    ) -> None:
+        """All or nothing, `also` included. Raises `IntegrityError` if the idempotency key has been used."""
         rows = [_fixed_columns(job.result) | _changing_columns(job.result) for job in new]
         texts = [
             {
@@ -70,7 +98,7 @@ class JobStore:
             for job in new
         ]
         owners: list[Record | SuiteBrief] = [*(job.result for job in new), *([suite] if suite else [])]
-        with self._writing(len(owners)) as (connection, tick):
+        with self.writing(len(owners)) as (connection, tick):
             first = tick - len(owners) + 1
             if once:
                 connection.execute(insert(idempotency_keys), once._asdict() | {"target": owners[-1].id})
@@ -82,20 +110,26 @@ class JobStore:
             )
             connection.execute(_ADD_DOCUMENTS, texts)
             if labelled := [
-                {"position": at, "name": name, "value": value}
+                {"position": at, "name": name, "value": label_key(value)}
                 for at, owner in enumerate(owners, first)
                 for name, value in owner.labels.items()
             ]:
                 connection.execute(insert(labels), labelled)
+            if uploads := [
+                {"job_id": job.result.id, "upload": upload} for job in new for upload in set(job.request.upload_ids)
+            ]:
+                connection.execute(insert(job_uploads), uploads)
+            if also:
+                also(connection)
 
-    def change(self, changes: Sequence[Change]) -> None:
-        """In one transaction, at most one change a job. A verdict is final: a finished job stays as it is."""
-        with self._writing() as (connection, tick):
+    def change(self, changes: Sequence[Change], within: Connection | None = None) -> list[Change]:
+        """At most one change a job. Gives those made: a verdict is final, so a finished job stays as it is."""
+        with self.writing(within=within) as (connection, tick):
             statuses = connection.execute(_STATUSES, {"jobs": [each.result.id for each in changes]})
             unfinished = {job for job, status in statuses if status in UNFINISHED}
             live = {each.result.id: each for each in changes if each.result.id in unfinished}.items()
             if not live:
-                return
+                return []
             connection.execute(
                 _CHANGE,
                 [each.columns | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
@@ -103,6 +137,7 @@ class JobStore:
             connection.execute(_REWRITE, [{"job": job, "result": each.document} for job, each in live])
             if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
                 connection.execute(insert(reproducers), archives)
+            return [each for _, each in live]
 
     def used(self, key: str) -> tuple[str, str] | None:
         """The digest of what was posted with an idempotency key, and the id that it got."""
@@ -126,14 +161,25 @@ class JobStore:
         with self.engine.connect() as connection:
             return connection.scalar(query)
 
-    def unfinished(self) -> list[StoredJob]:
-        """Oldest first."""
+    def count_by_status(self) -> dict[str, int]:
+        with self.engine.connect() as connection:
+            rows = connection.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status))
+            return {status: count for status, count in rows}  # noqa: C416
+
+    def finished(self, ids: Sequence[str]) -> dict[str, Record]:
+        query = select(jobs.c.id, documents.c.result).join(documents).where(jobs.c.status.not_in(UNFINISHED))
+        with self.engine.connect() as connection:
+            rows = connection.execute(query.where(jobs.c.id.in_(ids))).all()
+        return {job: Record.model_validate_json(result) for job, result in rows}
+
+    def unfinished(self, ids: Sequence[str] | None = None, within: Connection | None = None) -> list[StoredJob]:
+        """All of them, or those with these ids. Oldest first."""
         query = (
             select(documents.c.request, documents.c.result, jobs.c.attempts, suites.c.fail_fast)
             .select_from(jobs.join(documents).outerjoin(suites))
-            .where(jobs.c.status.in_(UNFINISHED))
+            .where(jobs.c.status.in_(UNFINISHED), *([] if ids is None else [jobs.c.id.in_(ids)]))
         )
-        with self.engine.connect() as connection:
+        with nullcontext(within) if within else self.engine.connect() as connection:
             rows = connection.execute(query.order_by(jobs.c.position)).all()
         return [
             StoredJob(VerifyRequest.model_validate_json(request), Record.model_validate_json(result), tries, bool(fast))

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Select, func, intersect, literal_column, sele
 from app.schemas.history import GridCell, Overview, Period
 from app.schemas.result import UNFINISHED, Status
 from app.store.jobs import JobStore
-from app.store.tables import jobs, labels
+from app.store.tables import jobs, label_key, labels
 
 Labels = Sequence[tuple[str, str | None]]
 """Names, each with the value that it must have, if any."""
@@ -51,7 +51,7 @@ def newest(positions: Select[Any], wanted: Labels, limit: int, before: int | Non
     sides = [positions]
     for name, value in wanted:
         named = select(labels.c.position).where(labels.c.name == name)
-        sides.append(named if value is None else named.where(labels.c.value == value))
+        sides.append(named if value is None else named.where(labels.c.value == label_key(value)))
     if before is not None:
         sides = [side.where(side.selected_columns.position < before) for side in sides]
     matching = intersect(*sides) if wanted else sides[0]

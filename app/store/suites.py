@@ -42,8 +42,8 @@ def run_json(store: JobStore, suite_id: str, since: int = 0) -> str | None:
     return f'{brief.model_dump_json()[:-1]},"revision":{revision},"cases":[{cases}]}}'
 
 
-def unfinished_jobs(store: JobStore, suite_id: str) -> Sequence[str]:
-    query = select(jobs.c.id).where(jobs.c.suite_id == suite_id, jobs.c.status.in_(UNFINISHED))
+def unfinished_jobs(store: JobStore, suite_id: str, statuses: Sequence[Status] = UNFINISHED) -> Sequence[str]:
+    query = select(jobs.c.id).where(jobs.c.suite_id == suite_id, jobs.c.status.in_(statuses))
     with store.engine.connect() as connection:
         return connection.scalars(query.order_by(jobs.c.position)).all()
 

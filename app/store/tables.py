@@ -1,5 +1,7 @@
 """The schema. A change here needs a migration in migrations/versions."""
 
+import hashlib
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -86,3 +88,64 @@ idempotency_keys = Table(
 
 # One row, advanced by every write. Its lock makes ticks commit in order, so a poller misses none.
 clock = Table("clock", metadata, Column("tick", BigInteger, nullable=False))
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", String(100), primary_key=True),
+    Column("digest", String(64), nullable=False),
+    Column("read_only", Boolean, nullable=False),
+    Column("created_s", BigInteger, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+)
+
+# So that pruning keeps the uploads that a replay would need.
+job_uploads = Table(
+    "job_uploads",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("upload", String(200), primary_key=True),
+)
+
+# The rest stay empty outside a fleet.
+
+files = Table(
+    "files",
+    metadata,
+    Column("key", String(255), primary_key=True),
+    Column("parts", Integer, nullable=False),
+    Column("used_s", BigInteger, nullable=False),
+)
+
+file_parts = Table(
+    "file_parts",
+    metadata,
+    Column("file", ForeignKey("files.key", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# From a build's request until its caller has the answer.
+builds = Table(
+    "builds",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("created_s", BigInteger, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("result", Text),
+)
+
+offers = Table(
+    "offers",
+    metadata,
+    Column("worker", BigInteger, primary_key=True, autoincrement=False),
+    Column("version", String(100), nullable=False),
+    Column("member", Text),
+)
+
+api_version = Table("api_version", metadata, Column("version", String(100), nullable=False))
+
+
+def label_key(value: str) -> str:
+    """What `labels` holds of a value. PostgreSQL can't index a long one, and filters only compare them."""
+    return value if len(value) <= 200 else hashlib.sha256(value.encode()).hexdigest()

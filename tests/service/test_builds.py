@@ -1,7 +1,7 @@
 """Builds, kernel ids, and what the service says of its workers."""
 
 from app import report
-from tests.support import kinds, kverify, relu
+from tests.support import RELU, kinds, kverify, relu
 
 
 def test_a_build_gives_an_id_that_is_stored_as_its_source(server):
@@ -38,11 +38,7 @@ def test_doctor_says_what_is_missing(tmp_path):
 
 
 def test_the_report_shows_timing_and_tuning(server):
-    text = report.render(
-        server.verify(
-            relu("if (GOOD) for (int i = 0; i < n; i++) out[i] = x[i] < 0 ? 0 : x[i];", tune={"GOOD": [0, 1]})
-        )
-    )
+    text = report.render(server.verify(relu(f"if (GOOD) {RELU}", tune={"GOOD": [0, 1]})))
     assert "best: GOOD=1" in text
     assert "failed  GOOD=0" in text
     assert "GB/s" in text

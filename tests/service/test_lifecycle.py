@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 
 from app.store.database import open_sqlite
 from app.store.tables import metadata
-from tests.support import KVERIFY, RELU, Server, descendants, eventually, is_running, relu
+from tests.support import KVERIFY, Server, descendants, eventually, is_running, relu, slow
 
-SLOW = relu(f"usleep(300000); {RELU}", prelude="#include <unistd.h>")
+SLOW = slow(0.3)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])

@@ -62,3 +62,42 @@ def upgrade() -> None:
     )
     clock = op.create_table("clock", sa.Column("tick", sa.BigInteger, nullable=False))
     op.bulk_insert(clock, [{"tick": 0}])
+    op.create_table(
+        "tokens",
+        sa.Column("name", sa.String(100), primary_key=True),
+        sa.Column("digest", sa.String(64), nullable=False),
+        sa.Column("read_only", sa.Boolean, nullable=False),
+        sa.Column("created_s", sa.BigInteger, nullable=False),
+        sa.Column("revoked", sa.Boolean, nullable=False),
+    )
+    op.create_table("job_uploads", _job_id(), sa.Column("upload", sa.String(200), primary_key=True))
+    _create_fleet_tables()
+
+
+def _create_fleet_tables() -> None:
+    op.create_table(
+        "files",
+        sa.Column("key", sa.String(255), primary_key=True),
+        sa.Column("parts", sa.Integer, nullable=False),
+        sa.Column("used_s", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "file_parts",
+        sa.Column("file", sa.String(255), sa.ForeignKey("files.key", ondelete="CASCADE"), primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "builds",
+        sa.Column("id", sa.String(32), primary_key=True),
+        sa.Column("created_s", sa.BigInteger, nullable=False),
+        sa.Column("request", sa.Text, nullable=False),
+        sa.Column("result", sa.Text),
+    )
+    op.create_table(
+        "offers",
+        sa.Column("worker", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("version", sa.String(100), nullable=False),
+        sa.Column("member", sa.Text),
+    )
+    op.create_table("api_version", sa.Column("version", sa.String(100), nullable=False))

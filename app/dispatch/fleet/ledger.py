@@ -1,0 +1,113 @@
+"""A job's steps in a fleet. Each changes the queue and the store in one transaction, so the two can't disagree."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from app import logs
+from app.dispatch.dispatcher import FAILED_FAST
+from app.dispatch.fleet import queue, roster
+from app.dispatch.fleet.queue import Entry, Work
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult, Status, Verdict
+from app.store import suites
+from app.store.jobs import Change, JobStore, concluded, marked
+from app.store.tables import builds
+
+logger = logging.getLogger(__name__)
+
+CHANNEL = "kverify_finished"
+
+Outcome = tuple[Verdict | BuildResult, bytes | None]
+
+
+def error(summary: str) -> Outcome:
+    return Verdict(status=Status.ERROR, summary=summary), None
+
+
+class Ledger:
+    def __init__(self, store: JobStore) -> None:
+        self.store = store
+        self.engine = store.engine
+
+    def add_build(self, work: Work, request: BuildRequest) -> None:
+        row = {"id": work.id, "created_s": int(time.time()), "request": request.model_dump_json(exclude_defaults=True)}
+        with self.engine.begin() as connection:
+            connection.execute(insert(builds), row)
+            queue.add(connection, [work])
+
+    def collect_builds(self, ids: Sequence[str]) -> dict[str, BuildResult]:
+        """Those that have finished. Only their caller ever reads them, so they go."""
+        done = delete(builds).where(builds.c.id.in_(ids), builds.c.result.is_not(None))
+        with self.engine.begin() as connection:
+            rows = connection.execute(done.returning(builds.c.id, builds.c.result)).all()
+        return {row.id: BuildResult.model_validate_json(row.result) for row in rows}
+
+    def begin(self, connection: Connection, work: Work) -> VerifyRequest | None:
+        """None if there is nothing left to do."""
+        if work.kind == "build":
+            text = connection.scalar(select(builds.c.request).where(builds.c.id == work.id))
+            return text and BuildRequest.model_validate_json(text)
+        for job in self.store.unfinished([work.id], connection):
+            self.store.change([Change(marked(job.result, Status.RUNNING), attempt=1)], connection)
+            return job.request
+        return None
+
+    def end(self, entry: Entry, outcome: Outcome) -> None:
+        """Nothing is stored unless it is still this turn: a worker that froze may have seen its kernel time out."""
+        with self.engine.begin() as connection:
+            if not queue.hold(connection, entry):
+                return
+            queue.finish(connection, entry)
+            failed_suites = self._conclude(connection, [entry.work.id], outcome)
+        for suite in failed_suites:
+            self.abandon(suites.unfinished_jobs(self.store, suite, [Status.QUEUED]), (FAILED_FAST, None))
+
+    def give_back(self, entry: Entry, *, counts: bool = True) -> None:
+        """For another turn. One that ended by no fault of the job does not count as an attempt."""
+        with self.engine.begin() as connection:
+            if not queue.hold(connection, entry):
+                return
+            if queue.is_cancelled(connection, entry):
+                queue.finish(connection, entry)
+                return
+            if counts:
+                queue.retry(connection, entry)
+            else:
+                queue.finish(connection, entry)
+                queue.add(connection, [entry.work])
+            for job in self.store.unfinished([entry.work.id], connection):
+                self.store.change([Change(marked(job.result, Status.QUEUED))], connection)
+        logger.warning("job queued again", extra={"job_id": entry.work.id, "counts_as_attempt": counts})
+
+    def abandon(self, ids: Sequence[str], outcome: Outcome) -> None:
+        """End jobs without waiting for a worker. A finished one keeps its verdict."""
+        with self.engine.begin() as connection:
+            queue.cancel(connection, ids)
+            self._conclude(connection, ids, outcome)
+
+    def recover(self, timeout_s: float) -> None:
+        """Take jobs back from silent workers. Every API and every worker does this, so none is special."""
+        with self.engine.begin() as connection:
+            for worker in roster.strike_off_silent(connection, timeout_s):
+                logger.warning("a worker has gone silent", extra={"worker": worker})
+            orphans = queue.orphans(connection)
+        for entry in orphans:
+            self.give_back(entry)
+
+    def _conclude(self, connection: Connection, ids: Sequence[str], outcome: Outcome) -> set[str]:
+        """Gives the fail-fast suites that now have a failure."""
+        verdict, reproducer = outcome
+        queue.notify(connection, CHANNEL, *ids)
+        jobs = self.store.unfinished(ids, connection) if isinstance(verdict, Verdict) else []
+        if len(jobs) < len(ids):
+            built = BuildResult(status="error", summary=verdict.summary) if isinstance(verdict, Verdict) else verdict
+            connection.execute(update(builds).where(builds.c.id.in_(ids)).values(result=built.model_dump_json()))
+        if not jobs or not isinstance(verdict, Verdict):
+            return set()
+        for change in self.store.change([concluded(job.result, verdict, reproducer) for job in jobs], connection):
+            logs.finished(change.result)
+        failed = verdict.status is Status.FAILED
+        return {job.result.suite for job in jobs if failed and job.fail_fast and job.result.suite}

@@ -1,0 +1,264 @@
+"""`kverify worker`: one machine of a fleet, with a thread for each of its worker processes."""
+
+import contextlib
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.backends.capabilities import this_host
+from app.backends.registry import offer
+from app.dispatch.dispatcher import KILLED_WORKERS, MOST_ATTEMPTS
+from app.dispatch.fleet import ledger, queue, roster
+from app.dispatch.fleet.ledger import Outcome
+from app.dispatch.fleet.listener import listen
+from app.dispatch.fleet.pulse import Pulse
+from app.dispatch.fleet.queue import Entry
+from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult
+from app.settings import Settings
+from app.store import files
+from app.store.jobs import JobStore
+
+logger = logging.getLogger(__name__)
+
+_RETRY_S = 0.5
+_POLL_S = 2.0
+_BEATS_IN_A_TIMEOUT = 5
+
+
+@dataclass(eq=False)
+class _Turn:
+    entry: Entry
+    request: VerifyRequest
+    worker: WorkerHandle | None
+    """Until it has answered."""
+    killed: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+
+class Node:
+    def __init__(self, settings: Settings, store: JobStore) -> None:
+        self.stop_requested = threading.Event()
+        self._settings = settings
+        self._engine = store.engine
+        self._ledger = ledger.Ledger(store)
+        self._member = roster.Member(host=this_host(settings), offer=offer(settings))
+        self._id = 0
+        self._joined, self._closed = threading.Event(), threading.Event()
+        self._look_again, self._check_turns = threading.Event(), threading.Event()
+        self._taking = threading.Lock()
+        self._lock = threading.Lock()
+        self._turns: set[_Turn] = set()
+        self._unsure = False
+        """The database failed while a job was being taken, so that job may be ours without our knowing."""
+        self._refusal: StartError | None = None
+        self._pulse = Pulse(self._closed)
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        """Until `stop_requested`, and then until it has drained. Raises `StartError`."""
+        if not self._await_api():
+            return
+        started: list[Future[None]] = [Future() for _ in range(self._settings.workers)]
+        threads = [threading.Thread(target=self._serve, args=[each], daemon=True) for each in started]
+        for thread in threads:
+            thread.start()
+        for each in started:
+            each.result()
+        self._persist(self._join)
+        self._joined.set()
+        listen(self._engine, [queue.CHANNEL], self._hear, self._closed)
+        threading.Thread(target=self._keep_up, daemon=True).start()
+        on_ready()
+        self.stop_requested.wait()
+        self._drain(threads)
+        if self._refusal:
+            raise self._refusal
+
+    def _await_api(self) -> bool:
+        """The API makes the schema, and says which version it is."""
+        if not self._check_version():
+            logger.warning("waiting for `kverify serve` to start on this database")
+        while not self._check_version():
+            if self.stop_requested.wait(_RETRY_S):
+                return False
+        return True
+
+    def _check_version(self) -> bool:
+        with self._engine.connect() as connection:
+            wanted = roster.wanted_version(connection)
+        if wanted not in (None, roster.VERSION):
+            raise StartError(f"this worker is kverify {roster.VERSION} and the API is {wanted}; install {wanted} here")
+        return wanted is not None
+
+    def _join(self) -> None:
+        with self._engine.begin() as connection:
+            joined = roster.join(connection, self._member)
+        self._id = joined
+        self._look_again.set()
+
+    def _drain(self, threads: list[threading.Thread]) -> None:
+        logger.info("draining")
+        self._look_again.set()
+        with contextlib.suppress(SQLAlchemyError), self._engine.begin() as connection:
+            roster.withdraw(connection, self._id)
+        _join_all(threads, self._settings.drain_s)
+        self._kill(lambda _: True)
+        _join_all(threads, _POLL_S)
+        self._closed.set()
+        with contextlib.suppress(SQLAlchemyError), self._engine.begin() as connection:
+            roster.leave(connection, self._id)
+
+    def _hear(self, _: str, payload: str) -> None:
+        (self._check_turns if "abort" in payload else self._look_again).set()
+
+    def _keep_up(self) -> None:
+        timeout_s = self._settings.worker_timeout_s
+        while not self._closed.is_set():
+            try:
+                self._beat()
+                self._check_version()
+                self._ledger.recover(timeout_s)
+            except SQLAlchemyError as error:
+                logger.warning("the store can't be used just now", extra={"error": str(error)})
+            except StartError as refusal:
+                self._refusal = refusal
+                self.stop_requested.set()
+            self._check_turns.wait(timeout_s / _BEATS_IN_A_TIMEOUT)
+            self._check_turns.clear()
+
+    def _beat(self) -> None:
+        """Also stops the kernels of jobs that have been cancelled or taken over."""
+        with self._lock:
+            earlier = set(self._turns)
+        with self._engine.begin() as connection:
+            alive = roster.beat(connection, self._id)
+            ours = queue.taken_by(connection, self._id)
+        self._kill(lambda turn: ours.get(turn.entry, turn in earlier))
+        if not alive and not self.stop_requested.is_set():
+            logger.warning("this worker was taken for dead, and joins again")
+            self._join()
+
+    def _kill(self, chosen: Callable[[_Turn], bool]) -> None:
+        with self._lock:
+            for turn in self._turns:
+                if turn.worker and chosen(turn):
+                    turn.killed = True
+                    turn.worker.kill()
+
+    def _serve(self, started: Future[None]) -> None:
+        try:
+            worker = ready_worker(self._settings)
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result(None)
+        self._joined.wait()
+        while not self.stop_requested.is_set():
+            try:
+                worker = ready_worker(self._settings, worker)
+                if turn := self._take(worker):
+                    self._run(turn, worker)
+            except Exception:  # whatever it had taken goes back to the queue
+                logger.exception("a worker could not take or finish a job")
+                self._unsure = True
+                self.stop_requested.wait(_POLL_S)
+        worker.close()
+
+    def _take(self, worker: WorkerHandle) -> _Turn | None:
+        """One idle thread looks at the queue, and the others wait behind it."""
+        with self._taking:
+            while not self.stop_requested.is_set() and worker.alive:
+                self._look_again.clear()
+                try:
+                    if turn := self._try_taking(worker):
+                        return turn
+                except SQLAlchemyError:
+                    self._unsure = True
+                self._look_again.wait(_RETRY_S if self._unsure else _POLL_S)
+            return None
+
+    def _try_taking(self, worker: WorkerHandle) -> _Turn | None:
+        with self._lock:
+            running = {turn.entry for turn in self._turns}
+        if self._unsure:
+            self._unsure = False
+            with self._engine.connect() as connection:
+                strays = queue.taken_by(connection, self._id).keys() - running
+            for stray in strays:
+                self._ledger.give_back(stray)
+        in_use = sum(each.work.tensor_bytes for each in running)
+        with self._engine.connect() as connection:
+            entry = queue.take(connection, self._member.routes, self._id)
+            # Without a commit it stays in the queue, for a machine with room or for when there is room here.
+            if not entry or (in_use and in_use + entry.work.tensor_bytes > self._settings.max_tensor_bytes):
+                return None
+            request = self._ledger.begin(connection, entry.work)
+            if request is None:
+                queue.finish(connection, entry)
+                self._look_again.set()
+            connection.commit()
+        if request is None:
+            return None
+        turn = _Turn(entry, request, worker)
+        with self._lock:
+            self._turns.add(turn)
+        return turn
+
+    def _run(self, turn: _Turn, worker: WorkerHandle) -> None:
+        entry = turn.entry
+        try:
+            outcome = ledger.error(KILLED_WORKERS) if entry.attempts >= MOST_ATTEMPTS else self._outcome(turn, worker)
+            with self._lock:
+                turn.worker = None
+            if outcome is None or turn.killed:
+                worker.close()
+            if outcome is None:
+                self._persist(lambda: self._ledger.give_back(entry, counts=not turn.killed))
+            elif self._pulse.may_have_caused(outcome[0], turn.started):
+                self._persist(lambda: self._ledger.give_back(entry))
+            else:
+                self._persist(lambda: self._ledger.end(entry, outcome))
+        finally:
+            with self._lock:
+                self._turns.remove(turn)
+            self._look_again.set()
+
+    def _outcome(self, turn: _Turn, worker: WorkerHandle) -> Outcome | None:
+        logger.info("job started", extra={"job_id": turn.entry.work.id, "attempt": turn.entry.attempts + 1})
+        try:
+            for upload in turn.request.upload_ids:
+                self._persist(functools.partial(files.pull, self._engine, self._settings.uploads_dir / upload))
+            if not isinstance(turn.request, BuildRequest):
+                worker.send(turn.request)
+                return worker.receive()
+            built: BuildResult = worker.build(turn.request)
+            if built.id:
+                self._persist(functools.partial(files.push, self._engine, self._settings.kernels_dir / built.id))
+            return built, None
+        except WorkerLostError:
+            return None
+        except OSError as error:
+            return ledger.error(f"the worker could not keep this job's files: {error.strerror}")
+
+    def _persist(self, step: Callable[[], None]) -> None:
+        """A verdict is kept until the database takes it, as it may not while it is down or its disk is full."""
+        while not self._closed.is_set():
+            try:
+                return step()
+            except SQLAlchemyError as error:
+                logger.warning("the store can't be used just now", extra={"error": str(error)})
+                self._closed.wait(_RETRY_S)
+        return None
+
+
+def _join_all(threads: list[threading.Thread], timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))

@@ -1,0 +1,137 @@
+"""Procrastinate's queue, used inside the store's own transactions.
+
+Its runner would commit a job's end apart from the job's verdict, take that end from a worker that has lost the job,
+and stop its heartbeat while it drains. So its statements are run here, on the connection that also writes the store.
+
+A transaction locks queue entries first and the store's clock second, never the other way round.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from procrastinate import SyncPsycopgConnector
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager, get_channel_for_queues
+from procrastinate.schema import SchemaManager
+from procrastinate.sql import queries
+from sqlalchemy import Connection, CursorResult, Row, text
+
+(CHANNEL,) = get_channel_for_queues()
+"""Tells of new entries, and of running ones that were cancelled."""
+
+Kind = Literal["verify", "build"]
+
+_MANAGER = JobManager(SyncPsycopgConnector())
+
+
+@dataclass(frozen=True)
+class Work:
+    kind: Kind
+    id: str
+    route: str
+    tensor_bytes: int = 0
+    priority: int = 0
+    """Below 0 for a suite's case."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One worker's turn at some work."""
+
+    work: Work
+    number: int
+    attempts: int
+    """How many turns came before it."""
+
+
+def _run(connection: Connection, query: str, **arguments: object) -> CursorResult[Any]:
+    return connection.exec_driver_sql(queries[query], arguments)
+
+
+def _entry(row: Row[Any]) -> Entry:
+    work = Work(row.task_name, row.args["id"], row.queue_name, row.args["bytes"], row.priority)
+    return Entry(work, row.id, row.attempts)
+
+
+def install(connection: Connection) -> None:
+    if not _run(connection, "check_connection").scalar():
+        connection.exec_driver_sql(SchemaManager.get_schema(), execution_options={"no_parameters": True})
+
+
+def add(connection: Connection, works: Sequence[Work]) -> None:
+    entries = [
+        Job(
+            queue=each.route,
+            task_name=each.kind,
+            task_kwargs={"id": each.id, "bytes": each.tensor_bytes},
+            priority=each.priority,
+            lock=None,
+            queueing_lock=None,
+        )
+        for each in works
+    ]
+    _MANAGER.batch_defer_jobs(entries, connection=connection.connection.driver_connection)
+
+
+def take(connection: Connection, routes: Collection[str], worker: int) -> Entry | None:
+    row = _run(connection, "fetch_job", queues=list(routes), worker_id=worker).one()
+    return _entry(row) if row.id else None
+
+
+def hold(connection: Connection, entry: Entry) -> bool:
+    """Lock the entry, unless this turn at it is over. Whatever a worker stores, it stores behind this."""
+    query = "SELECT 1 FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts AND status = 'doing' FOR UPDATE"
+    return bool(connection.scalar(text(query), {"id": entry.number, "attempts": entry.attempts}))
+
+
+def finish(connection: Connection, entry: Entry) -> None:
+    _run(connection, "finish_job", job_id=entry.number, status="succeeded", delete_job=True)
+
+
+def retry(connection: Connection, entry: Entry) -> None:
+    """It keeps its place, and this turn counts as an attempt."""
+    unchanged = dict.fromkeys(["retry_at", "new_priority", "new_queue_name", "new_lock"])
+    _run(connection, "retry_job", job_id=entry.number, **unchanged)
+    notify(connection, CHANNEL)
+
+
+def cancel(connection: Connection, ids: Sequence[str]) -> None:
+    """Those that wait are removed. The workers of those that run are told."""
+    query = """SELECT procrastinate_cancel_job_v1(id, true, true)
+               FROM (SELECT id FROM procrastinate_jobs WHERE args->>'id' = ANY(:ids) ORDER BY id FOR UPDATE) AS own"""
+    connection.execute(text(query), {"ids": list(ids)})
+
+
+def is_cancelled(connection: Connection, entry: Entry) -> bool:
+    query = "SELECT abort_requested FROM procrastinate_jobs WHERE id = :id"
+    return bool(connection.scalar(text(query), {"id": entry.number}))
+
+
+def taken_by(connection: Connection, worker: int) -> dict[Entry, bool]:
+    """With whether each has been cancelled."""
+    query = "SELECT * FROM procrastinate_jobs WHERE worker_id = :worker AND status = 'doing'"
+    return {_entry(row): row.abort_requested for row in connection.execute(text(query), {"worker": worker})}
+
+
+def orphans(connection: Connection) -> list[Entry]:
+    """Those whose worker has been struck off."""
+    query = "SELECT * FROM procrastinate_jobs WHERE worker_id IS NULL AND status = 'doing'"
+    return [_entry(row) for row in connection.execute(text(query))]
+
+
+def waiting(connection: Connection, routes: Collection[str]) -> list[Work]:
+    query = "SELECT * FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:routes)"
+    return [_entry(row).work for row in connection.execute(text(query), {"routes": list(routes)})]
+
+
+def depths(connection: Connection) -> Sequence[Row[Any]]:
+    query = """SELECT queue_name AS route, status = 'doing' AS running, priority < 0 AS in_suite, count(*) AS jobs
+               FROM procrastinate_jobs WHERE status IN ('todo', 'doing') GROUP BY 1, 2, 3"""
+    return connection.execute(text(query)).all()
+
+
+def notify(connection: Connection, channel: str, *payloads: str) -> None:
+    """Sent when the transaction commits."""
+    query = "SELECT pg_notify(:channel, payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
+    connection.execute(text(query), {"channel": channel, "payloads": list(payloads or [""])})
