@@ -64,5 +64,9 @@ class Settings(BaseSettings):
         return self.data_dir / "uploads"
 
     @property
+    def heartbeat_file(self) -> Path:
+        return self.data_dir / "heartbeat"
+
+    @property
     def locks_dir(self) -> Path:
         return self.data_dir / "locks"

@@ -114,6 +114,17 @@ class Fleet(contextlib.ExitStack):
             process.terminate()
         process.communicate(timeout=60)
 
+    @contextlib.contextmanager
+    def full_disk(self):
+        """PostgreSQL refuses every job and verdict with its own error for that. No disk is really filled."""
+        sql(
+            self.url,
+            """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+            CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON documents EXECUTE FUNCTION no_room()""",
+        )
+        yield
+        sql(self.url, "DROP FUNCTION no_room CASCADE")
+
     def count_verdicts(self):
         """From now on the database itself notes each time that a job is given a verdict."""
         sql(

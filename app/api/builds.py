@@ -25,4 +25,5 @@ _CONTENT = {"schema": _SCHEMA, "example": EXAMPLES["submitted"]["value"]}
 async def build(request: Request, service: Running) -> Response:
     """The log, the generated source, and an id for `"kernel": {"id": ...}`. Never a pass."""
     checked = BuildRequest.model_validate(read_spec(await request.body()))
-    return json_response(await asyncio.wrap_future(await run_in_threadpool(service.build, checked)))
+    pending = await run_in_threadpool(service.build, checked)
+    return json_response(await asyncio.wrap_future(pending))

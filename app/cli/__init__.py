@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import time
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
@@ -84,6 +85,10 @@ def _doctor(options: Namespace) -> int:
 
 def _worker(options: Namespace) -> int:
     require_linux()
+    if options.check:
+        settings = settings_from(options)
+        beat = settings.heartbeat_file
+        return 0 if beat.exists() and time.time() - beat.stat().st_mtime < settings.worker_timeout_s else FAILED
     from app.cli.worker import work
 
     return work(options)

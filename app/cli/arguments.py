@@ -101,6 +101,9 @@ def parser() -> ArgumentParser:
     )
 
     worker = commands.add_parser("worker", help="run a fleet's jobs on this machine")
+    worker.add_argument(
+        "--check", action="store_true", help="only exit with 0 if the worker on this data directory is in touch, else 1"
+    )
     token_actions = _token_actions(commands.add_parser("token", help="make, list and revoke access tokens"))
     prune = commands.add_parser("prune", help="delete old results, uploads, kernel ids and idempotency keys")
     prune.add_argument("--older-than", type=_duration, required=True, metavar="AGE", help="such as 30d or 12h")

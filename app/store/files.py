@@ -26,7 +26,8 @@ def _used(engine: Engine, path: Path) -> int | None:
     """Notes the use, which keeps it from being pruned. Gives its number of parts, if the database has it."""
     with engine.begin() as connection:
         touch = update(files).where(files.c.key == _key(path)).values(used_s=int(time.time()))
-        return connection.scalar(touch.returning(files.c.parts))
+        parts: int | None = connection.scalar(touch.returning(files.c.parts))
+    return parts
 
 
 def push(engine: Engine, path: Path) -> None:

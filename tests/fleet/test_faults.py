@@ -57,14 +57,9 @@ def test_the_api_and_the_database_may_die_and_the_disk_may_fill(fleet, postgres)
         assert waiting.result()["passed"]
 
     job = started(api, slow(0.2))
-    sql(
-        fleet.url,
-        """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-        CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON documents EXECUTE FUNCTION no_room()""",
-    )
-    assert api.post("/verify", json=relu()).status_code == 503
-    eventually(lambda: "DiskFull" in fleet.node.log.read_text())
-    sql(fleet.url, "DROP TRIGGER no_room ON documents")
+    with fleet.full_disk():
+        assert api.post("/verify", json=relu()).status_code == 503
+        eventually(lambda: "DiskFull" in fleet.node.log.read_text())
     api.wait_for(job, "passed")
     assert sql(fleet.url, "SELECT attempts FROM jobs WHERE id = %s", job) == [(1,)]
 

@@ -35,7 +35,7 @@ def fleet(postgres, tmp_path_factory):
 
 
 def test_any_replica_serves_any_result(fleet):
-    labels = {"long": "".join(map(chr, range(0x4E00, 0x4E00 + 1000)))}
+    labels = {"long": "".join(map(chr, range(0x4E00, 0x4E00 + 990)))}
     failed = fleet.one.verify(relu("", labels=labels))
     assert kinds(failed) == ["unwritten_output"]
     assert fleet.other.result(failed["id"]) == failed

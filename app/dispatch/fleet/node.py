@@ -141,6 +141,8 @@ class Node:
             alive = roster.beat(connection, self._id)
             ours = queue.taken_by(connection, self._id)
         self._kill(lambda turn: ours.get(turn.entry, turn in earlier))
+        with contextlib.suppress(OSError):
+            self._settings.heartbeat_file.touch()
         if not alive and not self.stop_requested.is_set():
             logger.warning("this worker was taken for dead, and joins again")
             self._join()
