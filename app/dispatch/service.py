@@ -95,14 +95,11 @@ class Service:
 def opened_store(settings: Settings, store_dir: Path | None = None, *, migrate: bool = True) -> Iterator[JobStore]:
     """Raises `StartError`. With a `store_dir`, only the build cache is kept in the data directory."""
     try:
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise StartError(f"the data directory can't be used: {error}") from None
-    try:
-        if settings.database_url and not store_dir:
-            store = _fleet_store(settings.database_url.get_secret_value(), settings, migrate=migrate)
-        else:
-            store = JobStore(open_sqlite((store_dir or settings.data_dir) / "kverify.db"))
+        with _usable(settings.data_dir):
+            if settings.database_url and not store_dir:
+                store = _fleet_store(settings.database_url.get_secret_value(), settings, migrate=migrate)
+            else:
+                store = JobStore(open_sqlite((store_dir or settings.data_dir) / "kverify.db"))
     except DBAPIError as error:
         raise StartError(f"the database can't be used: {error.orig}") from None
     except CommandError as error:
@@ -128,8 +125,9 @@ def _fleet_store(url: str, settings: Settings, *, migrate: bool) -> JobStore:
 @contextlib.contextmanager
 def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Service]:
     """Raises `StartError`. With a `store_dir`, it is never part of a fleet."""
-    with opened_store(settings, store_dir) as store, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         if settings.database_url and not store_dir:
+            store = stack.enter_context(opened_store(settings))
             from app.dispatch.fleet.front import Front
 
             front = Front(settings, store)
@@ -138,12 +136,23 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
             yield Service(store, front)
             return
         store_dir = store_dir or settings.data_dir
-        try:
-            fcntl.flock(stack.enter_context((store_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
+        with _usable(settings.data_dir):
+            try:
+                fcntl.flock(stack.enter_context((store_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
+        store = stack.enter_context(opened_store(settings, store_dir))
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()
         pool.put([resumed(job, settings) for job in store.unfinished()])
         yield Service(store, pool)
+
+
+@contextlib.contextmanager
+def _usable(data_dir: Path) -> Iterator[None]:
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StartError(f"the data directory can't be used: {error}") from None

@@ -27,6 +27,11 @@ _TICK = update(clock).values(tick=clock.c.tick + bindparam("ticks")).returning(c
 _STATUSES = select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(bindparam("jobs", expanding=True)))
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job")).values(attempts=jobs.c.attempts + bindparam("attempt"))
 _REWRITE = update(documents).where(documents.c.job_id == bindparam("job"))
+_UNFINISHED = (
+    select(documents.c.result, suites.c.fail_fast)
+    .select_from(jobs.join(documents).outerjoin(suites))
+    .where(jobs.c.status.in_(UNFINISHED))
+)
 _ADD_JOBS, _ADD_DOCUMENTS = insert(jobs), insert(documents)
 
 
@@ -63,6 +68,12 @@ def marked(result: Record, status: Status) -> Record:
 
 def concluded(result: Record, verdict: Verdict, reproducer: bytes | None) -> Change:
     return Change(cast(Record, result.concluded(verdict, has_reproducer=reproducer is not None)), reproducer)
+
+
+def unfinished_among(connection: Connection, ids: Sequence[str]) -> list[tuple[Record, bool]]:
+    """Each with whether its suite fails fast."""
+    rows = connection.execute(_UNFINISHED.where(jobs.c.id.in_(ids)))
+    return [(Record.model_validate_json(result), bool(fast)) for result, fast in rows]
 
 
 class JobStore:
@@ -172,18 +183,14 @@ class JobStore:
             rows = connection.execute(query.where(jobs.c.id.in_(ids))).all()
         return {job: Record.model_validate_json(result) for job, result in rows}
 
-    def unfinished(self, ids: Sequence[str] | None = None, within: Connection | None = None) -> list[StoredJob]:
-        """All of them, or those with these ids. Oldest first."""
-        query = (
-            select(documents.c.request, documents.c.result, jobs.c.attempts, suites.c.fail_fast)
-            .select_from(jobs.join(documents).outerjoin(suites))
-            .where(jobs.c.status.in_(UNFINISHED), *([] if ids is None else [jobs.c.id.in_(ids)]))
-        )
-        with nullcontext(within) if within else self.engine.connect() as connection:
-            rows = connection.execute(query.order_by(jobs.c.position)).all()
+    def unfinished(self) -> list[StoredJob]:
+        """Oldest first."""
+        query = _UNFINISHED.add_columns(documents.c.request, jobs.c.attempts).order_by(jobs.c.position)
+        with self.engine.connect() as connection:
+            rows = connection.execute(query).all()
         return [
             StoredJob(VerifyRequest.model_validate_json(request), Record.model_validate_json(result), tries, bool(fast))
-            for request, result, tries, fast in rows
+            for result, fast, request, tries in rows
         ]
 
     def close(self) -> None:

@@ -113,6 +113,14 @@ def test_large_jobs_wait_for_memory(fleet):
     fleet.one.post(f"/results/{first}/cancel")
 
 
+def test_a_request_that_an_upgrade_made_unreadable_does_not_block_the_queue(fleet):
+    blocker = fleet.one.wait_for(fleet.one.enqueue(HANG | {"shape": [100_000]}), "running")["id"]
+    job = fleet.one.enqueue(relu(shape=[100_000]))
+    sql(fleet.url, "UPDATE documents SET request = %s WHERE job_id = %s", '{"gone": 1}', job)
+    fleet.one.post(f"/results/{blocker}/cancel")
+    assert "can't read" in fleet.one.wait_for(job, "error")["summary"]
+
+
 def test_uploads_travel_with_their_job(fleet, tmp_path, monkeypatch):
     content, name = os.urandom(9 << 20), "ab" * 32
     monkeypatch.setattr(VerifyRequest, "upload_ids", property(lambda _: [name]))

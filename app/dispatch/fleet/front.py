@@ -79,6 +79,8 @@ class Front:
             self._fail(job_id, "the service is stopping")
 
     def fetch(self, request: VerifyRequest) -> None:
+        if not self._members:
+            self._survey()  # before a refusal, since one may have just joined
         kernels = [self.settings.kernels_dir / request.kernel.id] if request.kernel and request.kernel.id else []
         for path in (*kernels, *(self.settings.uploads_dir / each for each in request.upload_ids)):
             files.pull(self._store.engine, path)
@@ -192,9 +194,10 @@ class Front:
                 listed, depths = roster.members(connection), queue.depths(connection)
             if listed != self._roster:
                 self._roster, self._members = listed, [Member.model_validate_json(each) for each in listed]
-                self.settings = with_offers(self._own_settings, [each.offer for each in self._members])
+                settings = with_offers(self._own_settings, [each.offer for each in self._members])
                 if self._members:  # this machine's own memory is beside the point
-                    self.settings.max_tensor_bytes = ByteSize(max(each.host.max_tensor_bytes for each in self._members))
+                    settings.max_tensor_bytes = ByteSize(max(each.host.max_tensor_bytes for each in self._members))
+                self.settings = settings
             jobs: Counter[str] = Counter()
             for each in depths:
                 jobs["running" if each.running else "in_suites" if each.in_suite else "alone"] += each.jobs

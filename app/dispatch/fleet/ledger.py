@@ -10,11 +10,11 @@ from app import logs
 from app.dispatch.dispatcher import FAILED_FAST
 from app.dispatch.fleet import queue, roster
 from app.dispatch.fleet.queue import Entry, Work
-from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.request import BuildRequest
 from app.schemas.result import BuildResult, Status, Verdict
 from app.store import suites
-from app.store.jobs import Change, JobStore, concluded, marked
-from app.store.tables import builds
+from app.store.jobs import Change, JobStore, concluded, marked, unfinished_among
+from app.store.tables import builds, documents
 
 logger = logging.getLogger(__name__)
 
@@ -45,15 +45,23 @@ class Ledger:
             rows = connection.execute(done.returning(builds.c.id, builds.c.result)).all()
         return {row.id: BuildResult.model_validate_json(row.result) for row in rows}
 
-    def begin(self, connection: Connection, work: Work) -> VerifyRequest | None:
-        """None if there is nothing left to do."""
+    def begin(self, connection: Connection, work: Work) -> str | None:
+        """Its request as JSON, or None if there is nothing left to do."""
         if work.kind == "build":
-            text = connection.scalar(select(builds.c.request).where(builds.c.id == work.id))
-            return text and BuildRequest.model_validate_json(text)
-        for job in self.store.unfinished([work.id], connection):
-            self.store.change([Change(marked(job.result, Status.RUNNING), attempt=1)], connection)
-            return job.request
-        return None
+            query = select(builds.c.request).where(builds.c.id == work.id)
+        elif self._mark(connection, work, Status.RUNNING):
+            query = select(documents.c.request).where(documents.c.job_id == work.id)
+        else:
+            return None
+        request: str | None = connection.scalar(query)
+        return request
+
+    def _mark(self, connection: Connection, work: Work, status: Status) -> bool:
+        attempt = int(status is Status.RUNNING)
+        changes = [
+            Change(marked(result, status), attempt=attempt) for result, _ in unfinished_among(connection, [work.id])
+        ]
+        return bool(changes and self.store.change(changes, connection))
 
     def end(self, entry: Entry, outcome: Outcome) -> None:
         """Nothing is stored unless it is still this turn: a worker that froze may have seen its kernel time out."""
@@ -78,8 +86,7 @@ class Ledger:
             else:
                 queue.finish(connection, entry)
                 queue.add(connection, [entry.work])
-            for job in self.store.unfinished([entry.work.id], connection):
-                self.store.change([Change(marked(job.result, Status.QUEUED))], connection)
+            self._mark(connection, entry.work, Status.QUEUED)
         logger.warning("job queued again", extra={"job_id": entry.work.id, "counts_as_attempt": counts})
 
     def abandon(self, ids: Sequence[str], outcome: Outcome) -> None:
@@ -101,13 +108,13 @@ class Ledger:
         """Gives the fail-fast suites that now have a failure."""
         verdict, reproducer = outcome
         queue.notify(connection, CHANNEL, *ids)
-        jobs = self.store.unfinished(ids, connection) if isinstance(verdict, Verdict) else []
+        jobs = unfinished_among(connection, ids) if isinstance(verdict, Verdict) else []
         if len(jobs) < len(ids):
             built = BuildResult(status="error", summary=verdict.summary) if isinstance(verdict, Verdict) else verdict
             connection.execute(update(builds).where(builds.c.id.in_(ids)).values(result=built.model_dump_json()))
         if not jobs or not isinstance(verdict, Verdict):
             return set()
-        for change in self.store.change([concluded(job.result, verdict, reproducer) for job in jobs], connection):
+        for change in self.store.change([concluded(result, verdict, reproducer) for result, _ in jobs], connection):
             logs.finished(change.result)
         failed = verdict.status is Status.FAILED
-        return {job.result.suite for job in jobs if failed and job.fail_fast and job.result.suite}
+        return {result.suite for result, fails_fast in jobs if failed and fails_fast and result.suite}

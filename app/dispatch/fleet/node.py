@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.backends.capabilities import this_host
@@ -20,8 +21,8 @@ from app.dispatch.fleet.listener import listen
 from app.dispatch.fleet.pulse import Pulse
 from app.dispatch.fleet.queue import Entry
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker
+from app.schemas.problems import from_pydantic
 from app.schemas.request import BuildRequest, VerifyRequest
-from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import files
 from app.store.jobs import JobStore
@@ -36,7 +37,7 @@ _BEATS_IN_A_TIMEOUT = 5
 @dataclass(eq=False)
 class _Turn:
     entry: Entry
-    request: VerifyRequest
+    request_json: str
     worker: WorkerHandle | None
     """Until it has answered."""
     killed: bool = False
@@ -234,18 +235,22 @@ class Node:
 
     def _outcome(self, turn: _Turn, worker: WorkerHandle) -> Outcome | None:
         logger.info("job started", extra={"job_id": turn.entry.work.id, "attempt": turn.entry.attempts + 1})
+        model = BuildRequest if turn.entry.work.kind == "build" else VerifyRequest
         try:
-            for upload in turn.request.upload_ids:
+            request = model.model_validate_json(turn.request_json)
+            for upload in request.upload_ids:
                 self._persist(functools.partial(files.pull, self._engine, self._settings.uploads_dir / upload))
-            if not isinstance(turn.request, BuildRequest):
-                worker.send(turn.request)
+            if not isinstance(request, BuildRequest):
+                worker.send(request)
                 return worker.receive()
-            built: BuildResult = worker.build(turn.request)
+            built = worker.build(request)
             if built.id:
                 self._persist(functools.partial(files.push, self._engine, self._settings.kernels_dir / built.id))
             return built, None
         except WorkerLostError:
             return None
+        except ValidationError as error:
+            return ledger.error(f"this version can't read the stored request: {from_pydantic(error.errors()).detail}")
         except OSError as error:
             return ledger.error(f"the worker could not keep this job's files: {error.strerror}")
 
