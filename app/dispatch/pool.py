@@ -19,7 +19,7 @@ from app.dispatch.dispatcher import (
 )
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
-from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker
+from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker, start_workers
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import VerifyRequest
 from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
@@ -49,12 +49,7 @@ class Pool:
 
     def start(self) -> None:
         """Raises `StartError` unless every worker comes up."""
-        started: list[Future[None]] = [Future() for _ in range(self.settings.workers)]
-        self._threads = [threading.Thread(target=self._serve, args=[each], daemon=True) for each in started]
-        for thread in self._threads:
-            thread.start()
-        for each in started:
-            each.result()
+        start_workers(self.settings, self._serve, self._threads)
 
     def stop(self) -> None:
         with self._changed:
@@ -127,13 +122,7 @@ class Pool:
             if worker := self._running.get(ticket):
                 worker.kill()
 
-    def _serve(self, started: Future[None]) -> None:
-        try:
-            worker = ready_worker(self.settings)
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(None)
+    def _serve(self, worker: WorkerHandle) -> None:
         while ticket := self._take():
             if isinstance(ticket, BuildTicket):
                 worker = self._build(ticket, worker)

@@ -2,6 +2,9 @@
 
 import os
 import subprocess
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from multiprocessing import Pipe
 from typing import cast
 
@@ -94,3 +97,23 @@ def ready_worker(settings: Settings, earlier: WorkerHandle | None = None) -> Wor
     worker = WorkerHandle(settings)
     worker.wait_until_ready()
     return worker
+
+
+def start_workers(settings: Settings, serve: Callable[[WorkerHandle], None], threads: list[threading.Thread]) -> None:
+    """Adds to `threads` one for each worker, which it serves. Raises `StartError` unless every worker comes up."""
+
+    def run(started: Future[None]) -> None:
+        try:
+            worker = ready_worker(settings)
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result(None)
+        serve(worker)
+
+    starts: list[Future[None]] = [Future() for _ in range(settings.workers)]
+    for each in starts:
+        threads.append(threading.Thread(target=run, args=[each], daemon=True))
+        threads[-1].start()
+    for each in starts:
+        each.result()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -84,3 +85,18 @@ def test_a_job_that_keeps_killing_workers_and_a_worker_that_drains(fleet):
     assert api.get(stranded.headers["location"]).json()["status"] == "queued"
     fleet.env["KVERIFY_ABANDON_AFTER_S"] = "0.1"
     assert "none came" in fleet.api().wait_for(stranded.headers["location"].split("/")[-1], "error")["summary"]
+
+
+def test_a_short_freeze_is_not_the_kernels_fault_and_the_api_drains(fleet):
+    api = fleet.front
+    job = started(api, slow(0.4, timeout_s=1))
+    time.sleep(0.5)  # past the build, into a launch
+    signal_tree(fleet.node.pid, signal.SIGSTOP)
+    time.sleep(1.5)
+    signal_tree(fleet.node.pid, signal.SIGCONT)
+    api.wait_for(job, "passed")
+    with ThreadPoolExecutor() as caller:
+        waiting = caller.submit(api.verify, slow(0.4))
+        eventually(lambda: api.get("/results?status=running").json()["items"])
+        api.process.terminate()
+        assert waiting.result()["passed"]

@@ -6,7 +6,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -20,7 +19,7 @@ from app.dispatch.fleet.ledger import Outcome
 from app.dispatch.fleet.listener import listen
 from app.dispatch.fleet.pulse import Pulse
 from app.dispatch.fleet.queue import Entry
-from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker
+from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker, start_workers
 from app.schemas.problems import from_pydantic
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
@@ -66,12 +65,8 @@ class Node:
         """Until `stop_requested`, and then until it has drained. Raises `StartError`."""
         if not self._await_api():
             return
-        started: list[Future[None]] = [Future() for _ in range(self._settings.workers)]
-        threads = [threading.Thread(target=self._serve, args=[each], daemon=True) for each in started]
-        for thread in threads:
-            thread.start()
-        for each in started:
-            each.result()
+        threads: list[threading.Thread] = []
+        start_workers(self._settings, self._serve, threads)
         self._persist(self._join)
         self._joined.set()
         listen(self._engine, [queue.CHANNEL], self._hear, self._closed)
@@ -155,13 +150,7 @@ class Node:
                     turn.killed = True
                     turn.worker.kill()
 
-    def _serve(self, started: Future[None]) -> None:
-        try:
-            worker = ready_worker(self._settings)
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(None)
+    def _serve(self, worker: WorkerHandle) -> None:
         self._joined.wait()
         while not self.stop_requested.is_set():
             try:
