@@ -1,7 +1,7 @@
 """Writing jobs and reading them one at a time. Results are kept as the JSON that callers get."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -84,7 +84,7 @@ class JobStore:
 
     @contextmanager
     def writing(self, ticks: int = 1, within: Connection | None = None) -> Iterator[tuple[Connection, int]]:
-        """A transaction, or the rest of the given one, with the revision that it makes."""
+        """A transaction, or the rest of the given one, with the revision that it makes. Other writers wait for it."""
         with (
             nullcontext() if within else self._writer,
             nullcontext(within) if within else self.engine.begin() as connection,
@@ -96,9 +96,9 @@ class JobStore:
         new: Sequence[StoredJob],
         suite: SuiteBrief | None = None,
         once: Idempotency | None = None,
-        also: Callable[[Connection], None] | None = None,
+        within: Connection | None = None,
     ) -> None:
-        """All or nothing, `also` included. Raises `IntegrityError` if the idempotency key has been used."""
+        """All or nothing. Raises `IntegrityError` if the idempotency key has been used."""
         rows = [_fixed_columns(job.result) | _changing_columns(job.result) for job in new]
         texts = [
             {
@@ -109,7 +109,7 @@ class JobStore:
             for job in new
         ]
         owners: list[Record | SuiteBrief] = [*(job.result for job in new), *([suite] if suite else [])]
-        with self.writing(len(owners)) as (connection, tick):
+        with self.writing(len(owners), within) as (connection, tick):
             first = tick - len(owners) + 1
             if once:
                 connection.execute(insert(idempotency_keys), once._asdict() | {"target": owners[-1].id})
@@ -130,8 +130,6 @@ class JobStore:
                 {"job_id": job.result.id, "upload": upload} for job in new for upload in set(job.request.upload_ids)
             ]:
                 connection.execute(insert(job_uploads), uploads)
-            if also:
-                also(connection)
 
     def change(self, changes: Sequence[Change], within: Connection | None = None) -> list[Change]:
         """At most one change a job. Gives those made: a verdict is final, so a finished job stays as it is."""

@@ -31,6 +31,8 @@ from ops import SpecError
 logger = logging.getLogger(__name__)
 
 _UPKEEP_S = 1.0
+# They all wait for the clock. More would only keep workers' verdicts and readers waiting behind them.
+_ADDING_AT_ONCE = 2
 _MIGRATION_LOCK = 0x6B766572696679
 
 
@@ -54,6 +56,7 @@ class Front:
         self._builds: set[str] = set()
         self._news: set[str] = set()
         """Watched ids that may have finished."""
+        self._adding = threading.Semaphore(_ADDING_AT_ONCE)
         self._surveying = threading.Lock()
         self._roster: tuple[str, ...] = ()
         self._members: list[Member] = []
@@ -92,7 +95,9 @@ class Front:
             for place, each in enumerate(tickets, 1)
         ]
         self._admit(works, [each.job.request for each in tickets])
-        self._store.add([each.job for each in tickets], suite, once, lambda connection: queue.add(connection, works))
+        with self._adding, self._store.engine.begin() as connection:
+            queue.add(connection, works)
+            self._store.add([each.job for each in tickets], suite, once, connection)
         self._count("queued_in_suites" if suite else "queued_alone", len(works))
 
     def build(self, ticket: BuildTicket) -> None:
