@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import time
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 from app import report
 from app.cli.arguments import parser
-from app.cli.common import OTHER, CommandError, connected, exit_code, require_linux, settings_from
+from app.cli.common import FAILED, OTHER, CommandError, connected, exit_code, require_linux, settings_from
 from app.schemas.reading import read_spec, with_source
 from ops.errors import SpecError
 
@@ -73,6 +74,38 @@ def _compare(options: Namespace) -> int:
     return compare_runs(options)
 
 
+def _doctor(options: Namespace) -> int:
+    require_linux()
+    from app.worker.doctor import doctor
+
+    text, healthy = doctor(settings_from(options))
+    print(text)
+    return 0 if healthy else FAILED
+
+
+def _worker(options: Namespace) -> int:
+    require_linux()
+    if options.check:
+        settings = settings_from(options)
+        beat = settings.heartbeat_file
+        return 0 if beat.exists() and time.time() - beat.stat().st_mtime < settings.worker_timeout_s else FAILED
+    from app.cli.worker import work
+
+    return work(options)
+
+
+def _token(options: Namespace) -> int:
+    from app.cli.operate import token
+
+    return token(options)
+
+
+def _prune(options: Namespace) -> int:
+    from app.cli.operate import prune_store
+
+    return prune_store(options)
+
+
 def _schema(_: Namespace) -> int:
     from app.schemas.suite import suite_schema
 
@@ -80,7 +113,17 @@ def _schema(_: Namespace) -> int:
     return 0
 
 
-_COMMANDS = {"serve": _serve, "verify": _verify, "run": _run, "compare": _compare, "schema": _schema}
+_COMMANDS = {
+    "serve": _serve,
+    "verify": _verify,
+    "run": _run,
+    "compare": _compare,
+    "schema": _schema,
+    "doctor": _doctor,
+    "worker": _worker,
+    "token": _token,
+    "prune": _prune,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,51 +1,65 @@
 """The embedded worker pool: a thread for each worker process, fed from a queue that the store backs."""
 
 import threading
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from typing import cast
 
-from app.dispatch.dispatcher import Counts, StoppingError, Ticket
+from app import logs
+from app.backends.capabilities import this_host
+from app.dispatch.dispatcher import (
+    CANCELLED,
+    FAILED_FAST,
+    KILLED_WORKERS,
+    MOST_ATTEMPTS,
+    BuildTicket,
+    Counts,
+    StoppingError,
+    Ticket,
+)
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
-from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
-from app.schemas.history import Record
-from app.schemas.result import UNFINISHED, Status, Verdict
+from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker, start_workers
+from app.schemas.history import Record, SuiteBrief
+from app.schemas.request import VerifyRequest
+from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
+from app.schemas.workers import Host
 from app.settings import Settings
-from app.store.jobs import Change, JobStore
+from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
 
-_MOST_ATTEMPTS = 3
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
 
 
 class Pool:
     def __init__(self, settings: Settings, store: JobStore) -> None:
-        self._settings = settings
+        self.settings = settings
+        self._store = store
         self._recorder = Recorder(store, self._announce)
         self._changed = threading.Condition()
-        self._stopping = False
+        self.stopping = False
         self._tickets: dict[str, Ticket] = {}
         """Until their verdict is stored."""
         self._undecided: set[Ticket] = set()
         self._lanes = Lanes()
         self._running: dict[Ticket, WorkerHandle | None] = {}
+        self._builds: deque[BuildTicket] = deque()
+        self._building: dict[BuildTicket, WorkerHandle | None] = {}
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
         """Raises `StartError` unless every worker comes up."""
-        started: list[Future[None]] = [Future() for _ in range(self._settings.workers)]
-        self._threads = [threading.Thread(target=self._serve, args=[each], daemon=True) for each in started]
-        for thread in self._threads:
-            thread.start()
-        for each in started:
-            each.result()
+        start_workers(self.settings, self._serve, self._threads)
 
     def stop(self) -> None:
         with self._changed:
-            self._stopping = True
+            self.stopping = True
             self._changed.notify_all()
             self._kill(list(self._running))
+            for worker in filter(None, self._building.values()):
+                worker.kill()
+            while self._builds:
+                self._builds.pop().done.set_exception(StoppingError())
         for thread in self._threads:
             thread.join()
         self._recorder.close()
@@ -56,34 +70,51 @@ class Pool:
 
     def counts(self) -> Counts:
         with self._changed:
-            return Counts(*self._lanes.lengths(), len(self._running))
+            alone, in_suites = self._lanes.lengths()
+            running = len(self._running) + len(self._building)
+            return Counts(alone + len(self._builds), in_suites, running, self.settings.workers)
+
+    def hosts(self) -> list[Host]:
+        return [this_host(self.settings)]
+
+    def fetch(self, request: VerifyRequest) -> None:
+        """There is no other machine."""
+
+    def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        self._store.add([ticket.job for ticket in tickets], suite, once)
+        self.put(tickets)
+
+    def build(self, ticket: BuildTicket) -> None:
+        with self._changed:
+            if self.stopping:
+                raise StoppingError
+            self._builds.append(ticket)
+            self._changed.notify()
 
     def put(self, tickets: Sequence[Ticket]) -> None:
-        for ticket in tickets:
-            ticket.done.set_running_or_notify_cancel()  # a caller who hangs up must not cancel it
         with self._changed:
-            if not self._stopping:
+            if not self.stopping:
                 self._tickets |= {ticket.id: ticket for ticket in tickets}
                 self._undecided.update(tickets)
                 self._lanes.add(tickets)
                 self._changed.notify(len(tickets))
 
     def watch(self, job_id: str) -> Future[Record] | None:
-        if self._stopping:
+        if self.stopping:
             raise StoppingError(job_id)
         return ticket.done if (ticket := self._tickets.get(job_id)) else None
 
     def cancel(self, job_ids: Sequence[str]) -> None:
         with self._changed:
             tickets = [self._tickets[job] for job in job_ids if job in self._tickets]
-            self._cancel(tickets, "cancelled before a verdict")
+            self._cancel(tickets, CANCELLED)
         wait([ticket.done for ticket in tickets], _CANCEL_WAIT_S)
 
-    def _cancel(self, tickets: Sequence[Ticket], why: str) -> None:
+    def _cancel(self, tickets: Sequence[Ticket], verdict: Verdict) -> None:
         self._lanes.remove(tickets)
         self._kill(tickets)
         for ticket in tickets:
-            self._conclude(ticket, Verdict(status=Status.CANCELLED, summary=why))
+            self._conclude(ticket, verdict)
         self._changed.notify_all()
 
     def _kill(self, tickets: Sequence[Ticket]) -> None:
@@ -91,18 +122,13 @@ class Pool:
             if worker := self._running.get(ticket):
                 worker.kill()
 
-    def _serve(self, started: Future[None]) -> None:
-        try:
-            worker = self._new_worker()
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(None)
+    def _serve(self, worker: WorkerHandle) -> None:
         while ticket := self._take():
+            if isinstance(ticket, BuildTicket):
+                worker = self._build(ticket, worker)
+                continue
             try:
-                if not worker.alive:
-                    worker.close()
-                    worker = self._new_worker()
+                worker = ready_worker(self.settings, worker)
                 self._run(ticket, worker)
             except WorkerLostError:
                 worker.close()
@@ -119,14 +145,29 @@ class Pool:
                         self._changed.notify_all()
         worker.close()
 
-    def _new_worker(self) -> WorkerHandle:
-        worker = WorkerHandle(self._settings)
-        worker.wait_until_ready()
+    def _build(self, ticket: BuildTicket, worker: WorkerHandle) -> WorkerHandle:
+        """A build is not stored, so it is not tried again either."""
+        try:
+            worker = ready_worker(self.settings, worker)
+            with self._changed:
+                self._building[ticket] = worker
+                if self.stopping:
+                    worker.kill()
+            result = worker.build(ticket.request)
+        except (WorkerLostError, StartError):
+            worker.close()
+            result = BuildResult(status="error", summary="its worker ended before this build did; post it again")
+        with self._changed:
+            del self._building[ticket]
+        ticket.done.set_result(result)
         return worker
 
-    def _take(self) -> Ticket | None:
+    def _take(self) -> Ticket | BuildTicket | None:
         with self._changed:
-            while not self._stopping:
+            while not self.stopping:
+                if self._builds:
+                    self._building[self._builds[0]] = None
+                    return self._builds.popleft()
                 ticket = self._lanes.upcoming()
                 if ticket and self._can_start(ticket):
                     self._lanes.start(ticket)
@@ -137,17 +178,16 @@ class Pool:
 
     def _can_start(self, ticket: Ticket) -> bool:
         in_use = sum(each.tensor_bytes for each in self._running)
-        fits = not in_use or in_use + ticket.tensor_bytes <= self._settings.max_tensor_bytes
+        fits = not in_use or in_use + ticket.tensor_bytes <= self.settings.max_tensor_bytes
         return fits and ticket not in self._running and self._recorder.has_room()
 
     def _run(self, ticket: Ticket, worker: WorkerHandle) -> None:
         job = ticket.job
-        if job.attempts >= _MOST_ATTEMPTS:
-            summary = f"its worker died each of the {job.attempts} times that this job was started"
-            self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
+        if job.attempts >= MOST_ATTEMPTS:
+            self._conclude(ticket, Verdict(status=Status.ERROR, summary=KILLED_WORKERS))
             return
         with self._changed:
-            if ticket not in self._undecided or self._stopping:
+            if ticket not in self._undecided or self.stopping:
                 return
             self._running[ticket] = worker
         job.attempts += 1
@@ -162,11 +202,11 @@ class Pool:
         with self._changed:
             if ticket in self._undecided:
                 # A stop that was asked for is not the job's doing, so it does not count as an attempt.
-                self._mark(ticket, Status.QUEUED, attempt=-1 if self._stopping else 0)
+                self._mark(ticket, Status.QUEUED, attempt=-1 if self.stopping else 0)
                 self._lanes.put_back(ticket)
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
-        result = ticket.job.result.model_copy(update={"status": status, "summary": status.value})
+        result = marked(ticket.job.result, status)
         with self._changed:
             if ticket in self._undecided:
                 # A quick job's verdict overtakes the news that it is running, which saves a write.
@@ -174,8 +214,7 @@ class Pool:
 
     def _conclude(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
         """Whoever comes second, be it a cancellation or a worker, changes nothing."""
-        result = cast(Record, ticket.job.result.concluded(verdict, has_reproducer=reproducer is not None))
-        change = Change(result, reproducer)
+        change = concluded(ticket.job.result, verdict, reproducer)
         with self._changed:
             if ticket not in self._undecided:
                 return
@@ -183,7 +222,7 @@ class Pool:
             self._lanes.forget(ticket)
             self._recorder.record(change, urgent=not (ticket.suite and self._lanes.lengths()[1]))
             if ticket.suite and ticket.job.fail_fast and verdict.status is Status.FAILED:
-                self._cancel(self._lanes.of_suite(ticket.suite), "not run, since another case failed (fail-fast)")
+                self._cancel(self._lanes.of_suite(ticket.suite), FAILED_FAST)
 
     def _announce(self, stored: Sequence[Change]) -> None:
         for change in stored:
@@ -191,3 +230,4 @@ class Pool:
                 with self._changed:
                     ticket = self._tickets.pop(change.result.id)
                 ticket.done.set_result(change.result)
+                logs.finished(change.result)

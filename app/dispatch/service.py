@@ -4,19 +4,22 @@ import contextlib
 import fcntl
 import json
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 
-from sqlalchemy.exc import IntegrityError
+from alembic.util import CommandError
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from app.dispatch.admission import resumed, suite_tickets, ticket_for
+from app.dispatch.admission import build_ticket, resumed, suite_tickets, ticket_for
 from app.dispatch.dispatcher import Dispatcher, Ticket
 from app.dispatch.pool import Pool
 from app.dispatch.worker_handle import StartError
 from app.schemas.history import Place, SuiteBrief
-from app.schemas.request import VerifyRequest
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import suites
-from app.store.database import open_sqlite
+from app.store.database import open_postgresql, open_sqlite
 from app.store.jobs import Idempotency, JobStore
 from app.suites.expansion import Fields, digest
 from ops import SpecError
@@ -29,14 +32,23 @@ class QueueFullError(RuntimeError):
 class Service:
     """Submitting raises `SpecError` and `QueueFullError`. With a key that was used before, it gives that earlier id."""
 
-    def __init__(self, settings: Settings, store: JobStore, dispatcher: Dispatcher) -> None:
-        self.settings = settings
+    def __init__(self, store: JobStore, dispatcher: Dispatcher) -> None:
         self.store = store
         self.dispatcher = dispatcher
 
+    @property
+    def settings(self) -> Settings:
+        return self.dispatcher.settings
+
+    def build(self, request: BuildRequest) -> Future[BuildResult]:
+        ticket = build_ticket(request, self.dispatcher)
+        self._check_room(in_suite=False)
+        self.dispatcher.build(ticket)
+        return ticket.done
+
     def submit(self, request: VerifyRequest, key: str | None = None, place: Place | None = None) -> str:
         def start(once: Idempotency | None) -> str:
-            ticket = ticket_for(request, self.settings, place)
+            ticket = ticket_for(request, self.dispatcher, place)
             self._enqueue([ticket], None, once)
             return ticket.id
 
@@ -44,7 +56,7 @@ class Service:
 
     def submit_suite(self, body: Fields, key: str | None = None) -> str:
         def start(once: Idempotency | None) -> str:
-            suite, tickets = suite_tickets(body, self.settings)
+            suite, tickets = suite_tickets(body, self.dispatcher)
             self._enqueue(tickets, suite, once)
             return suite.id
 
@@ -52,9 +64,6 @@ class Service:
 
     def cancel_suite(self, suite_id: str) -> None:
         self.dispatcher.cancel(suites.unfinished_jobs(self.store, suite_id))
-
-    def resume(self) -> None:
-        self.dispatcher.put([resumed(job, self.settings) for job in self.store.unfinished()])
 
     def _once(self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], str]) -> str:
         if key is None:
@@ -72,31 +81,78 @@ class Service:
         return target
 
     def _enqueue(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        self._check_room(in_suite=suite is not None)
+        self.dispatcher.submit(tickets, suite, once)
+
+    def _check_room(self, *, in_suite: bool) -> None:
         # Counted apart, so that suites can't take the room of single jobs.
         counts = self.dispatcher.counts()
-        if (counts.queued_in_suites if suite else counts.queued_alone) >= self.settings.max_queued:
+        if (counts.queued_in_suites if in_suite else counts.queued_alone) >= self.settings.max_queued:
             raise QueueFullError(f"{self.settings.max_queued:,} jobs are already queued")
-        self.store.add([ticket.job for ticket in tickets], suite, once)
-        self.dispatcher.put(tickets)
+
+
+@contextlib.contextmanager
+def opened_store(settings: Settings, store_dir: Path | None = None, *, migrate: bool = True) -> Iterator[JobStore]:
+    """Raises `StartError`. With a `store_dir`, only the build cache is kept in the data directory."""
+    try:
+        with _usable(settings.data_dir):
+            if settings.database_url and not store_dir:
+                store = _fleet_store(settings.database_url.get_secret_value(), settings, migrate=migrate)
+            else:
+                store = JobStore(open_sqlite((store_dir or settings.data_dir) / "kverify.db"))
+    except DBAPIError as error:
+        raise StartError(f"the database can't be used: {error.orig}") from None
+    except CommandError as error:
+        raise StartError(f"the database was made by a newer kverify; install that one ({error})") from None
+    with contextlib.closing(store):
+        yield store
+
+
+def _fleet_store(url: str, settings: Settings, *, migrate: bool) -> JobStore:
+    try:
+        from app.dispatch.fleet.front import prepare
+    except ImportError as error:
+        raise StartError(f"a fleet needs {error.name or 'psycopg'}: pip install 'kverify[fleet]'") from None
+    try:
+        store = JobStore(open_postgresql(url, settings.worker_timeout_s))
+    except (ArgumentError, ValueError):  # not shown, since it may hold a password
+        raise StartError("KVERIFY_DATABASE_URL: expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE") from None
+    if migrate:
+        prepare(store)
+    return store
 
 
 @contextlib.contextmanager
 def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Service]:
-    """Raises `StartError`. With a `store_dir`, only the build cache is kept in the data directory."""
-    store_dir = store_dir or settings.data_dir
+    """Raises `StartError`. With a `store_dir`, it is never part of a fleet."""
     with contextlib.ExitStack() as stack:
-        try:
-            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((store_dir / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
-        except OSError as error:
-            raise StartError(f"the data directory can't be used: {error}") from None
-        store = stack.enter_context(contextlib.closing(JobStore(open_sqlite(store_dir / "kverify.db"))))
+        if settings.database_url and not store_dir:
+            store = stack.enter_context(opened_store(settings))
+            from app.dispatch.fleet.front import Front
+
+            front = Front(settings, store)
+            front.start()
+            stack.callback(front.stop)
+            yield Service(store, front)
+            return
+        store_dir = store_dir or settings.data_dir
+        with _usable(settings.data_dir):
+            try:
+                fcntl.flock(stack.enter_context((store_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
+        store = stack.enter_context(opened_store(settings, store_dir))
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()
-        service = Service(settings, store, pool)
-        service.resume()
-        yield service
+        pool.put([resumed(job, settings) for job in store.unfinished()])
+        yield Service(store, pool)
+
+
+@contextlib.contextmanager
+def _usable(data_dir: Path) -> Iterator[None]:
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StartError(f"the data directory can't be used: {error}") from None
