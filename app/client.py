@@ -4,6 +4,8 @@ import json
 import ssl
 import time
 import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -42,9 +44,10 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def verify(self, spec: Fields) -> Fields:
-        """Post a request and wait for its result, whatever the verdict."""
-        return self._call("POST", "/verify", "passed", body=spec, timeout_s=None)
+    def verify(self, spec: Fields, tensors: Mapping[str, Sequence[Path]] | None = None) -> Fields:
+        """Post a request and wait for its result, whatever the verdict. `tensors` has files by their form part."""
+        files = [(part, (path.name, path.read_bytes())) for part, paths in (tensors or {}).items() for path in paths]
+        return self._call("POST", "/verify", "passed", body=spec, files=files, timeout_s=None)
 
     def result(self, job_id: str) -> Fields:
         return self._call("GET", f"/results/{quote(job_id, safe='')}", "passed")
@@ -64,16 +67,27 @@ class Client:
         return self._call("GET", f"/suites/{quote(head, safe='')}/compare?base={quote(base, safe='')}", "regressed")
 
     def _call(
-        self, method: str, path: str, expected: str, body: Fields | None = None, timeout_s: int | None = _READ_TIMEOUT_S
+        self,
+        method: str,
+        path: str,
+        expected: str,
+        body: Fields | None = None,
+        files: Sequence[tuple[str, tuple[str, bytes]]] = (),
+        timeout_s: int | None = _READ_TIMEOUT_S,
     ) -> Fields:
+        content = None if body is None else json.dumps(body).encode()
+        headers = {"Idempotency-Key": uuid.uuid4().hex} if content else {}
+        if content and files:
+            content, files = None, [("spec", ("spec.json", content)), *files]
+        elif content:
+            headers["Content-Type"] = "application/json"
         try:
             request = self._http.build_request(
                 method,
                 self.url + path,
-                content=None if body is None else json.dumps(body),
-                headers={}
-                if body is None
-                else {"Content-Type": "application/json", "Idempotency-Key": uuid.uuid4().hex},
+                content=content,
+                files=files or None,
+                headers=headers,
                 timeout=httpx.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
             )
             reply = self._send(request)

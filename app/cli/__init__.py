@@ -30,36 +30,9 @@ def _serve(options: Namespace) -> int:
 
 
 def _verify(options: Namespace) -> int:
-    spec = read_spec(sys.stdin.buffer.read() if options.spec == "-" else Path(options.spec).read_bytes(), options.spec)
-    if options.source:
-        spec = with_source(spec, options.source.read_bytes(), options.source.name)
-    if options.server:
-        with connected(options) as client:
-            result = client.verify(spec)
-    else:
-        result = _verify_here(spec, options)
-    print(json.dumps(result, indent=2) if options.json else report.render(result))
-    return exit_code(result["status"])
+    from app.cli.verify import verify
 
-
-def _verify_here(spec: dict[str, Any], options: Namespace) -> dict[str, Any]:
-    require_linux()
-    from pydantic import ValidationError
-
-    from app.sandbox.children import SandboxError
-    from app.schemas.problems import from_pydantic
-    from app.schemas.request import VerifyRequest
-    from app.worker.alone import verify_alone
-
-    try:
-        result: dict[str, Any] = json.loads(
-            verify_alone(VerifyRequest.model_validate(spec), settings_from(options)).model_dump_json()
-        )
-    except ValidationError as error:
-        raise CommandError(from_pydantic(error.errors()).detail) from None
-    except SandboxError as error:
-        raise CommandError(error) from None
-    return result
+    return verify(options)
 
 
 def _run(options: Namespace) -> int:

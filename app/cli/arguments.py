@@ -78,6 +78,11 @@ def parser() -> ArgumentParser:
     )
     verify.add_argument("spec", metavar="SPEC", help="a request as a JSON file, or - for standard input")
     verify.add_argument("--source", type=Path, metavar="FILE", help="the kernel's source")
+    verify.add_argument("--reference", type=Path, metavar="FILE", help="a NumPy reference, in place of op")
+    for part in ("--inputs", "--expected"):
+        verify.add_argument(
+            part, type=Path, metavar="FILE", action="append", default=[], help="safetensors, .npy or .npz"
+        )
     verify.add_argument("--json", action="store_true", help="print the whole result as JSON")
 
     run = commands.add_parser(

@@ -8,19 +8,11 @@ from concurrent.futures import Future
 from multiprocessing import Pipe
 from typing import cast
 
-from app.sandbox.children import import_path, python_command
+from app.sandbox.children import NUMPY_ENVIRONMENT, import_path, python_command
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
 
-_ENVIRONMENT = {
-    # Blocks are already spread over threads.
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    # Otherwise the C library hands each block's temporaries back to the system, and faults them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 _SECRETS = ("KVERIFY_TOKEN", "KVERIFY_DATABASE_URL", "PGPASSWORD")
 
 
@@ -42,7 +34,7 @@ class WorkerHandle:
             self._process = subprocess.Popen(
                 [*python_command("app.worker.process"), str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                env={**inherited, **_ENVIRONMENT, "PYTHONPATH": import_path()},
+                env={**inherited, **NUMPY_ENVIRONMENT, "PYTHONPATH": import_path()},
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )

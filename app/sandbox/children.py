@@ -19,6 +19,15 @@ from app.sandbox.fork_server import MESSAGE_BYTES, MOST_TASKS
 CAPTURED_BYTES = 16 << 10
 _WATCH_EVERY_S = 0.02
 
+NUMPY_ENVIRONMENT = {
+    # Blocks are already spread over threads, and one that starts before a fork could not be confined.
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # Otherwise the C library hands each block's temporaries back to the system, and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
 
 class SandboxError(RuntimeError):
     """The service's own machinery failed. Never the kernel's fault."""

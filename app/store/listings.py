@@ -39,8 +39,9 @@ class Listing:
 
 
 def label_filters(texts: Sequence[str]) -> Labels:
-    """From `name=value`, or `name` for any value."""
-    return [(name, value if equals else None) for name, equals, value in (each.partition("=") for each in texts)]
+    """From `name=value` or `name:value`, or `name` for any value."""
+    parts = (each.partition("=" if "=" in each else ":") for each in texts)
+    return [(name, value if joint else None) for name, joint, value in parts]
 
 
 def newest(positions: Select[Any], wanted: Labels, limit: int, before: int | None = None) -> Select[Any]:

@@ -15,7 +15,7 @@ from app.backends.hosted import python_needs
 from app.backends.runtimes import reference
 from app.backends.runtimes.reference import FILE, Slot
 from app.sandbox.arena import Arena
-from app.sandbox.children import OverLimitError, SandboxError
+from app.sandbox.children import NUMPY_ENVIRONMENT, OverLimitError, SandboxError
 from app.sandbox.kernel_host import READY
 from app.schemas.request import VerifyRequest
 from app.worker.workshop import Workshop
@@ -29,13 +29,6 @@ from ops.own.function import check_size
 _START_TIMEOUT_S = 60
 _LEAST_TIMEOUT_S = 5
 _REPORT_TIMEOUT_S = 1
-_ENVIRONMENT = {
-    # A thread that starts before the fork could not be confined.
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 
 
 class _Reply(BaseModel):
@@ -50,7 +43,7 @@ class _Process:
         caches = {
             name: os.environ[name] for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME") if name in os.environ
         }
-        needs = python_needs(f"{reference.__name__}_warm_up", environment=_ENVIRONMENT | caches)
+        needs = python_needs(f"{reference.__name__}_warm_up", environment=NUMPY_ENVIRONMENT | caches)
         self._child = workshop.jail.start(reference.__name__, needs, settings.kernel_memory + settings.max_tensor_bytes)
         self._arena, self._shared = Arena(), False
         with contextlib.suppress(TimeoutError):

@@ -4,9 +4,11 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from safetensors.numpy import save
 
 from app.backends.devices import Device
 from app.backends.registry import Offer, with_offers
@@ -134,6 +136,13 @@ def test_uploads_travel_with_their_job(fleet, tmp_path, monkeypatch):
     with running(first) as service:
         files.pull(service.store.engine, first.uploads_dir / "unknown")
     assert [each.name for each in first.uploads_dir.iterdir()] == [name]
+
+
+def test_a_worker_fetches_an_upload_and_runs_a_reference(fleet):
+    spec = {"kernel": relu()["kernel"], "reference": {"source": "def reference(x): return x.clip(0)"}}
+    files = {"spec": json.dumps(spec), "inputs": ("x.safetensors", save({"x": np.array([-1, 7], np.float32)}))}
+    result = fleet.one.post("/verify", files=files).json()
+    assert (result["status"], result["tensors"]["out"]["max"]) == ("passed", 7)
 
 
 def test_a_worker_of_another_version_is_refused(postgres, tmp_path):

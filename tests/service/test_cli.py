@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 
+import numpy as np
 import pytest
 
 from tests.support import KVERIFY, RELU, ROOT, relu
@@ -23,6 +24,14 @@ def test_the_readmes_examples(verify):
     assert (right.returncode, right.stdout.split()[0]) == (0, "PASSED")
     wrong = verify("examples/bias_add.json", "--source", "examples/bias_add_wrong.c", "--json")
     assert (wrong.returncode, json.loads(wrong.stdout)["findings"][0]["kind"]) == (1, "unwritten_output")
+
+
+def test_a_reference_and_tensors_come_from_files(verify, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([-1, 7], np.float32))
+    (tmp_path / "reference.py").write_text("def reference(x): return x.clip(0)")
+    files = ["--reference", tmp_path / "reference.py", "--inputs", tmp_path / "x.npy"]
+    result = json.loads(verify("-", *files, "--json", spec={"kernel": relu()["kernel"]}).stdout)
+    assert (result["status"], result["tensors"]["out"]["max"]) == ("passed", 7)
 
 
 def test_anything_but_a_verdict_exits_with_2(verify):
