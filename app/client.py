@@ -78,7 +78,7 @@ class Client:
         content = None if body is None else json.dumps(body).encode()
         headers = {"Idempotency-Key": uuid.uuid4().hex} if content else {}
         if content and files:
-            content, files = None, [("spec", ("spec.json", content)), *files]
+            files, content = [("spec", ("spec.json", content)), *files], None
         elif content:
             headers["Content-Type"] = "application/json"
         try:

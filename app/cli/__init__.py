@@ -7,13 +7,10 @@ import time
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 from app import report
 from app.cli.arguments import parser
-from app.cli.common import FAILED, OTHER, CommandError, connected, exit_code, require_linux, settings_from
-from app.schemas.reading import read_spec, with_source
+from app.cli.common import FAILED, OTHER, CommandError, require_linux, settings_from
 from ops.errors import SpecError
 
 
