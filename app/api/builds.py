@@ -5,11 +5,12 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from app.api.body import posted
 from app.api.common import Running, json_response
 from app.api.examples import EXAMPLES
-from app.schemas.reading import read_spec
 from app.schemas.request import BuildRequest
 from app.schemas.result import BuildResult, Refusal
+from ops import SpecError
 
 router = APIRouter(tags=["verify"])
 
@@ -24,6 +25,9 @@ _CONTENT = {"schema": _SCHEMA, "example": EXAMPLES["submitted"]["value"]}
 )
 async def build(request: Request, service: Running) -> Response:
     """The log, the generated source, and an id for `"kernel": {"id": ...}`. Never a pass."""
-    checked = BuildRequest.model_validate(read_spec(await request.body()))
+    async with posted(request) as (spec, files):
+        if files:
+            raise SpecError(next(iter(files)), "needs a launch; post tensors to /verify")
+        checked = BuildRequest.model_validate(spec)
     pending = await run_in_threadpool(service.build, checked)
     return json_response(await asyncio.wrap_future(pending))

@@ -36,7 +36,6 @@ def _here(spec: dict[str, Any], tensors: dict[str, list[Path]], options: Namespa
     from app.planning.uploading import request_with_uploads
     from app.sandbox.children import SandboxError
     from app.schemas.problems import from_pydantic
-    from app.schemas.request import VerifyRequest
     from app.worker.alone import verify_alone
 
     settings = settings_from(options)
@@ -46,7 +45,7 @@ def _here(spec: dict[str, Any], tensors: dict[str, list[Path]], options: Namespa
                 part: [TensorFile(path.name, stack.enter_context(path.open("rb"))) for path in paths]
                 for part, paths in tensors.items()
             }
-            request = request_with_uploads(spec, files, settings) if files else VerifyRequest.model_validate(spec)
+            request = request_with_uploads(spec, files, settings)
         return dict(json.loads(verify_alone(request, settings).model_dump_json()))
     except ValidationError as error:
         raise CommandError(from_pydantic(error.errors()).detail) from None

@@ -1,7 +1,7 @@
 """Builds, kernel ids, and what the service says of its workers."""
 
 from app import report
-from tests.support import RELU, kinds, kverify, relu
+from tests.support import RELU, ROOT, kinds, kverify, relu
 
 
 def test_a_build_gives_an_id_that_is_stored_as_its_source(server):
@@ -13,6 +13,13 @@ def test_a_build_gives_an_id_that_is_stored_as_its_source(server):
     assert server.get(f"/results/{result['id']}/request").json()["kernel"]["source"] == request["kernel"]["source"]
     (server.data_dir / "kernels" / built["id"]).unlink()
     assert server.post(f"/results/{result['id']}/replay").json()["passed"]
+
+
+def test_a_build_takes_files_as_verify_does(server):
+    spec, source = ((ROOT / "examples" / name).read_bytes() for name in ("bias_add_cu.json", "bias_add.cu"))
+    built = server.post("/builds", files={"spec": spec, "source": ("bias_add.cu", source)}).json()
+    assert built["status"] == "built"
+    assert ".target sm_" in built["build"]["generated_source"]
 
 
 def test_bad_builds_are_answered(server):
