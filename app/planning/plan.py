@@ -1,8 +1,5 @@
 """A checked request, ready to run."""
 
-import hashlib
-import json
-import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +13,9 @@ from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature, tuning
 from app.planning.cases import case_of
+from app.planning.entry import default_entry
 from app.planning.expressions import evaluate, strides_named
+from app.planning.seeds import seed_of
 from app.planning.signature import Arg, Geometry, Scope, Strides
 from app.planning.uploaded import Uploaded, stored_files
 from app.schemas.request import BuildRequest, Kernel, VerifyRequest
@@ -28,15 +27,6 @@ from ops.errors import shown
 from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
 from ops.plugins import load_plugins
 from ops.trials.plan import Kind, Trial
-
-# These don't change what is verified, so they don't change the inputs either. Nor do the ways to loosen a verdict,
-# so that a suggested `precision` meets the same inputs again.
-_NOT_IN_SEED = {"labels", "timeout_s", "device", "sanitize", "precision", "tolerance", "special_values", "benchmark"}
-
-_PYTHON_FUNCTION = re.compile(r"^def[ \t]+(\w+)", re.MULTILINE)
-_C_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_C_FUNCTION = re.compile(r"\b(\w++)\s*+\([^;{}()]*+\)\s*+(?:noexcept\s*+)?\{")
-_C_KEYWORDS = ("if", "for", "while", "switch", "catch", "constexpr")
 
 
 @dataclass(frozen=True)
@@ -143,7 +133,7 @@ def make_plan(
         devices = devices_for(backend, request.device, settings)
         if request.sanitize:
             backend.sanitizers(devices[0])
-    seed = _seed(request)
+    seed = seed_of(request)
     if not _knows_outputs(case):
         tensors = tuple(Parameter(name, case.dtypes[name], is_tensor=True) for name in case.inputs)
         program = Program(
@@ -217,7 +207,7 @@ def _bundled(request: VerifyRequest, case: Case) -> Kernel:
 def _check_launch_fields(kernel: Kernel, backend: Backend, case: Case) -> None:
     for name in ("args", "grid", "block", "shared_bytes"):
         # The default, spelled out, is no mistake.
-        spelled_out = name == "args" and kernel.args == [*case.inputs, *case.outputs]
+        spelled_out = name == "args" and kernel.args == signature.default_args(case, dynamic=False)
         if getattr(kernel, name) and name not in backend.launch_fields and not spelled_out:
             raise SpecError(f"kernel.{name}", f"means nothing for a {kernel.language} kernel; leave it out")
 
@@ -243,8 +233,7 @@ def _planned(
     program = Program(
         kernel.language,
         kernel.source,
-        kernel.entry
-        or _default_entry(case.op.name if request.op else _named_as(request), kernel.source, kernel.language),
+        kernel.entry or default_entry(request, kernel, case.op.name),
         tuple(arg.parameter for arg in args),
         Scope(case, kernel, backend).defines(),
         kernel.options,
@@ -268,33 +257,3 @@ def _check_size(case: Case, most: ByteSize) -> None:
         raise SpecError(field, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
     if _knows_outputs(case) and not any(map(case.size, case.outputs)):
         raise SpecError(field, "the outputs would be empty, which leaves nothing to verify")
-
-
-def _named_as(request: VerifyRequest) -> str:
-    return request.reference.entry if request.reference and request.reference.entry != "reference" else "kernel"
-
-
-def _default_entry(op: str, source: str, language: str) -> str:
-    """`kernel` if the source defines it, else the op's name, else its only function."""
-    python = language in ("python", "triton", "tvm")
-    defined = _PYTHON_FUNCTION.findall(source) if python else _C_FUNCTION.findall(_C_COMMENT.sub(" ", source))
-    names = [name for name in dict.fromkeys(defined) if name not in _C_KEYWORDS]
-    if found := next((name for name in ("kernel", op) if name in names), None):
-        return found
-    # A signature with brackets of its own, or one that a macro writes, is not seen above.
-    mentioned = re.search(rf"\bvoid\s+({op}|kernel)\s*\(", source)
-    return mentioned[1] if mentioned else names[0] if len(names) == 1 else "kernel"
-
-
-def _seed(request: VerifyRequest) -> int:
-    if request.seed is not None:
-        return request.seed
-    spec = request.model_dump(exclude=_NOT_IN_SEED, exclude_defaults=True)
-    if request.kernel and request.kernel.source:
-        # Line ends and a byte order mark don't make it another kernel.
-        spec["kernel"]["source"] = request.kernel.source.removeprefix("\ufeff").split()
-    if request.reference:
-        spec["reference"]["source"] = request.reference.source.removeprefix("\ufeff").split()
-    spec["attrs"] = json.dumps(spec.get("attrs", {}), sort_keys=True).lower()
-    # 48 bits, so that JavaScript reads it exactly.
-    return int.from_bytes(hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).digest()[:6], "big")
