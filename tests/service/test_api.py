@@ -76,6 +76,12 @@ def test_results_are_filtered_and_paged_newest_first(server):
     assert (first, listed(limit=3, cursor=cursor)) == ([3, 2, 1], ([0], None))
 
 
+def test_a_label_filter_takes_a_colon_too(server):
+    result = server.verify(BUNDLED | {"labels": {"commit": uuid.uuid4().hex}})
+    items = server.get("/results", params={"label": f"commit:{result['labels']['commit']}"}).json()["items"]
+    assert [item["id"] for item in items] == [result["id"]]
+
+
 def test_a_poller_gets_only_what_changed(server):
     job = server.enqueue(relu("for (;;) {}"))
     server.wait_for(job, "running")

@@ -46,6 +46,7 @@ def with_kernel(**kernel):
         (with_kernel(args=["x", "out", "int64:x.__class__"]), "kernel.args[2]", "only tensors have attributes"),
         (with_kernel(args=["x", "out", "int64:open('f')"]), "kernel.args[2]", "unknown function"),
         (with_kernel(args=["x", "out", "int64:9 ** 9 ** 9"]), "kernel.args[2]", "too large"),
+        (with_kernel(args=["x", "out", f"float32:{'9' * 400}"]), "kernel.args[2]", "too large"),
         (with_kernel(defines={"A": "=B", "B": "=A"}), "kernel.defines.A", "depends on itself"),
         (with_kernel(defines={"A": "1\n#include <x>"}), "kernel.defines.A", "one line"),
         (with_kernel(options=["-fplugin=x"]), "kernel.options[0]", "refused"),

@@ -105,3 +105,9 @@ def test_tritons_default_dot_is_tf32_with_or_without_a_gpu(server):
 
     assert verified(", input_precision='ieee'")["passed"]
     assert verified("")["findings"][0]["accepted_with"] == {"precision": "tf32"}
+
+
+def test_tvm_takes_the_default_args_spelled_out(server):
+    source = "from tvm import te\ndef add(x, bias): return te.compute(x.shape, lambda i, j: x[i, j] + bias[j])"
+    kernel = {"language": "tvm", "source": source, "args": ["x", "bias", "out"]}
+    assert server.verify({"op": "bias_add", "shape": [5, 7], "kernel": kernel})["passed"]
