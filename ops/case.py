@@ -19,11 +19,12 @@ from ops.dtypes import Array, DType, Tensor
 from ops.errors import SpecError, shown, unknown
 from ops.layout import Along, Layout, Shape, sizes
 
-# A block's float64 temporaries should fit in a core's cache. Matrix products need larger ones to reuse their operands.
-_BLOCK_ELEMENTS = 1 << 15
+# A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
+# the interpreter's lock. Matrix products need larger blocks to reuse their operands.
+_BLOCK_ELEMENTS = 1 << 18
 _PRODUCT_BLOCK_ELEMENTS = 1 << 19
 # Between two products, as in attention, elementwise steps take most of the time.
-_INTERMEDIATE_BLOCK_ELEMENTS = 1 << 16
+_INTERMEDIATE_BLOCK_ELEMENTS = 1 << 18
 
 
 class Expected(NamedTuple):

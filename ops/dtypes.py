@@ -67,6 +67,12 @@ def widened(values: Array) -> Array:
     return wide
 
 
+def flat_doubles(values: Array) -> Array:
+    """For a compiled loop. Numba would compile it again for a read-only or a strided array."""
+    is_plain = values.flags.carray and values.dtype == np.float64
+    return (values if is_plain else np.array(values, np.float64, order="C")).reshape(-1)
+
+
 def as_operand(values: Array) -> Array:
     """What a reference gets for an input: `widened`, except that a mask stays a mask."""
     return values if values.dtype.kind == "b" else widened(values)

@@ -17,8 +17,8 @@ from ops.dtypes import Array, DType, format_of, is_float
 
 _MOST_UNBOUNDED = 0.1
 _LEAST_SHARP = 0.5
-_SHARES_WITHIN = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2])
-_SHARES_BEYOND = np.array([2.0, 16, 256])
+_SHARES_WITHIN = (1 / 64, 1 / 16, 1 / 4, 1 / 2)
+_SHARES_BEYOND = (2, 16, 256)
 
 
 @dataclass

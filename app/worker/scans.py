@@ -9,6 +9,8 @@ from ops.jit import compiled, compiled_sum
 
 _EXPONENT = 0x7FF << 52
 _MAGNITUDE = (1 << 63) - 1
+_TILE = 512
+_LEAST_SHARE = 2.0**-60  # not 0, which times an infinite bound is NaN
 
 
 @compiled
@@ -28,11 +30,16 @@ def _ordered(pattern: np.int64) -> Any:
 
 
 @compiled
-def differ(first: Array, second: Array) -> bool:
-    changed = np.uint8(0)
-    for i in range(first.size):
-        changed = np.uint8(changed | (first[i] ^ second[i]))
-    return bool(changed)
+def digest(words: Array, key: Array) -> int:
+    """A hash of 64-bit words (UMAC's NH). Whoever lacks the key changes them unnoticed once in 2^32 tries."""
+    state, low = np.uint64(0), np.uint64(0xFFFFFFFF)
+    for start in range(0, words.size, key.size):
+        part, products = words[start : start + key.size], np.uint64(0)
+        for i in range(part.size):
+            keyed = part[i] + key[i]
+            products += (keyed & low) * (keyed >> np.uint64(32)) + keyed
+        state = (state ^ (state >> np.uint64(29))) * (key[0] | np.uint64(1)) + products
+    return int(np.int64(state))
 
 
 @compiled
@@ -42,24 +49,27 @@ def compare(got: Array, value: Array, bound: Array) -> tuple[Array, int, int, in
     Then the counts of those that are unbounded, that have any size, and that are known to within half of it. Last, the
     largest share of its bound that any element within it uses.
     """
+    places = np.empty(got.size, np.int64)
     doubtful = unbounded = nonzero = sharp = 0
-    share = np.int64(0)
-    for i in range(got.size):
-        distance, size = abs(np.float64(got[i] - value[i])), abs(np.float64(value[i]))
-        within = distance <= bound[i]
-        doubtful += not within
-        unbounded += bound[i] == np.inf
-        nonzero += bool((size > 0) & (size < np.inf))
-        sharp += (2 * bound[i] < size) & (size < np.inf)
-        used = distance / bound[i]
-        share = max(share, _as_bits(used if used <= 1 else 0.0))
-    places = np.empty(doubtful, np.int64)
-    found = 0
-    for i in range(got.size if doubtful else 0):
-        if not abs(np.float64(got[i] - value[i])) <= bound[i]:
-            places[found] = i
-            found += 1
-    return places, unbounded, nonzero, sharp, _as_float(share)
+    share = 0.0
+    for start in range(0, got.size, _TILE):
+        gots, values, bounds = got[start : start + _TILE], value[start : start + _TILE], bound[start : start + _TILE]
+        notable, usual = 0, max(share, _LEAST_SHARE)
+        for i in range(gots.size):
+            distance, size = abs(np.float64(gots[i] - values[i])), abs(np.float64(values[i]))
+            notable += not distance <= usual * bounds[i]
+            unbounded += bounds[i] == np.inf
+            nonzero += bool((size > 0) & (size < np.inf))
+            sharp += (2 * bounds[i] < size) & (size < np.inf)
+        # Few tiles set a record, so few need a division.
+        for i in range(gots.size if notable else 0):
+            distance = abs(np.float64(gots[i] - values[i]))
+            if not distance <= bounds[i]:
+                places[doubtful] = start + i
+                doubtful += 1
+            elif share * bounds[i] < distance:
+                share = distance / bounds[i]
+    return places[:doubtful], unbounded, nonzero, sharp, share
 
 
 @compiled
@@ -77,15 +87,16 @@ def largest_errors(got: Array, value: Array, spacing_at_one: float, finest: floa
 
 
 @compiled
-def count_beyond(got: Array, value: Array, bound: Array, shares: Array) -> Array:
-    """For each share of the bound, how many elements err by more than that."""
-    counts = np.zeros(shares.size, np.int64)
-    for at, share in enumerate(shares):
-        beyond = 0
-        for i in range(got.size):
-            beyond += abs(np.float64(got[i] - value[i])) > share * bound[i]
-        counts[at] = beyond
-    return counts
+def count_beyond(got: Array, value: Array, bound: Array, shares: tuple[float, ...]) -> tuple[int, int, int, int]:
+    """For each of four shares of the bound, how many elements err by more than that."""
+    first = second = third = fourth = 0
+    for i in range(got.size):
+        distance = abs(np.float64(got[i] - value[i]))
+        first += distance > shares[0] * bound[i]
+        second += distance > shares[1] * bound[i]
+        third += distance > shares[2] * bound[i]
+        fourth += distance > shares[3] * bound[i]
+    return first, second, third, fourth
 
 
 @compiled_sum

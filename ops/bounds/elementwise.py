@@ -2,27 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops.bounds.arithmetic import Step, record
+from ops.bounds import fused
+from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded, rule
 from ops.bounds.discrete import as_float, on_integers
+from ops.bounds.fused import Operation, Rounded, Rounding
 from ops.dtypes import Array
-from ops.jit import compiled
 
 Carry = Callable[..., Array | None]
 """How far the operands' errors can move a step's value. Takes the ufunc, the value and the operands."""
 
-_NOTHING = np.empty(0)
 # Fast library functions clamp their argument a little short of where the result underflows.
 _LIBRARY_UNDERFLOWS = 4
 
 
 class _Function(NamedTuple):
-    carry: Carry
+    carry: Carry | Operation
     ulps: int = 0
     """Allowed on top of the rounding, relative to the result."""
     absolute: bool = False
@@ -33,49 +34,23 @@ class _Difference(Bounded):
     """A difference that remembers its terms, for `exp`."""
 
     __slots__ = ("terms",)
-    terms: tuple[Array, ...]
+    terms: tuple[Array, Array]
 
 
 def _sum_of(first: Array | None, second: Array | None) -> Array | None:
     return second if first is None else first if second is None else first + second
 
 
-def _scaled(error: Array | None, factor: Array) -> Array | None:
-    return None if error is None else error * np.abs(factor)
-
-
 def _added(_: np.ufunc, value: Array, a: Bounded, b: Bounded) -> Array | None:
     return _sum_of(a.error, b.error)
 
 
-def _multiplied(_: np.ufunc, value: Array, a: Bounded, b: Bounded) -> Array | None:
-    if a.error is None or b.error is None:
-        return _sum_of(_scaled(a.error, b.value), _scaled(b.error, a.value))
-    return np.asarray(a.error * (np.abs(b.value) + b.error) + b.error * np.abs(a.value))
-
-
-def _squared(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
-    return _multiplied(ufunc, value, a, a)
-
-
-def _divided(_: np.ufunc, value: Array, a: Bounded, b: Bounded) -> Array | None:
-    moved = _sum_of(a.error, _scaled(b.error, value))
-    return None if moved is None else moved / np.maximum(np.abs(b.value) - b.margin, 0)
-
-
-def _inverted(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
-    return _divided(ufunc, value, a.lift(1), a)
-
-
 def _exponential(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
     # GPUs and vector libraries compute exp2(x * log2(e)), which rounds the constant and the product.
-    reach = np.abs(a.value) * (2 * a.arithmetic.library.roundoff)
-    if a.error is not None:
-        reach += a.error
-    if isinstance(a, _Difference):
-        # exp2(x * log2(e) - max * log2(e)) and exp(x - logsumexp) round the terms before they cancel.
-        reach += (np.abs(a.terms[0]) + np.abs(a.terms[1])) * a.arithmetic.library.roundoff
-    return np.asarray(np.abs(ufunc(a.value + reach) - value))
+    # exp2(x * log2(e) - max * log2(e)) and exp(x - logsumexp) also round the terms before they cancel.
+    terms = a.terms if isinstance(a, _Difference) else None
+    moved = fused.highest((a.value, a.error), terms, a.arithmetic.library.roundoff)
+    return np.asarray(np.abs(np.subtract(ufunc(moved, out=moved), value, out=moved), out=moved))
 
 
 def _monotone(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
@@ -126,12 +101,10 @@ def _raised(ufunc: np.ufunc, value: Array, base: Bounded, exponent: Bounded) -> 
 
 
 _FUNCTIONS = {
-    "add": _Function(_added),
-    "subtract": _Function(_added),
-    "multiply": _Function(_multiplied),
-    "square": _Function(_squared),
-    "divide": _Function(_divided, 2),
-    "reciprocal": _Function(_inverted, 2),
+    "add": _Function(Operation.ADD),
+    "subtract": _Function(Operation.SUBTRACT),
+    "multiply": _Function(Operation.MULTIPLY),
+    "divide": _Function(Operation.DIVIDE, 2),
     "sqrt": _Function(_monotone, 2),
     **dict.fromkeys(["exp", "exp2", "expm1"], _Function(_exponential, 4)),
     **dict.fromkeys(["log", "log2", "log10", "log1p", "tanh", "arctan"], _Function(_monotone, 4)),
@@ -152,38 +125,51 @@ _FUNCTIONS = {
 
 @rule(*_FUNCTIONS.keys() - {"subtract"})
 def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
-    function = _FUNCTIONS[ufunc.__name__]
-    value = np.asarray(ufunc(*(each.value for each in operands)), order="C")
-    if value.dtype.kind == "f":
-        value = value.astype(np.float64, copy=False)
-        operands = tuple(each if each.is_float or not each.ndim else as_float(each) for each in operands)
-    carried = function.carry(ufunc, value, *operands)
-    arithmetic = operands[0].arithmetic
-    if value.dtype.kind != "f":
-        return Bounded(value, carried, arithmetic)
-
+    function, arithmetic = _FUNCTIONS[ufunc.__name__], operands[0].arithmetic
+    if ufunc in (np.add, np.subtract, np.multiply) and not any(each.is_float for each in operands):
+        return _exactly(ufunc, *operands)
     record(Step.ROUNDING)
+    operands = tuple(each if each.is_float or not each.ndim else as_float(each) for each in operands)
+    rounding = _rounding(function, arithmetic)
+    if isinstance(function.carry, Operation):
+        a, b = ((each.value, each.error) for each in operands)
+        step = fused.computed(function.carry, a, b, rounding)
+    else:
+        value = np.asarray(ufunc(*(each.value for each in operands)), np.float64, order="C")
+        step = fused.rounded(value, function.carry(ufunc, value, *operands), rounding)
+    if not step.unusual.size:
+        return Bounded(step.value, step.error, arithmetic)
+    return _with_special_values(ufunc, operands, step, rounding)
+
+
+def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
+    """Integers never round, but carry what error they have."""
+    operation, error = _FUNCTIONS[ufunc.__name__].carry, None
+    assert isinstance(operation, Operation)
+    if a.error is not None or b.error is not None:
+        carried = fused.computed(operation, (a.value, a.error), (b.value, b.error), Rounding(0.0, 0.0, np.inf)).error
+        error = np.where(np.isnan(carried), np.inf, carried)
+    return Bounded(ufunc(a.value, b.value), error, a.arithmetic)
+
+
+@lru_cache(maxsize=256)
+def _rounding(function: _Function, arithmetic: Arithmetic) -> Rounding:
     ulps = 2 * function.ulps * arithmetic.library.roundoff
     relative = arithmetic.step.roundoff + (0 if function.absolute else ulps)
     floor = arithmetic.step.underflow + (ulps if function.absolute else 0)
     if function.ulps:
         floor += _LIBRARY_UNDERFLOWS * arithmetic.library.underflow
-    largest = arithmetic.accumulator.largest
-    error = np.empty(value.shape)
-    if carried is None:
-        carried = _NOTHING
-    elif carried.shape != value.shape:
-        carried = np.broadcast_to(carried, value.shape)
-    unusual = _round(value.ravel(), carried.ravel(), relative, floor, largest, error.reshape(-1))
-    if not unusual.size:
-        return Bounded(value, error, arithmetic)
+    return Rounding(relative, floor, arithmetic.accumulator.largest)
 
+
+def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rounded, rounding: Rounding) -> Bounded:
+    (value, error, unusual), (relative, floor, _) = step, rounding
     centre, reach = value.reshape(-1)[unusual], error.reshape(-1)[unusual]
     intervals = [(_at(each.value, value, unusual), _at(each.error, value, unusual)) for each in operands]
     moved = _between_special_values(ufunc, centre, intervals)
     rounded = np.where(np.isfinite(centre), moved + (np.abs(centre) + moved) * relative + floor, moved)
     error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)
-    result = Bounded(value, error, arithmetic)
+    result = Bounded(value, error, operands[0].arithmetic)
     return result.within_range() if (np.isfinite(centre) & np.isfinite(reach)).any() else result
 
 
@@ -193,6 +179,16 @@ def _subtract(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
     difference = _Difference(step.value, step.error, step.arithmetic, step.result_error)
     difference.terms = (a.value, b.value)
     return difference
+
+
+@rule("square")
+def _square(_: object, a: Bounded) -> Bounded:
+    return _step(np.multiply, a, a)
+
+
+@rule("reciprocal")
+def _reciprocal(ufunc: np.ufunc, a: Bounded) -> Bounded:
+    return _step(np.divide, a.lift(1), a) if a.is_float else on_integers(ufunc, a)
 
 
 _MULTIPLIED_OUT = 8
@@ -212,22 +208,6 @@ def _power(ufunc: np.ufunc, base: Any, exponent: Bounded) -> Any:
     else:
         return _step(np.power, base, exponent)
     return result if times > 0 else 1 / result
-
-
-@compiled
-def _round(value: Array, carried: Array, relative: float, floor: float, largest: float, error: Array) -> Array:
-    """Writes the carried error plus one rounding. Returns the places that are not finite, or may pass `largest`."""
-    unusual = 0
-    for i in range(value.size):
-        before = carried[i] if carried.size else 0.0
-        error[i] = before + (abs(value[i]) + before) * relative + floor
-        unusual += not abs(value[i]) + error[i] <= largest
-    places = np.empty(unusual, np.int64)
-    for i in range(value.size if unusual else 0):
-        if not abs(value[i]) + error[i] <= largest:
-            unusual -= 1
-            places[unusual] = i
-    return places
 
 
 def _at(operand: Array | None, value: Array, places: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Bounds for sums and matrix products. They hold for any order of addition."""
+"""The calls that add or multiply many terms."""
 
 import math
 from collections.abc import Callable
@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
+from ops.bounds.accumulation import accumulated, additions, as_good_as_zero, at_random, totals_along, whole_numbers
+from ops.bounds.arithmetic import Step, conversion_error, record
 from ops.bounds.array import Bounded, exact, rule
 from ops.dtypes import Array, Tensor, is_float
-from ops.jit import compiled
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
 # long sum in too narrow a type.
 _ROUNDINGS_IN_MEMORY = 16
-_UNDERFLOWS_AS_ZERO = 16
 
 
 def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int | Array, *, scatter: bool = False) -> Tensor:
@@ -29,7 +28,9 @@ def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int | Array, 
 @rule("sum")
 def _along_axes(_: object, a: Bounded, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Bounded:
     terms = _as_terms(a, dtype)
-    return _sum(terms, lambda array: array.sum(axis, keepdims=keepdims), _count(terms, axis), scatter=False)
+    if not terms.is_float:
+        return _sum(terms, lambda array: array.sum(axis, keepdims=keepdims), _count(terms, axis), scatter=False)
+    return totals_along(terms, axis, keepdims).bounded(terms.arithmetic)
 
 
 @rule("mean")
@@ -132,22 +133,12 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int | Array, s
         finite = np.where(np.isfinite(magnitude), magnitude, 0)
         stored = np.minimum(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
         carried = stored if carried is None else carried + stored
+    live: Array | int = count
     if isinstance(count, np.ndarray):
-        additions: Array | int = np.broadcast_to(count, total.shape)
-        count = int(count.max(initial=0))
-    else:
-        additions = _additions(terms, sizes, add_up, count)
-    return _accumulated(total, magnitude, carried, count, additions, _whole_numbers(terms), terms.arithmetic)
-
-
-def _additions(terms: Bounded, sizes: Array, add_up: Callable[[Array], Array], count: int) -> Array | int:
-    """How many additions can round. Adding a zero doesn't, though a running mean still errs at random there."""
-    zero = _UNDERFLOWS_AS_ZERO * terms.arithmetic.accumulator.underflow
-    at_random = 4 * math.sqrt(count)
-    if count <= at_random or not (sizes <= zero).any():
-        return count
-    live = add_up((~(sizes + terms.margin <= zero)).astype(np.float64))
-    return np.asarray(np.minimum(live + at_random, count))
+        live, count = np.broadcast_to(count, total.shape), int(count.max(initial=0))
+    elif count > at_random(count) and (sizes <= (zero := as_good_as_zero(terms.arithmetic))).any():
+        live = additions(add_up((~(sizes + terms.margin <= zero)).astype(np.float64)), count)
+    return accumulated(total, magnitude, carried, count, live, whole_numbers(terms), terms.arithmetic)
 
 
 @rule("matmul")
@@ -171,9 +162,9 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         carried = 0.0 if a.error is None else a.error @ finite_b
         carried = carried if b.error is None else carried + (finite_a + a.margin) @ b.error
         carried = np.where(np.isnan(carried), np.inf, carried)
-    whole = _whole_numbers(a) and _whole_numbers(b)
+    whole = whole_numbers(a) and whole_numbers(b)
     total, count = np.asarray(a.value @ b.value), a.shape[-1]
-    return _accumulated(total, size_a @ size_b, carried, count, count, whole, a.arithmetic)
+    return accumulated(total, size_a @ size_b, carried, count, count, whole, a.arithmetic)
 
 
 def _integer_product(a: Array, b: Array) -> Array:
@@ -190,68 +181,3 @@ def _as_factor(operand: Bounded) -> Bounded:
     rounding = (np.abs(operand.value) + operand.margin) * narrow.roundoff
     error = np.where(operand.margin == 0, conversion_error(operand.value, narrow), operand.margin + rounding)
     return Bounded(operand.value, error, operand.arithmetic)
-
-
-def _whole_numbers(terms: Bounded) -> bool:
-    value = terms.value
-    if value.size and not float(value.flat[0]).is_integer():
-        return False
-    return bool((value == np.rint(value)).all()) and not (terms.error is not None and terms.error.any())
-
-
-def _accumulated(
-    total: Array,
-    magnitude: Array,
-    carried: Array | None,
-    count: int,
-    additions: Array | int,
-    whole: bool,
-    arithmetic: Arithmetic,
-) -> Bounded:
-    """The bound on a sum of `count` terms, whose absolute values add up to `magnitude`."""
-    record(Step.ROUNDING)
-    accumulator, step = arithmetic.accumulator, arithmetic.step
-    inherited = np.zeros(total.shape) if carried is None else np.asarray(carried)
-    error = np.empty(total.shape)
-    roundings = (accumulator.roundoff, count * accumulator.underflow + step.underflow, step.roundoff)
-    _sum_error(
-        total.ravel(),
-        np.ravel(magnitude),
-        inherited.ravel(),
-        np.ravel(np.asarray(additions, np.float64)),
-        *roundings,
-        accumulator.largest,
-        error.reshape(-1),
-    )
-    if not whole:
-        return Bounded(total, error, arithmetic)
-    # No partial sum, in any order, is larger than the sum of the terms of one sign.
-    lossless = (magnitude + np.abs(total) <= 2 * 2.0**accumulator.digits) & (inherited == 0)
-    stored = 0.0 if (np.abs(total) <= 2.0**step.digits).all() else conversion_error(total, step)
-    return Bounded(total, error, arithmetic, np.where(lossless, stored, error))
-
-
-@compiled
-def _sum_error(
-    total: Array,
-    magnitude: Array,
-    inherited: Array,
-    additions: Array,
-    adding: float,
-    floor: float,
-    storing: float,
-    largest: float,
-    error: Array,
-) -> None:
-    """`adding` and `storing` are the unit roundoffs of each addition and of the result."""
-    for i in range(total.size):
-        count = additions[i if additions.size > 1 else 0]
-        spread = 4 * math.sqrt(count)
-        size, terms = abs(total[i]) + inherited[i], magnitude[i] + inherited[i]
-        # Terms of mixed sign err at random, which grows with the root of their number. Others may all err one way.
-        summing = adding * min(count * terms, count * size + spread * terms)
-        bound = inherited[i] + summing + (size + summing) * storing + floor
-        # A partial sum may overflow although the total fits.
-        bound = bound if terms <= largest else np.inf
-        beside_special = np.inf if inherited[i] == np.inf else 0.0
-        error[i] = bound if abs(total[i]) < np.inf else beside_special
