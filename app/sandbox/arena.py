@@ -7,8 +7,14 @@ import os
 import numpy as np
 import numpy.typing as npt
 
+from app.sandbox.confine import libc
+from app.sandbox.mapping import HUGE_PAGE, NO_RESERVE, share, whole_huge_pages
+
+STRIPE = 8 * HUGE_PAGE
+
+_MADV_COLLAPSE = 25
 # Pages that are never touched cost nothing, and small jobs then never outgrow it.
-_SMALLEST = 32 << 20
+_SMALLEST = 8 << 20
 _FIXED_SIZE = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
 
 
@@ -23,13 +29,23 @@ def sealed_copy(content: bytes) -> int:
 
 class Arena:
     def __init__(self, size: int = 0) -> None:
-        self.size = max(size, _SMALLEST)
+        self.size = whole_huge_pages(max(size, _SMALLEST))
         self.descriptor = os.memfd_create("tensors", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         os.ftruncate(self.descriptor, self.size)
         # A kernel that shrank it could crash the worker.
         fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, _FIXED_SIZE)
-        self.bytes: npt.NDArray[np.uint8] = np.frombuffer(mmap.mmap(self.descriptor, self.size), np.uint8)
+        # The file is mapped over an aligned part of this, which unmaps it once no array refers to it.
+        room = np.frombuffer(mmap.mmap(-1, self.size + HUGE_PAGE, mmap.MAP_PRIVATE | NO_RESERVE), np.uint8)
+        self._address = whole_huge_pages(room.ctypes.data)
+        share(self._address, self.size, self.descriptor, 0)
+        self.bytes: npt.NDArray[np.uint8] = room[self._address - room.ctypes.data :][: self.size]
         self.used = 0
+
+    def use_huge_pages(self, start: int) -> None:
+        """For the `STRIPE` from here on. They are quicker to make, and take no time to map into another process."""
+        stripe = self.bytes[start : start + STRIPE]
+        stripe[::HUGE_PAGE] = 0  # only ranges that hold a page are collapsed
+        libc.madvise(self._address + start, stripe.size, _MADV_COLLAPSE)  # fails before Linux 6.1, at no harm
 
     def clear(self) -> None:
         """The next job's kernel must not see this one's tensors."""

@@ -33,8 +33,8 @@ def serve(control: socket.socket) -> None:
             if command == "fork":
                 reply: int | None = _fork(argument, descriptors)
                 children[reply or 0] = argument[-1]
-            elif command == "freeze":
-                reply = _freeze(argument)
+            elif command == "await_stop":
+                reply = _await_stop(argument)
             else:
                 reply = _end(argument, children.pop(argument, None))
             control.send(marshal.dumps(reply))
@@ -104,9 +104,8 @@ def _write(path: str, content: bytes) -> None:
     os.close(descriptor)
 
 
-def _freeze(child: int) -> int:
-    """Stop every thread of a child. Returns whether it stopped, as opposed to having ended."""
-    os.killpg(child, signal.SIGSTOP)
+def _await_stop(child: int) -> int:
+    """Returns whether all its threads stopped, as opposed to having ended."""
     state = os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     return state is not None and state.si_code == os.CLD_STOPPED
 

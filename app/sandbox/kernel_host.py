@@ -3,7 +3,6 @@
 import ctypes
 import importlib
 import marshal
-import mmap
 import os
 import resource
 import socket
@@ -14,19 +13,13 @@ from typing import Any, NamedTuple
 
 from app.sandbox.confine import libc, limit_growth
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
+from app.sandbox.mapping import HUGE_PAGE, prefault, reserve, share, whole_huge_pages
 
 GUARD = 64 << 20
 """Unmapped bytes on each side of every buffer."""
 
 READY, LOADED, REFUSED, DONE, FAULT = b"ready", b"loaded", b"refused", b"done", b"fault\0\0\0"
 RAISED, STRAY, BROKEN = b"raised", b"stray", b"broken"
-
-_PROT_NONE, _MAP_FIXED, _MAP_NORESERVE, _MADV_POPULATE_READ = 0, 0x10, 0x4000, 22
-_MAP_FAILED = ctypes.c_void_p(-1).value
-
-libc.mmap.restype = ctypes.c_void_p
-libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
-libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 class Window(NamedTuple):
@@ -91,18 +84,6 @@ def clocked(function: Callable[..., object], *arguments: object, now: Callable[[
     return now() - started
 
 
-def _map(address: int | None, length: int, protection: int, flags: int, descriptor: int = -1, offset: int = 0) -> int:
-    mapped: int = libc.mmap(address, length, protection, flags, descriptor, offset)
-    if mapped == _MAP_FAILED:
-        raise OSError(ctypes.get_errno(), "mmap failed")
-    return mapped
-
-
-def _reserve(address: int | None, length: int) -> int:
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE | (_MAP_FIXED if address else 0)
-    return _map(address, length, _PROT_NONE, flags)
-
-
 def _sanitizer_marks(name: str, spans: Sequence[tuple[int, int]]) -> None:
     for address, length in spans:
         getattr(libc, name)(ctypes.c_void_p(address), ctypes.c_size_t(length))
@@ -133,7 +114,7 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapp
     (span, allowance, device, on_gpu), (arena,) = receive()
     load: Load = loader.open_device(device, sanitized)
     prepare(CHANNEL, not sanitized)  # after the runtime, which may install handlers of its own
-    base = _reserve(None, span)
+    base = whole_huge_pages(reserve(None, span + HUGE_PAGE))
     # A GPU's driver reserves address space for all the device memory that it hands out.
     limit_growth(resource.RLIMIT_DATA if on_gpu else resource.RLIMIT_AS, os.read(pages_in_use, 128), allowance)
     os.close(pages_in_use)
@@ -146,11 +127,11 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapp
         (command, *details), descriptors = receive()
         if command == "map":
             for window in mapped:
-                _reserve(window.address, window.length)
+                reserve(window.address, window.length)
             mapped = [Window(*each) for each in details[0]]
             for address, offset, length in mapped:
-                _map(address, length, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED, arena, offset)
-                libc.madvise(address, length, _MADV_POPULATE_READ)  # only a speed-up, so it may fail
+                share(address, length, arena, offset)
+                prefault(address, length)
             continue
         if command == "exit":
             return

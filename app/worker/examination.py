@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from app.planning.variations import arrangements
 from app.schemas.result import Finding, FindingKind, TensorReport, TrialReport
-from app.worker.buffers import Side, lay_out
+from app.worker.buffers import Side
 from app.worker.judge import Tally, judge, tensor_reports
 from app.worker.kernel_process import KernelError
 from app.worker.rig import Launched, Rig, Setup
@@ -119,12 +119,14 @@ def _judge(rig: Rig, launched: Launched, standard: Standard, examination: Examin
 
 def _repeat(rig: Rig, earlier: Launched, standard: Standard, examination: Examination) -> None:
     with rig.stopwatch.stage("judge"):
-        before = {name: rig.copy(output) for name, output in earlier.outputs.items()}
-    launched = _launch(rig, earlier.setup.with_other_poison(), examination)
-    if launched is None:
+        before = rig.output_digests(earlier)
+    try:
+        launched = rig.launch_again(earlier)
+    except KernelError as error:
+        _fail(examination, earlier.setup.with_other_poison(), error.finding)
         return
     with rig.stopwatch.stage("judge"):
-        examination.varies = not all(rig.same(before[name], output) for name, output in launched.outputs.items())
+        examination.varies = rig.output_digests(launched) != before
     if examination.varies or launched.findings:
         _judge(rig, launched, standard, examination, with_stats=False)
         if examination.failure:
@@ -139,7 +141,7 @@ def _probe_ends(rig: Rig, setup: Setup, examination: Examination) -> None:
     # A GPU's copies have no guard page to touch, and code that is compiled for shapes refuses such pointers.
     if rig.plan.program.device.is_gpu or rig.plan.backend.compiles_for_shapes:
         return
-    aligned = lay_out(setup.case, rig.plan.kernel, setup.arrangement, Side.END)
+    aligned = rig.buffers(replace(setup, side=Side.END))
     if all(each.start + each.length == each.window_length for each in aligned.values()):
         return
     flush = replace(setup, side=Side.FLUSH)

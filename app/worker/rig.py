@@ -1,8 +1,7 @@
 """One launch: fill the buffers, run the kernel, and see what it touched."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -10,11 +9,11 @@ from app.planning.plan import Plan
 from app.planning.signature import Geometry
 from app.planning.variations import Arrangement
 from app.schemas.result import Finding
-from app.worker import scans
 from app.worker.buffers import Buffer, Side, canary, distinct, lay_out, poison
 from app.worker.diagnosis import faults
 from app.worker.kernel_process import Elapsed, KernelProcess
 from app.worker.memory import Memory
+from app.worker.mounts import Digest, Mount, assign
 from app.worker.standard import WithGolden
 from app.worker.stopwatch import Stopwatch
 from app.worker.workshop import Workshop
@@ -52,12 +51,13 @@ class Setup:
 class Launched:
     setup: Setup
     inputs: Mapping[str, Array]
-    """The worker's own copy, valid until another trial is drawn."""
     outputs: Mapping[str, Array]
-    """Views of the shared memory, valid until the next launch."""
+    """Both may be views of the shared memory, valid until the next launch."""
     findings: list[Finding]
     """Stray writes."""
     elapsed: Elapsed
+    digests: Mapping[str, Digest]
+    """Of the buffers that the kernel may only read."""
 
 
 class Rig:
@@ -76,24 +76,60 @@ class Rig:
         self._scalars: list[int | float | None] = []
         self._geometry = Geometry()
         self._buffers: dict[Side, dict[str, Buffer]] = {}
+        self._mounts: dict[str, Mount] = {}
 
     def launch(self, setup: Setup) -> Launched:
         """Raises `KernelError` unless the kernel returns."""
         with self.stopwatch.stage("inputs"):
-            buffers = self._arrange(setup)
+            buffers = self.buffers(setup)
             self.process.map(buffers)
-            inputs = self.inputs(setup)
-            views = self._fill(setup, buffers, inputs)
+            memory = self._workshop.arena.bytes
+            self._mounts = {each.name: Mount(each, memory, self.threads) for each in distinct(buffers)}
+            for position, mount in enumerate(self._mounts.values()):
+                mount.surround(setup.canary(mount.buffer, position))
+            inputs = self._inputs_in_place(setup)
+            self._write(setup, inputs, self._mounts)
+            read_only = (name for name in inputs if name not in self.plan.kernel.inplace.values())
+            digests = {name: self._mounts[name].digest() for name in read_only}
+        return self._run(setup, inputs, digests)
+
+    def launch_again(self, last: Launched) -> Launched:
+        """The last launch, which had no findings, with another poison. Its inputs are still in place."""
+        setup = last.setup.with_other_poison()
+        with self.stopwatch.stage("inputs"):
+            self._write(setup, last.inputs, [name for name in self._mounts if name not in last.digests])
+        return self._run(setup, last.inputs, last.digests)
+
+    def output_digests(self, last: Launched) -> list[Digest]:
+        return [mount.digest() for name, mount in self._mounts.items() if name not in last.digests]
+
+    def _run(self, setup: Setup, inputs: Mapping[str, Array], digests: Mapping[str, Digest]) -> Launched:
+        buffers = self.buffers(setup)
         self.process.load(buffers)
         with self.stopwatch.stage("launch"):
             elapsed = self.process.launch(buffers, self._scalars, self._geometry, timed=setup.timed)
         with self.stopwatch.stage("judge"):
-            findings = self._stray_writes(setup, buffers, inputs, views)
-        return Launched(
-            setup, inputs, {name: views[buffers[name].name] for name in setup.case.outputs}, findings, elapsed
-        )
+            findings = self._stray_writes(setup, digests)
+        outputs = {name: self._mounts[buffers[name].name].view for name in setup.case.outputs}
+        return Launched(setup, self.inputs(setup) if findings else inputs, outputs, findings, elapsed, digests)
+
+    def _inputs_in_place(self, setup: Setup) -> dict[str, Array]:
+        """Drawn straight into their buffers, unless they are at hand already or have to outlast the launch."""
+        case, trial = setup.case, setup.trial
+        if self._memory or trial.kind is Kind.UPLOADED or self._drawn == (case, trial) or setup.arrangement.strides:
+            return self.inputs(setup)
+        views = {name: self._mounts[name].view for name in case.inputs}
+        kept = {name: np.empty_like(views[name]) for name in self.plan.kernel.inplace.values()}
+        return trials.draw(case, trial, self.plan.seed, views | kept, self.threads.map)
+
+    def _write(self, setup: Setup, inputs: Mapping[str, Array], names: Iterable[str]) -> None:
+        for name in names:
+            view = self._mounts[name].view
+            if inputs.get(name) is not view:
+                assign(view, inputs[name] if name in inputs else poison(view.dtype, setup.poison_turn), self.threads)
 
     def inputs(self, setup: Setup) -> dict[str, Array]:
+        """The worker's own copy, valid until this is asked for another trial."""
         if setup.trial.kind is Kind.UPLOADED:
             assert self.plan.uploaded is not None
             given = self.plan.uploaded.inputs
@@ -114,19 +150,10 @@ class Rig:
 
     def copy(self, tensor: Array) -> Array:
         copied = np.empty(tensor.shape, tensor.dtype)
-        self._assign(copied, tensor)
+        assign(copied, tensor, self.threads)
         return copied
 
-    def same(self, first: Array, second: Array) -> bool:
-        """Bit for bit."""
-        left, right = (bits(each).ravel() for each in (first, second))
-        return not any(
-            self.threads.over(
-                lambda chunk: scans.differ(*(each[chunk].view(np.uint8) for each in (left, right))), left.size
-            )
-        )
-
-    def _arrange(self, setup: Setup) -> dict[str, Buffer]:
+    def buffers(self, setup: Setup) -> dict[str, Buffer]:
         if self._arranged != (setup.case, setup.arrangement):
             scope = self.plan.scope(setup.case, setup.arrangement.strides)
             self._scalars = [None if arg.expression is None else arg.scalar(scope) for arg in self.plan.args]
@@ -136,37 +163,13 @@ class Rig:
             self._buffers[setup.side] = lay_out(setup.case, self.plan.kernel, setup.arrangement, setup.side)
         return self._buffers[setup.side]
 
-    def _fill(self, setup: Setup, buffers: Mapping[str, Buffer], inputs: Mapping[str, Array]) -> dict[str, Array]:
-        memory, views = self._workshop.arena.bytes, {}
-        for position, buffer in enumerate(distinct(buffers)):
-            for part in buffer.slack:
-                buffer.window(memory)[part] = setup.canary(buffer, position)
-            view = views[buffer.name] = buffer.view(memory)
-            self._assign(
-                view, inputs[buffer.name] if buffer.name in inputs else poison(buffer.dtype, setup.poison_turn)
-            )
-        return views
-
-    def _assign(self, target: Array, source: Array | int) -> None:
-        if not target.flags.c_contiguous:
-            bits(target)[...] = source if isinstance(source, int) else bits(source)
-            return
-        flat = source if isinstance(source, int) else bits(source).ravel()
-        self.threads.over(partial(_assign_chunk, bits(target).reshape(-1), flat), target.size)
-
-    def _stray_writes(
-        self, setup: Setup, buffers: Mapping[str, Buffer], inputs: Mapping[str, Array], views: Mapping[str, Array]
-    ) -> list[Finding]:
-        memory, findings = self._workshop.arena.bytes, []
-        for position, buffer in enumerate(distinct(buffers)):
-            mark = setup.canary(buffer, position)
-            if any((buffer.window(memory)[part] != mark).any() for part in buffer.slack):
-                findings.append(faults.overwritten_slack(buffer, buffer.window(memory), mark))
-            read_only = buffer.name in inputs and buffer.name not in self.plan.kernel.inplace.values()
-            if read_only and not self.same(views[buffer.name], inputs[buffer.name]):
-                findings.append(faults.modified_input(buffer.name, inputs[buffer.name], views[buffer.name]))
+    def _stray_writes(self, setup: Setup, digests: Mapping[str, Digest]) -> list[Finding]:
+        findings = []
+        for position, (name, mount) in enumerate(self._mounts.items()):
+            if name in digests and mount.digest() == digests[name]:
+                continue
+            if not mount.is_surrounded_by(mark := setup.canary(mount.buffer, position)):
+                findings.append(faults.overwritten_slack(mount.buffer, mount.window, mark))
+            if name in digests and (bits(drawn := self.inputs(setup)[name]) != bits(mount.view)).any():
+                findings.append(faults.modified_input(name, drawn, mount.view))
         return findings
-
-
-def _assign_chunk(target: Array, source: Array | int, chunk: slice) -> None:
-    target[chunk] = source if isinstance(source, int) else source[chunk]

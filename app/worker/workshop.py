@@ -8,7 +8,7 @@ from app import sandbox
 from app.backends.base import Backend, Program, Recipe
 from app.backends.registry import installed
 from app.sandbox import kernel_host
-from app.sandbox.arena import Arena, sealed_copy
+from app.sandbox.arena import STRIPE, Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.jail import Jail, Needs
 from app.settings import Settings
@@ -68,6 +68,7 @@ class Workshop:
     def grow_arena(self, size: int) -> None:
         self.arena.close()
         self.arena = Arena(size)
+        self.threads.map(self.arena.use_huge_pages, range(0, size, STRIPE))
 
     def tidy(self) -> None:
         """Between jobs, when nobody waits for it: clear the shared memory and fork the next kernel's process."""

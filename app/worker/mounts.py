@@ -1,0 +1,49 @@
+"""A buffer's memory as the worker sees it: filling it, and noticing a change."""
+
+import os
+from functools import partial
+
+import numpy as np
+
+from app.worker import scans
+from app.worker.buffers import Buffer
+from app.worker.threads import Threads
+from ops.dtypes import Array, bits
+
+Digest = list[int]
+
+# Only the worker knows it, so no kernel can aim at a digest.
+_KEY = np.frombuffer(bytearray(os.urandom(4096)), np.uint64)
+
+
+class Mount:
+    def __init__(self, buffer: Buffer, memory: Array, threads: Threads) -> None:
+        self.buffer = buffer
+        self.window = buffer.window(memory)
+        self.view = buffer.view(memory)
+        self._threads = threads
+
+    def surround(self, canary: int) -> None:
+        for part in self.buffer.slack:
+            self.window[part] = canary
+
+    def is_surrounded_by(self, canary: int) -> bool:
+        return not any(np.count_nonzero(self.window[part] != canary) for part in self.buffer.slack)
+
+    def digest(self) -> Digest:
+        """Of the tensor and its slack. It takes the place of a copy, which would double the memory."""
+        words = self.window.view(np.uint64)
+        return self._threads.over(lambda chunk: scans.digest(words[chunk], _KEY), words.size)
+
+
+def assign(target: Array, source: Array | int, threads: Threads) -> None:
+    """A number is a bit pattern for every element."""
+    if not target.flags.c_contiguous:
+        bits(target)[...] = source if isinstance(source, int) else bits(source)
+        return
+    flat = source if isinstance(source, int) else bits(source).ravel()
+    threads.over(partial(_assign_chunk, bits(target).reshape(-1), flat), target.size)
+
+
+def _assign_chunk(target: Array, source: Array | int, chunk: slice) -> None:
+    target[chunk] = source if isinstance(source, int) else source[chunk]
