@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 
 from ops.dtypes import Array
-from ops.layout import Dims, Free, Layout, sizes
+from ops.layout import Free, Layout, sizes
 
 Region = tuple[slice, ...]
 Block = Mapping[str, Region]
@@ -37,20 +37,20 @@ def size(region: Region) -> int:
 
 def _steps(layout: Layout, elements: int) -> dict[Free, int]:
     steps = {dim: max(dim.size, 1) for dims in layout.values() for dim in dims if isinstance(dim, Free)}
-
-    def block_size(dims: Dims) -> int:
-        return math.prod(
-            steps[dim] if isinstance(dim, Free) else size for dim, size in zip(dims, sizes(dims), strict=True)
-        )
-
-    def cuttable(dims: Dims) -> list[Free]:
-        return [dim for dim in dims if isinstance(dim, Free) and steps[dim] > 1]
-
-    while large := [dims for dims in layout.values() if block_size(dims) > elements and cuttable(dims)]:
-        # Cutting the outermost axis first keeps a block contiguous.
-        axis = cuttable(max(large, key=block_size))[0]
-        steps[axis] = -(-steps[axis] // 2)
-    return steps
+    tensors = [
+        ([dim for dim in dims if isinstance(dim, Free)], math.prod(sizes(tuple(d for d in dims if d not in steps))))
+        for dims in layout.values()
+    ]
+    while True:
+        largest, axis = elements, None
+        for free, uncut in tensors:
+            # Cutting the outermost axis first keeps a block contiguous.
+            outermost = next((dim for dim in free if steps[dim] > 1), None)
+            if outermost and (size := uncut * math.prod(map(steps.__getitem__, free))) > largest:
+                largest, axis = size, outermost
+        if axis is None:
+            return steps
+        steps[axis] = -(-steps[axis] // 2) if elements > 1 else 1
 
 
 def _block(layout: Layout, steps: Mapping[Free, int], starts: Mapping[Free, int]) -> Block:

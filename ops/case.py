@@ -25,6 +25,8 @@ _BLOCK_ELEMENTS = 1 << 18
 _PRODUCT_BLOCK_ELEMENTS = 1 << 19
 # Between two products, as in attention, elementwise steps take most of the time.
 _INTERMEDIATE_BLOCK_ELEMENTS = 1 << 18
+_MOST_STEPS_KEPT = 1024
+_STEPS: dict[object, frozenset[Step]] = {}
 
 
 class Expected(NamedTuple):
@@ -136,17 +138,21 @@ class Case:
         """The kinds of step that the reference takes, found by running it on its smallest block."""
         first = self.outputs[0]
         block = blocks.around(self.layout, 1, first, (0,) * len(self.shapes[first]))
-        shapes = {name: [cut.stop - cut.start for cut in block[name]] for name in self.inputs}
-        with recording() as steps:
-            inputs = {
-                each.name: np.full(shapes[each.name], each.below is None, self.dtypes[each.name])
-                for each in self.op.inputs
-            }
-            self.expect(inputs, None, block[first])
-        return frozenset(steps)
+        shapes = tuple(tuple(cut.stop - cut.start for cut in block[name]) for name in (*self.inputs, first))
+        if (key := (self.op, shapes, *self.dtypes.values(), repr(self.attrs))) not in _STEPS:
+            with recording() as steps:
+                inputs = {
+                    each.name: np.broadcast_to(np.array(each.below is None, self.dtypes[each.name]), shape)
+                    for each, shape in zip(self.op.inputs, shapes, strict=False)
+                }
+                self.expect(inputs, None, block[first])
+            if len(_STEPS) >= _MOST_STEPS_KEPT:
+                _STEPS.clear()
+            _STEPS[key] = frozenset(steps)
+        return _STEPS[key]
 
     def arithmetic(self, precision: str | None = None) -> Arithmetic:
-        return Arithmetic.allowed([self.dtype, *(self.dtypes[name] for name in self.outputs)], precision)
+        return Arithmetic.allowed((self.dtype, *(self.dtypes[name] for name in self.outputs)), precision)
 
     def expect(
         self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None

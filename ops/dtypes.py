@@ -49,6 +49,12 @@ def parse(name: str, field: str) -> DType:
     return np.dtype(canonical(name))
 
 
+@cache
+def name_of(dtype: DType) -> str:
+    """NumPy works `dtype.name` out anew each time, which shows in a small job."""
+    return dtype.name
+
+
 def is_float(dtype: DType) -> bool:
     # NumPy files ml_dtypes' types under kind "V", so ask the other way round.
     return dtype.kind not in "iub"
@@ -78,6 +84,7 @@ def as_operand(values: Array) -> Array:
     return values if values.dtype.kind == "b" else widened(values)
 
 
+@cache
 def integer_range(dtype: DType) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 

@@ -36,7 +36,9 @@ class Pool:
         self.settings = settings
         self._store = store
         self._recorder = Recorder(store, self._announce)
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._idle: list[threading.Condition] = []
+        """The worker that finished last is woken first, since its memory is ready."""
         self.stopping = False
         self._tickets: dict[str, Ticket] = {}
         """Until their verdict is stored."""
@@ -52,9 +54,9 @@ class Pool:
         start_workers(self.settings, self._serve, self._threads)
 
     def stop(self) -> None:
-        with self._changed:
+        with self._lock:
             self.stopping = True
-            self._changed.notify_all()
+            self._wake(len(self._idle))
             self._kill(list(self._running))
             for worker in filter(None, self._building.values()):
                 worker.kill()
@@ -63,13 +65,13 @@ class Pool:
         for thread in self._threads:
             thread.join()
         self._recorder.close()
-        with self._changed:
+        with self._lock:
             left, self._tickets = self._tickets, {}
         for ticket in left.values():
             ticket.done.set_exception(StoppingError(ticket.id))
 
     def counts(self) -> Counts:
-        with self._changed:
+        with self._lock:
             alone, in_suites = self._lanes.lengths()
             running = len(self._running) + len(self._building)
             return Counts(alone + len(self._builds), in_suites, running, self.settings.workers)
@@ -81,23 +83,35 @@ class Pool:
         """There is no other machine."""
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
-        self._store.add([ticket.job for ticket in tickets], suite, once)
-        self.put(tickets)
+        jobs = [ticket.job for ticket in tickets]
+        if suite or once:
+            self._store.add(jobs, suite, once)
+            self.put(tickets)
+            return
+        # A single job starts while it is being stored. Its verdict has to wait for that.
+        with self._recorder.holding(tickets[0].id):
+            self.put(tickets)
+            try:
+                self._store.add(jobs)
+            except BaseException:
+                with self._lock:
+                    self._cancel(tickets, CANCELLED)
+                raise
 
     def build(self, ticket: BuildTicket) -> None:
-        with self._changed:
+        with self._lock:
             if self.stopping:
                 raise StoppingError
             self._builds.append(ticket)
-            self._changed.notify()
+            self._wake(1)
 
     def put(self, tickets: Sequence[Ticket]) -> None:
-        with self._changed:
+        with self._lock:
             if not self.stopping:
                 self._tickets |= {ticket.id: ticket for ticket in tickets}
                 self._undecided.update(tickets)
                 self._lanes.add(tickets)
-                self._changed.notify(len(tickets))
+                self._wake(len(tickets))
 
     def watch(self, job_id: str) -> Future[Record] | None:
         if self.stopping:
@@ -105,7 +119,7 @@ class Pool:
         return ticket.done if (ticket := self._tickets.get(job_id)) else None
 
     def cancel(self, job_ids: Sequence[str]) -> None:
-        with self._changed:
+        with self._lock:
             tickets = [self._tickets[job] for job in job_ids if job in self._tickets]
             self._cancel(tickets, CANCELLED)
         wait([ticket.done for ticket in tickets], _CANCEL_WAIT_S)
@@ -115,7 +129,7 @@ class Pool:
         self._kill(tickets)
         for ticket in tickets:
             self._conclude(ticket, verdict)
-        self._changed.notify_all()
+        self._wake(len(self._idle))
 
     def _kill(self, tickets: Sequence[Ticket]) -> None:
         for ticket in tickets:
@@ -139,17 +153,17 @@ class Pool:
                 summary = f"the service could not store this job's verdict: {error!a}"
                 self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
             finally:
-                with self._changed:
+                with self._lock:
                     del self._running[ticket]
                     if any(self._lanes.lengths()):
-                        self._changed.notify_all()
+                        self._wake(len(self._idle))
         worker.close()
 
     def _build(self, ticket: BuildTicket, worker: WorkerHandle) -> WorkerHandle:
         """A build is not stored, so it is not tried again either."""
         try:
             worker = ready_worker(self.settings, worker)
-            with self._changed:
+            with self._lock:
                 self._building[ticket] = worker
                 if self.stopping:
                     worker.kill()
@@ -157,13 +171,13 @@ class Pool:
         except (WorkerLostError, StartError):
             worker.close()
             result = BuildResult(status="error", summary="its worker ended before this build did; post it again")
-        with self._changed:
+        with self._lock:
             del self._building[ticket]
         ticket.done.set_result(result)
         return worker
 
     def _take(self) -> Ticket | BuildTicket | None:
-        with self._changed:
+        with self._lock:
             while not self.stopping:
                 if self._builds:
                     self._building[self._builds[0]] = None
@@ -173,8 +187,15 @@ class Pool:
                     self._lanes.start(ticket)
                     self._running[ticket] = None
                     return ticket
-                self._changed.wait(_RECHECK_S if any(self._lanes.lengths()) else None)
+                self._idle.append(woken := threading.Condition(self._lock))
+                woken.wait(_RECHECK_S if any(self._lanes.lengths()) else None)
+                if woken in self._idle:
+                    self._idle.remove(woken)
             return None
+
+    def _wake(self, count: int) -> None:
+        for _ in range(min(count, len(self._idle))):
+            self._idle.pop().notify()
 
     def _can_start(self, ticket: Ticket) -> bool:
         in_use = sum(each.tensor_bytes for each in self._running)
@@ -186,7 +207,7 @@ class Pool:
         if job.attempts >= MOST_ATTEMPTS:
             self._conclude(ticket, Verdict(status=Status.ERROR, summary=KILLED_WORKERS))
             return
-        with self._changed:
+        with self._lock:
             if ticket not in self._undecided or self.stopping:
                 return
             self._running[ticket] = worker
@@ -194,12 +215,12 @@ class Pool:
         worker.send(job.request)
         self._mark(ticket, Status.RUNNING, attempt=1)
         verdict, reproducer = worker.receive()
-        with self._changed:
+        with self._lock:
             self._running[ticket] = None
             self._conclude(ticket, verdict, reproducer)
 
     def _interrupted(self, ticket: Ticket) -> None:
-        with self._changed:
+        with self._lock:
             if ticket in self._undecided:
                 # A stop that was asked for is not the job's doing, so it does not count as an attempt.
                 self._mark(ticket, Status.QUEUED, attempt=-1 if self.stopping else 0)
@@ -207,7 +228,7 @@ class Pool:
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
         result = marked(ticket.job.result, status)
-        with self._changed:
+        with self._lock:
             if ticket in self._undecided:
                 # A quick job's verdict overtakes the news that it is running, which saves a write.
                 self._recorder.record(Change(result, attempt=attempt), urgent=status is Status.QUEUED)
@@ -215,7 +236,7 @@ class Pool:
     def _conclude(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
         """Whoever comes second, be it a cancellation or a worker, changes nothing."""
         change = concluded(ticket.job.result, verdict, reproducer)
-        with self._changed:
+        with self._lock:
             if ticket not in self._undecided:
                 return
             self._undecided.remove(ticket)
@@ -227,7 +248,7 @@ class Pool:
     def _announce(self, stored: Sequence[Change]) -> None:
         for change in stored:
             if change.result.status not in UNFINISHED:
-                with self._changed:
+                with self._lock:
                     ticket = self._tickets.pop(change.result.id)
                 ticket.done.set_result(change.result)
                 logs.finished(change.result)

@@ -1,9 +1,10 @@
 """Storing changes in batches, on a thread of its own, so that no worker waits for the disk."""
 
+import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -14,7 +15,7 @@ logger = logging.getLogger(__name__)
 _LINGER_S = 0.1
 _RETRY_S = 1.0
 _LARGEST_BATCH = 500
-_MOST_HELD_BYTES = 64 << 20
+_MOST_WAITING_BYTES = 64 << 20
 
 
 class Recorder:
@@ -24,7 +25,8 @@ class Recorder:
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._pending: dict[str, Change] = {}
-        self._held_bytes = 0
+        self._held: set[str] = set()
+        self._waiting_bytes = 0
         self._urgent = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -37,12 +39,25 @@ class Recorder:
             if earlier := self._pending.get(change.result.id):
                 change.attempt += earlier.attempt
             self._pending[change.result.id] = change
-            self._held_bytes += len(change.reproducer or b"")
+            self._waiting_bytes += len(change.reproducer or b"")
             self._urgent |= urgent
+
+    @contextlib.contextmanager
+    def holding(self, job_id: str) -> Iterator[None]:
+        """No change of this job is written meanwhile."""
+        with self._changed:
+            self._held.add(job_id)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._held.remove(job_id)
+                if self._pending:
+                    self._changed.notify_all()
 
     def has_room(self) -> bool:
         """False while the store is so far behind that more verdicts should not pile up in memory."""
-        return self._held_bytes < _MOST_HELD_BYTES
+        return self._waiting_bytes < _MOST_WAITING_BYTES
 
     def close(self) -> None:
         with self._changed:
@@ -54,14 +69,16 @@ class Recorder:
         while batch := self._take():
             if self._keep_trying(batch):
                 with self._changed:
-                    self._held_bytes -= sum(len(each.reproducer or b"") for each in batch)
+                    self._waiting_bytes -= sum(len(each.reproducer or b"") for each in batch)
                 self._on_stored(batch)
 
     def _take(self) -> list[Change]:
         with self._changed:
             self._changed.wait_for(lambda: self._pending or self._closing.is_set())
             self._changed.wait_for(lambda: self._urgent or self._closing.is_set(), _LINGER_S)
-            batch = [self._pending.pop(job) for job in list(itertools.islice(self._pending, _LARGEST_BATCH))]
+            self._changed.wait_for(lambda: not self._pending or self._pending.keys() - self._held)
+            ready = list(itertools.islice((job for job in self._pending if job not in self._held), _LARGEST_BATCH))
+            batch = [self._pending.pop(job) for job in ready]
             self._urgent = bool(self._pending)
             return batch
 

@@ -1,14 +1,17 @@
 """The service's side of one worker process."""
 
+import contextlib
 import os
-import subprocess
+import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing import Pipe
+from multiprocessing.connection import wait
+from pathlib import Path
 from typing import cast
 
-from app.sandbox.children import NUMPY_ENVIRONMENT, import_path, python_command
+from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
@@ -24,21 +27,43 @@ class WorkerLostError(RuntimeError):
     pass
 
 
+class _Nursery:
+    """Workers are forked from one process that has loaded all they need, so they share its memory."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._server: ForkServer | None = None
+
+    def server(self) -> ForkServer:
+        with self._lock:
+            if self._server is None or not self._server.alive:
+                self._server = ForkServer(_environment(), ["app.worker.warm_up"], trusted=True)
+            return self._server
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name.upper() not in _SECRETS}
+    return {**inherited, **NUMPY_ENVIRONMENT, "PYTHONPATH": import_path()}
+
+
+NURSERY = _Nursery()
+
+
 class WorkerHandle:
-    """The process dies with the thread that made this."""
+    """The process dies with this one. Raises `StartError`."""
 
     def __init__(self, settings: Settings) -> None:
+        self._server = NURSERY.server()
         self._connection, theirs = Pipe()
-        inherited = {name: value for name, value in os.environ.items() if name.upper() not in _SECRETS}
         with theirs:
-            self._process = subprocess.Popen(
-                [*python_command("app.worker.process"), str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env={**inherited, **NUMPY_ENVIRONMENT, "PYTHONPATH": import_path()},
-                stdin=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        self._connection.send(settings.model_copy(update={"token": None, "database_url": None}))
+            try:
+                self._pid = self._server.ask("fork", ("app.worker.process", None, (), None), [1, 2, theirs.fileno()])
+            except SandboxError:
+                raise StartError("a worker ended as it started") from None
+        self._process: int | None = os.pidfd_open(self._pid)
+        self._closing = threading.Lock()
+        public = settings.model_copy(update={"token": None, "database_url": None})
+        self._connection.send((_environment(), Path.cwd(), public))
 
     def wait_until_ready(self) -> None:
         try:
@@ -51,7 +76,8 @@ class WorkerHandle:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        with self._closing:
+            return self._process is not None and not wait([self._process], 0)
 
     def send(self, request: VerifyRequest) -> None:
         try:
@@ -72,11 +98,17 @@ class WorkerHandle:
 
     def kill(self) -> None:
         """Its fork servers see it go, and end its kernels and compilers."""
-        self._process.kill()
+        with self._closing, contextlib.suppress(ProcessLookupError):
+            if self._process is not None:
+                signal.pidfd_send_signal(self._process, signal.SIGKILL)
 
     def close(self) -> None:
-        self.kill()
-        self._process.wait()
+        with self._closing:
+            if self._process is not None:
+                with contextlib.suppress(SandboxError):  # then its workers have ended with it
+                    self._server.ask("end", self._pid)
+                os.close(self._process)
+                self._process = None
         self._connection.close()
 
 

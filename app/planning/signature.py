@@ -87,7 +87,7 @@ class Arg:
                 return float(dtype.type(float(value)))
         if isinstance(value, float) and not value.is_integer():
             raise SpecError(self.field, f"expected a whole number for {dtype}, got {value}; // and cdiv divide whole")
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = dtypes.integer_range(dtype)
         if not low <= value <= high:
             raise SpecError(self.field, f"{shown(self.expression)} is {int(value)}, which does not fit {dtype}")
         return int(value)

@@ -47,10 +47,9 @@ class Arena:
         stripe[::HUGE_PAGE] = 0  # only ranges that hold a page are collapsed
         libc.madvise(self._address + start, stripe.size, _MADV_COLLAPSE)  # fails before Linux 6.1, at no harm
 
-    def clear(self) -> None:
+    def clear(self, part: slice) -> None:
         """The next job's kernel must not see this one's tensors."""
-        self.bytes[: self.used] = 0
-        self.used = 0
+        self.bytes[part].fill(0)
 
     def close(self) -> None:
         os.close(self.descriptor)

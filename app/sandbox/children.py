@@ -27,7 +27,9 @@ NUMPY_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     # Otherwise the C library hands each block's temporaries back to the system, and faults them in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    # Or each thread would keep its own.
+    "MALLOC_ARENA_MAX": "1",
 }
 
 
@@ -70,12 +72,14 @@ class Capture:
 
 
 class ForkServer:
-    def __init__(self, environment: Mapping[str, str], preload: Sequence[str] = ()) -> None:
+    def __init__(self, environment: Mapping[str, str], preload: Sequence[str] = (), *, trusted: bool = False) -> None:
+        """The children of a `trusted` one have no limits."""
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
+        kind = "trusted" if trusted else "limited"
         with theirs:
             self._process = subprocess.Popen(
-                [*python_command("app.sandbox.fork_server"), str(theirs.fileno()), *preload],
+                [*python_command("app.sandbox.fork_server"), str(theirs.fileno()), kind, *preload],
                 pass_fds=[theirs.fileno()],
                 env={"PYTHONPATH": import_path(), **environment},
                 cwd="/",
@@ -133,7 +137,7 @@ class Child:
         try:
             socket.send_fds(self._channel, [marshal.dumps(message)], descriptors)
         except (ConnectionError, BlockingIOError):
-            os.killpg(self.pid, signal.SIGKILL)  # the next `receive` reports the end
+            self.kill()  # the next `receive` reports the end
 
     def receive(self, timeout_s: float) -> bytes | None:
         """The next message, or None once the child has ended. Raises `TimeoutError` and `OverLimitError`."""
@@ -194,6 +198,9 @@ class Child:
 
     def thaw(self) -> None:
         os.killpg(self.pid, signal.SIGCONT)
+
+    def kill(self) -> None:
+        os.killpg(self.pid, signal.SIGKILL)
 
     def end(self) -> int:
         """Kill it and all that it started. Returns its exit code, or minus its signal."""

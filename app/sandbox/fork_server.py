@@ -1,4 +1,4 @@
-"""A process that forks confined children. It never holds a seed, an expected value or a setting."""
+"""A process that forks children: confined ones, or workers. It never holds a seed, an expected value or a setting."""
 
 import contextlib
 import importlib
@@ -21,8 +21,9 @@ _FILE_BYTES = 256 << 20
 _OPEN_FILES = 256
 
 
-def serve(control: socket.socket) -> None:
-    confine.adopt_orphans()
+def serve(control: socket.socket, *, trusted: bool) -> None:
+    if not trusted:
+        confine.adopt_orphans()
     children: dict[int, str | None] = {}
     try:
         while True:
@@ -31,7 +32,7 @@ def serve(control: socket.socket) -> None:
                 return
             command, argument = marshal.loads(message)
             if command == "fork":
-                reply: int | None = _fork(argument, descriptors)
+                reply: int | None = _fork(argument, descriptors, trusted)
                 children[reply or 0] = argument[-1]
             elif command == "await_stop":
                 reply = _await_stop(argument)
@@ -45,13 +46,13 @@ def serve(control: socket.socket) -> None:
             _end(child, folder)
 
 
-def _fork(order: tuple[Any, ...], descriptors: list[int]) -> int:
+def _fork(order: tuple[Any, ...], descriptors: list[int], trusted: bool) -> int:
     module, policy, arguments, folder = order
     # Imported before the fork, so that only the first child pays for it.
     main = importlib.import_module(module).main
     child = os.fork()
     if child == 0:
-        _become_child(main, policy, arguments, folder, descriptors)
+        _become_child(main, policy, arguments, folder, descriptors, trusted)
     with contextlib.suppress(PermissionError):  # the child has done the same, and already runs another program
         os.setpgid(child, child)
     for descriptor in descriptors:
@@ -60,7 +61,7 @@ def _fork(order: tuple[Any, ...], descriptors: list[int]) -> int:
 
 
 def _become_child(
-    main: Any, policy: tuple[Any, ...] | None, arguments: Any, folder: str | None, descriptors: list[int]
+    main: Any, policy: tuple[Any, ...] | None, arguments: Any, folder: str | None, descriptors: list[int], trusted: bool
 ) -> NoReturn:
     try:
         os.setpgid(0, 0)
@@ -68,11 +69,8 @@ def _become_child(
         for target, descriptor in enumerate(descriptors, start=1):
             os.dup2(descriptor, target)
         os.closerange(CHANNEL + 1, _OPEN_FILES)
-        confine.limit(resource.RLIMIT_CORE, 0)
-        confine.limit(resource.RLIMIT_FSIZE, _FILE_BYTES)
-        confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
-        confine.limit(resource.RLIMIT_NPROC, _tasks_on_machine() + 2 * MOST_TASKS)
-        _write("/proc/self/oom_score_adj", b"1000")
+        if not trusted:
+            _limit_resources()
         if folder:
             work_in(folder)
         main(lambda: confine.confine(confine.Policy(*policy)) if policy else None, *arguments)
@@ -80,6 +78,14 @@ def _become_child(
     except BaseException as error:
         os.write(2, f"{type(error).__name__}: {error}\n".encode())
     os._exit(1)
+
+
+def _limit_resources() -> None:
+    confine.limit(resource.RLIMIT_CORE, 0)
+    confine.limit(resource.RLIMIT_FSIZE, _FILE_BYTES)
+    confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
+    confine.limit(resource.RLIMIT_NPROC, _tasks_on_machine() + 2 * MOST_TASKS)
+    _write("/proc/self/oom_score_adj", b"1000")
 
 
 def work_in(folder: str) -> None:
@@ -125,7 +131,7 @@ def _end(child: int, folder: str | None) -> int:
 
 
 if __name__ == "__main__":
-    for preloaded in sys.argv[2:]:
+    for preloaded in sys.argv[3:]:
         importlib.import_module(preloaded)
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve(socket.socket(fileno=int(sys.argv[1])), trusted=sys.argv[2] == "trusted")
     os._exit(0)

@@ -128,7 +128,7 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapp
         if command == "map":
             for window in mapped:
                 reserve(window.address, window.length)
-            mapped = [Window(*each) for each in details[0]]
+            mapped = [Window(base + address, offset, length) for address, offset, length in details[0]]
             for address, offset, length in mapped:
                 share(address, length, arena, offset)
                 prefault(address, length)

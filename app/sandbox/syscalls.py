@@ -38,15 +38,17 @@ _GPU_TOOL = "connect accept accept4 flock mknod mknodat fallocate"
 _FCNTL_COMMANDS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _CLONE_THREAD = 0x10000
 _PR_SET_NAME = 15
+_BINARY_TREE = 2
 
 
 @cache
 def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> bytes:
     """The compiled filter. Threads are always allowed; with `spawning`, processes are too."""
     # Importing it fails where libseccomp is missing, which must not stop `--sandbox off`.
-    from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, SyscallFilter
+    from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, Attr, SyscallFilter
 
     rules = SyscallFilter(ERRNO(errno.EPERM))
+    rules.set_attr(Attr.CTL_OPTIMIZE, _BINARY_TREE)  # Linux runs a new filter on every call number, to cache it
     for name in " ".join([_ALWAYS, _SPAWNING * spawning, _GPU * gpu, _GPU_TOOL * gpu_tool]).split():
         rules.add_rule(ALLOW, name)
     if gpu:

@@ -17,6 +17,9 @@ from ops.dtypes import Array, DType, format_of, is_float
 
 _MOST_UNBOUNDED = 0.1
 _LEAST_SHARP = 0.5
+_BYTES_FOR_A_THREAD = (
+    32 << 20
+)  # about what a block's temporaries take, so that all together stay near the tensors' size
 _SHARES_WITHIN = (1 / 64, 1 / 16, 1 / 4, 1 / 2)
 _SHARES_BEYOND = (2, 16, 256)
 
@@ -89,7 +92,7 @@ def judge(
                     part(masks[name], region).flat[wrong] = True
         return tallies
 
-    totals, *others = threads.map(judge_block, case.blocks)
+    totals, *others = threads.map(judge_block, case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
     for tallies in others:
         for name, tally in tallies.items():
             totals[name].add(tally)

@@ -19,6 +19,7 @@ from app.settings import usable_cores
 from app.worker.buffers import Buffer, distinct
 from app.worker.diagnosis import faults
 from app.worker.workshop import Workshop
+from ops.dtypes import name_of
 
 _START_TIMEOUT_S = 60
 _STACK_BYTES = 16 << 20  # for each of a kernel's threads
@@ -49,13 +50,16 @@ class Elapsed(NamedTuple):
 @dataclass
 class _Running:
     child: Child
-    base: int
+    base: int | None = None
+    """Of its windows' addresses. It reports that once it is ready."""
     windows: Sequence[tuple[int, int, int]] = ()
-    loaded: bool = False
+    frozen: bool = False
 
     def placed(self, buffers: Mapping[str, Buffer]) -> dict[int, Buffer]:
         """The buffers by their tensors' addresses in the kernel's process."""
-        return {window[0] + each.start: each for window, each in zip(self.windows, distinct(buffers), strict=True)}
+        assert self.base is not None
+        pairs = zip(self.windows, distinct(buffers), strict=True)
+        return {self.base + window[0] + each.start: each for window, each in pairs}
 
 
 class KernelProcess:
@@ -93,7 +97,7 @@ class KernelProcess:
         self._running = running = self._running or self._start()
         windows = [
             (
-                running.base + (position + 1) * kernel_host.GUARD + each.window_offset,
+                (position + 1) * kernel_host.GUARD + each.window_offset,
                 each.window_offset,
                 each.window_length,
             )
@@ -115,9 +119,10 @@ class KernelProcess:
         for arg, scalar in zip(self._plan.args, scalars, strict=True):
             buffer = buffers[arg.parameter.name] if arg.parameter.is_tensor else None
             place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
-            arguments.append((arg.parameter.dtype.name, *place))
+            arguments.append((name_of(arg.parameter.dtype), *place))
         running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
         started = time.perf_counter_ns()
+        running.frozen = False
         running.child.thaw()
         reply = self._receive(running.child, "the launch")
         observed = time.perf_counter_ns() - started
@@ -125,6 +130,7 @@ class KernelProcess:
         # Some sanitizers report, and then carry on.
         if not done or self._sanitizer_finding(running.child, placed) or not running.child.freeze():
             raise self._ended(running.child, None if done else reply, placed)
+        running.frozen = True
         return Elapsed(min(int(done[1]), observed), observed)
 
     def finish(self) -> None:
@@ -149,7 +155,11 @@ class KernelProcess:
     def close(self) -> None:
         if self._running:
             running, self._running = self._running, None
-            running.child.end()
+            # A GPU's next user needs its memory back, and a sanitizer's last words have to be read.
+            if running.frozen and not (self._device.is_gpu or self._sanitizer):
+                self._workshop.retire(running.child)
+            else:
+                running.child.end()
 
     def _start(self) -> _Running:
         arena = self._workshop.arena
@@ -158,29 +168,34 @@ class KernelProcess:
         allowance = self._workshop.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
         on_gpu = self._device.is_gpu
         child.send((span, allowance, self._device.address, on_gpu), [arena.descriptor])
+        self._first = self._first or child
+        return _Running(child)
+
+    def _await_start(self, child: Child) -> int:
         try:
             reply = child.receive(_START_TIMEOUT_S)
         except TimeoutError:
             reply = None
         if not reply or not reply.startswith(kernel_host.READY):
-            child.end()
+            self.close()
             raise SandboxError(f"the kernel's process did not start: {child.stderr.text.strip()}")
-        self._first = self._first or child
-        return _Running(child, int(reply.removeprefix(kernel_host.READY)))
+        return int(reply.removeprefix(kernel_host.READY))
 
     def load(self, buffers: Mapping[str, Buffer]) -> None:
         """Wait for the build and load it, unless that is done. Raises `KernelError`."""
         running = self._running
         assert running is not None
-        if running.loaded:
+        if running.base is not None:
             return
         library = sealed_copy(self._artifact())
-        running.child.send(("load",), [library])
-        os.close(library)
+        try:
+            running.base = self._await_start(running.child)
+            running.child.send(("load",), [library])
+        finally:
+            os.close(library)
         reply = self._receive(running.child, "loading the kernel")
         if reply != kernel_host.LOADED:
             raise self._ended(running.child, reply, running.placed(buffers))
-        running.loaded = True
 
     def _receive(self, child: Child, doing: str) -> bytes | None:
         try:

@@ -32,8 +32,11 @@ class Mount:
 
     def digest(self) -> Digest:
         """Of the tensor and its slack. It takes the place of a copy, which would double the memory."""
-        words = self.window.view(np.uint64)
-        return self._threads.over(lambda chunk: scans.digest(words[chunk], _KEY), words.size)
+        return digest(self.window.view(np.uint64), self._threads)
+
+
+def digest(words: Array, threads: Threads) -> Digest:
+    return threads.over(lambda chunk: scans.digest(words[chunk], _KEY), words.size)
 
 
 def assign(target: Array, source: Array | int, threads: Threads) -> None:

@@ -3,8 +3,9 @@
 import contextlib
 import gc
 import logging
-import sys
-from collections.abc import Iterator
+import os
+import select
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -12,10 +13,9 @@ import numpy as np
 from app.planning import uploaded
 from app.planning.plan import Plan, make_plan
 from app.sandbox.children import SandboxError
-from app.sandbox.confine import die_with_parent
+from app.sandbox.fork_server import CHANNEL
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult, Status, Verdict
-from app.settings import Settings
 from app.worker.build import build_only
 from app.worker.golden import check_expected
 from app.worker.job import Job
@@ -26,6 +26,8 @@ from ops.errors import ReferenceFaultError, SpecError
 from ops.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
+
+_REST_AFTER_MS = 10_000
 
 
 @contextlib.contextmanager
@@ -69,30 +71,36 @@ def build(request: BuildRequest, workshop: Workshop) -> BuildResult:
         return BuildResult(status="error", summary=_summary(error, "build"))
 
 
-def main(parent: Connection) -> None:
-    die_with_parent()
-    settings: Settings = parent.recv()
+def main(_: Callable[[], None]) -> None:
+    os.set_inheritable(CHANNEL, False)
+    parent = Connection(CHANNEL)
+    environment, folder, settings = parent.recv()
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
     try:
         load_plugins(settings.plugins)
         workshop = Workshop(settings)
     except (SandboxError, SpecError) as error:
         parent.send(str(error))
         return
-    # Loads the compiled loops and shows that the whole path works, before any caller waits on it.
-    trial_run, _ = verify(VerifyRequest(op="bias_add", shape=[3, 5]), workshop)
+    # Shows that the whole path works, before any caller waits on it.
+    trial_run = verify(VerifyRequest(op="bias_add", shape=[3, 5]), workshop)[0]
     parent.send(None if trial_run.status is Status.PASSED else f"a bundled kernel did not pass: {trial_run.summary}")
     gc.freeze()
-    try:
-        while True:
-            with workshop.locks.working():
-                workshop.tidy()
-            request = parent.recv()
-            parent.send(
-                (build(request, workshop), None) if isinstance(request, BuildRequest) else verify(request, workshop)
-            )
-    except (EOFError, ConnectionError):
-        workshop.close()
+    with contextlib.suppress(EOFError, ConnectionError), contextlib.closing(workshop):
+        _serve(parent, workshop)
 
 
-if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])))
+def _serve(parent: Connection, workshop: Workshop) -> None:
+    arrivals = select.poll()
+    arrivals.register(parent, select.POLLIN)
+    while True:
+        with workshop.locks.working():
+            workshop.tidy()
+        if not arrivals.poll(_REST_AFTER_MS):
+            workshop.rest()
+        request = parent.recv()
+        parent.send(
+            (build(request, workshop), None) if isinstance(request, BuildRequest) else verify(request, workshop)
+        )

@@ -16,9 +16,10 @@ class Threads:
         self._helpers = count - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1), "blocks")
 
-    def map(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-        """Results in the items' order, so that no sum depends on the number of threads."""
-        if len(items) <= 1 or not self._helpers:
+    def map(self, work: Callable[[Item], Outcome], items: Sequence[Item], most: int | None = None) -> list[Outcome]:
+        """Results in the items' order, so that no sum depends on the number of threads, of which it uses `most`."""
+        count = min(self._helpers, len(items) - 1, (most or len(items)) - 1)
+        if count < 1:
             return [work(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = iter(list(enumerate(items)))
@@ -27,9 +28,7 @@ class Threads:
             for position, item in waiting:
                 results[position] = work(item)
 
-        helpers = [
-            self._pool.submit(contextvars.copy_context().run, drain) for _ in range(min(self._helpers, len(items) - 1))
-        ]
+        helpers = [self._pool.submit(contextvars.copy_context().run, drain) for _ in range(count)]
         try:
             drain()
         finally:
@@ -39,4 +38,6 @@ class Threads:
 
     def over(self, work: Callable[[slice], Outcome], size: int) -> list[Outcome]:
         """`work` on each chunk of a flat array."""
-        return self.map(work, [slice(start, start + _CHUNK) for start in range(0, size, _CHUNK)])
+        if 0 < size <= _CHUNK:
+            return [work(slice(0, size))]
+        return self.map(work, [slice(start, min(start + _CHUNK, size)) for start in range(0, size, _CHUNK)])

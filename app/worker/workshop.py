@@ -10,6 +10,7 @@ from app.backends.registry import installed
 from app.sandbox import kernel_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
+from app.sandbox.confine import libc
 from app.sandbox.jail import Jail, Needs
 from app.settings import Settings
 from app.worker.builds import Builds
@@ -17,7 +18,6 @@ from app.worker.locks import Locks
 from app.worker.threads import Threads
 
 _TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
-_ARENA_KEPT = 1 << 30
 
 
 class Workshop:
@@ -39,6 +39,7 @@ class Workshop:
         self._trap = self._build_trap()
         self._spare: tuple[tuple[str, Needs], Child] | None = None
         self._last_host: tuple[str, Needs] | None = None
+        self._retired: Child | None = None
 
     def _build_trap(self) -> int:
         backend = installed(self.settings).get("c")
@@ -65,6 +66,17 @@ class Workshop:
         child.send(None, [self._trap])
         return child
 
+    def retire(self, child: Child) -> None:
+        """End a stopped process without waiting for that."""
+        self._bury()
+        child.kill()
+        self._retired = child
+
+    def _bury(self) -> None:
+        if self._retired:
+            retired, self._retired = self._retired, None
+            retired.end()
+
     def grow_arena(self, size: int) -> None:
         self.arena.close()
         self.arena = Arena(size)
@@ -72,13 +84,18 @@ class Workshop:
 
     def tidy(self) -> None:
         """Between jobs, when nobody waits for it: clear the shared memory and fork the next kernel's process."""
-        if self.arena.size > _ARENA_KEPT:
-            self.grow_arena(0)
-        self.arena.clear()
+        self._bury()
+        self.threads.over(self.arena.clear, self.arena.used)
+        self.arena.used = 0
         host = self._last_host
         if host and not (self._spare and self._spare[0] == host):
             self._drop_spare()
             self._spare = (host, self._fork(*host))
+
+    def rest(self) -> None:
+        """Give back the memory that was kept for more jobs like the last."""
+        self.grow_arena(0)
+        libc.malloc_trim(0)
 
     def _drop_spare(self) -> None:
         if self._spare:
@@ -86,6 +103,7 @@ class Workshop:
             self._spare = None
 
     def close(self) -> None:
+        self._bury()
         self._drop_spare()
         self.background.shutdown()
         self.jail.close()

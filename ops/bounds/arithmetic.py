@@ -1,10 +1,11 @@
 """The roundings that a kernel is allowed."""
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class Arithmetic:
     """What the ULPs of a division, a root or a transcendental function are counted in."""
 
     @classmethod
-    def allowed(cls, tensors: Sequence[DType], precision: str | None = None) -> "Arithmetic":
+    @lru_cache(maxsize=256)
+    def allowed(cls, tensors: tuple[DType, ...], precision: str | None = None) -> "Arithmetic":
         """For a kernel with these main and output dtypes. The finest of them sets the standard."""
         # Float8 only stores numbers: nothing computes in it.
         formats = [format_of(dtype) for dtype in tensors if is_float(dtype) and dtype.itemsize > 1] or [_FLOAT32]

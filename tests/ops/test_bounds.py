@@ -10,7 +10,7 @@ from ops.bounds import Arithmetic, Bounded, UnboundedCallError
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-SINGLE = Arithmetic.allowed([np.dtype("float32")])
+SINGLE = Arithmetic.allowed((np.dtype("float32"),))
 
 
 def bounded(values, error=None):

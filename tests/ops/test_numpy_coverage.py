@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-SINGLE = Arithmetic.allowed([np.dtype("float32")])
+SINGLE = Arithmetic.allowed((np.dtype("float32"),))
 X, Y = np.random.default_rng(0).standard_normal((2, 6, 8)).astype(np.float32)
 PRELUDE = "import numpy as np\nimport scipy.special\nfrom scipy import special\nfrom scipy.special import erf\n"
 
