@@ -12,7 +12,7 @@ import numpy as np
 from ops import blocks, dtypes
 from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
-from ops.bounds import Arithmetic, Bounded, Step, recording
+from ops.bounds import Arithmetic, Bounded, Step, long, recording
 from ops.bounds.namespace import bounding
 from ops.declare import Op, Output, get
 from ops.dtypes import Array, DType, Tensor
@@ -159,19 +159,31 @@ class Case:
     ) -> dict[str, Expected]:
         """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
         arithmetic = arithmetic or self.arithmetic()
-        operands = [Bounded.of_input(inputs[name], arithmetic) for name in self.inputs]
+        operands = long.operands([inputs[name] for name in self.inputs], arithmetic)
         with bounding(arithmetic):
             results = self.op.evaluate(operands, self.attrs, region or self._whole)
-        expected = {}
-        for output, returned in zip(self.op.outputs, results, strict=True):
-            result, dtype = operands[0].lift(returned), self.dtypes[output.name]
-            with np.errstate(all="ignore"):
-                result = _saturated(result, dtype) if output.saturates else result
-                if result.is_float != dtypes.is_float(dtype):
-                    result = result.astype(np.float64 if dtypes.is_float(dtype) else dtype)
-                bound = result.stored_error(dtype, [self.dtypes[name] for name in self.inputs])
-            expected[output.name] = Expected(self._in_range(output, result.value), bound)
-        return expected
+        with np.errstate(all="ignore"):
+            pairs = zip(self.op.outputs, results, strict=True)
+            return {output.name: self._expected(output, operands[0].lift(result)) for output, result in pairs}
+
+    def _expected(self, output: Output, result: Bounded) -> Expected:
+        whole = None
+        for index, piece in result.pieces():
+            part = self._stored(output, piece)
+            if piece.shape == result.shape:
+                return part
+            whole = whole or Expected(np.empty(result.shape, part.value.dtype), np.empty(result.shape))
+            whole.value[index], whole.bound[index] = part
+        assert whole is not None
+        return whole
+
+    def _stored(self, output: Output, result: Bounded) -> Expected:
+        dtype = self.dtypes[output.name]
+        result = _saturated(result, dtype) if output.saturates else result
+        if result.is_float != dtypes.is_float(dtype):
+            result = result.astype(np.float64 if dtypes.is_float(dtype) else dtype)
+        bound = result.stored_error(dtype, [self.dtypes[name] for name in self.inputs])
+        return Expected(self._in_range(output, result.value), bound)
 
     def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
         """What is expected of an output, given the order in which the kernel took equal elements."""

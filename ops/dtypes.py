@@ -67,9 +67,9 @@ def widened(values: Array) -> Array:
         return (bits(values) if values.dtype.kind == "b" else values).astype(np.int64, copy=False)
     if values.itemsize > 2:
         return values.astype(np.float64, copy=False)
-    # NumPy converts narrow floats in software, several times slower than a table.
+    # NumPy converts narrow floats one at a time.
     wide = np.empty(values.shape)
-    _look_up(_every_value(values.dtype), bits(values).ravel(), wide.reshape(-1))
+    _widen(np.require(bits(values), requirements=("C", "W")).reshape(-1), *_encoding(values.dtype), wide.reshape(-1))
     return wide
 
 
@@ -95,15 +95,32 @@ def bits(values: Array) -> Array:
 
 
 @cache
-def _every_value(dtype: DType) -> Array:
-    with np.errstate(invalid="ignore"):
-        return np.arange(1 << 8 * dtype.itemsize, dtype=_UNSIGNED[dtype.itemsize]).view(dtype).astype(np.float64)
+def _encoding(dtype: DType) -> tuple[int, int, int, int, int, float]:
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    largest, infinity = (int(bits(np.array(each, dtype))) for each in (info.max, np.inf))
+    has_infinity = bool(np.isinf(np.array(np.inf, dtype)))
+    return (
+        info.bits - 1,
+        info.nmant,
+        info.minexp,
+        largest,
+        infinity if has_infinity else -1,
+        float(info.smallest_subnormal),
+    )
 
 
 @compiled
-def _look_up(table: Array, indices: Array, found: Array) -> None:
-    for i in range(indices.size):
-        found[i] = table[indices[i]]
+def _widen(
+    patterns: Array, sign: int, mantissa: int, least: int, largest: int, infinity: int, subnormal: float, wide: Array
+) -> None:
+    """`sign` and `mantissa` count bits, `least` is the lowest normal exponent, and the next two are bit patterns."""
+    for i in range(patterns.size):
+        pattern = np.int64(patterns[i])
+        magnitude = pattern & ((1 << sign) - 1)
+        size = np.int64((magnitude << (52 - mantissa)) + ((1022 + least) << 52)).view(np.float64)
+        size = size if magnitude >> mantissa else np.int32(magnitude) * subnormal
+        size = size if magnitude <= largest else np.float64(np.inf if magnitude == infinity else np.nan)
+        wide[i] = -size if pattern >> sign else size
 
 
 @dataclass(frozen=True)

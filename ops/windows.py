@@ -1,14 +1,15 @@
 """The geometry of sliding windows, one axis at a time."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from ops.dtypes import Array
+from ops.dtypes import Array, flat_doubles
 from ops.errors import SpecError
+from ops.jit import compiled
 from ops.layout import Shape
 
 _Positive = Annotated[int, Field(strict=True, ge=1, le=1 << 30)]
@@ -38,37 +39,43 @@ class Windows:
 
     def gather(self, cells: Array, axis: int) -> Array:
         """The sum of each window."""
-        total = _zeros(cells, axis, self.count)
-        source, target = cells.swapaxes(0, axis), total.swapaxes(0, axis)
-        for windows, covered in self._pairs():
-            target[windows] += source[covered].sum(0) if isinstance(windows, int) else source[covered]
-        return total
+        return self._summed(cells, axis, self.count, scatter=False)
 
     def scatter(self, values: Array, axis: int) -> Array:
         """For each cell, the sum of the values of the windows that cover it."""
-        total = _zeros(values, axis, self.size)
-        source, target = values.swapaxes(0, axis), total.swapaxes(0, axis)
-        for windows, covered in self._pairs():
-            target[covered] += source[windows]
+        return self._summed(values, axis, self.size, scatter=True)
+
+    def _summed(self, terms: Array, axis: int, length: int, *, scatter: bool) -> Array:
+        total = np.empty((*terms.shape[:axis], length, *terms.shape[axis + 1 :]))
+        lines = math.prod(terms.shape[:axis]), math.prod(terms.shape[axis + 1 :])
+        geometry = self.size, self.width, self.stride, self.before, self.count
+        _add_lines(flat_doubles(terms), total.reshape(-1), *lines, *geometry, scatter)
         return total
 
-    def _pairs(self) -> Iterator[tuple[int | slice, slice]]:
-        """Windows and the cells under them: window by window or offset by offset, whichever is the shorter loop."""
-        if self.count < self.width:
-            for window in range(self.count):
-                start = window * self.stride - self.before
-                yield window, slice(max(start, 0), max(start + self.width, 0))
-            return
-        for offset in range(-self.before, self.width - self.before):
-            first = max(0, -(offset // self.stride))
-            stop = min(self.count, -((offset - self.size) // self.stride))
-            if first < stop:
-                cell = first * self.stride + offset
-                yield slice(first, stop), slice(cell, cell + (stop - first - 1) * self.stride + 1, self.stride)
 
-
-def _zeros(like: Array, axis: int, size: int) -> Array:
-    return np.zeros((*like.shape[:axis], size, *like.shape[axis + 1 :]), like.dtype)
+@compiled
+def _add_lines(
+    terms: Array,
+    total: Array,
+    outer: int,
+    inner: int,
+    size: int,
+    width: int,
+    stride: int,
+    before: int,
+    count: int,
+    scatter: bool,
+) -> None:
+    """Both are flat [outer, windows or cells, inner]."""
+    total[:] = 0
+    for plane in range(outer):
+        for window in range(count):
+            start, window_at = window * stride - before, (plane * count + window) * inner
+            for cell in range(max(start, 0), min(start + width, size)):
+                cell_at = (plane * size + cell) * inner
+                source, target = (window_at, cell_at) if scatter else (cell_at, window_at)
+                for i in range(inner):
+                    total[np.uint64(target + i)] += terms[np.uint64(source + i)]
 
 
 def slide(plane: Shape, kernel: Pair, stride: Pair, pad: Pad) -> list[Windows]:

@@ -121,7 +121,9 @@ class CBackend(Backend):
         return f"{error['file']}: {error['message']}", None
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        return sanitizers.needs(self._address_sanitizer, self._toolchain) if sanitizer else Needs(self._toolchain)
+        if sanitizer:
+            return sanitizers.needs(self._address_sanitizer, self._toolchain)
+        return Needs(self._toolchain, preload=(self.loader,))
 
     def sanitizers(self, device: Device) -> Sequence[str]:
         return ["AddressSanitizer and UndefinedBehaviorSanitizer"]

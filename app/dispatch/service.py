@@ -13,7 +13,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from app.dispatch.admission import build_ticket, resumed, suite_tickets, ticket_for
 from app.dispatch.dispatcher import Dispatcher, Ticket
 from app.dispatch.pool import Pool
-from app.dispatch.worker_handle import StartError
+from app.dispatch.worker_handle import NURSERY, StartError
+from app.planning.plan import make_plan
 from app.schemas.history import Place, SuiteBrief
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult
@@ -132,6 +133,7 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
 
             front = Front(settings, store)
             front.start()
+            _load_planning(settings)
             stack.callback(front.stop)
             yield Service(store, front)
             return
@@ -141,12 +143,20 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
                 fcntl.flock(stack.enter_context((store_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
+        NURSERY.server()  # it loads while this process does
         store = stack.enter_context(opened_store(settings, store_dir))
+        _load_planning(settings)
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()
         pool.put([resumed(job, settings) for job in store.unfinished()])
         yield Service(store, pool)
+
+
+def _load_planning(settings: Settings) -> None:
+    """So that the first caller does not wait for the catalogue. If no plan can be made here, a worker says why."""
+    with contextlib.suppress(SpecError):
+        make_plan(VerifyRequest(op="bias_add", shape=[1, 1]), settings)
 
 
 @contextlib.contextmanager

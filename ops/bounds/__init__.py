@@ -6,7 +6,8 @@ in float64 and derives the bound. docs/bounds.md lists the rules.
 
 from ops.bounds import composed, contractions, discrete, elementwise, moves, selection
 from ops.bounds.arithmetic import PRECISIONS, Arithmetic, Step, recording
-from ops.bounds.array import Bounded, UnboundedCallError, exact
+from ops.bounds.array import Bounded, exact
+from ops.bounds.rules import UnboundedCallError
 from ops.bounds.selection import either
 from ops.bounds.sums import root, summed
 

@@ -1,54 +1,19 @@
-"""The bounded array, and how NumPy calls find their rules."""
+"""The bounded array."""
 
-import inspect
+import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ops.bounds.arithmetic import Arithmetic, conversion_error
+from ops.bounds.rules import UnboundedCallError, apply
 from ops.dtypes import Array, DType, Format, as_operand, format_of, is_float, widened
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-
 Move = Callable[[Array], Array]
-
-# By name, so that SciPy's ufuncs have rules without being imported here.
-_RULES: dict[str, Callable[..., Any]] = {}
-
-
-class UnboundedCallError(TypeError):
-    """A reference made a call for which no bound can be derived."""
-
-
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    """Register the rule for these NumPy calls. A ufunc's rule gets the ufunc, then its operands as `Bounded`."""
-
-    def register(function: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
-
-
-def _apply(name: str, *args: Any, **options: Any) -> Any:
-    if name not in _RULES:
-        raise UnboundedCallError(f"no error bound is known for {name}")
-    try:
-        return _RULES[name](*args, **options)
-    except TypeError:
-        try:
-            inspect.signature(_RULES[name]).bind(*args, **options)
-        except TypeError as mismatch:
-            raise UnboundedCallError(f"no error bound is known for this form of {name}: {mismatch}") from None
-        raise
-
-
-def bounded_calls() -> list[str]:
-    return sorted(_RULES)
 
 
 def first_bounded(*operands: Any) -> "Bounded":
@@ -152,7 +117,7 @@ class Bounded(NDArrayOperatorsMixin):
 
     @property
     def is_float(self) -> bool:
-        return self.value.dtype.kind == "f"
+        return self.dtype.kind == "f"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -160,11 +125,11 @@ class Bounded(NDArrayOperatorsMixin):
 
     @property
     def ndim(self) -> int:
-        return self.value.ndim
+        return len(self.shape)
 
     @property
     def size(self) -> int:
-        return self.value.size
+        return math.prod(self.shape)
 
     @property
     def dtype(self) -> DType:
@@ -181,6 +146,10 @@ class Bounded(NDArrayOperatorsMixin):
     @property
     def mT(self) -> "Bounded":
         return self.moved(np.matrix_transpose)
+
+    def pieces(self) -> Iterator[tuple[tuple[Any, ...], "Bounded"]]:
+        """Parts that are small enough to evaluate, each with its index."""
+        yield (...,), self
 
     def moved(self, move: Move) -> "Bounded":
         """Rearrange the elements; each keeps its bound. It is a view where NumPy's result is."""
@@ -205,7 +174,7 @@ class Bounded(NDArrayOperatorsMixin):
         return self.moved(lambda array: array.flatten())
 
     def astype(self, dtype: Any, copy: bool = True) -> "Bounded":
-        converted: Bounded = _apply("astype", None, self, dtype)
+        converted: Bounded = apply("astype", None, self, dtype)
         return converted.copy() if self._writable else converted
 
     def fill(self, value: Any) -> None:
@@ -274,17 +243,17 @@ class Bounded(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
         if method != "__call__":
             return _delivered(
-                _apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands
+                apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands
             )
         dtype = options.pop("dtype", None)
         lifted = [self.lift(each) if dtype is None else self.lift(each).astype(dtype) for each in operands]
-        return _delivered(_apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
+        return _delivered(apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         options = dict(kwargs)
         out = options.pop("out", None)
         name = function.__name__ if function.__module__ != "numpy.linalg" else f"linalg.{function.__name__}"
-        return _delivered(_apply(name, function, *args, **options), out, [*args, *options.values()])
+        return _delivered(apply(name, function, *args, **options), out, [*args, *options.values()])
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise UnboundedCallError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds.array import UnboundedCallError, rule
+from ops.bounds.rules import UnboundedCallError, rule
 from ops.bounds.sums import root
 from ops.dtypes import Tensor
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds.array import UnboundedCallError, first_bounded, rule
+from ops.bounds.array import first_bounded
+from ops.bounds.rules import UnboundedCallError, rule
 from ops.dtypes import Tensor
 
 _BATCH_LABELS = "".join(map(chr, range(0x3B1, 0x3C9)))  # for the axes under "...": letters that NumPy refuses

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ops.bounds.arithmetic import conversion_error
-from ops.bounds.array import Bounded, UnboundedCallError, rule
+from ops.bounds.array import Bounded
+from ops.bounds.rules import UnboundedCallError, rule
 from ops.bounds.selection import stepped
 from ops.dtypes import Array, format_of, integer_range, is_float, widened
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from ops.bounds import fused
 from ops.bounds.arithmetic import Arithmetic, Step, record
-from ops.bounds.array import Bounded, rule
+from ops.bounds.array import Bounded
 from ops.bounds.discrete import as_float, on_integers
 from ops.bounds.fused import Operation, Rounded, Rounding
+from ops.bounds.rules import rule
 from ops.dtypes import Array
 
 Carry = Callable[..., Array | None]
@@ -165,7 +166,7 @@ def _rounding(function: _Function, arithmetic: Arithmetic) -> Rounding:
 def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rounded, rounding: Rounding) -> Bounded:
     (value, error, unusual), (relative, floor, _) = step, rounding
     centre, reach = value.reshape(-1)[unusual], error.reshape(-1)[unusual]
-    intervals = [(_at(each.value, value, unusual), _at(each.error, value, unusual)) for each in operands]
+    intervals = [fused.behind((each.value, each.error), value.shape, unusual) for each in operands]
     moved = _between_special_values(ufunc, centre, intervals)
     rounded = np.where(np.isfinite(centre), moved + (np.abs(centre) + moved) * relative + floor, moved)
     error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)
@@ -208,13 +209,6 @@ def _power(ufunc: np.ufunc, base: Any, exponent: Bounded) -> Any:
     else:
         return _step(np.power, base, exponent)
     return result if times > 0 else 1 / result
-
-
-def _at(operand: Array | None, value: Array, places: Array) -> Array:
-    """An operand's elements behind some of the value's."""
-    if operand is None:
-        return np.zeros(places.shape)
-    return np.asarray((operand if operand.shape == value.shape else np.broadcast_to(operand, value.shape)).flat[places])
 
 
 def _between_special_values(ufunc: np.ufunc, centre: Array, intervals: list[tuple[Array, Array]]) -> Array:

@@ -76,6 +76,13 @@ def highest(a: Interval, terms: tuple[Array, Array] | None, roundoff: float) -> 
     return top
 
 
+def behind(operand: Interval, shape: Shape, places: Array) -> tuple[Array, Array]:
+    """An operand's values and errors at flat places of a result."""
+    values, errors, run = _repeating(*operand, shape)
+    own = places if values.size == math.prod(shape) else places // run % values.size
+    return values.take(own), errors.take(own) if errors.size else np.zeros(places.shape)
+
+
 @lru_cache(maxsize=1024)
 def _broadcast(first: Shape, second: Shape) -> Shape:
     return np.broadcast_shapes(first, second)

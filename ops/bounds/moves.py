@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds.array import Bounded, UnboundedCallError, exact, first_bounded, rule
+from ops.bounds.array import Bounded, exact, first_bounded
+from ops.bounds.rules import UnboundedCallError, rule
 
 
 @rule("reshape", "ravel", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "expand_dims")

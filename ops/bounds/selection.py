@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds.array import Bounded, exact, first_bounded, rule
+from ops.bounds.array import Bounded, exact, first_bounded
+from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
 
 _LARGEST = ("maximum", "max", "amax", "argmax")

@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ops.bounds.accumulation import accumulated, additions, as_good_as_zero, at_random, totals_along, whole_numbers
 from ops.bounds.arithmetic import Step, conversion_error, record
-from ops.bounds.array import Bounded, exact, rule
+from ops.bounds.array import Bounded, exact
+from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor, is_float
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
@@ -35,7 +36,7 @@ def _along_axes(_: object, a: Bounded, axis: Any = None, dtype: Any = None, *, k
 
 @rule("mean")
 def _mean(_: object, a: Bounded, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return a.sum(axis, dtype, keepdims=keepdims) / _count(a, axis)
+    return _as_terms(a, dtype).sum(axis, keepdims=keepdims) / _count(a, axis)
 
 
 @rule("var", "std")

@@ -1,36 +1,60 @@
-"""What is planted in rows of typical values. Each pattern rewrites a float64 matrix of rows in place."""
+"""What is planted in rows of typical values."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ops.dtypes import Array
+from ops.dtypes import Array, widened
 from ops.trials.values import Domain
 
-Pattern = Callable[[Array, Domain], None]
 Place = Callable[[int], Any]
 """An index into a row, from the row's length."""
 
 _PEAK = 16.0  # above every typical value
+_PIECE = 1 << 16
 
 
-def plain(rows: Array, domain: Domain) -> None:
+@dataclass
+class Canvas:
+    """A matrix of rows, which a pattern changes in place."""
+
+    rows: Array
+    domain: Domain
+    admitted: bool = False
+    """It is the tensor itself. Otherwise it is a float64 copy, which the domain has yet to admit."""
+
+    def put(self, place: Place, value: float) -> None:
+        self.rows[:, place(self.rows.shape[1])] = (
+            self.domain.admit(np.array([value], float)) if self.admitted else value
+        )
+
+    def rewrite(self, change: Callable[[Array, int], Array]) -> None:
+        """`change` gets some columns, and the place of the first."""
+        if not self.admitted:
+            self.rows[...] = change(self.rows, 0)
+            return
+        for start in range(0, self.rows.shape[1], _PIECE):
+            part = self.rows[:, start : start + _PIECE]
+            part[...] = self.domain.admit(change(widened(part).astype(np.float64, copy=False), start))
+
+
+Pattern = Callable[[Canvas], None]
+
+
+def plain(canvas: Canvas) -> None:
     """Leaves the typical values as they are."""
 
 
 def _affine(scale: float, offset: float = 0.0) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
-        rows *= scale
-        rows += offset
-
-    return pattern
+    return lambda canvas: canvas.rewrite(lambda values, _: values * scale + offset)
 
 
 def _put(*placed: tuple[Place, float]) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
+    def pattern(canvas: Canvas) -> None:
         for place, value in placed:
-            rows[:, place(rows.shape[1])] = value
+            canvas.put(place, value)
 
     return pattern
 
@@ -58,19 +82,17 @@ def _across_lanes(length: int) -> slice:
 
 
 def _one_sign(sign: int) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
-        rows[...] = sign * (np.abs(rows) + 1)
-
-    return pattern
+    return lambda canvas: canvas.rewrite(lambda values, _: sign * (np.abs(values) + 1))
 
 
-def _equal(rows: Array, domain: Domain) -> None:
-    rows[...] = rows[:, :1]
+def _equal(canvas: Canvas) -> None:
+    canvas.rows[...] = canvas.rows[:, :1].copy()
 
 
-def _ramp(start: float, stop: float) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
-        rows[...] = start + np.arange(rows.shape[1]) * ((stop - start) / rows.shape[1])
+def _ramp(first: float, stop: float) -> Pattern:
+    def pattern(canvas: Canvas) -> None:
+        step = (stop - first) / canvas.rows.shape[1]
+        canvas.rewrite(lambda values, start: first + np.arange(start, start + values.shape[1]) * step)
 
     return pattern
 
@@ -78,24 +100,22 @@ def _ramp(start: float, stop: float) -> Pattern:
 def _far(sign: int) -> Pattern:
     """Large values of one sign, with the greatest well clear of the rest."""
 
-    def pattern(rows: Array, domain: Domain) -> None:
-        rows[...] = sign * domain.large * (0.5 + np.minimum(np.abs(rows), 4) / 16)
-        rows[:, _middle(rows.shape[1])] = sign * domain.large * (0.5 + sign * 0.375)
+    def pattern(canvas: Canvas) -> None:
+        large = sign * canvas.domain.large
+        canvas.rewrite(lambda values, _: large * (0.5 + np.minimum(np.abs(values), 4) / 16))
+        canvas.put(_middle, large * (0.5 + sign * 0.375))
 
     return pattern
 
 
 def _near_tie(lower: Place, higher: Place) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
-        _put((lower, _PEAK), (higher, domain.above(_PEAK)))(rows, domain)
-
-    return pattern
+    return lambda canvas: _put((lower, _PEAK), (higher, canvas.domain.above(_PEAK)))(canvas)
 
 
 def _limit(end: int, *, of_integers_only: bool = False) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
-        if not (of_integers_only and domain.is_float):
-            rows[...] = domain.limits[end]
+    def pattern(canvas: Canvas) -> None:
+        if not (of_integers_only and canvas.domain.is_float):
+            canvas.put(_everywhere, canvas.domain.limits[end])
 
     return pattern
 
@@ -103,18 +123,15 @@ def _limit(end: int, *, of_integers_only: bool = False) -> Pattern:
 def _top_pair(lower: Place, higher: Place) -> Pattern:
     """Integers so large that a float can't tell them apart."""
 
-    def pattern(rows: Array, domain: Domain) -> None:
-        if not domain.is_float:
-            _put((lower, domain.neighbours[0]), (higher, domain.neighbours[1]))(rows, domain)
+    def pattern(canvas: Canvas) -> None:
+        if not canvas.domain.is_float:
+            _put(*zip((lower, higher), canvas.domain.neighbours, strict=True))(canvas)
 
     return pattern
 
 
 def _neighbour(which: int) -> Pattern:
-    def pattern(rows: Array, domain: Domain) -> None:
-        rows[...] = domain.neighbours[which]
-
-    return pattern
+    return lambda canvas: canvas.put(_everywhere, canvas.domain.neighbours[which])
 
 
 def _all(value: float) -> Pattern:

@@ -9,13 +9,14 @@ from ops.case import Case
 from ops.dtypes import Array, widened
 from ops.layout import Along
 from ops.trials import noise, patterns
-from ops.trials.patterns import Pattern
+from ops.trials.patterns import Canvas, Pattern
 from ops.trials.values import Domain
 
 # Faults that depend on a value seldom depend on its place too, so a large tensor is planted in a sample of its rows.
 _PLANTED_ELEMENTS = 1 << 16
 _PLANTED_ROWS = 2048
 _ALL_PLANTED = 256
+_MOST_COPIED = 1 << 18
 _RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
 
 
@@ -68,18 +69,19 @@ class Planting:
         chosen = np.arange(count) * rows.count // count + noise.below(spacing, count, key)
         outer, inner = np.divmod(chosen, rows.inner)
         view = rows.of(tensor)
-        # Long rows are rewritten one by one, to keep the float64 copy small.
-        batch = count if count * rows.length <= 16 * _PLANTED_ELEMENTS else 1
-        for start in range(0, count, batch):
-            index = (outer[start : start + batch], slice(None), inner[start : start + batch])
-            matrix = widened(view[index]).astype(np.float64, copy=False)
-            for slot in range(min(period, batch)):
-                self.cycle[(turn * count + start + slot) % period](matrix[slot::period], domain)
-            view[index] = domain.admit(matrix)
+        cycle = [self.cycle[(turn * count + slot) % period] for slot in range(min(period, count))]
+        if count * rows.length > _MOST_COPIED:
+            for slot, (at, within) in enumerate(zip(outer, inner, strict=True)):
+                cycle[slot % period](Canvas(view[at, None, :, within], domain, admitted=True))
+        else:
+            matrix = widened(view[outer, :, inner]).astype(np.float64, copy=False)
+            for slot, pattern in enumerate(cycle):
+                pattern(Canvas(matrix[slot::period], domain))
+            view[outer, :, inner] = domain.admit(matrix)
         if self.ends:
-            end = np.zeros((1, 1))
-            self.ends[turn % len(self.ends)](end, domain)
-            tensor.reshape(-1)[[0, -1]] = domain.admit(end[0])
+            end = Canvas(np.zeros((1, 1)), domain)
+            self.ends[turn % len(self.ends)](end)
+            tensor.reshape(-1)[[0, -1]] = domain.admit(end.rows[0])
 
 
 def scales(case: Case, name: str) -> Planting:

@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 
 from ops.bounds import Arithmetic, Bounded, UnboundedCallError, namespace
-from ops.bounds.array import bounded_calls
+from ops.bounds.rules import bounded_calls
 from tests.support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

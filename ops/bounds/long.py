@@ -1,0 +1,154 @@
+"""Rows too long to evaluate whole. Elementwise steps wait, and a reduction runs them piece by piece.
+
+Any other step gets the whole tensor, so the bounds never depend on what can be put off.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ops.bounds.accumulation import Totals, totals_along
+from ops.bounds.arithmetic import Arithmetic
+from ops.bounds.array import Bounded
+from ops.bounds.rules import apply
+from ops.dtypes import Array, DType
+from ops.layout import Shape
+
+LONGEST_WHOLE = 1 << 20
+_PIECE = 1 << 18
+
+Index = tuple[Any, ...]
+Piece = Callable[[Index, dict[Any, Bounded]], Bounded]
+"""Evaluates the part under an index. The dict holds the steps already taken for that part."""
+
+
+def operands(tensors: Sequence[Array], arithmetic: Arithmetic) -> list[Bounded]:
+    """A reference's inputs. If one is long, so is each that lines up with its longest axis."""
+    largest = max(tensors, key=lambda each: each.size)
+    if largest.size <= LONGEST_WHOLE:
+        return [Bounded.of_input(each, arithmetic) for each in tensors]
+    axis = int(np.argmax(largest.shape)) - largest.ndim
+
+    def operand(tensor: Array) -> Bounded:
+        if not _spans(tensor, axis, largest.shape[axis]):
+            return Bounded.of_input(tensor, arithmetic)
+        return Long(lambda index, _: Bounded.of_input(tensor[index], arithmetic), tensor.shape, axis)
+
+    return list(map(operand, tensors))
+
+
+def _spans(tensor: Any, axis: int, length: int) -> bool:
+    return bool(tensor.ndim >= -axis and tensor.shape[axis] == length)
+
+
+def _index(axis: int, cut: slice) -> Index:
+    return (..., cut, *(slice(None),) * (-axis - 1))
+
+
+class Long(Bounded):
+    """`axis` counts from the end, as broadcasting does."""
+
+    def __init__(self, piece: Piece, shape: Shape, axis: int) -> None:
+        def once(index: Index, taken: dict[Any, Bounded]) -> Bounded:
+            if piece not in taken:
+                taken[piece] = piece(index, taken)
+            return taken[piece]
+
+        self._piece, self._shape, self._axis = once, shape, axis
+        first = once(_index(axis, slice(1)), {})
+        self._dtype, self.arithmetic = first.dtype, first.arithmetic
+        self._base, self._views, self._writable = None, [], False
+
+    @cached_property
+    def _whole(self) -> Bounded:
+        return self._piece((...,), {})
+
+    value = cached_property(lambda self: self._whole.value)
+    error = cached_property(lambda self: self._whole.error)
+    result_error = cached_property(lambda self: self._whole.result_error)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def pieces(self) -> Iterator[tuple[Index, Bounded]]:
+        if self._writable:
+            yield from super().pieces()
+            return
+        length = self.shape[self._axis]
+        step = max(_PIECE * length // max(self.size, 1), 1)
+        for start in range(0, length, step):
+            index = _index(self._axis, slice(start, start + step))
+            yield index, self._piece(index, {})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or ufunc.signature or ufunc.nout > 1 or options or self._writable:
+            return super().__array_ufunc__(ufunc, method, *operands, **options)
+        return self._put_off(ufunc, operands)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.where and len(args) == 3 and not self._writable:
+            return self._put_off(function, args)
+        if function in _REDUCTIONS and args and args[0] is self and not self._writable:
+            axis = args[1] if len(args) > 1 else kwargs.get("axis")
+            axes = tuple(range(self.ndim)) if axis is None else normalize_axis_tuple(axis, self.ndim)
+            if len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims"} and self._axis % self.ndim in axes:
+                reduced = _REDUCTIONS[function](function, self, axes)
+                return reduced if kwargs.get("keepdims") else reduced.squeeze(axes)
+        return super().__array_function__(function, types, args, kwargs)
+
+    def _put_off(self, function: Callable[..., Any], operands: Sequence[Any]) -> Bounded:
+        parts = [self._as_piece(each) for each in operands]
+        shape = np.broadcast_shapes(*(each.shape if isinstance(each, Bounded) else np.shape(each) for each in operands))
+        return Long(lambda index, taken: function(*(part(index, taken) for part in parts)), shape, self._axis)
+
+    def _as_piece(self, operand: Any) -> Callable[..., Any]:
+        """Of the operand as it is now, whatever is assigned to it later."""
+        if isinstance(operand, Long) and operand._axis == self._axis and not operand._writable:
+            return operand._piece
+        if isinstance(operand, Bounded):
+            operand = Bounded(operand.value, operand.error, operand.arithmetic, operand.result_error).copy()
+        elif np.ndim(operand):
+            operand = np.array(operand)
+        cut = hasattr(operand, "ndim") and _spans(operand, self._axis, self.shape[self._axis])
+        return lambda index, _: operand[index] if cut else operand
+
+
+def _sum(function: Any, a: Long, axes: Shape) -> Any:
+    if not a.is_float:
+        return _of_pieces(function, a, axes)
+    return reduce(Totals.plus, (totals_along(piece, axes, True) for _, piece in a.pieces())).bounded(a.arithmetic)
+
+
+def _of_pieces(function: Any, a: Long, axes: Shape) -> Any:
+    parts = [function(piece, axes, keepdims=True) for _, piece in a.pieces()]
+    return function(np.concatenate(parts, a._axis), axes, keepdims=True)
+
+
+def _index_of_extreme(function: Any, a: Long, axes: Shape) -> Any:
+    if len(axes) > 1 and math.prod(a.shape[each] for each in axes) != a.shape[a._axis]:
+        return apply(function.__name__, function, a, None, keepdims=True)
+    places, extremes = [], []
+    for index, piece in a.pieces():
+        if piece.error is not None:  # then any rival in another piece counts
+            return apply(function.__name__, function, a, a._axis, keepdims=True)
+        place = function(piece.value, a._axis, keepdims=True)
+        places.append(place + index[1].start)
+        extremes.append(np.take_along_axis(piece.value, place, a._axis))
+    best = function(np.concatenate(extremes, a._axis), a._axis, keepdims=True)
+    return Bounded(np.take_along_axis(np.concatenate(places, a._axis), best, a._axis), None, a.arithmetic)
+
+
+_REDUCTIONS: dict[Any, Callable[..., Any]] = {
+    np.sum: _sum,
+    **dict.fromkeys([np.max, np.amax, np.min, np.amin, np.any, np.all], _of_pieces),
+    **dict.fromkeys([np.argmax, np.argmin], _index_of_extreme),
+}

@@ -1,0 +1,79 @@
+"""A long row is evaluated in pieces. That must change neither the values nor the bounds, only the memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import ops
+from ops import Case, trials
+from ops.bounds import Arithmetic, long
+from ops.dtypes import widened
+from ops.trials import Trial, planting
+from ops.trials.plan import Kind
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    def cut():
+        monkeypatch.setattr(long, "LONGEST_WHOLE", 1)
+        monkeypatch.setattr(long, "_PIECE", 200)
+
+    return cut
+
+
+@pytest.mark.parametrize("op", ops.catalogue(), ids=lambda op: op.name)
+def test_pieces_give_what_the_whole_gives(op, tiny_pieces):
+    case = Case.of(op, dtype="float32" if "float32" in op.dtypes else op.dtypes[0], **op.example)
+    planned = trials.plan(case)
+    with np.errstate(all="ignore"):
+        drawn = [trials.draw(case, trial, 3) for trial in (planned[0], planned[-1])]
+    wholes = [case.expect(inputs) for inputs in drawn]
+    tiny_pieces()
+    for inputs, whole in zip(drawn, wholes, strict=True):
+        for name, (value, bound) in case.expect(inputs).items():
+            assert np.allclose(bound, whole[name].bound, rtol=1e-6, atol=0)
+            with np.errstate(invalid="ignore"):
+                assert (
+                    np.isclose(value, whole[name].value, 0, 0, True) | (abs(value - whole[name].value) <= bound * 1e-6)
+                ).all()
+
+
+def test_a_step_that_was_put_off_does_not_see_a_later_assignment(tiny_pieces):
+    tiny_pieces()
+    x, y = long.operands([np.ones((2, 300), np.float32), np.ones((2, 1), np.float32)], Arithmetic.allowed(()))
+    total = x + y
+    x[0] = 5
+    y[1] = 7
+    assert (total.value == 2).all()
+    assert (x + y).sum(-1).value.tolist() == [1800, 2400]
+
+
+@pytest.mark.parametrize("op", ["reduce_sum", "reduce_var", "reduce_max", "argmax", "reduce_logsumexp"])
+def test_a_long_row_is_never_widened_whole(op):
+    case = Case.of(op, [6_000_000], "float16")
+    inputs = trials.draw(case, Trial(Kind.TYPICAL), 0)
+    tracemalloc.start()
+    case.expect(trials.draw(case, Trial(Kind.SCALES), 0, inputs))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * case.size("x")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+def test_patterns_planted_in_place_are_those_planted_in_a_copy(dtype, monkeypatch):
+    case = Case.of("reduce_max", [3, 70_001], dtype)
+    with np.errstate(all="ignore"):
+        copied = [trials.draw(case, trial, 1)["x"].tobytes() for trial in trials.plan(case)]
+        monkeypatch.setattr(planting, "_MOST_COPIED", 0)
+        assert [trials.draw(case, trial, 1)["x"].tobytes() for trial in trials.plan(case)] == copied
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_every_narrow_float_widens_as_numpy_converts_it(dtype):
+    size = np.dtype(dtype).itemsize
+    values = np.arange(1 << 8 * size, dtype=f"u{size}").view(dtype)
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(np.float64)
+    assert np.array_equal(widened(values), converted, equal_nan=True)
+    assert (np.signbit(widened(values)) == np.signbit(converted))[~np.isnan(converted)].all()
