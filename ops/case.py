@@ -228,7 +228,7 @@ class Case:
 
 def _saturated(values: Tensor, dtype: DType) -> Tensor:
     """Clamped and rounded to a float8. Other dtypes are left alone."""
-    if dtype.name not in dtypes.FLOAT8:
+    if dtypes.name_of(dtype) not in dtypes.FLOAT8:
         return values
     largest = dtypes.format_of(dtype).largest
     return np.clip(values, -largest, largest).astype(dtype)

@@ -8,7 +8,7 @@ from typing import Any
 
 from app.backends.devices import Device, cpu
 from app.sandbox.jail import Jail, Needs
-from ops.dtypes import DType
+from ops.dtypes import DType, name_of
 from ops.errors import SpecError, shown
 
 Define = bool | int | float | str
@@ -102,9 +102,9 @@ class Backend(ABC):
         return "device events" if device.api else "monotonic"
 
     def type_name(self, dtype: DType) -> str:
-        if dtype.name not in self.types:
-            raise SpecError("dtype", f"{self.language} has no {dtype.name}; it has {', '.join(self.types)}")
-        return self.types[dtype.name]
+        if (name := name_of(dtype)) not in self.types:
+            raise SpecError("dtype", f"{self.language} has no {name}; it has {', '.join(self.types)}")
+        return self.types[name]
 
     @abstractmethod
     def check(self, program: Program) -> None:

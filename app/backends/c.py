@@ -12,6 +12,7 @@ from app.backends import c_family, sanitizers
 from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
 from app.backends.devices import Device
 from app.sandbox.jail import Jail, Needs
+from ops.dtypes import name_of
 from ops.errors import SpecError, shown
 
 _HEADER = Path(__file__).with_name("kverify.h").read_text()
@@ -58,7 +59,7 @@ class CBackend(Backend):
 
     def recipe(self, program: Program) -> Recipe:
         flags = [*_FLAGS, *(f"-D{name}={c_family.literal(value)}" for name, value in program.defines.items())]
-        if any(each.dtype.name == "bfloat16" for each in program.parameters):
+        if any(name_of(each.dtype) == "bfloat16" for each in program.parameters):
             flags += ["-include", "kverify.h"]
         flags += [*program.options, *(sanitizers.FLAGS if program.sanitize else ())]
         if any(option.startswith("-flto") for option in program.options):

@@ -76,19 +76,23 @@ def limit_growth(kind: int, statm: bytes, allowance: int) -> None:
     limit(kind, int(pages) * resource.getpagesize() + allowance)
 
 
-def confine(policy: Policy) -> None:
+def confine(policy: Policy, ruleset: int | None = None) -> None:
+    """`ruleset` is the policy's `file_rules`, if they were made before the fork."""
     # The folder has two links more than the process has threads.
     if os.stat("/proc/self/task").st_nlink > 3:  # noqa: PTH116
         raise OSError("a library has started a thread, which could not be confined")
     _prctl(_SET_NO_NEW_PRIVS, 1)
-    _restrict_files(policy)
+    ruleset = ruleset or file_rules(policy)
+    _syscall("Landlock", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
     _checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "capset")
     program = policy.seccomp.replace(struct.pack("I", OWN_PID), struct.pack("I", os.getpid()))
     instructions = ctypes.create_string_buffer(program, len(program))
     _prctl(_SET_SECCOMP, _SECCOMP_FILTER, struct.pack("HP", len(program) // 8, ctypes.addressof(instructions)))
 
 
-def _restrict_files(policy: Policy) -> None:
+def file_rules(policy: Policy) -> int:
+    """The descriptor of a Landlock ruleset."""
     abi = _syscall("Landlock", _CREATE_RULESET, None, 0, _ASK_VERSION)
     handled = (1 << _RIGHTS_BY_ABI.get(abi, _ALL_RIGHTS)) - 1
     ruleset = _syscall("Landlock", _CREATE_RULESET, struct.pack("Q", handled), 8, 0)
@@ -101,5 +105,4 @@ def _restrict_files(policy: Policy) -> None:
             granted = rights if stat.S_ISDIR(os.fstat(target).st_mode) else rights & _FILE_RIGHTS
             _syscall("Landlock", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", granted, target), 0)
             os.close(target)
-    _syscall("Landlock", _RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+    return ruleset

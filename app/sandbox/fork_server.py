@@ -1,6 +1,7 @@
 """A process that forks children: confined ones, or workers. It never holds a seed, an expected value or a setting."""
 
 import contextlib
+import gc
 import importlib
 import marshal
 import os
@@ -8,7 +9,8 @@ import resource
 import signal
 import socket
 import sys
-from typing import Any, NoReturn
+import time
+from typing import Any
 
 from app.sandbox import confine
 
@@ -19,12 +21,14 @@ MOST_TASKS = 1024
 
 _FILE_BYTES = 256 << 20
 _OPEN_FILES = 256
+_RULES_KEPT_S = 5
 
 
 def serve(control: socket.socket, *, trusted: bool) -> None:
     if not trusted:
         confine.adopt_orphans()
     children: dict[int, str | None] = {}
+    usual = _UsualRules()
     try:
         while True:
             message, descriptors, _, _ = socket.recv_fds(control, MESSAGE_BYTES, 3)
@@ -32,7 +36,7 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
                 return
             command, argument = marshal.loads(message)
             if command == "fork":
-                reply: int | None = _fork(argument, descriptors, trusted)
+                reply: int | None = _fork(argument, descriptors, usual, trusted)
                 children[reply or 0] = argument[-1]
             elif command == "await_stop":
                 reply = _await_stop(argument)
@@ -46,13 +50,42 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
             _end(child, folder)
 
 
-def _fork(order: tuple[Any, ...], descriptors: list[int], trusted: bool) -> int:
-    module, policy, arguments, folder = order
+class _UsualRules:
+    """Those of a child that may use no files of its own. Making them takes as long as a fork."""
+
+    _ruleset = 0
+    _stale_at = 0.0
+
+    def for_policy(self, policy: confine.Policy | None) -> int | None:
+        if policy is None or policy.readable or policy.writable:
+            return None
+        # A rule holds a file, not its name, and ldconfig replaces its cache.
+        if time.monotonic() > self._stale_at:
+            try:
+                stale, self._ruleset = self._ruleset, confine.file_rules(policy)
+            except OSError:  # the child will meet this too, and can report it
+                return None
+            self._stale_at = time.monotonic() + _RULES_KEPT_S
+            if stale:
+                os.close(stale)
+        return self._ruleset
+
+
+def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _UsualRules, trusted: bool) -> int:
+    module, rights, arguments, folder = order
+    policy = rights and confine.Policy(*rights)
+    ruleset = usual.for_policy(policy)
     # Imported before the fork, so that only the first child pays for it.
     main = importlib.import_module(module).main
     child = os.fork()
     if child == 0:
-        _become_child(main, policy, arguments, folder, descriptors, trusted)
+        try:
+            _set_up([*descriptors, *filter(None, [ruleset])], folder, trusted)
+            main(lambda: confine.confine(policy, ruleset and CHANNEL + 1) if policy else None, *arguments)
+            os._exit(0)
+        except BaseException as error:
+            os.write(2, f"{type(error).__name__}: {error}\n".encode())
+        os._exit(1)
     with contextlib.suppress(PermissionError):  # the child has done the same, and already runs another program
         os.setpgid(child, child)
     for descriptor in descriptors:
@@ -60,24 +93,17 @@ def _fork(order: tuple[Any, ...], descriptors: list[int], trusted: bool) -> int:
     return child
 
 
-def _become_child(
-    main: Any, policy: tuple[Any, ...] | None, arguments: Any, folder: str | None, descriptors: list[int], trusted: bool
-) -> NoReturn:
-    try:
-        os.setpgid(0, 0)
-        confine.die_with_parent()
-        for target, descriptor in enumerate(descriptors, start=1):
-            os.dup2(descriptor, target)
-        os.closerange(CHANNEL + 1, _OPEN_FILES)
-        if not trusted:
-            _limit_resources()
-        if folder:
-            work_in(folder)
-        main(lambda: confine.confine(confine.Policy(*policy)) if policy else None, *arguments)
-        os._exit(0)
-    except BaseException as error:
-        os.write(2, f"{type(error).__name__}: {error}\n".encode())
-    os._exit(1)
+def _set_up(descriptors: list[int], folder: str | None, trusted: bool) -> None:
+    """The descriptors become 1, 2 and so on. None of them is lower than its new number, so none is lost on the way."""
+    os.setpgid(0, 0)
+    confine.die_with_parent()
+    for target, descriptor in enumerate(descriptors, start=1):
+        os.dup2(descriptor, target)
+    os.closerange(len(descriptors) + 1, _OPEN_FILES)
+    if not trusted:
+        _limit_resources()
+    if folder:
+        work_in(folder)
 
 
 def _limit_resources() -> None:
@@ -133,5 +159,6 @@ def _end(child: int, folder: str | None) -> int:
 if __name__ == "__main__":
     for preloaded in sys.argv[3:]:
         importlib.import_module(preloaded)
+    gc.freeze()  # or a collection in a child would copy every page
     serve(socket.socket(fileno=int(sys.argv[1])), trusted=sys.argv[2] == "trusted")
     os._exit(0)

@@ -81,12 +81,17 @@ def checked_launch(rig: Rig, setup: Setup, standard: Standard, examination: Exam
 
 
 def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool) -> TrialReport:
-    report = TrialReport(name=setup.name, shape=list(setup.case.shapes[setup.case.inputs[0]]), passed=passed)
-    if tallies:
-        report.bound_used = max(each.bound_used for each in tallies.values())
-        report.not_judged = sum(each.unbounded for each in tallies.values())
-        report.decisive = all(each.decisive for each in tallies.values())
-    return report
+    shape = list(setup.case.shapes[setup.case.inputs[0]])
+    if not tallies:
+        return TrialReport(name=setup.name, shape=shape, passed=passed)
+    return TrialReport(
+        name=setup.name,
+        shape=shape,
+        passed=passed,
+        bound_used=max(each.bound_used for each in tallies.values()),
+        not_judged=sum(each.unbounded for each in tallies.values()),
+        decisive=all(each.decisive for each in tallies.values()),
+    )
 
 
 def _launch(rig: Rig, setup: Setup, examination: Examination) -> Launched | None:

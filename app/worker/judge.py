@@ -13,7 +13,7 @@ from app.worker.stats import Moments
 from app.worker.threads import Threads
 from ops import Case, Expected
 from ops.blocks import Block, part
-from ops.dtypes import Array, DType, format_of, is_float
+from ops.dtypes import Array, DType, format_of, is_float, name_of
 
 _MOST_UNBOUNDED = 0.1
 _LEAST_SHARP = 0.5
@@ -161,7 +161,7 @@ def _histogram(tally: Tally) -> list[Bin]:
 def blank_reports(case: Case) -> dict[str, TensorReport]:
     return {
         name: TensorReport(
-            shape=list(shape), dtype=case.dtypes[name].name, role="input" if name in case.inputs else "output"
+            shape=list(shape), dtype=name_of(case.dtypes[name]), role="input" if name in case.inputs else "output"
         )
         for name, shape in case.shapes.items()
     }

@@ -8,6 +8,7 @@ import numpy as np
 from app.planning.plan import Plan
 from app.planning.signature import Geometry
 from app.planning.variations import Arrangement
+from app.sandbox.arena import Arena
 from app.schemas.result import Finding
 from app.worker.buffers import Buffer, Side, canary, distinct, lay_out, poison
 from app.worker.diagnosis import faults
@@ -76,15 +77,16 @@ class Rig:
         self._scalars: list[int | float | None] = []
         self._geometry = Geometry()
         self._buffers: dict[Side, dict[str, Buffer]] = {}
+        self._kept_mounts: dict[tuple[Side, Arena], dict[str, Mount]] = {}
         self._mounts: dict[str, Mount] = {}
+        """Of the last launch."""
 
     def launch(self, setup: Setup) -> Launched:
         """Raises `KernelError` unless the kernel returns."""
         with self.stopwatch.stage("inputs"):
             buffers = self.buffers(setup)
             self.process.map(buffers)
-            memory = self._workshop.arena.bytes
-            self._mounts = {each.name: Mount(each, memory, self.threads) for each in distinct(buffers)}
+            self._mounts = self._mounted(setup.side, buffers)
             for position, mount in enumerate(self._mounts.values()):
                 mount.surround(setup.canary(mount.buffer, position))
             inputs = self._inputs_in_place(setup)
@@ -102,6 +104,13 @@ class Rig:
 
     def output_digests(self, last: Launched) -> list[Digest]:
         return [mount.digest() for name, mount in self._mounts.items() if name not in last.digests]
+
+    def _mounted(self, side: Side, buffers: Mapping[str, Buffer]) -> dict[str, Mount]:
+        arena = self._workshop.arena
+        if (side, arena) not in self._kept_mounts:
+            mounts = {each.name: Mount(each, arena.bytes, self.threads) for each in distinct(buffers)}
+            self._kept_mounts[side, arena] = mounts
+        return self._kept_mounts[side, arena]
 
     def _run(self, setup: Setup, inputs: Mapping[str, Array], digests: Mapping[str, Digest]) -> Launched:
         buffers = self.buffers(setup)
@@ -158,7 +167,7 @@ class Rig:
             scope = self.plan.scope(setup.case, setup.arrangement.strides)
             self._scalars = [None if arg.expression is None else arg.scalar(scope) for arg in self.plan.args]
             self._geometry = self.plan.geometry(scope, setup.case)
-            self._arranged, self._buffers = (setup.case, setup.arrangement), {}
+            self._arranged, self._buffers, self._kept_mounts = (setup.case, setup.arrangement), {}, {}
         if setup.side not in self._buffers:
             self._buffers[setup.side] = lay_out(setup.case, self.plan.kernel, setup.arrangement, setup.side)
         return self._buffers[setup.side]

@@ -9,7 +9,7 @@ from app.schemas.request import Tolerance
 from ops import Case, Expected
 from ops.blocks import Block, Region, part
 from ops.bounds import Arithmetic, Step
-from ops.dtypes import Array, DType, format_of, is_float, widened
+from ops.dtypes import Array, DType, format_of, is_float, name_of, widened
 
 
 class WithGolden(dict[str, Array]):
@@ -56,7 +56,7 @@ class Standard:
             largest = min(format_of(dtype).largest, self.arithmetic.accumulator.largest)
             right |= np.isinf(got) & (np.sign(got) * value + bound > largest)
             right |= np.isnan(got) & np.isnan(value)
-            if dtype.name == "float8_e4m3fn":
+            if name_of(dtype) == "float8_e4m3fn":
                 # It has no infinity, and overflows to NaN.
                 right |= np.isnan(got) & (np.abs(value) + bound > largest)
             if not self.exact_specials:

@@ -2,23 +2,31 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+
+class _Stage:
+    """One thread is in it at a time."""
+
+    seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._entered = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds += time.perf_counter() - self._entered
 
 
 class Stopwatch:
     def __init__(self) -> None:
         self._started = time.perf_counter()
-        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._stages: defaultdict[str, _Stage] = defaultdict(_Stage)
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._seconds[name] += time.perf_counter() - started
+    def stage(self, name: str) -> _Stage:
+        return self._stages[name]
 
     def milliseconds(self) -> dict[str, float]:
-        seconds = self._seconds | {"total": time.perf_counter() - self._started}
-        return {name: round(each * 1000, 3) for name, each in seconds.items()}
+        seconds = {name: stage.seconds for name, stage in self._stages.items()}
+        return {
+            name: round(each * 1000, 3)
+            for name, each in (seconds | {"total": time.perf_counter() - self._started}).items()
+        }

@@ -1,7 +1,5 @@
 """Imported by the workers' fork server, so that they share the libraries and the compiled loops, and start at once."""
 
-import gc
-
 import numpy as np
 
 from app.worker import process  # noqa: F401
@@ -28,4 +26,3 @@ with np.errstate(all="ignore"):
     for _sample in _SAMPLES:
         _judge_zeros(*_sample, Threads(1))
 digest(np.zeros(1, np.uint64), Threads(1))
-gc.freeze()

@@ -32,6 +32,10 @@ class Arithmetic:
     library: Format
     """What the ULPs of a division, a root or a transcendental function are counted in."""
 
+    def __hash__(self) -> int:
+        """Cheaper than hashing every field, and rules look it up at each step."""
+        return hash((self.precision, self.step.name))
+
     @classmethod
     @lru_cache(maxsize=256)
     def allowed(cls, tensors: tuple[DType, ...], precision: str | None = None) -> "Arithmetic":

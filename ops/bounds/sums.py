@@ -12,10 +12,13 @@ from ops.bounds.arithmetic import Step, conversion_error, record
 from ops.bounds.array import Bounded, exact
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor, is_float
+from ops.jit import compiled
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
 # long sum in too narrow a type.
 _ROUNDINGS_IN_MEMORY = 16
+_LEAST_NARROWED = 128  # rows and columns
+_MOST_NARROWED_TERMS = 1 << 13
 
 
 def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int | Array, *, scatter: bool = False) -> Tensor:
@@ -164,8 +167,36 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         carried = carried if b.error is None else carried + (finite_a + a.margin) @ b.error
         carried = np.where(np.isnan(carried), np.inf, carried)
     whole = whole_numbers(a) and whole_numbers(b)
-    total, count = np.asarray(a.value @ b.value), a.shape[-1]
-    return accumulated(total, size_a @ size_b, carried, count, count, whole, a.arithmetic)
+    count = a.shape[-1]
+    return accumulated(*_products(a.value, b.value, size_a, size_b, whole), carried, count, count, whole, a.arithmetic)
+
+
+def _products(a: Array, b: Array, size_a: Array, size_b: Array, whole: bool) -> tuple[Array, Array]:
+    """Of the values and of their sizes. Where float32 is good enough for one, it takes half the time."""
+    terms = a.shape[-1]
+    worth_it = min(a.size, b.size) >= _LEAST_NARROWED * terms and terms <= _MOST_NARROWED_TERMS
+    if not (worth_it and _fit_float32(size_a) and _fit_float32(size_b)):
+        return np.asarray(a @ b), size_a @ size_b
+    magnitude = (size_a.astype(np.float32) @ size_b.astype(np.float32)).astype(np.float64)
+    if not whole:
+        # Rounded up by the most that float32 can have lost.
+        return a @ b, magnitude * (1 + (terms + 4) * 2.0**-23)
+    if magnitude.max() < 2.0**24:
+        return (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float64), magnitude
+    return a @ b, size_a @ size_b
+
+
+@compiled
+def _outside(sizes: Array, low: float, high: float) -> int:
+    count = 0
+    for i in range(sizes.size):
+        count += (sizes[i] > 0) & (sizes[i] < low) | (sizes[i] > high) & (sizes[i] < np.inf)
+    return count
+
+
+def _fit_float32(sizes: Array) -> bool:
+    """Whether no product of two underflows, and no sum of those overflows."""
+    return not _outside(sizes.ravel("K"), 2.0**-60, 2.0**55)
 
 
 def _integer_product(a: Array, b: Array) -> Array:

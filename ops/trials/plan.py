@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ops.bounds import Step
 from ops.case import Case
-from ops.dtypes import is_float
+from ops.dtypes import is_float, name_of
 from ops.trials import peaks, planting
 from ops.trials.planting import Planting
 
@@ -42,7 +42,7 @@ class Trial:
 def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
     """At least five trials. Those with NaN and Inf come last, so that a failure there is about them alone."""
     largest = max(max(map(case.size, case.inputs)), 1)
-    floats = [case.dtypes[name].name for name in case.inputs if is_float(case.dtypes[name])]
+    floats = [name_of(case.dtypes[name]) for name in case.inputs if is_float(case.dtypes[name])]
     last = Kind.SPECIAL if special_values and floats else Kind.EDGES
     scales = plantings(case, Kind.SCALES)
     edges = plantings(case, last)

@@ -32,8 +32,10 @@ class Values(enum.Enum):
     SIGNS = enum.auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Domain:
+    """Made by `domain_of`, once."""
+
     declared: Input
     dtype: DType
     rounds: bool

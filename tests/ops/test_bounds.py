@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import erf
 
-from ops.bounds import Arithmetic, Bounded, UnboundedCallError
+from ops import Case, trials
+from ops.bounds import Arithmetic, Bounded, UnboundedCallError, sums
+from ops.trials.plan import Kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -97,3 +99,38 @@ def test_a_constant_is_exact_only_if_the_format_has_it():
 def test_a_call_with_no_rule_never_drops_the_bound(call):
     with pytest.raises(UnboundedCallError):
         call(bounded([[1.0]]))
+
+
+@pytest.mark.parametrize("kind", ["typical", "wide", "dense_integers", "scales", "special_values"])
+def test_a_large_product_in_float32_has_the_values_and_nearly_the_bounds_of_float64(kind, monkeypatch):
+    case = Case.of("matmul", shapes={"a": [130, 300], "b": [300, 129]})
+    with np.errstate(all="ignore"):
+        inputs = trials.draw(case, trials.Trial(Kind(kind)), 5)
+    value, bound = case.expect(inputs)["out"]
+    monkeypatch.setattr(sums, "_LEAST_NARROWED", 1 << 30)
+    wide = case.expect(inputs)["out"]
+    assert np.array_equal(value, wide.value, equal_nan=True)
+    assert (bound >= wide.bound).all() and (bound <= wide.bound * 1.0001).all()
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ([5, 700], [700]),
+        ([700, 5], [700, 1]),
+        ([3, 7, 90], [7, 1]),
+        ([4, 9, 70], [4, 1, 70]),
+        ([2100], []),
+        ([9, 1], [300]),
+    ],
+)
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract, np.multiply, np.divide])
+def test_broadcasting_gives_what_whole_operands_give(ufunc, shapes):
+    generator = np.random.default_rng(0)
+    values = [np.asarray(generator.standard_normal(shape)) for shape in shapes]
+    values[0].flat[::97] = np.inf
+    a, b = (Bounded(each, np.asarray(generator.random(each.shape) * 1e-6), SINGLE) for each in values)
+    whole = [np.broadcast_to(each, np.broadcast_shapes(*shapes)).copy() for each in (a, b)]
+    with np.errstate(all="ignore"):
+        assert np.array_equal(ufunc(a, b).value, ufunc(*values))
+        assert np.array_equal(ufunc(a, b).error, ufunc(*whole).error)
