@@ -1,8 +1,8 @@
 import math
 
 import numpy as np
-from scipy import special
 
+from ops import special
 from ops.attrs import Epsilon, Fraction, Number, Positive
 from ops.axes import axes, quotient
 from ops.bounds.composed import logistic

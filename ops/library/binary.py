@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from ops import special
 from ops.attrs import Epsilon, Number
 from ops.axes import broadcast
 from ops.bounds import either

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from scipy import special
 
+from ops import special
 from ops.attrs import Number
 from ops.axes import axes
 from ops.bounds.composed import logistic

@@ -1,8 +1,8 @@
 """Losses and their gradients, for each element or row. Averaging over a batch is left to reduce_mean."""
 
 import numpy as np
-from scipy import special
 
+from ops import special
 from ops.attrs import Epsilon, Positive
 from ops.axes import axes, filled
 from ops.bounds import composed, either

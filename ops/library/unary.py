@@ -1,8 +1,8 @@
 """Functions of one element."""
 
 import numpy as np
-from scipy import special
 
+from ops import special
 from ops.declare import Output, op, plain, sample, typed
 from ops.domains import limited, positive, within
 from ops.dtypes import EVERY, FLOAT8, FLOATS, NUMBERS, WHOLE, Tensor

@@ -22,6 +22,11 @@ def test_the_docs_are_current():
     assert printed.stdout == (ROOT / "docs/ops.md").read_text(), "run scripts/op-docs > docs/ops.md"
 
 
+def test_planning_a_case_does_not_import_scipy_special():
+    code = "import sys, ops; ops.Case.of('gelu', [4]); sys.exit('scipy.special' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+
+
 def test_there_are_enough_ops_and_each_states_its_formula():
     assert len(ops.catalogue()) >= 200
     assert all(op.description for op in ops.catalogue())
