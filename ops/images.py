@@ -57,7 +57,8 @@ def unfold(x: Tensor, kernel: Shape, stride: Pair, pad: Pad, dilation: Pair = (1
     """The windows of x [N, C, H, W], as [N, C, P, Q, kh, kw]."""
     span = dilated(kernel, dilation)
     down, across = slide(x.shape[2:], span, stride, pad)
-    padded = np.pad(x, [(0, 0), (0, 0), *margins([down, across])], constant_values=fill)
+    widths = margins([down, across])
+    padded = np.pad(x, [(0, 0), (0, 0), *widths], constant_values=fill) if any(map(any, widths)) else x
     windows = sliding_window_view(padded, span, (2, 3))[
         :, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]
     ]

@@ -15,6 +15,7 @@ from ops.bounds import Bounded, either
 from ops.declare import op, sample
 from ops.domains import finite, mask, within
 from ops.dtypes import Tensor
+from ops.stitching import stitched
 
 Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
 
@@ -43,25 +44,34 @@ def _as_constant(tensor: Tensor) -> Tensor:
     return Bounded(tensor.value, None, tensor.arithmetic) if isinstance(tensor, Bounded) else tensor
 
 
-def _weights(scores: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
+def _masked(tensor: Tensor, allowed: Tensor, fill: float) -> Tensor:
+    return tensor if allowed is None else np.where(allowed, tensor, fill)
+
+
+def _exponentials(scores: Tensor, allowed: Tensor, peak: Tensor) -> Tensor:
+    # Infinities would send half of a causal mask down the bounds' slow path.
+    return _masked(np.exp(_masked(scores - peak, allowed, 0)), allowed, 0)
+
+
+def _softmax_parts(scores: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The exponentials, and each row's peak and sum. Any shift of a row cancels, so the peak has no error."""
+    peak = _masked(_as_constant(scores), allowed, -np.inf).max(-1, keepdims=True)
+    exponentials = _exponentials(scores, allowed, peak)
+    return exponentials, peak, np.where(peak == -np.inf, 1, exponentials.sum(-1, keepdims=True))
+
+
+def _weights(exponentials: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     """The softmax as a numerator, and a divisor of 1 for each row that carries the error of the row's sum.
 
-    Any shift of a row cancels, and an error that a row shares scales the output alone. Counting either in every weight
-    would make the bound of a long row as wide as its result.
+    An error that a row shares scales the output alone. Counting it in every weight would make the bound of a long row
+    as wide as its result.
     """
-
-    def masked(tensor: Tensor, fill: float) -> Tensor:
-        return tensor if allowed is None else np.where(allowed, tensor, fill)
-
-    peak = masked(_as_constant(scores), -np.inf).max(-1, keepdims=True)
-    # Infinities would send half of a causal mask down the bounds' slow path.
-    weights = masked(np.exp(masked(scores - peak, 0)), 0)
-    total = np.where(peak == -np.inf, 1, weights.sum(-1, keepdims=True))
-    return weights / _as_constant(total), total / _as_constant(total)
+    return exponentials / _as_constant(total), total / _as_constant(total)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
-    weights, divisor = _weights(_scores(q, k, scale), allowed)
+    exponentials, _, total = _softmax_parts(_scores(q, k, scale), allowed)
+    weights, divisor = _weights(exponentials, total)
     return weights @ v / divisor
 
 
@@ -99,7 +109,7 @@ def _check_groups(known: Any) -> None:
 
 @op(
     _QKV,
-    layout=axes(check=_check_groups, q="b _h l D", k="b _g _s D", v="b _g _s D", out="b _h l D", _scores="b _h l _s"),
+    layout=axes(check=_check_groups, q="b _h l D", k="b _g _s D", v="b _g _s D", out="b _h l D", _scores="b l _s"),
     positions=True,
     example=sample({"q": [2, 6, 13, 16], "k": [2, 2, 19, 16]}),
 )
@@ -108,9 +118,15 @@ def grouped_query_attention(
 ) -> Tensor:
     """attention in which each run of neighbouring query heads shares one head of k and v. causal is as in
     causal_attention."""
-    grouped = q.reshape(len(q), k.shape[1], q.shape[1] // k.shape[1], *q.shape[2:])
-    allowed = np.arange(k.shape[2]) <= place[2] if causal else None
-    return _attend(grouped, k[:, :, None], v[:, :, None], scale, allowed).reshape(q.shape)
+    (batch, heads, length, depth), (_, groups, keys, _) = q.shape, k.shape
+    # The heads of a group are stacked, as the rows of one product.
+    rows = q.reshape(batch, groups, heads // groups * length, depth)
+    allowed = np.tile(np.arange(keys) <= place[2], (heads // groups, 1)) if causal else None
+
+    def some_groups(cut: slice) -> list[Tensor]:
+        return [_attend(rows[:, cut], k[:, cut], v[:, cut], scale, allowed)]
+
+    return stitched(some_groups, groups, axis=1, each=batch * rows.shape[2] * keys)[0].reshape(q.shape)
 
 
 @op(
@@ -133,12 +149,28 @@ def attention_grad(
     q: Tensor, k: Tensor, v: Tensor, dy: Tensor, *, causal: bool = False, scale: Scale = None
 ) -> tuple[Tensor, ...]:
     """The gradients of attention, or of causal_attention."""
-    weights = np.divide(*_weights(_scores(q, k, scale), np.tri(q.shape[2], k.shape[2], 0, bool) if causal else None))
-    dweights = dy @ v.mT
-    # Flash attention takes this sum over the output's elements in place of the keys.
-    mean = either((weights * dweights).sum(-1, keepdims=True), ((weights @ v) * dy).sum(-1, keepdims=True))
-    dscores = weights * (dweights - mean) * _factor(q, scale)
-    return dscores @ k, dscores.mT @ q, weights.mT @ dy
+    (batch, heads, length, _), keys = q.shape, k.shape[2]
+
+    def allowed(rows: slice, columns: slice) -> Tensor:
+        return np.arange(keys)[columns] <= np.arange(length)[rows, None] if causal else None
+
+    def of_queries(cut: slice) -> tuple[Tensor, ...]:
+        exponentials, peak, total = _softmax_parts(_scores(q[:, :, cut], k, scale), allowed(cut, slice(None)))
+        weights, dweights = np.divide(*_weights(exponentials, total)), dy[:, :, cut] @ v.mT
+        # Flash attention takes this sum over the output's elements in place of the keys.
+        of_output = ((weights @ v) * dy[:, :, cut]).sum(-1, keepdims=True)
+        mean = either((weights * dweights).sum(-1, keepdims=True), of_output)
+        return (weights * (dweights - mean) * _factor(q, scale)) @ k, peak, total, mean
+
+    def of_keys(cut: slice) -> tuple[Tensor, ...]:
+        exponentials = _exponentials(_scores(q, k[:, :, cut], scale), allowed(slice(None), cut), peak)
+        weights = np.divide(*_weights(exponentials, total))
+        dscores = weights * (dy @ v[:, :, cut].mT - mean) * _factor(q, scale)
+        return dscores.mT @ q, weights.mT @ dy
+
+    # The weights are found twice, so that memory never holds all L x S of them.
+    dq, peak, total, mean = stitched(of_queries, length, axis=2, each=batch * heads * keys, least=k.size)
+    return dq, *stitched(of_keys, keys, axis=2, each=batch * heads * length, least=q.size)
 
 
 @op(

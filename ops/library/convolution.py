@@ -13,9 +13,10 @@ from ops.attrs import Count
 from ops.axes import Rule, axes, filled, quotient, require
 from ops.declare import op, sample
 from ops.domains import finite
-from ops.dtypes import FLOATS, Tensor
+from ops.dtypes import FLOATS, Array, Tensor
 from ops.errors import SpecError
 from ops.images import Format, counts, dilated, fold, from_nchw, image, plane_of, to_nchw, unfold
+from ops.stitching import stitched
 from ops.windows import Pad, Pair, Windows, slide
 
 _SAMPLE = sample({"x": [2, 6, 9, 11], "w": [8, 6, 3, 3]}, stride=[2, 1], pad="SAME")
@@ -43,9 +44,10 @@ def _convolution(**tensors: Any) -> Rule:
     return axes(**tensors, _o=_out_channels, P=partial(_count, 0), Q=partial(_count, 1))
 
 
-def _extent(windows: Windows) -> int:
-    """From the start of the padding to the end of the axis, or of the last window if that is further."""
-    return max(windows.before + windows.size, (windows.count - 1) * windows.stride + 1)
+def _spaced(windows: Windows) -> Array:
+    """The window that starts at each cell, from the first that can reach the axis. `count` stands for none."""
+    window, between = np.divmod(np.arange(1 - windows.width, windows.size) + windows.before, windows.stride)
+    return np.where((between == 0) & (window >= 0) & (window < windows.count), window, windows.count)
 
 
 def _columns(windows: Tensor, groups: int) -> Tensor:
@@ -55,9 +57,14 @@ def _columns(windows: Tensor, groups: int) -> Tensor:
 
 
 def _correlated(windows: Tensor, w: Tensor, groups: int) -> Tensor:
-    n, _, p, q, _, _ = windows.shape
-    product = w.reshape(groups, len(w) // groups, -1) @ _columns(windows, groups)
-    return product.reshape(len(w), n, p, q).swapaxes(0, 1)
+    n, c, p, q, r, s = windows.shape
+    filters = w.reshape(groups, len(w) // groups, -1)
+
+    def rows(cut: slice) -> list[Tensor]:
+        product = filters @ _columns(windows[:, :, cut], groups)
+        return [product.reshape(len(w), n, cut.stop - cut.start, q).swapaxes(0, 1)]
+
+    return stitched(rows, p, axis=2, each=n * c * q * r * s, least=w.size)[0]
 
 
 @op(["x", *finite("w")], layout=_convolution(x=_X, w=_W, out=_Y), example=_SAMPLE, also=["conv", "group_conv"])
@@ -91,16 +98,14 @@ def conv_backprop_input(
     data_format: Format = "NCHW",
 ) -> Tensor:
     """The gradient of conv2d for x, which gives only its shape: a transposed convolution."""
-    w, dy, (height, width) = to_nchw(w, data_format), to_nchw(dy, data_format), plane_of(x, data_format)
+    w, dy = to_nchw(w, data_format), to_nchw(dy, data_format)
     (k, c, r, s), span = w.shape, dilated(w.shape[2:], dilation)
-    down, across = slide((height, width), span, stride, pad)
+    down, across = slide(plane_of(x, data_format), span, stride, pad)
     # With zeros between its cells, dy correlates with the flipped weights, so that each result is one sum.
-    top, left = span[0] - 1, span[1] - 1
-    spaced = np.zeros_like(dy, shape=(len(dy), k, top + _extent(down), left + _extent(across)))
-    spaced[:, :, top :: stride[0], left :: stride[1]][:, :, : down.count, : across.count] = dy
-    windows = unfold(spaced[:, :, down.before :, across.before :], (r, s), (1, 1), "VALID", dilation)
+    spaced = np.pad(dy, [(0, 0), (0, 0), (0, 1), (0, 1)]).take(_spaced(down), 2).take(_spaced(across), 3)
+    windows = unfold(spaced, (r, s), (1, 1), "VALID", dilation)
     flipped = w[:, :, ::-1, ::-1].reshape(groups, k // groups, c, r, s).swapaxes(1, 2).reshape(groups * c, -1)
-    return from_nchw(_correlated(windows[:, :, :height, :width], flipped, groups), data_format, x.shape[-1])
+    return from_nchw(_correlated(windows, flipped, groups), data_format, x.shape[-1])
 
 
 @op(
@@ -120,10 +125,16 @@ def conv_backprop_filter(
     data_format: Format = "NCHW",
 ) -> Tensor:
     """The gradient of conv2d for w, which gives only its shape."""
-    shape = to_nchw(w, data_format).shape
-    columns = _columns(unfold(to_nchw(x, data_format), shape[2:], stride, pad, dilation), groups)
-    product = to_nchw(dy, data_format).swapaxes(0, 1).reshape(groups, len(w) // groups, columns.shape[2]) @ columns.mT
-    return from_nchw(product.reshape(shape), data_format, x.shape[-1])
+    (k, c, r, s), planes, dy = to_nchw(w, data_format).shape, to_nchw(x, data_format), to_nchw(dy, data_format)
+    dy = dy.swapaxes(0, 1).reshape(groups, k // groups, dy.size // k)
+    grouped = planes.reshape(len(x), groups, c, *planes.shape[2:])
+
+    def channels(cut: slice) -> list[Tensor]:
+        some = grouped[:, :, cut].reshape(len(x), groups * (cut.stop - cut.start), *planes.shape[2:])
+        return [(dy @ _columns(unfold(some, (r, s), stride, pad, dilation), groups).mT).reshape(k, -1, r, s)]
+
+    (out,) = stitched(channels, c, axis=1, each=groups * r * s * dy.shape[2], least=dy.size)
+    return from_nchw(out, data_format, x.shape[-1])
 
 
 @op(

@@ -6,6 +6,7 @@ import numpy as np
 
 from ops.attrs import Count, Integer
 from ops.axes import axes, broadcast, filled
+from ops.bounds import summed
 from ops.declare import op, sample, typed
 from ops.domains import Input, indices, limited, mask
 from ops.dtypes import EVERY, FLOAT8, FLOATS, NUMBERS, Tensor
@@ -161,7 +162,7 @@ def invert_permutation(x: Tensor) -> Tensor:
 )
 def bincount(x: Tensor, *, bins: Count) -> Tensor:
     """How often each number below `bins` occurs in x."""
-    return _add_rows(np.zeros_like(x, shape=(bins,)), x, np.ones_like(x))
+    return summed(x, lambda numbers: np.bincount(numbers, minlength=bins), len(x))
 
 
 @op(["x", mask("mask")], layout=broadcast("x", "mask"), example=sample({"x": [5, 9, 33], "mask": [9, 33]}, value=-7))

@@ -11,6 +11,7 @@ from ops.domains import finite, mask, positive, within
 from ops.dtypes import Tensor
 from ops.images import Format, channels, from_nchw, image, to_nchw
 from ops.layout import Layout, Shape, filled_rows
+from ops.stitching import stitched
 
 
 def _softmax_layout(x: Shape, *, axis: int) -> Layout:
@@ -42,7 +43,7 @@ def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-
 @op(["x", "gamma"], layout=_rms_layout)
 def rms_norm(x: Tensor, gamma: Tensor, *, epsilon: Epsilon = 1e-6) -> Tensor:
     """x / sqrt(mean(x^2) + epsilon) gamma over the last axis."""
-    return x / np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon) * gamma
+    return x / _root_mean_square(x, epsilon) * gamma
 
 
 Tensors = tuple[Tensor, ...]
@@ -58,6 +59,10 @@ def _moments(x: Tensor, over: Any, epsilon: float) -> Tensors:
     variance = np.square(centred).mean(over, keepdims=True)
     spread = np.sqrt(variance + epsilon)
     return centred, mean, variance, spread
+
+
+def _root_mean_square(x: Tensor, epsilon: float) -> Tensor:
+    return np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon)
 
 
 def _standardised_grad(unit: Tensor, spread: Tensor, dy: Tensor, over: Any) -> Tensor:
@@ -139,17 +144,32 @@ _ROW_GRADS: dict[str, Any] = {"x": "_m N", "gamma": "N", "dy": "_m N", "dx": "_m
 )
 def layer_norm_grad(x: Tensor, gamma: Tensor, dy: Tensor, *, epsilon: Epsilon = 1e-5) -> Tensors:
     """The gradients of layer_norm for x [rows, n], with the mean and the variance computed from x."""
-    centred, _, _, spread = _moments(x, -1, epsilon)
-    unit = centred / spread
-    return _standardised_grad(unit, spread, dy * gamma, -1), (dy * unit).sum(0), dy.sum(0)
+
+    def rows(cut: slice) -> Tensors:
+        centred, mean, _, spread = _moments(x[cut], -1, epsilon)
+        return _standardised_grad(centred / spread, spread, dy[cut] * gamma, -1), mean, spread
+
+    def columns(cut: slice) -> Tensors:
+        return (dy[:, cut] * ((x[:, cut] - mean) / spread)).sum(0), dy[:, cut].sum(0)
+
+    dx, mean, spread = stitched(rows, len(x), axis=0, each=len(gamma))
+    return dx, *stitched(columns, len(gamma), axis=0, each=len(x))
 
 
 @op(finite("x", "gamma", "dy"), ["dx", "dgamma"], layout=axes(check=filled("N"), **_ROW_GRADS))
 def rms_norm_grad(x: Tensor, gamma: Tensor, dy: Tensor, *, epsilon: Epsilon = 1e-6) -> Tensors:
     """The gradients of rms_norm for x [rows, n]."""
-    spread = np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon)
-    unit, scaled = x / spread, dy * gamma
-    return (scaled - unit * (scaled * unit).mean(-1, keepdims=True)) / spread, (dy * unit).sum(0)
+
+    def rows(cut: slice) -> Tensors:
+        spread = _root_mean_square(x[cut], epsilon)
+        unit, scaled = x[cut] / spread, dy[cut] * gamma
+        return (scaled - unit * (scaled * unit).mean(-1, keepdims=True)) / spread, spread
+
+    def columns(cut: slice) -> Tensors:
+        return ((dy[:, cut] * (x[:, cut] / spread)).sum(0),)
+
+    dx, spread = stitched(rows, len(x), axis=0, each=len(gamma))
+    return dx, *stitched(columns, len(gamma), axis=0, each=len(x))
 
 
 def _per_channel(images: Sequence[str], vectors: Sequence[str]) -> Rule:

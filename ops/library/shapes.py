@@ -26,10 +26,10 @@ def _per_axis(values: Sequence[int], x: Shape, name: str, least: int | None = No
     )
 
 
-def _changing(x: Shape, out: Sequence[int], changed: Sequence[object], names: Sequence[str] = ("x", "out")) -> Layout:
+def _changing(x: Shape, out: Sequence[int], changed: Sequence[object]) -> Layout:
     """The axes that are left as they were are free."""
     pairs = [(old, new) if moves else (Free(old),) * 2 for old, new, moves in zip(x, out, changed, strict=True)]
-    return {name: tuple(pair[side] for pair in pairs) for side, name in enumerate(names)}
+    return {"x": tuple(old for old, _ in pairs), "out": tuple(new for _, new in pairs)}
 
 
 plain("copy", np.copy, "x as it is.", dtypes=EVERY, also=["assign", "reshape", "flatten", "squeeze", "expand_dims"])
@@ -167,11 +167,12 @@ def _slice_layout(x: Shape, *, begin: Integers, end: Integers, strides: Integers
         _per_axis(values, x, name)
     require(all(strides), "attrs.strides", f"expected no stride of 0, got {list(strides)}")
     kept = [range(size)[cut] for size, cut in zip(x, map(slice, begin, end, strides), strict=True)]
-    return {"x": x, "out": tuple(map(len, kept))}
+    return _changing(x, [*map(len, kept)], [each != range(size) for each, size in zip(kept, x, strict=True)])
 
 
 def _slice_grad_layout(x: Shape, *, begin: Integers, end: Integers, strides: Integers) -> Layout:
-    return {"x": x, "dy": _slice_layout(x, begin=begin, end=end, strides=strides)["out"], "out": x}
+    forward = _slice_layout(x, begin=begin, end=end, strides=strides)
+    return {"x": forward["x"], "dy": forward["out"], "out": forward["x"]}
 
 
 _SLICE = sample([9, 19, 33], begin=[1, -2, 3], end=[8, 0, 99], strides=[1, -3, 2])
@@ -186,9 +187,12 @@ def strided_slice(x: Tensor, *, begin: Integers, end: Integers, strides: Integer
 @op(["x", "dy"], layout=_slice_grad_layout, example=_SLICE)
 def strided_slice_grad(x: Tensor, dy: Tensor, *, begin: Integers, end: Integers, strides: Integers) -> Tensor:
     """Zeros in the shape of x, with dy at the places that strided_slice reads."""
-    out = np.zeros_like(x)
-    out[tuple(map(slice, begin, end, strides))] = dy
-    return out
+    for axis, cut in enumerate(map(slice, begin, end, strides)):
+        # Gathering from dy and one zero takes a fraction of the memory that assigning to a bounded array does.
+        sources = np.full(x.shape[axis], -1)
+        sources[cut] = np.arange(dy.shape[axis])
+        dy = np.pad(dy, [(0, int(each == axis)) for each in range(x.ndim)]).take(sources, axis)
+    return dy
 
 
 def _diagonal(known: Any) -> int:

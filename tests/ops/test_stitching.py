@@ -1,0 +1,58 @@
+"""References that work piece by piece inside a block."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from ops import Case, stitching, trials
+from ops.declare import sample
+
+GROUPED = sample({"x": [2, 6, 9, 11], "w": [4, 3, 3, 2]}, groups=2, stride=[2, 3], pad=[2, 0, 0, 3], dilation=[2, 1])
+PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [
+        ("conv2d", GROUPED),
+        ("conv_backprop_input", GROUPED),
+        ("conv_backprop_filter", GROUPED),
+        ("layer_norm_grad", sample([5, 7])),
+        ("rms_norm_grad", sample([5, 7])),
+        ("attention_grad", sample({"q": [1, 2, 9, 4], "k": [1, 2, 7, 4]}, causal=True)),
+        ("grouped_query_attention", sample({"q": [2, 6, 5, 4], "k": [2, 2, 7, 4]}, causal=True)),
+    ],
+)
+def test_pieces_give_the_values_and_bounds_of_the_whole(name, spec, monkeypatch):
+    case = Case.of(name, **spec)
+    for trial in trials.plan(case):
+        if trial.kind in ("typical", "dense_integers", "special_values") and not trial.turn:
+            inputs = trials.draw(case, trial, 0)
+            with monkeypatch.context() as patch:
+                patch.setattr(stitching, "PIECE_ELEMENTS", 1)
+                pieced, plain = case.expect(inputs), case.reference(inputs)
+            for output, (value, bound) in case.expect(inputs).items():
+                np.testing.assert_allclose(pieced[output].bound, bound, rtol=1e-6)
+                for other in (pieced[output].value, plain[output]):
+                    assert (np.isclose(other, value, 1e-12, 0, equal_nan=True) | (abs(other - value) <= bound)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [
+        ("conv2d", PLANE),
+        ("conv_backprop_input", PLANE),
+        ("conv_backprop_filter", PLANE),
+        ("layer_norm_grad", sample([1024, 1024])),
+        ("attention_grad", sample({"q": [1, 1, 768, 4], "k": [1, 1, 768, 4]})),
+    ],
+)
+def test_a_block_that_cannot_be_cut_takes_a_few_times_its_tensors(name, spec):
+    case = Case.of(name, **spec)
+    inputs = trials.draw(case, trials.plan(case)[0], 0)
+    tracemalloc.start()
+    case.expect(inputs)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * case.nbytes + (12 << 20)
