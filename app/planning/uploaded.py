@@ -13,8 +13,9 @@ from ops import Case, SpecError
 from ops.domains import Input
 from ops.dtypes import Array, DType, bits, format_of, is_float, widened
 from ops.errors import unknown
+from ops.own.case import OwnCase
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,10 @@ def _check_domain(declared: Input, tensor: Array, case: Case, special_values: bo
     low, high, finite = declared.low, declared.high, declared.finite or not special_values
     if declared.below is not None:
         low, high = 0, declared.index_limit(case.shapes, case.attrs) - 1
+    if tensor.dtype == np.uint64 and not isinstance(case, OwnCase) and (most := tensor.max(initial=0)) >= 1 << 63:
+        raise SpecError(field, f"expected values below 2^63, since an op's reference computes in int64, got {most}")
+    if not (finite or declared.has_range or declared.below is not None or declared.positive or declared.nonzero):
+        return
     for start in range(0, flat.size, _CHUNK):
         values = widened(flat[start : start + _CHUNK])
         outside = (values < low) | (values > high) | (values < 0) & declared.positive | ~np.isfinite(values) & finite

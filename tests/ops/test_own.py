@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save
 
 from app.planning.tensor_files import TensorFile, read_tensors
-from ops import SpecError, blocks
+from ops import SpecError, blocks, dtypes
 from ops.bounds import namespace
 from ops.declare import Input
 from ops.layout import Along, Free
@@ -70,6 +70,15 @@ def test_a_damaged_file_is_read_or_refused(write, at, damage):
     content[at : at + len(damage)] = damage
     with contextlib.suppress(SpecError):
         assert sum(each.nbytes for each in read_tensors(TensorFile("x", io.BytesIO(content)), "x", 999).values()) <= 999
+
+
+def test_safetensors_of_every_dtype_and_rank_are_read_as_the_library_wrote_them():
+    tensors = {name: np.arange(6).reshape(2, 3).astype(name) for name in dtypes.EVERY}
+    tensors |= {"empty": np.zeros((0, 3), np.int8), "scalar": np.array(1.5)}
+    read = read_tensors(TensorFile("x", io.BytesIO(save(tensors, {"format": "pt"}))), "inputs", 9999)
+    assert list(read) == sorted(tensors)
+    for name, tensor in tensors.items():
+        np.testing.assert_array_equal(read[name], tensor, strict=True)
 
 
 def test_a_zip_bomb_is_refused_by_its_unpacked_size():
