@@ -6,7 +6,7 @@ import os
 import re
 import signal
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -37,6 +37,14 @@ class _Reply(BaseModel):
     line: int | None = None
 
 
+class _Order(NamedTuple):
+    packed: bytes
+    given: Mapping[str, Slot]
+    wanted: Mapping[str, list[Slot]]
+    end: int
+    """Of the arrays. The order lies behind them."""
+
+
 class _Process:
     def __init__(self, workshop: Workshop) -> None:
         settings = workshop.settings
@@ -56,16 +64,15 @@ class _Process:
     def memory(self) -> Array:
         return self._arena.bytes
 
-    def ask(self, order: Mapping[str, Any], arrays: Mapping[Slot, Array], end: int, timeout_s: float) -> _Reply:
-        """The order goes behind the arrays, which reach to `end`."""
-        packed = np.frombuffer(marshal.dumps(dict(order)), np.uint8)
-        if end + packed.size > self._arena.size:
+    def ask(self, order: _Order, inputs: Mapping[str, Array], timeout_s: float) -> _Reply:
+        start, stop = order.end, order.end + len(order.packed)
+        if stop > self._arena.size:
             self._arena.close()
-            self._arena, self._shared = Arena(end + packed.size), False
-        self.memory[end : end + packed.size] = packed
-        for slot, array in arrays.items():
-            slot.view(self.memory)[...] = array
-        self._child.send((end, end + packed.size), [] if self._shared else [self._arena.descriptor])
+            self._arena, self._shared = Arena(stop), False
+        self.memory[start:stop] = np.frombuffer(order.packed, np.uint8)
+        for name, slot in order.given.items():
+            slot.view(self.memory)[...] = inputs[name]
+        self._child.send((start, stop), [] if self._shared else [self._arena.descriptor])
         self._shared = True
         try:
             if answer := self._child.receive(timeout_s):
@@ -98,6 +105,7 @@ class ConfinedReference:
         self._workshop = workshop
         self._idle: list[_Process] = []
         self._surveys: dict[str, Survey] = {}
+        self._orders: dict[object, _Order] = {}
 
     def survey(self, case: OwnCase, *, thorough: bool) -> Survey:
         shapes = {name: case.shapes[name] for name in case.inputs}
@@ -109,7 +117,7 @@ class ConfinedReference:
             "bounded": self._request.tolerance is None,
         }
         if (key := repr((wanted, case.attrs))) not in self._surveys:
-            survey = self._ask(case, {"survey": wanted}, {}, {})[0].survey
+            survey = self._ask(self._order(case, {"survey": wanted}, {}, {}), {})[0].survey
             if survey is None:
                 raise ReferenceFaultError("it wrote to a descriptor not its own", fatal=True)
             # That process checks this too, but the worker's memory must not rest on its word.
@@ -120,6 +128,12 @@ class ConfinedReference:
     def evaluate(
         self, case: OwnCase, inputs: Mapping[str, Array], arithmetic: Arithmetic | None
     ) -> dict[str, tuple[Array, ...]]:
+        key = (case, arithmetic and arithmetic.precision, *((inputs[n].shape, inputs[n].dtype) for n in case.inputs))
+        if key not in self._orders:
+            self._orders[key] = self._evaluation(case, inputs, arithmetic)
+        return self._ask(self._orders[key], inputs)[1]
+
+    def _evaluation(self, case: OwnCase, inputs: Mapping[str, Array], arithmetic: Arithmetic | None) -> _Order:
         slots: list[Slot] = []
 
         def placed(shape: Shape, dtype: str) -> Slot:
@@ -132,18 +146,18 @@ class ConfinedReference:
             + ([placed(shape, "float64")] if arithmetic else [])
             for name, shape in case.output_shapes(inputs).items()
         }
-        order = {
+        task = {
             "inputs": {name: tuple(slot) for name, slot in given.items()},
             "outputs": {name: [*map(tuple, each)] for name, each in wanted.items()},
             "precision": arithmetic and arithmetic.precision,
         }
-        return self._ask(case, order, {slot: inputs[name] for name, slot in given.items()}, wanted)[1]
+        return self._order(case, task, given, wanted)
 
-    def _ask(
-        self, case: OwnCase, order: dict[str, Any], given: Mapping[Slot, Array], wanted: Mapping[str, list[Slot]]
-    ) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
+    def _order(
+        self, case: OwnCase, task: dict[str, Any], given: Mapping[str, Slot], wanted: Mapping[str, list[Slot]]
+    ) -> _Order:
         assert self._request.reference is not None
-        order = order | {
+        function = {
             "source": self._request.reference.source.removeprefix("\ufeff"),
             "entry": self._request.reference.entry,
             "declared": [vars(each) for each in case.op.inputs],
@@ -152,21 +166,27 @@ class ConfinedReference:
             "attrs": dict(case.attrs),
         }
         end = max((slot.end for slots in wanted.values() for slot in slots), default=0)
+        return _Order(marshal.dumps(task | function), given, wanted, end)
+
+    def _ask(self, order: _Order, inputs: Mapping[str, Array]) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
         try:
             process = self._idle.pop()
         except IndexError:
             process = _Process(self._workshop)
         try:
-            reply = process.ask(order, given, end, max(self._request.timeout_s, _LEAST_TIMEOUT_S))
+            reply = process.ask(order, inputs, max(self._request.timeout_s, _LEAST_TIMEOUT_S))
         except BaseException:
             process.close()
             raise
-        results = {name: tuple(slot.view(process.memory).copy() for slot in slots) for name, slots in wanted.items()}
+        results = {
+            name: tuple(slot.view(process.memory).copy() for slot in slots) for name, slots in order.wanted.items()
+        }
         self._idle.append(process)
         if reply.error is not None:
             raise ReferenceFaultError(reply.error, reply.line)
         return reply, results
 
     def close(self) -> None:
+        """The verdict does not wait for the processes to end."""
         while self._idle:
-            self._idle.pop().close()
+            self._workshop.background.submit(self._idle.pop().close)

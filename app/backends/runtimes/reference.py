@@ -12,6 +12,7 @@ import sys
 import traceback
 import types
 from collections.abc import Callable
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,6 @@ def main(confine: Callable[[], None], allowance: int) -> None:
     limit_growth(resource.RLIMIT_AS, Path("/proc/self/statm").read_bytes(), allowance)
     confine()
     channel.send(READY)
-    entry = None
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, MESSAGE_BYTES, 1)
         if not message:
@@ -59,14 +59,13 @@ def main(confine: Callable[[], None], allowance: int) -> None:
             for descriptor in descriptors:
                 memory = mmap.mmap(descriptor, 0)
                 os.close(descriptor)
-            order = marshal.loads(memory[slice(*marshal.loads(message))])
-            entry = entry or _entry(order["source"], order["entry"])
-            reply = _carried_out(order, entry, memory)
+            reply = _task(memory[slice(*marshal.loads(message))])(memory)
         except BaseException as error:
             reply = _fault(error)
         channel.send(json.dumps(reply).encode())
 
 
+@cache
 def _entry(source: str, name: str) -> Any:
     module = sys.modules["reference"] = types.ModuleType("reference")
     vars(module)["__builtins__"] = namespace.builtins()
@@ -76,26 +75,36 @@ def _entry(source: str, name: str) -> Any:
     return function
 
 
-def _carried_out(order: dict[str, Any], entry: Any, memory: mmap.mmap) -> dict[str, Any]:
+@lru_cache(maxsize=8)
+def _task(packed: bytes) -> Callable[[mmap.mmap], dict[str, Any]]:
+    """What carries out an order. Blocks of one shape all come with the same one."""
+    order = marshal.loads(packed)
     dtypes = {name: np.dtype(each) for name, each in order["dtypes"].items()}
     declared = tuple(Input(**each) for each in order["declared"])
+    entry = _entry(order["source"], order["entry"])
     function = Function(entry, declared, np.dtype(order["dtype"]), dtypes, order["attrs"])
     if "survey" in order:
-        return {"survey": function.survey(**order["survey"]).model_dump(mode="json")}
-    inputs = {name: Slot(*each).view(memory) for name, each in order["inputs"].items()}
-    outputs = {name: [Slot(*each).view(memory) for each in slots] for name, slots in order["outputs"].items()}
+        return lambda _: {"survey": function.survey(**order["survey"]).model_dump(mode="json")}
+    given = {name: Slot(*each) for name, each in order["inputs"].items()}
+    wanted = {name: [Slot(*each) for each in slots] for name, slots in order["outputs"].items()}
     case = function.case(
-        {name: each.shape for name, each in inputs.items()} | {name: each[0].shape for name, each in outputs.items()}
+        {name: slot.shape for name, slot in given.items()} | {name: slots[0].shape for name, slots in wanted.items()}
     )
-    results: dict[str, Any]
-    if order["precision"]:
-        results = case.expect(inputs, case.arithmetic(order["precision"]))
-    else:
-        results = {name: [value] for name, value in case.reference(inputs).items()}
-    for name, targets in outputs.items():
-        for target, values in zip(targets, results[name], strict=True):
-            target[...] = values
-    return {}
+    arithmetic = order["precision"] and case.arithmetic(order["precision"])
+
+    def evaluate(memory: mmap.mmap) -> dict[str, Any]:
+        inputs = {name: slot.view(memory) for name, slot in given.items()}
+        results: dict[str, Any]
+        if arithmetic:
+            results = case.expect(inputs, arithmetic)
+        else:
+            results = {name: [value] for name, value in case.reference(inputs).items()}
+        for name, slots in wanted.items():
+            for slot, values in zip(slots, results[name], strict=True):
+                slot.view(memory)[...] = values
+        return {}
+
+    return evaluate
 
 
 def _fault(error: BaseException) -> dict[str, Any]:

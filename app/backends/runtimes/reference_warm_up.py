@@ -1,5 +1,7 @@
 """Imported by the references' fork server, so that no child has to load a library or compile a loop."""
 
+import gc
+
 import numpy as np
 import scipy.special
 
@@ -18,3 +20,4 @@ def _sample(x: Tensor) -> Tensor:
 for _dtype in map(np.dtype, ("float8_e5m2", "float16", "float32", "float64")):
     Function(_sample, (Input("x"),), _dtype, {"x": _dtype}, {}).survey({"x": (3, 5)}, 99, thorough=True, bounded=True)
 jit.stop_caching()
+gc.freeze()  # or a child's collector would copy every page that holds an object
