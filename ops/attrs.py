@@ -17,7 +17,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, description="a numb
 Fraction = Annotated[float, Field(ge=0, lt=1, description="a number from 0 up to 1")]
 Integers = Annotated[tuple[Integer, ...], Field(max_length=64, description="a list of integers")]
 
-_TYPE_NAMES: dict[object, str] = {bool: "true or false", float: "a number"}
+_TYPE_NAMES: dict[object, str] = {bool: "true or false", int: "an integer", float: "a number"}
 
 
 def _words(annotation: object) -> Iterator[str]:
@@ -33,9 +33,9 @@ class Attr:
         self.name = parameter.name
         self.required = parameter.default is parameter.empty
         self.default = None if self.required else parameter.default
-        self._annotation = parameter.annotation
-        self._adapter: TypeAdapter[Any] = TypeAdapter(parameter.annotation)
-        self._words = {word.lower(): word for word in _words(parameter.annotation)}
+        self._annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+        self._adapter: TypeAdapter[Any] = TypeAdapter(self._annotation)
+        self._words = {word.lower(): word for word in _words(self._annotation)}
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Attr:
     @property
     def expected(self) -> str:
         described = self.schema.get("description") or _TYPE_NAMES.get(self._annotation)
-        return described or " or ".join(map(shown, self._words.values()))
+        return described or " or ".join(map(shown, self._words.values())) or "a value"
 
     def parse(self, value: object) -> Any:
         try:

@@ -73,7 +73,7 @@ class OwnOp(Op):
     @cached_property
     def attrs(self) -> dict[str, Attr]:
         parameter = inspect.Parameter
-        return {name: Attr(parameter(name, parameter.KEYWORD_ONLY, annotation=Any)) for name in self.attr_names}
+        return {name: Attr(parameter(name, parameter.KEYWORD_ONLY)) for name in self.attr_names}
 
     @cached_property
     def sized_inputs(self) -> tuple[str, ...]:

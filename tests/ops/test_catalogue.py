@@ -73,6 +73,16 @@ def test_errors_name_the_field(name, spec, message):
         Case.of(name, **spec)
 
 
+def test_a_plug_in_may_have_attrs_of_plain_types_or_of_none():
+    def reference(x, *, factor=2.0, times: int = 1):
+        return x * factor * times
+
+    plug_in = replace(ops.get("relu"), reference=reference)
+    assert plug_in(np.ones(1), factor=3) == 3
+    with pytest.raises(SpecError, match="expected an integer, got"):
+        plug_in(np.ones(1), times=1.5)
+
+
 def test_resizing_keeps_a_broadcast():
     case = Case.of("add", shapes={"x": [5, 9, 33], "y": [9, 1]}).resized({"x": (2, 3, 4), "y": (9, 4)})
     assert case.shapes == {"x": (2, 3, 4), "y": (3, 1), "out": (2, 3, 4)}
