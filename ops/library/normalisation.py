@@ -185,7 +185,8 @@ def _per_channel(images: Sequence[str], vectors: Sequence[str]) -> Rule:
 def batch_norm(x: Tensor, *vectors: Tensor, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW") -> Tensor:
     """Inference: (x - mean) / sqrt(variance + epsilon) gamma + beta, for each channel."""
     gamma, beta, mean, variance = (_beside(each, data_format) for each in vectors)
-    return _affine(x, mean, np.sqrt(variance + epsilon), gamma, beta)
+    spread = np.sqrt(variance + epsilon)
+    return stitched(lambda cut: [_affine(x[cut], mean, spread, gamma, beta)], len(x), axis=0, each=x.size // len(x))[0]
 
 
 @op(
@@ -258,8 +259,13 @@ def group_norm(
     planes = to_nchw(x, data_format)
     n, c, h, w = planes.shape
     grouped = planes.reshape(n, groups, c // groups, h * w)
-    _, mean, _, spread = _moments(grouped, (2, 3), epsilon)
-    out = _affine(grouped, mean, spread, gamma.reshape(groups, -1, 1), beta.reshape(groups, -1, 1))
+    gamma, beta = gamma.reshape(groups, -1, 1), beta.reshape(groups, -1, 1)
+
+    def some_groups(cut: slice) -> Tensors:
+        _, mean, _, spread = _moments(grouped[:, cut], (2, 3), epsilon)
+        return (_affine(grouped[:, cut], mean, spread, gamma[cut], beta[cut]),)
+
+    (out,) = stitched(some_groups, groups, axis=1, each=x.size // groups)
     return from_nchw(out.reshape(planes.shape), data_format, 0)
 
 

@@ -20,6 +20,8 @@ PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
         ("conv_backprop_filter", GROUPED),
         ("layer_norm_grad", sample([5, 7])),
         ("rms_norm_grad", sample([5, 7])),
+        ("batch_norm", sample([3, 2, 5, 6, 4], data_format="NC1HWC0")),
+        ("group_norm", sample([2, 3, 5, 6], groups=3, data_format="NHWC")),
         ("attention_grad", sample({"q": [1, 2, 9, 4], "k": [1, 2, 7, 4]}, causal=True)),
         ("grouped_query_attention", sample({"q": [2, 6, 5, 4], "k": [2, 2, 7, 4]}, causal=True)),
     ],
