@@ -168,9 +168,11 @@ def attention_grad(
         dscores = weights * (dy @ v[:, :, cut].mT - mean) * _factor(q, scale)
         return dscores.mT @ q, weights.mT @ dy
 
-    # The weights are found twice, so that memory never holds all L x S of them.
-    dq, peak, total, mean = stitched(of_queries, length, axis=2, each=batch * heads * keys, least=k.size)
-    return dq, *stitched(of_keys, keys, axis=2, each=batch * heads * length, least=q.size)
+    # The weights are found twice, so that memory never holds all L x S of them. Products of other shapes round
+    # otherwise, which spoils what should cancel: a bound allows for that, and a tolerance would not.
+    least = max(q.size, k.size) if isinstance(q, Bounded) else batch * heads * length * keys
+    dq, peak, total, mean = stitched(of_queries, length, axis=2, each=batch * heads * keys, least=least)
+    return dq, *stitched(of_keys, keys, axis=2, each=batch * heads * length, least=least)
 
 
 @op(

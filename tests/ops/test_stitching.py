@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import ops
 from ops import Case, stitching, trials
 from ops.declare import sample
 
@@ -38,6 +39,13 @@ def test_pieces_give_the_values_and_bounds_of_the_whole(name, spec, monkeypatch)
                 np.testing.assert_allclose(pieced[output].bound, bound, rtol=1e-6)
                 for other in (pieced[output].value, plain[output]):
                     assert (np.isclose(other, value, 1e-12, 0, equal_nan=True) | (abs(other - value) <= bound)).all()
+
+
+def test_the_gradient_of_saturated_attention_cancels_without_a_bound(monkeypatch):
+    monkeypatch.setattr(stitching, "PIECE_ELEMENTS", 1)
+    q, k, v, dy = np.split(1e5 * np.random.default_rng(0).normal(size=(1, 1, 200, 33)), [34, 100, 166], 2)
+    _, dk, _ = ops.get("attention_grad")(q, k, v, dy)
+    assert not dk.any()
 
 
 @pytest.mark.parametrize(
