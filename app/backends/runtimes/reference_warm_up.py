@@ -14,6 +14,7 @@ from ops.own.function import Function
 def _sample(x: Tensor) -> Tensor:
     y = np.exp(x - x.max(-1, keepdims=True)) * x + 0.1 * x[0] - scipy.special.erf(x / 3) ** 2
     y = y + (x[0] * 0.1 + x[:1]) * np.broadcast_to(y[0], (1, 5))  # a broadcast bound is read-only: another signature
+    y = y + np.rint(x).sum()  # whole numbers take a path of their own
     return np.tanh(y @ y.T) / np.sqrt(np.log(2 + np.square(y).mean(-1, keepdims=True))) + y.sum()
 
 
