@@ -22,6 +22,11 @@ def test_the_docs_are_current():
     assert printed.stdout == (ROOT / "docs/ops.md").read_text(), "run scripts/op-docs > docs/ops.md"
 
 
+def test_planning_a_case_does_not_import_scipy_special():
+    code = "import sys, ops; ops.Case.of('gelu', [4]); sys.exit('scipy.special' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+
+
 def test_there_are_enough_ops_and_each_states_its_formula():
     assert len(ops.catalogue()) >= 200
     assert all(op.description for op in ops.catalogue())
@@ -66,6 +71,16 @@ def test_any_shape_is_refused_clearly_or_gives_the_declared_outputs(op):
 def test_errors_name_the_field(name, spec, message):
     with pytest.raises(SpecError, match=message):
         Case.of(name, **spec)
+
+
+def test_a_plug_in_may_have_attrs_of_plain_types_or_of_none():
+    def reference(x, *, factor=2.0, times: int = 1):
+        return x * factor * times
+
+    plug_in = replace(ops.get("relu"), reference=reference)
+    assert plug_in(np.ones(1), factor=3) == 3
+    with pytest.raises(SpecError, match="expected an integer, got"):
+        plug_in(np.ones(1), times=1.5)
 
 
 def test_resizing_keeps_a_broadcast():
