@@ -14,7 +14,9 @@ Block = Mapping[str, Region]
 
 def split(layout: Layout, elements: int) -> list[Block]:
     """Blocks that cover the layout, with about `elements` of each tensor at most, where its free axes allow."""
-    steps = _steps(layout, elements)
+    # Each block takes a tensor that can't be cut whole. So that this stays linear, the rest is cut no finer.
+    shared = [math.prod(sizes(dims)) for dims in layout.values() if not any(isinstance(dim, Free) for dim in dims)]
+    steps = _steps(layout, max(elements, max(shared, default=0) // 2))
     starts = itertools.product(*(range(0, max(axis.size, 1), step) for axis, step in steps.items()))
     return [_block(layout, steps, dict(zip(steps, start, strict=True))) for start in starts]
 

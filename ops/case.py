@@ -9,22 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops import blocks, dtypes
+from ops import blocks, dtypes, specs
 from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
 from ops.bounds import Arithmetic, Bounded, Step, long, recording
 from ops.bounds.namespace import bounding
 from ops.declare import Op, Output, get
 from ops.dtypes import Array, DType, Tensor
-from ops.errors import SpecError, shown, unknown
+from ops.errors import SpecError
 from ops.layout import Along, Layout, Shape, sizes
 
 # A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
 # the interpreter's lock. Matrix products need larger blocks to reuse their operands.
 _BLOCK_ELEMENTS = 1 << 18
-_PRODUCT_BLOCK_ELEMENTS = 1 << 19
-# Between two products, as in attention, elementwise steps take most of the time.
-_INTERMEDIATE_BLOCK_ELEMENTS = 1 << 18
+_PRODUCT_BLOCK_ELEMENTS = (1 << 19, 1 << 21)
 _MOST_STEPS_KEPT = 1024
 _STEPS: dict[object, frozenset[Step]] = {}
 
@@ -59,8 +57,8 @@ class Case:
         """Check a spec. Raises `SpecError`."""
         op = get(op) if isinstance(op, str) else op
         parsed = parse_attrs(op.attrs, attrs or {})
-        layout = _layout(op, shape, shapes or {}, parsed)
-        return cls(op, layout, *_dtypes(op, dtype, dtypes or {}), parsed)._checked()
+        layout = specs.layout_of(op, shape, shapes or {}, parsed)
+        return cls(op, layout, *specs.dtypes_of(op, dtype, dtypes or {}), parsed)._checked()
 
     def resized(self, shapes: Mapping[str, Shape]) -> "Case":
         """The same op at other sizes. Where two inputs share a dimension, the first decides."""
@@ -128,10 +126,11 @@ class Case:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        if Step.PRODUCT not in self.steps:
-            return blocks.split(self.layout, _BLOCK_ELEMENTS)
         has_intermediate = any(name.startswith("_") for name in self.layout)
-        return blocks.split(self.layout, _INTERMEDIATE_BLOCK_ELEMENTS if has_intermediate else _PRODUCT_BLOCK_ELEMENTS)
+        if Step.PRODUCT not in self.steps or has_intermediate:
+            return blocks.split(self.layout, _BLOCK_ELEMENTS)
+        least, most = _PRODUCT_BLOCK_ELEMENTS
+        return blocks.split(self.layout, min(max(max(map(self.size, self.shapes)) // 4, least), most))
 
     @cached_property
     def steps(self) -> frozenset[Step]:
@@ -232,45 +231,3 @@ def _saturated(values: Tensor, dtype: DType) -> Tensor:
         return values
     largest = dtypes.format_of(dtype).largest
     return np.clip(values, -largest, largest).astype(dtype)
-
-
-def _layout(
-    op: Op, shape: Sequence[int] | None, shapes: Mapping[str, Sequence[int]], attrs: Mapping[str, Any]
-) -> Layout:
-    names = [each.name for each in op.inputs]
-    given = {name: tuple(dims) for name, dims in shapes.items()}
-    for name in given:
-        if name not in names:
-            raise SpecError(f"shapes.{name}", unknown("input", name, names))
-    if shape is not None and given.setdefault(names[0], tuple(shape)) != tuple(shape):
-        raise SpecError("shape", f"{list(shape)} disagrees with shapes.{names[0]}; give one of them")
-    for name in op.required_shapes:
-        if name not in given:
-            field = "shape" if len(op.required_shapes) == 1 else f"shapes.{name}"
-            raise SpecError(field, f"is required, as in {shown(dict(op.example))}")
-    layout = op.layout(given, attrs)
-    for name, dims in given.items():
-        if dims != sizes(layout[name]):
-            raise SpecError(f"shapes.{name}", f"expected {list(sizes(layout[name]))}, got {list(dims)}")
-    return layout
-
-
-def _dtypes(op: Op, main: str, overrides: Mapping[str, str]) -> tuple[DType, dict[str, DType]]:
-    dtype = dtypes.parse(main, "dtype")
-    if dtype.name not in op.dtypes:
-        raise SpecError("dtype", f"{op.name} takes {', '.join(op.dtypes)}, got {dtype.name}")
-    by_tensor = {each.name: np.dtype(each.dtype or dtype) for each in op.inputs}
-    by_tensor |= {each.name: np.dtype(each.dtype(dtype.name)) for each in op.outputs}
-    for name, text in overrides.items():
-        field = f"dtypes.{name}"
-        if name not in by_tensor:
-            raise SpecError(field, unknown("tensor", name, by_tensor))
-        override = dtypes.parse(text, field)
-        if _kind(override) != _kind(by_tensor[name]):
-            raise SpecError(field, f"expected {_kind(by_tensor[name])} dtype beside {dtype.name}, got {override.name}")
-        by_tensor[name] = override
-    return dtype, by_tensor
-
-
-def _kind(dtype: DType) -> str:
-    return "a floating-point" if dtypes.is_float(dtype) else "the bool" if dtype.kind == "b" else "an integer"

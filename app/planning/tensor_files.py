@@ -1,6 +1,5 @@
 """Reading the files in which people save tensors. Nothing is ever unpickled."""
 
-import json
 import math
 import tokenize
 import zipfile
@@ -9,15 +8,15 @@ from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
 import numpy as np
+import safetensors
 from numpy.lib import format as npy
-from pydantic import BaseModel, NonNegativeInt
 
 from ops import SpecError, dtypes
 from ops.dtypes import Array, DType
 from ops.errors import shown
 
 _MOST_TENSORS = 64
-_CHUNK = 1 << 20
+_CHUNK = 1 << 24
 _MOST_HEADER_BYTES = 1 << 20
 _FORMATS = "safetensors, .npy or .npz"
 _SAFETENSORS_NAMES = {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
@@ -27,12 +26,6 @@ _DAMAGE = (ValueError, EOFError, OSError, RuntimeError, SyntaxError, TypeError, 
 class TensorFile(NamedTuple):
     name: str
     content: IO[bytes]
-
-
-class _SafetensorsEntry(BaseModel, strict=True):
-    dtype: str
-    shape: list[NonNegativeInt]
-    data_offsets: list[int]
 
 
 def read_tensors(file: TensorFile, field: str, room: int) -> dict[str, Array]:
@@ -48,7 +41,7 @@ def read_tensors(file: TensorFile, field: str, room: int) -> dict[str, Array]:
             return _npz(file.content, field, room)
     except SpecError:
         raise
-    except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error, safetensors.SafetensorError) as error:
         raise SpecError(field, f"{shown(file.name)} is truncated or damaged: {shown(str(error))}") from None
     raise SpecError(field, f"expected {_FORMATS}, and {shown(file.name)} is none of them; pickles are never read")
 
@@ -64,17 +57,6 @@ def _dtype(name: str, field: str) -> DType:
     return dtypes.parse(name, field)
 
 
-def _next_bytes(content: IO[bytes], count: int) -> Array:
-    """In chunks, so that they are never held twice."""
-    flat = np.empty(count, np.uint8)
-    for at in range(0, count, _CHUNK):
-        chunk = flat[at : at + _CHUNK]
-        if len(data := content.read(chunk.size)) < chunk.size:
-            raise EOFError(f"it ends after {at + len(data):,} of {count:,} bytes of data")
-        chunk[:] = np.frombuffer(data, np.uint8)
-    return flat
-
-
 def _npy(content: IO[bytes], field: str, room: int) -> Array:
     """The header is checked first, since NumPy would allocate whatever it claims."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(content) == (1, 0) else npy.read_array_header_2_0
@@ -83,7 +65,12 @@ def _npy(content: IO[bytes], field: str, room: int) -> Array:
     raw = saved.kind == "V" and saved.fields is None and saved.itemsize <= 2
     dtype = saved if raw else _dtype(saved.name, field)
     _check_room(math.prod(shape) * saved.itemsize, field, room)
-    flat = _next_bytes(content, math.prod(shape) * saved.itemsize)
+    flat = np.empty(math.prod(shape) * saved.itemsize, np.uint8)
+    for at in range(0, flat.size, _CHUNK):
+        chunk = flat[at : at + _CHUNK]
+        if len(data := content.read(chunk.size)) < chunk.size:
+            raise EOFError(f"it ends after {at + len(data):,} of {flat.size:,} bytes of data")
+        chunk[:] = np.frombuffer(data, np.uint8)
     if content.read(1):
         raise ValueError("there are bytes after the array")
     return flat.view(saved).reshape(shape, order="F" if fortran_order else "C").astype(dtype, "C", copy=False)
@@ -111,18 +98,12 @@ def _npz(content: IO[bytes], field: str, room: int) -> dict[str, Array]:
 
 
 def _safetensors(content: IO[bytes], field: str, room: int) -> dict[str, Array]:
-    """The library's readers hold a file twice, or need its path and know no float8."""
-    _check_room(size := content.seek(0, 2), field, room)
+    _check_room(content.seek(0, 2), field, room)
     content.seek(0)
-    header = json.loads(content.read(int.from_bytes(content.read(8), "little")))
-    entries = {name: _SafetensorsEntry.model_validate(each) for name, each in header.items() if name != "__metadata__"}
-    tensors, start = {}, content.tell()
-    for name, entry in sorted(entries.items(), key=lambda each: each[1].data_offsets):
-        dtype = _dtype(_SAFETENSORS_NAMES.get(entry.dtype, entry.dtype), field)
-        at, count = content.tell() - start, math.prod(entry.shape) * dtype.itemsize
-        if entry.data_offsets != [at, at + count] or start + at + count > size:
-            raise ValueError(f"the data of {name} is not where the header says")
-        tensors[name] = _next_bytes(content, count).view(dtype).reshape(entry.shape)
-    if content.read(1):
-        raise ValueError("there are bytes after the tensors")
-    return dict(sorted(tensors.items()))
+    tensors = {}
+    # Its NumPy loader knows neither bfloat16 nor float8.
+    found = safetensors.deserialize(content.read())  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(found, key=lambda each: each[0]):
+        dtype = _dtype(_SAFETENSORS_NAMES.get(tensor["dtype"], tensor["dtype"]), field)
+        tensors[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
+    return tensors

@@ -76,6 +76,14 @@ def highest(a: Interval, terms: tuple[Array, Array] | None, roundoff: float) -> 
     return top
 
 
+def overshoot(operand: Interval, chosen: Array, sign: float) -> Array:
+    """How far each interval reaches past `chosen`, upwards or downwards. A NaN reaches nowhere, unless unbounded."""
+    shape = _broadcast(operand[0].shape, chosen.shape)
+    reach, (extremes, _, run) = np.empty(shape), _repeating(chosen, None, shape)
+    _overshoot(*_repeating(*operand, shape), extremes, run, sign, reach.reshape(-1))
+    return reach
+
+
 def behind(operand: Interval, shape: Shape, places: Array) -> tuple[Array, Array]:
     """An operand's values and errors at flat places of a result."""
     values, errors, run = _repeating(*operand, shape)
@@ -224,3 +232,18 @@ def _raise(
         second = _tile(seconds, second_run, start, spare[2, : top.size])
         for i in range(top.size):
             top[i] = value[i] + (error[i] + (2 * abs(value[i]) + abs(first[i]) + abs(second[i])) * roundoff)
+
+
+@compiled
+def _overshoot(
+    values: Array, errors: Array, run: int, extremes: Array, extreme_run: int, sign: float, reaches: Array
+) -> None:
+    spare = np.zeros((3, _TILE))
+    for start in range(0, reaches.size, _TILE):
+        reach = reaches[start : start + _TILE]
+        value = _tile(values, run, start, spare[0, : reach.size])
+        error = _tile(errors, run, start, spare[1, : reach.size])
+        extreme = _tile(extremes, extreme_run, start, spare[2, : reach.size])
+        for i in range(reach.size):
+            lead = 0.0 if value[i] == extreme[i] else sign * (value[i] - extreme[i])
+            reach[i] = np.inf if error[i] == np.inf else (lead if lead == lead else -np.inf) + error[i]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ops.bounds import fused
 from ops.bounds.array import Bounded, exact, first_bounded
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
@@ -18,9 +19,9 @@ def _all_exact(*operands: Bounded) -> bool:
 
 def _overshoot(function: Any, operand: Bounded, chosen: Array) -> Array:
     """How far past the chosen extreme an operand may be. Negative where it can't reach it."""
-    lead = operand.value - chosen if function.__name__ in _LARGEST else chosen - operand.value
-    lead = np.where(operand.value == chosen, 0, lead)
-    return np.where(np.isinf(operand.margin), np.inf, np.where(np.isnan(lead), -np.inf, lead) + operand.margin)
+    return fused.overshoot(
+        (operand.value, operand.error), np.asarray(chosen), 1.0 if function.__name__ in _LARGEST else -1.0
+    )
 
 
 @rule("negative", "positive", "absolute", "fabs")

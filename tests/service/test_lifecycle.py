@@ -1,8 +1,13 @@
 """Starting, stopping and restarting."""
 
+import contextlib
 import os
+import re
 import signal
+import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -30,14 +35,37 @@ def test_unfinished_jobs_run_after_a_restart_and_no_process_stays(tmp_path, how)
         assert second.result(finished["id"]) == finished
 
 
-def test_a_job_whose_worker_keeps_dying_ends_as_an_error(tmp_path):
+@pytest.mark.parametrize("victim", [0, 1], ids=["the process that forks workers", "the worker"])
+def test_a_job_whose_worker_keeps_dying_ends_as_an_error(tmp_path, victim):
     with Server(tmp_path, "--workers", "1") as server:
         job = server.enqueue(relu("for (;;) {}", timeout_s=600))
         for _ in range(3):
             server.wait_for(job, "running")
-            os.kill(descendants(server.process.pid)[0], signal.SIGKILL)
+            os.kill(descendants(server.process.pid)[victim], signal.SIGKILL)
             server.wait_for(job, "queued", "error")
         assert "worker died" in server.wait_for(job, "error")["summary"]
+        assert server.verify(relu())["passed"]
+
+
+def test_a_verdict_that_is_ready_before_its_job_is_stored_is_kept(server):
+    with contextlib.closing(sqlite3.connect(server.data_dir / "kverify.db")) as other, ThreadPoolExecutor() as caller:
+        other.execute("BEGIN IMMEDIATE")
+        answer = caller.submit(server.verify, relu())
+        assert not wait([answer], timeout=0.5).done
+        other.rollback()
+        result = answer.result()
+    assert result["passed"] and server.result(result["id"]) == result
+
+
+def test_an_idle_worker_gives_back_a_large_jobs_memory(tmp_path):
+    def shared_bytes():
+        files = (Path(f"/proc/{pid}/status").read_text() for pid in descendants(server.process.pid)[:2])
+        return sum(int(re.search(r"RssShmem:\s+(\d+)", text)[1]) << 10 for text in files)
+
+    with Server(tmp_path, "--workers", "1") as server:
+        assert server.verify(relu(shape=[8_000_000]))["passed"]
+        assert shared_bytes() >= 64e6
+        eventually(lambda: shared_bytes() < 10e6)
         assert server.verify(relu())["passed"]
 
 

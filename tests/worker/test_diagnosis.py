@@ -200,3 +200,19 @@ def test_a_replay_is_the_same_bit_for_bit_on_any_number_of_threads(server, tmp_p
             first = server.verify(request)
             assert evidence(server.post(f"/results/{first['id']}/replay").json()) == evidence(first)
             assert evidence(other.verify(server.get(f"/results/{first['id']}/request").json())) == evidence(first)
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["x[n - 1] = -x[n - 1];", "float t = x[0]; x[0] = x[n / 2]; x[n / 2] = t;", "((char *)x)[2 * n + 4] ^= 1;"],
+)
+def test_the_least_change_to_a_large_input_is_found(server, change):
+    result = server.verify(relu(RELU + change, shape=[3_000_000]))
+    assert kinds(result) == ["input_modified"]
+    assert result["findings"][0]["count"] <= 2
+
+
+def test_a_kernel_that_clears_its_input_to_match_its_output_is_judged_on_the_real_input(server):
+    result = server.verify(relu("for (int64_t i = 0; i < n; i++) out[i] = x[i] = 0;"))
+    assert kinds(result) == ["input_modified", "mismatch"]
+    assert result["tensors"]["x"]["std"] > 0.5

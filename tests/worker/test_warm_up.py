@@ -1,0 +1,42 @@
+"""What a new process has loaded, and what it has not."""
+
+import subprocess
+import sys
+
+EVERY_OP = """
+import numpy as np, ops, app.worker.warm_up
+from app.worker.judge import judge
+from app.worker.standard import Standard
+from app.worker.threads import Threads
+from ops import jit, trials
+
+def loaded():
+    return {(loop.dispatcher.__name__, each) for loop in jit._LOOPS for each in loop.dispatcher.signatures}
+
+before = loaded()
+np.seterr(all="ignore")
+for op in ops.catalogue():
+    for dtype in {op.dtypes[0], op.dtypes[-1]}:
+        case = ops.Case.of(op, dtype=dtype, **op.example)
+        outputs = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
+        inputs = trials.draw(case, trials.plan(case)[-1], 0)
+        judge(case, Standard.of(case, None), inputs, outputs, Threads(1), with_stats=True)
+print(loaded() - before)
+"""
+PLANNING = """
+import sys, app.api.application, app.planning.plan as planning, app.schemas.request as request, app.settings
+planning.make_plan(request.VerifyRequest(op="gelu", shape=[3]), app.settings.Settings())
+print({"numba", "scipy"} & sys.modules.keys())
+"""
+
+
+def printed(program):
+    return subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
+def test_no_op_leaves_a_caller_waiting_for_a_loop_to_compile():
+    assert printed(EVERY_OP) == "set()"
+
+
+def test_the_api_plans_without_numba_and_scipy():
+    assert printed(PLANNING) == "set()"
