@@ -118,16 +118,17 @@ class Job:
             verdict.smallest_failing = self._smallest(failure, diagnosis)
 
     def _smallest(self, failure: Failure, diagnosis: Diagnosis) -> FailingShape:
-        summary = diagnosis.findings[0].message
+        def failure_at(case: Case) -> Failure | None:
+            return examine(self._rig, case, self._trials(case, failure.setup.trial), self._standard).failure
 
-        def fails(case: Case) -> bool:
-            nonlocal summary
-            smaller = examine(self._rig, case, self._trials(case, failure.setup.trial), self._standard).failure
-            if smaller:
-                summary = diagnose(self._rig, smaller, self._standard, brief=True).findings[0].message
-            return smaller is not None
-
-        case = shrink(self._plan, failure.setup.case, fails)
+        smallest = shrink(self._plan, failure, failure_at)
+        case, summary = smallest.setup.case, diagnosis.findings[0].message
+        if smallest is not failure:
+            # Later launches have overwritten its values.
+            again = failure_at(case) if smallest.launched else smallest
+            summary = "it failed at this shape once, but not when it was launched again"
+            if again:
+                summary = diagnose(self._rig, again, self._standard, brief=True).findings[0].message
         shapes = {name: list(case.shapes[name]) for name in case.inputs}
         return FailingShape(shape=shapes[case.inputs[0]], shapes=shapes, summary=summary)
 

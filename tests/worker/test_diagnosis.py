@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from app.worker.diagnosis.where import locate
 from tests.support import HEADERS, RELU, Server, kinds, relu
 from tests.worker.test_corpus import lines
 
@@ -89,6 +90,20 @@ def test_a_mismatch_lists_its_worst_elements_and_maps_them(server):
     assert (worst["index"], worst["got"], worst["bound"]) == ([3, 54], 77, 0)
     assert worst["expected"] == max(worst["inputs"]["x"], 0)
     assert np.argwhere(np.array(finding["error_map"]["cells"])).tolist() == [[3, 31]]
+
+
+def test_unwritten_and_wrong_elements_far_apart_are_both_found(server):
+    unwritten, mismatch = server.verify(relu(f"n -= 5; {RELU} out[7] = -1;", shape=[1_100_000]))["findings"]
+    assert (unwritten["kind"], unwritten["count"]) == ("unwritten_output", 5)
+    assert (mismatch["count"], mismatch["worst"][0]["index"], mismatch["worst"][0]["got"]) == (1, [7], -1)
+
+
+def test_a_stride_is_found_among_any_number_of_marks():
+    marks = np.zeros(9_000_001, bool)
+    marks[1::2] = True
+    assert "one in every 2" in locate(marks)
+    marks[-1] = True
+    assert locate(marks) is None
 
 
 def test_the_histogram_counts_every_element_against_its_bound(server):

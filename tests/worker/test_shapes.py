@@ -2,6 +2,10 @@
 
 import pytest
 
+from app.schemas.request import VerifyRequest
+from app.settings import Settings
+from app.worker.alone import verify_alone
+from app.worker.diagnosis.explain import diagnose
 from tests.support import HEADERS, RELU, kinds, relu
 
 GROUPS_OF_8 = RELU.replace("i < n", "i < n / 8 * 8")
@@ -33,6 +37,27 @@ def test_only_a_dynamic_kernel_meets_other_shapes(server):
 def test_a_failure_is_shrunk(server, fails_from, smallest):
     request = relu(f"{RELU} if (n >= {fails_from}) out[n - 1] = -1;", shape=[5000], dynamic=True)
     assert server.verify(request)["smallest_failing"]["shape"] == smallest
+
+
+def test_only_the_first_and_the_smallest_failure_are_diagnosed(tmp_path, monkeypatch):
+    shapes = []
+
+    def noted(rig, failure, *others, **named):
+        shapes.append(failure.setup.case.shapes["x"])
+        return diagnose(rig, failure, *others, **named)
+
+    monkeypatch.setattr("app.worker.job.diagnose", noted)
+    request = relu(f"{RELU} if (n >= 6) out[n - 1] = -1;", shape=[50], dynamic=True)
+    result = verify_alone(VerifyRequest(**request), Settings(data_dir=tmp_path))
+    assert shapes == [(50,), (6,)]
+    assert "1 of 6 elements is wrong" in result.smallest_failing.summary
+
+
+def test_a_smallest_failure_that_does_not_recur_says_so(server):
+    body = f"static int seen; {RELU} if (n == 50 || (n == 1 && !seen++)) out[0] = -1;"
+    smallest = server.verify(relu(body, shape=[50], dynamic=True))["smallest_failing"]
+    assert smallest["shape"] == [1]
+    assert "not when it was launched again" in smallest["summary"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The part of a failed launch that is studied closely."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,12 @@ from ops import Case, Expected, blocks
 from ops.blocks import Block, part
 from ops.dtypes import Array, DType, as_operand, widened
 
-_STUDIED_ELEMENTS = 1 << 20
+_STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
+_SAMPLED = 256
 _WORST_LISTED = 5
+
+Changes = Mapping[str, Callable[[Array], Array]]
+"""What to do to some of the inputs."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,11 @@ class Evidence:
         marks: Array,
         index: tuple[int, ...],
     ) -> "Evidence":
-        if not marks[index]:
-            index = tuple(map(int, np.unravel_index(marks.argmax(), marks.shape)))
-        block = blocks.around(case.layout, _STUDIED_ELEMENTS, name, index)
-        return cls(case, standard, inputs, name, block, widened(part(output, block[name])), part(marks, block[name]))
+        """It copies its part of the output, and keeps a view of the marks."""
+        small = max(map(case.size, case.shapes)) <= _STUDIED_WHOLE
+        block = blocks.around(case.layout, _STUDIED_WHOLE if small else _STUDIED_BLOCK, name, index)
+        got = widened(part(output, block[name]).copy())
+        return cls(case, standard, inputs, name, block, got, part(marks, block[name]))
 
     @property
     def dtype(self) -> DType:
@@ -54,8 +59,7 @@ class Evidence:
 
     @cached_property
     def expected(self) -> Expected:
-        canonical = self.standard.expect(self.case, self.whole_inputs, self.block)[self.name]
-        return self.case.with_ties(self.name, canonical, self.got, self.inputs)
+        return self.case.with_ties(self.name, self.expected_under(self.standard), self.got, self.inputs)
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
@@ -67,20 +71,45 @@ class Evidence:
         layout = self.case.layout
         return {name: tensor for name, tensor in self.inputs.items() if layout[name] == layout[self.name]}
 
-    def evaluated_on(self, changed: Mapping[str, Array], case: Case | None = None) -> Expected:
-        """What would be expected here of other inputs, or of another case with the same shapes."""
-        origin = self.block[self.case.outputs[0]]
-        return self.standard.expect_block(case or self.case, self.inputs | dict(changed), origin)[self.name]
+    @cached_property
+    def spot(self) -> "Evidence":
+        """The smallest block around the worst element, on which a guess is cheap to try."""
+        block = blocks.around(self.case.layout, 1, self.name, tuple(self.worst[0].index))
+        within = tuple(
+            slice(cut.start - outer.start, cut.stop - outer.start)
+            for cut, outer in zip(block[self.name], self.block[self.name], strict=True)
+        )
+        return replace(self, block=block, got=part(self.got, within), wrong=part(self.wrong, within))
+
+    def expected_under(self, standard: Standard) -> Expected:
+        return standard.expect(self.case, self.whole_inputs, self.block)[self.name]
+
+    def _expected_if(self, changes: Changes, case: Case) -> Expected:
+        inputs = self.inputs | {name: change(self.inputs[name]) for name, change in changes.items()}
+        return self.standard.expect_block(case, inputs, self.block[case.outputs[0]])[self.name]
+
+    @cached_property
+    def _sample(self) -> Array:
+        """The places of a few wrong elements, which are enough to refute most guesses."""
+        return np.flatnonzero(self.wrong)[:: max(self.count // _SAMPLED, 1)].copy()
 
     def fits(self, other: Expected) -> bool:
         """Whether the wrong elements would be right, and not for want of a bound, if that were expected."""
-        refuted = self.standard.wrong(self.got, other, self.dtype)
+        got, value, bound = (each.flat[self._sample] for each in (self.got, *other))
+        if self.standard.wrong(got, Expected(value, bound), self.dtype).any():
+            return False
         unbounded = int(np.count_nonzero(np.isinf(other.bound) & self.wrong))
-        return not (refuted & self.wrong).any() and unbounded <= self.count // 2
+        return not self._refutes(other) and unbounded <= self.count // 2
 
-    def fits_everywhere(self, other: Expected) -> bool:
-        """As `fits`, and the elements that are right stay so."""
-        return self.fits(other) and not self.standard.wrong(self.got, other, self.dtype).any()
+    def fits_if(self, changes: Changes, case: Case | None = None, *, everywhere: bool = False) -> bool:
+        """`fits`, for other inputs or another case with the same shapes. `everywhere`: right elements stay so."""
+        if self.spot._refutes(self.spot._expected_if(changes, case or self.case)):
+            return False
+        other = self._expected_if(changes, case or self.case)
+        return self.fits(other) and not (everywhere and self.standard.wrong(self.got, other, self.dtype).any())
+
+    def _refutes(self, other: Expected) -> bool:
+        return bool((self.standard.wrong(self.got, other, self.dtype) & self.wrong).any())
 
     def behind(self, index: tuple[int, ...]) -> dict[str, Array]:
         """The input elements that an element of the whole output can depend on."""

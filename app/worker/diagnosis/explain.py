@@ -49,26 +49,31 @@ def diagnose(rig: Rig, failure: Failure, standard: Standard, *, brief: bool = Fa
 
 
 def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: Diagnosis, brief: bool) -> None:
-    assert failure.launched is not None
-    setup, case, inputs = failure.setup, failure.setup.case, failure.launched.inputs
-    outputs = {name: rig.copy(output) for name, output in failure.launched.outputs.items()}
-    marks = {name: np.zeros(output.shape, bool) for name, output in outputs.items()}
-    tallies = judge(case, standard, inputs, outputs, rig.threads, with_stats=True, masks=marks)
-    failed = [name for name in case.outputs if tallies[name].wrong]
+    launched, setup, case = failure.launched, failure.setup, failure.setup.case
+    assert launched is not None
+    wrong = {name: np.zeros(case.shapes[name], bool) for name in case.outputs}
+    tallies = judge(case, standard, launched.inputs, launched.outputs, rig.threads, with_stats=not brief, masks=wrong)
+    worst = {name: tally.worst for name, tally in tallies.items() if tally.wrong}
     if not brief:
-        diagnosis.tensors = tensor_reports(case, inputs, tallies, rig.threads)
+        diagnosis.tensors = tensor_reports(case, launched.inputs, tallies, rig.threads)
         diagnosis.files = reproducer.tensor_files(
-            setup, standard, inputs, outputs, (failed[0], tallies[failed[0]].worst)
+            setup, standard, launched.inputs, launched.outputs, next(iter(worst.items()))
         )
 
-    unwritten = relaunches.unwritten(rig, setup, outputs, marks)
-    diagnosis.findings += [_unwritten(name, unwritten[name]) for name in failed if unwritten[name].any()]
-    wrong = {name: np.asarray(marks[name] & ~unwritten[name]) for name in failed}
+    unwritten = {name: wrong[name].copy() for name in worst}
+    relaunches.keep_poisoned(rig, launched, unwritten)
+    centres = {name: _centre(wrong[name], unwritten[name], worst[name]) for name in worst}
     studied = [
-        Evidence.around(case, standard, inputs, name, outputs[name], wrong[name], tallies[name].worst)
-        for name in failed
-        if wrong[name].any()
+        Evidence.around(case, standard, rig.inputs(setup), name, launched.outputs[name], wrong[name], centre)
+        for name, centre in centres.items()
     ]
+    # From here on there are more launches, so `launched` is no longer valid.
+    relaunches.confirm_unwritten(rig, setup, unwritten)
+    for name, marks in unwritten.items():
+        if marks.any():
+            diagnosis.findings.append(_unwritten(name, marks))
+            wrong[name] ^= marks  # in place, since the evidence holds a view
+    studied = [each for each in studied if each.count]
     if not studied:
         return
     cause = relaunches.cause(rig, setup, studied[0])
@@ -84,6 +89,14 @@ def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: D
     for (finding, example), evidence in zip(mismatches, studied, strict=True):
         _word(finding, share_of(wrong[evidence.name]), example, remedy)
         diagnosis.findings.append(finding)
+
+
+def _centre(wrong: Array, poisoned: Array, worst: tuple[int, ...]) -> tuple[int, ...]:
+    """The worst element, unless it may never have been written and another wrong one was."""
+    if not poisoned[worst]:
+        return worst
+    written = np.asarray(wrong > poisoned)
+    return tuple(map(int, np.unravel_index(written.argmax(), written.shape))) if written.any() else worst
 
 
 def _unwritten(name: str, marks: Array) -> Finding:

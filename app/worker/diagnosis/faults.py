@@ -85,9 +85,9 @@ def overwritten_slack(buffer: Buffer, window: Array, canary: int) -> Finding:
 
 def modified_input(name: str, before: Array, after: Array) -> Finding:
     changed = np.asarray(bits(before) != bits(after))
-    where = locate(changed)
+    where, count = locate(changed), int(np.count_nonzero(changed))
     message = f"{name}: the kernel changed {share_of(changed)} of this input{f', {where}' if where else ''}"
-    return Finding(kind=FindingKind.INPUT_MODIFIED, message=message, tensor=name, count=int(changed.sum()), where=where)
+    return Finding(kind=FindingKind.INPUT_MODIFIED, message=message, tensor=name, count=count, where=where)
 
 
 def _signal_name(number: int) -> str:

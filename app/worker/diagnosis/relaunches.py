@@ -10,7 +10,7 @@ import numpy as np
 from app.worker.buffers import poison
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.kernel_process import KernelError
-from app.worker.rig import Rig, Setup
+from app.worker.rig import Launched, Rig, Setup
 from app.worker.standard import distance
 from ops.blocks import part
 from ops.dtypes import Array, bits, widened
@@ -23,21 +23,21 @@ class Cause(enum.Enum):
     KEEPS_STATE = enum.auto()
 
 
-def unwritten(rig: Rig, setup: Setup, outputs: Mapping[str, Array], marks: Mapping[str, Array]) -> dict[str, Array]:
-    """By output, the wrong elements that keep two different poisons: a small integer can equal one by chance."""
+def keep_poisoned(rig: Rig, launched: Launched, marks: Mapping[str, Array]) -> None:
+    """Clears each output's marks, except where it still holds what it held before the launch."""
+    for name, marked in marks.items():
+        output = launched.outputs[name]
+        if name in rig.plan.kernel.inplace:
+            marked[...] = False
+        else:
+            np.equal(bits(output), poison(output.dtype, launched.setup.poison_turn), out=marked, where=marked)
 
-    def poisoned(name: str, output: Array, turn: int) -> Array:
-        return np.asarray(name not in rig.plan.kernel.inplace and bits(output) == poison(output.dtype, turn))
 
-    found = {
-        name: np.asarray(marks[name] & poisoned(name, output, setup.poison_turn)) for name, output in outputs.items()
-    }
-    if any(each.any() for each in found.values()):
+def confirm_unwritten(rig: Rig, setup: Setup, marks: Mapping[str, Array]) -> None:
+    """Keeps the marks of the elements that keep another poison too: a small integer can equal one by chance."""
+    if any(each.any() for each in marks.values()):
         with contextlib.suppress(KernelError):
-            again = rig.launch(setup.with_other_poison())
-            for name, output in again.outputs.items():
-                found[name] &= poisoned(name, output, again.setup.poison_turn)
-    return found
+            keep_poisoned(rig, rig.launch(setup.with_other_poison()), marks)
 
 
 def cause(rig: Rig, setup: Setup, evidence: Evidence) -> Cause | None:

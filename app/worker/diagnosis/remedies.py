@@ -1,6 +1,7 @@
 """Request fields with which a failing kernel would pass. Each is tried before it is named."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
         if isinstance(evidence.whole_inputs, WithGolden) and evidence.whole_inputs.golden:
             return []
         derived = Standard.of(evidence.case, evidence.standard.arithmetic.precision)
-        fits = evidence.fits(derived.expect(evidence.case, evidence.whole_inputs, evidence.block)[evidence.name])
+        fits = evidence.fits(evidence.expected_under(derived))
         return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
     if not is_float(evidence.dtype):
         return []
@@ -67,20 +68,19 @@ def _narrower(evidence: Evidence) -> list[str]:
 
 def _likeness(evidence: Evidence, precision: str) -> str | None:
     standard = Standard.of(evidence.case, precision)
-    allowed = standard.expect(evidence.case, evidence.whole_inputs, evidence.block)[evidence.name]
-    if standard.wrong(evidence.got, allowed, evidence.dtype).any():
-        return None
+    for each in (evidence.spot, evidence):
+        allowed = each.expected_under(standard)
+        if standard.wrong(each.got, allowed, each.dtype).any():
+            return None
     shares = bound_shares(evidence.got, allowed)[evidence.wrong]
     at_fault = evidence.got[evidence.wrong]
     spoiled = ~np.isfinite(at_fault) | (at_fault == 0)
     if precision == "float16" and (spoiled & (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares))).all():
         return "matches an overflow in float16"
     digits = format_of("float16" if precision == "tf32" else precision).digits
+    floats = [name for name, each in evidence.inputs.items() if is_float(each.dtype)]
     for rounding in (np.rint, _round_half_away, np.trunc):
-        narrowed = {
-            name: _to_digits(each, digits, rounding) for name, each in evidence.inputs.items() if is_float(each.dtype)
-        }
-        if evidence.fits(evidence.evaluated_on(narrowed)):
+        if evidence.fits_if(dict.fromkeys(floats, partial(_to_digits, digits=digits, rounding=rounding))):
             return f"matches {precision}" if precision == "tf32" else f"matches inputs rounded to {precision}"
     got = evidence.got[np.isfinite(evidence.got)]
     if precision == "tf32" or (_to_digits(got, digits, np.rint) != got).any() or np.median(shares) < _LEAST_SHARE_USED:

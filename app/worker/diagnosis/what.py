@@ -4,18 +4,21 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from app.worker.diagnosis.evidence import Evidence
+from app.worker.diagnosis.evidence import Changes, Evidence
 from app.worker.diagnosis.where import TILES, counted
-from ops import Expected, SpecError
+from ops import Case, Expected, SpecError
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float, widened
 from ops.errors import ReferenceFaultError
 from ops.layout import Along
 
 Guess = tuple[str, Expected]
+Slip = tuple[str, Changes, Case]
+"""A guess that is the reference again, on other inputs or with other attrs."""
 
 _FITTED_LEAST = 6  # a constant fitted to fewer wrong elements proves nothing
 _GUESSED_LEAST = 3
@@ -26,10 +29,11 @@ def characterise(evidence: Evidence) -> str | None:
     with np.errstate(all="ignore"):
         if plain := _not_finite(evidence) or _rounding(evidence):
             return plain
-        guesses = (*_simple(evidence), *_fitted(evidence)) if evidence.count >= _GUESSED_LEAST else ()
+        guesses = itertools.chain(_simple(evidence), _fitted(evidence)) if evidence.count >= _GUESSED_LEAST else ()
         found = itertools.chain(
             (text for text, guess in guesses if evidence.fits(guess)),
-            _fitting_recomputed(evidence),
+            _other_ties(evidence),
+            _fitting_slips(evidence),
             (text for text, guess in _moved(evidence) if evidence.fits(guess)),
         )
         return next(found, None)
@@ -114,25 +118,24 @@ def _factor(factor: float) -> str:
     return f"1 {'+' if factor > 1 else '-'} {abs(factor - 1):.2g}" if 0 < abs(factor - 1) < 1e-4 else f"{factor:.6g}"
 
 
-def _fitting_recomputed(evidence: Evidence) -> Iterator[str]:
+def _fitting_slips(evidence: Evidence) -> Iterator[str]:
     # A user's reference need not take the changed inputs, and the kernel has failed all the same.
     with contextlib.suppress(ReferenceFaultError):
-        yield from (text for text, guess in _recomputed(evidence) if evidence.fits_everywhere(guess))
+        for text, changes, case in _slips(evidence):
+            if evidence.fits_if(changes, case, everywhere=True):
+                yield text
 
 
-def _recomputed(evidence: Evidence) -> Iterator[Guess]:
-    """The reference again, on inputs or attrs changed as a common slip would change them."""
+def _slips(evidence: Evidence) -> Iterator[Slip]:
     case = evidence.case
     if Step.SUM in case.steps and evidence.got.size >= _GUESSED_LEAST:
         yield from _without_terms(evidence)
-    elif not is_float(evidence.dtype):
-        yield from _other_ties(evidence)
     if evidence.count < _GUESSED_LEAST:
         return
     for name, tensor in evidence.inputs.items():
         if tensor.dtype.kind != "b" and (tensor < 0).any():
-            yield f"as if {name} had lost its sign", evidence.evaluated_on({name: np.abs(tensor)})
-        yield f"as if {name} were 0", evidence.evaluated_on({name: np.zeros_like(tensor)})
+            yield f"as if {name} had lost its sign", {name: np.abs}, case
+        yield f"as if {name} were 0", {name: np.zeros_like}, case
     for name, value in case.attrs.items():
         if isinstance(value, bool) or (isinstance(value, float) and value):
             other = not value if isinstance(value, bool) else 0.0
@@ -142,7 +145,7 @@ def _recomputed(evidence: Evidence) -> Iterator[Guess]:
                     continue
             except SpecError:
                 continue
-            yield f"as if {name} were {str(other).lower()}", evidence.evaluated_on({}, changed)
+            yield f"as if {name} were {str(other).lower()}", {}, changed
 
 
 def _rows(evidence: Evidence) -> Iterator[tuple[str, Array, int]]:
@@ -154,7 +157,7 @@ def _rows(evidence: Evidence) -> Iterator[tuple[str, Array, int]]:
             return
 
 
-def _without_terms(evidence: Evidence) -> Iterator[Guess]:
+def _without_terms(evidence: Evidence) -> Iterator[Slip]:
     for name, tensor, axis in _rows(evidence):
         length = tensor.shape[axis]
         tails = sorted({1, *(length % tile for tile in TILES if tile < length)} - {0})
@@ -162,13 +165,19 @@ def _without_terms(evidence: Evidence) -> Iterator[Guess]:
             (f"last {'term' if tail == 1 else counted(tail, 'term')}", slice(length - tail, None)) for tail in tails
         ]
         for which, terms in [*lost, ("first term", slice(0, 1))]:
-            shortened = tensor.copy()
-            shortened.swapaxes(0, axis)[terms] = 0
-            yield f"the sum lacks its {which} of {length:,}", evidence.evaluated_on({name: shortened})
+            yield f"the sum lacks its {which} of {length:,}", {name: partial(_zeroed, axis, terms)}, evidence.case
 
 
-def _other_ties(evidence: Evidence) -> Iterator[Guess]:
+def _zeroed(axis: int, terms: slice, tensor: Array) -> Array:
+    shortened = tensor.copy()
+    shortened.swapaxes(0, axis)[terms] = 0
+    return shortened
+
+
+def _other_ties(evidence: Evidence) -> Iterator[str]:
     """For an output of indices: the kernel's point at the same values as the expected ones do."""
+    if is_float(evidence.dtype) or Step.SUM in evidence.case.steps:
+        return
     for _, tensor, axis in _rows(evidence):
         indices = (evidence.got, evidence.expected.value)
         if evidence.got.ndim == tensor.ndim - 1 and all(
@@ -176,7 +185,7 @@ def _other_ties(evidence: Evidence) -> Iterator[Guess]:
         ):
             chosen, wanted = (np.take_along_axis(tensor, np.expand_dims(each, axis), axis) for each in indices)
             if np.array_equal(chosen, wanted, equal_nan=True):
-                yield "another of several equal elements is picked", Expected(evidence.got, evidence.expected.bound)
+                yield "another of several equal elements is picked"
 
 
 def _moved(evidence: Evidence) -> Iterator[Guess]:

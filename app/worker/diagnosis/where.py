@@ -15,7 +15,8 @@ TILES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 _BY_CHANCE = 1e-4
 _WIDEST = 0.8
 _MAP_CELLS = 32
-_LISTED = 1 << 22  # the most marks whose indices are listed at once
+_CHUNK = 1 << 18  # the most marks whose indices are listed at once
+_LARGEST_SQUARE = 1 << 22
 
 
 class Place(NamedTuple):
@@ -41,7 +42,7 @@ def locate(marks: Array) -> str | None:
     count = int(np.count_nonzero(marks))
     if count in (0, marks.size):
         return None
-    places = [*_along_axes(marks), *_diagonal(marks), *_in_memory_order(marks.reshape(-1), count), *_borders(marks)]
+    places = [*_along_axes(marks), *_diagonal(marks), *_describe(marks.reshape(-1), "element", ""), *_borders(marks)]
     shares = [(each, each.size / marks.size) for each in places]
     telling = [each for each, share in shares if each.size == count or (share <= _WIDEST and share**count < _BY_CHANCE)]
     return min(telling, key=lambda each: each.size).text if telling else None
@@ -60,29 +61,31 @@ def _axis_names(axis: int, rank: int) -> tuple[str, str]:
     return (("row", "column")[axis], "") if rank == 2 else ("position", f" along axis {axis}")
 
 
+def _projected(marks: Array, *axes: int) -> Array:
+    others = tuple(axis for axis in range(marks.ndim) if axis not in axes)
+    return np.asarray(marks.any(others)) if others else marks
+
+
 def _along_axes(marks: Array) -> Iterator[Place]:
     for axis, size in enumerate(marks.shape if marks.ndim > 1 else ()):
-        hit = np.flatnonzero(marks.any(tuple(other for other in range(marks.ndim) if other != axis)))
-        if hit.size < size:
-            for covered, text in _describe(hit, size, *_axis_names(axis, marks.ndim)):
+        line = _projected(marks, axis)
+        if not line.all():
+            for covered, text in _describe(line, *_axis_names(axis, marks.ndim)):
                 yield Place(covered * (marks.size // size), text)
 
 
-def _in_memory_order(flat: Array, count: int) -> Iterator[Place]:
-    if count <= _LISTED:
-        yield from _describe(np.flatnonzero(flat), flat.size, "element", "")
-    else:
-        yield from _describe_span(
-            int(flat.argmax()), flat.size - 1 - int(flat[::-1].argmax()), flat.size, "element", ""
-        )
-
-
-def _describe(hit: Array, size: int, noun: str, suffix: str) -> Iterator[Place]:
-    first, last = int(hit[0]), int(hit[-1])
+def _describe(line: Array, noun: str, suffix: str) -> Iterator[Place]:
+    size, count, first = line.size, np.count_nonzero(line), int(line.argmax())
+    chunks = [(start, line[start : start + _CHUNK]) for start in range(first, size, _CHUNK)]
+    last = next(start + int(np.flatnonzero(chunk)[-1]) for start, chunk in reversed(chunks) if chunk.any())
     yield from _describe_span(first, last, size, noun, suffix)
-    if hit.size == 2 and (first, last) == (0, size - 1):
+    if count == 2 and (first, last) == (0, size - 1):
         yield Place(2, f"the first and the last {noun}{suffix}")
-    if hit.size > 2 and (step := int(np.gcd.reduce(np.diff(hit)))) > 1:
+    step = 0
+    for start, chunk in chunks:
+        if (step := int(np.gcd.reduce(np.flatnonzero(chunk) + (start - first), initial=step))) == 1:
+            break
+    if count > 2 and step > 1:
         covered = range(first % step, size, step)
         yield Place(len(covered), f"{noun}s {', '.join(map(str, covered[:3]))} and so on{suffix} (one in every {step})")
 
@@ -104,7 +107,7 @@ def _describe_span(first: int, last: int, size: int, noun: str, suffix: str) -> 
 
 def _borders(marks: Array) -> Iterator[Place]:
     for first, second in itertools.pairwise(range(marks.ndim)):
-        plane = np.asarray(marks.any(tuple(other for other in range(marks.ndim) if other not in (first, second))))
+        plane = _projected(marks, first, second)
         for width in range(1, min(4, (min(plane.shape) + 1) // 2)):
             inside = plane[width:-width, width:-width]
             if not inside.any():
@@ -114,7 +117,7 @@ def _borders(marks: Array) -> Iterator[Place]:
 
 
 def _diagonal(marks: Array) -> Iterator[Place]:
-    if marks.ndim != 2 or marks.size > _LISTED:
+    if marks.ndim != 2 or marks.size > _LARGEST_SQUARE:
         return
     rows, columns = np.ogrid[: marks.shape[0], : marks.shape[1]]
     for region, text in (
@@ -129,7 +132,9 @@ def _diagonal(marks: Array) -> Iterator[Place]:
 def error_map(marks: Array) -> ErrorMap:
     columns = marks.shape[-1] if marks.ndim else 1
     matrix = marks.reshape(-1, columns)
-    row_edges, column_edges = (np.unique(np.linspace(0, size, _MAP_CELLS + 1).astype(int)) for size in matrix.shape)
+    row_edges, column_edges = (
+        sorted({size * at // _MAP_CELLS for at in range(_MAP_CELLS + 1)}) for size in matrix.shape
+    )
     cells = [
         [
             # Rounded up, so that one wrong element in a large cell still shows.
