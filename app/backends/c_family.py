@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from app.backends.base import Backend, Define, Parameter
 
@@ -15,6 +15,12 @@ def literal(value: Define) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return '__builtin_nan("")' if math.isnan(value) else f"({'-' if value < 0 else ''}__builtin_huge_val())"
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def directives(defines: Mapping[str, Define]) -> str:
+    """For CUDA and OpenCL, which always have NAN and INFINITY but need not have GCC's built-in functions."""
+    named = {"nan": "NAN", "inf": "INFINITY", "-inf": "(-INFINITY)"}
+    return "".join(f"#define {name} {named.get(repr(value)) or literal(value)}\n" for name, value in defines.items())
 
 
 def function(

@@ -17,11 +17,14 @@ from ops.errors import SpecError
 
 _DRIVER = "app.backends.runtimes.cuda"
 _HEADER = Path(__file__).with_name("kverify.cuh").read_text()
-_STANDARD_HEADERS = ("stdint", "stddef", "stdio", "stdlib", "math", "float", "limits", "assert")
+_STANDARD_HEADERS = ("stdint", "stddef", "stdio", "stdlib", "math", "float", "limits", "assert", "string", "stdbool")
 _ALLOWED_OPTION = (
-    r"-O[0-3]|-w|-[DU]\w.*|--?(std=c\+\+\d\d|use_fast_math|lineinfo|restrict|extra-device-vectorization"
+    r"-O[0-3]|-w|-lineinfo|-[DU]\w.*|--?(std=c\+\+\d\d|use_fast_math|restrict|extra-device-vectorization"
     r"|expt-relaxed-constexpr|maxrregcount=\d+|(ftz|fmad|prec-div|prec-sqrt)=(true|false))"
 )
+# NVRTC always optimises and allows constexpr, and NVIDIA's headers need C++17, which is its default.
+_DROPPED_OPTION = re.compile(r"-O\d|--?(expt-relaxed-constexpr|std=c\+\+(03|11|14))")
+_FIRST_WITH_OWN_FEATURES = 90
 _LIBRARY_INCLUDE = re.compile(r"^#include *<(?:cuda[_/]|cooperative_groups|mma\.h|cub/)[\w./]*>", re.MULTILINE)
 _SANITIZER_ERROR = re.compile(
     r"^=+ (?P<message>Invalid __\w+__ (?P<access>read|write|atomic) of size \d+.*|(?:Error|Warning): Race reported.*)",
@@ -107,10 +110,12 @@ class CudaBackend(CudaLaunched):
             "float8_e5m2": "fp8",
         }
         needed = sorted({headers[each.dtype.name] for each in program.parameters if each.dtype.name in headers})
-        # nvcc's flags for host code, which NVRTC would refuse: it always optimises.
-        options = [each for each in program.options if not re.fullmatch(r"-O\d|--?expt-relaxed-constexpr", each)]
+        options = [each for each in program.options if not _DROPPED_OPTION.fullmatch(each)]
+        arch = program.device.arch
+        if program.device.address and int(arch.removeprefix("sm_")) >= _FIRST_WITH_OWN_FEATURES:
+            arch += "a"  # the build runs on this architecture alone, so it may use all of it, such as wgmma
         return [
-            f"--gpu-architecture={program.device.arch}",
+            f"--gpu-architecture={arch}",
             "--pre-include=kverify.h",
             *(f"--pre-include=cuda_{name}.h" for name in needed),
             *(["-lineinfo"] if program.sanitize else []),
@@ -119,8 +124,7 @@ class CudaBackend(CudaLaunched):
 
     def files(self, program: Program) -> dict[str, str]:
         # NVIDIA's headers come before the defines, which would otherwise rewrite every `T` in them.
-        defines = "".join(f"#define {name} {c_family.literal(value)}\n" for name, value in program.defines.items())
-        source = program.source.removeprefix("\ufeff")
+        source, defines = program.source.removeprefix("\ufeff"), c_family.directives(program.defines)
         includes = _LIBRARY_INCLUDE.findall(source)
         stand_ins = [*(f"{name}.h" for name in _STANDARD_HEADERS), *(f"c{name}" for name in _STANDARD_HEADERS)]
         return {

@@ -61,8 +61,7 @@ class OpenClBackend(HostedBackend):
 
     def files(self, program: Program) -> dict[str, str]:
         """One text, since platforms differ in how they split options and find headers."""
-        source = program.source.removeprefix("\ufeff")
-        defines = "".join(f"#define {name} {c_family.literal(value)}\n" for name, value in program.defines.items())
+        source, defines = program.source.removeprefix("\ufeff"), c_family.directives(program.defines)
         header = _HEADER if _INCLUDE.search(source) else ""
         return {"kernel.cl": f"typedef ushort kv_bfloat16;\n{header}{defines}#line 1\n{_INCLUDE.sub('', source)}"}
 

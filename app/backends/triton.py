@@ -41,7 +41,7 @@ class TritonBackend(CudaLaunched):
     def check(self, program: Program) -> None:
         check_options(
             program,
-            r"(num_warps|num_stages|maxnreg)=\d{1,3}|enable_fp_fusion=(true|false)",
+            r"(num_warps|num_stages|maxnreg)=(0|[1-9]\d{0,2})|enable_fp_fusion=(true|false)",
             "num_warps=N, num_stages=N, maxnreg=N or enable_fp_fusion=false",
         )
         if program.device.is_gpu:

@@ -51,12 +51,13 @@ def bundled(case: Case, language: str = "c") -> Kernel:
     doubles = any(dtype.name == "float64" for dtype in case.dtypes.values())
     defines: dict[str, Any] = {"NUMBER": integer if not is_float(case.dtype) else double if doubles else single}
     kernel: dict[str, Any] = {"language": language, "source": _source(name, language), "entry": name}
+    types = {f"T_{tensor}": f"={tensor}.ctype" for tensor in case.dtypes}
     if language == "tvm":
-        return Kernel(**kernel, defines=defines)
+        return Kernel(**kernel, defines=defines | types)
     if language == "triton":
         defines["BLOCK"], kernel["grid"] = 1024, [f"cdiv({case.outputs[0]}.size, BLOCK)"]
     else:
-        defines |= {f"T_{tensor}": f"={tensor}.ctype" for tensor in case.dtypes}
+        defines |= types
     if language == "c":
         # Without the processor's own instructions, float16 conversions are library calls.
         kernel["options"] = ["-O3", "-march=native"]

@@ -1,5 +1,6 @@
 """Building without launching, and what a machine says that it can do."""
 
+import math
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,9 +9,11 @@ import pytest
 
 import ops
 from app.backends.capabilities import capabilities
+from app.backends.devices import Device
 from app.backends.hosted import on_gpu
 from app.backends.python import PythonBackend
 from app.dispatch.worker_handle import WorkerHandle
+from app.planning.plan import make_plan
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.worker.doctor import doctor
@@ -33,6 +36,7 @@ def test_gpu_kernels_compile_for_sm_90(workshop, op, language, dtypes):
         result = built(workshop, {"op": op, **ops.get(op).example, "dtype": dtype, "kernel": kernel, "arch": "sm_90"})
         assert (result.status, result.passed) == ("built", False), result.summary
         assert ".target sm_90" in result.build.generated_source
+        assert "Warning" not in result.build.log
 
 
 _CUDA = """#include <cuda_runtime.h>
@@ -69,6 +73,26 @@ def test_a_cuda_build_error_says_why(workshop, change, said):
     result = built(workshop, relu("cuda", **change))
     assert (result.status, result.id, result.findings[0].kind) == ("failed", None, "build_error")
     assert said in result.summary
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"last": "constexpr float lowest = -INFINITY, unknown = NAN; out[0] = lowest + unknown + HUGE_VALF;"},
+        {"last": "out[0] = LOW + NONE;", "kernel": {"defines": {"LOW": -math.inf, "NONE": math.nan}}},
+        {"last": "const uint row = M_PI_2;\n#include <string.h>"},
+        {"kernel": {"options": ["-std=c++14"]}},
+    ],
+)
+def test_what_nvcc_takes_builds(workshop, change):
+    result = built(workshop, relu("cuda", **change))
+    assert result.status == "built", result.summary
+
+
+def test_a_build_for_a_gpu_may_use_its_own_instructions(workshop):
+    plan = make_plan(BuildRequest(**relu("cuda", last='asm volatile("wgmma.fence.sync.aligned;");')), workshop.settings)
+    program = replace(plan.program, device=Device("cuda:0", "gpu", "H100", "cuda", address="0", arch="sm_90"))
+    assert plan.backend.build(plan.backend.recipe(program), workshop.jail).error == ""
 
 
 @pytest.mark.parametrize("fault", [{}, {"hang": True}, {"extra": 2}, {"last": "out[1L << 40] = 0;"}])

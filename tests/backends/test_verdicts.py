@@ -12,7 +12,7 @@ everywhere = targets("opencl", "triton", "tvm", "python")
 FOUNDING = [
     ("bias_add", "float16", {"shape": [2, 3, 5, 7, 16], "attrs": {"data_format": "NC1HWC0"}}),
     ("inv_grad", "int8", {}),
-    ("apply_adagrad", "float32", {}),
+    ("apply_adagrad", "float32", {"dtypes": {"var_out": "float64"}}),
     ("triangle", "float64", {"shape": [37], "attrs": {"lower": False, "const_value": 0.1}}),
     ("avgpool_grad", "float32", {}),
 ]
@@ -91,10 +91,29 @@ def test_a_device_fault_ends_only_its_own_job(server):
     assert server.verify(relu("cuda"))["passed"]
 
 
-def test_a_python_exception_names_its_line(server):
-    result = server.verify(relu("python", last="1 / 0"))
+def test_opencl_loads_and_stores_unsigned_integers(server):
+    source = """#include "kverify.h"
+__kernel void put(__global const T *x, __global T *out) {
+  KV_STORE(T, out, get_global_id(0), KV_LOAD(T, x, get_global_id(0)));
+}"""
+    kernel = {"language": "opencl", "source": source, "defines": {"T": "=x.ctype"}}
+    reference = {"source": "def reference(x):\n    return x"}
+    result = server.verify({"reference": reference, "shapes": {"x": [300]}, "dtype": "uint32", "kernel": kernel})
+    assert result["passed"], result["summary"]
+
+
+@pytest.mark.parametrize(
+    ("last", "said"),
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("eval('(')", "SyntaxError"),
+        ("error = KeyError(); raise error from error", "KeyError"),
+    ],
+)
+def test_a_python_exception_names_its_line(server, last, said):
+    result = server.verify(relu("python", last=last, timeout_s=5))
     assert (kinds(result), result["findings"][0]["line"]) == (["crash"], 4)
-    assert "ZeroDivisionError" in result["summary"]
+    assert said in result["summary"]
 
 
 def test_a_triton_error_names_its_line(server):
@@ -206,6 +225,9 @@ def test_a_python_kernel_starts_no_process_and_keeps_no_file(server):
         (relu("python", sanitize=True), "sanitize", "no sanitizer"),
         (relu("python", kernel={"grid": [1]}), "kernel.grid", "means nothing"),
         (relu("opencl", kernel={"block": ["x.size / 2"]}), "kernel.block[0]", "whole number"),
+        (relu("opencl", kernel={"grid": [-1]}), "kernel.grid[0]", "greater than or equal to 0"),
+        (relu("tvm", kernel={"supports": {"at_most": {"x.shape[0]": -1}}}), "kernel.supports.at_most.x.shape[0]", "-1"),
+        (relu("triton", kernel={"options": ["num_warps=04"]}), "kernel.options[0]", "num_warps=N"),
         (relu("opencl", kernel={"options": ["-I/etc"]}), "kernel.options[0]", "-cl-"),
         (relu("opencl", kernel={"source": ""}), "kernel.source", "is required"),
         (relu("opencl", kernel={"bundled": True}), "kernel.source", "only one"),

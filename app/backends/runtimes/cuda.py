@@ -25,6 +25,7 @@ _KERNEL_FAULTS = {
     _Result.CUDA_ERROR_INVALID_ADDRESS_SPACE: "an access in the wrong address space",
     _Result.CUDA_ERROR_INVALID_PC: "a jump to an invalid address",
     _Result.CUDA_ERROR_LAUNCH_FAILED: "an exception on the device",
+    _Result.CUDA_ERROR_INVALID_CLUSTER_SIZE: "the grid is no multiple of its cluster size, or the cluster is too large",
     _Result.CUDA_ERROR_LAUNCH_TIMEOUT: "the display's watchdog ended it",
     _Result.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES: "the block needs more registers than the device has",
 }

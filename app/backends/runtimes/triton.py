@@ -7,7 +7,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.compiler.errors import CompilationError
-from triton.runtime.cache import triton_key
+from triton.runtime import cache
 
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.backends.runtimes.ptx import parameters_of
@@ -18,7 +18,8 @@ from app.sandbox.kernel_host import KernelFaultError
 _WARP = 32
 _TUNABLE = ("num_warps", "num_stages", "maxnreg")
 
-triton_key()  # hashes all of Triton: once here, rather than in every child
+# It would hash all of Triton, for a cache that ends with each build.
+cache.triton_key = lambda: triton.__version__
 
 
 @builder
@@ -37,7 +38,8 @@ def build(order: Order) -> Product:
         for position, each in enumerate(signature.values())
         if each.startswith("*") and order["alignment"] >= 16
     }
-    options = {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
+    options = {"enable_fp_fusion": True}  # the default, which Triton warns about unless it is named
+    options |= {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
     options |= {name: value for name, value in order["defines"].items() if name in _TUNABLE}
     target = GPUTarget("cuda", int((order["arch"] or "sm_90").strip("sm_af")), _WARP)
     try:

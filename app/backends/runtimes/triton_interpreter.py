@@ -1,11 +1,12 @@
 """Runs a Triton function in Triton's interpreter, straight on the tensors between their guard pages."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle, interpreter_builder
 
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.triton_signature import fitted, type_of
@@ -25,6 +26,8 @@ def _dot(builder: Any, a: Any, b: Any, total: Any, input_precision: Any, *others
 
 def open_device(address: str, sanitized: bool) -> Load:
     InterpreterBuilder.create_dot = _dot
+    # Outside debug mode, it would test each integer operation for overflow and then ignore the outcome.
+    interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
     np.seterr(all="ignore")
     return _load
 

@@ -29,17 +29,20 @@ def blamed() -> Iterator[None]:
         line = None
         for error in _causes(raised):
             frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).name == FILE]
-            line = error.lineno if isinstance(error, SyntaxError) else frames[-1].lineno if frames else line
+            line = frames[-1].lineno if frames else line
+            if isinstance(error, SyntaxError) and Path(error.filename or "").name == FILE:
+                line = error.lineno
         text = error.msg if isinstance(error, SyntaxError) else getattr(error, "error_message", None) or str(error)
         message = f"{type(error).__name__}: {' '.join(str(text).split())[:500]}"
         outside = isinstance(error, IndexError) and "out of bounds" in message
         raise KernelFaultError(message, line, out_of_bounds=outside) from raised
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__
+def _causes(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while (cause := chain[-1].__cause__) is not None and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
 def entry_of(source: str, entry: str, defines: Mapping[str, Any]) -> Any:

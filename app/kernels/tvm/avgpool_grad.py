@@ -1,7 +1,7 @@
 from tvm import te
 
 
-def avgpool_grad(x, dy, kernel, stride, pad, NUMBER):
+def avgpool_grad(x, dy, kernel, stride, pad, NUMBER, T_out):
     def padding(axis):
         if pad == "SAME":
             return te.max((dy.shape[2 + axis] - 1) * stride[axis] + kernel[axis] - x.shape[2 + axis], 0) // 2
@@ -21,4 +21,4 @@ def avgpool_grad(x, dy, kernel, stride, pad, NUMBER):
         return te.sum(te.if_then_else(te.all(covers_row, covers_column), share, te.const(0, NUMBER)), steps)
 
     total = te.compute(x.shape, gathered, "total")
-    return te.compute(x.shape, lambda *at: total(*at).astype(x.dtype), "out")
+    return te.compute(x.shape, lambda *at: total(*at).astype(T_out), "out")
