@@ -1,5 +1,6 @@
 """Validation errors, worded for the caller."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ from ops.errors import SpecError, shown
 
 _MOST_LISTED = 10
 _NO_VALUE_SHOWN = ("missing", "unknown_field", "too_long", "string_too_long", "extra_forbidden")
-_UNION_MEMBERS = ("bool", "int", "float", "[key]")
+# What pydantic puts in a path that is no field or key: the member of a union that it tried.
+_NOT_A_FIELD = re.compile(r"bool|int|float|constrained-\w+|\[key\]|(function-\w+|tuple)\[.*")
 
 
 def refusal(*problems: Problem) -> Refusal:
@@ -17,8 +19,9 @@ def refusal(*problems: Problem) -> Refusal:
 
 def from_pydantic(errors: Sequence[Mapping[str, Any]]) -> Refusal:
     problems: dict[str, Problem] = {}
+    typed: set[str] = set()
     for error in errors[: 4 * _MOST_LISTED]:
-        path = [part for part in error["loc"] if part not in _UNION_MEMBERS and "[" not in str(part)]
+        path = [part for part in error["loc"] if not _NOT_A_FIELD.fullmatch(str(part))]
         if error["type"] == "unknown_field":
             path.append(error["ctx"]["field"])
         field = (
@@ -28,7 +31,11 @@ def from_pydantic(errors: Sequence[Mapping[str, Any]]) -> Refusal:
         message = (message[0].lower() + message[1:]).replace("input should be", "expected")
         if error["type"] not in _NO_VALUE_SHOWN:
             message += f", got {shown(error['input'])}"
-        problems[field] = Problem(field=field, message=message)
+        # Of a union's members, the one whose type fits has the most to say.
+        if field not in typed:
+            problems[field] = Problem(field=field, message=message)
+        if not error["type"].endswith(("_type", "_parsing")):
+            typed.add(field)
     return refusal(*list(problems.values())[:_MOST_LISTED])
 
 

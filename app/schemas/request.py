@@ -102,12 +102,13 @@ class Supports(Strict):
 class Kernel(Strict):
     language: Annotated[Name, AfterValidator(_language)] = "c"
     id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")] | None = None
-    """In place of `source`: a kernel that `POST /builds` has built. Fields beside it replace that kernel's."""
+    """In place of `source`: a kernel that `POST /builds` has built. Fields beside it, unless at their default, replace
+    that kernel's."""
     bundled: bool = False
     """In place of `source`: the op's bundled kernel in this language."""
     source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_CHARACTERS)] = Field("", validate_default=True)
     entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
-    """The function to call. Default: the op's name if the source has such a function, else `kernel`."""
+    """The function to call. Default: the one named `kernel`, else the one named like the op, else the only one."""
     args: Annotated[list[Line], Field(max_length=100)] | None = None
     """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
     defines: dict[Identifier, Define] = Field({}, max_length=100)

@@ -237,14 +237,6 @@ class Result(Verdict, Brief):
         return self.model_copy(update=vars(verdict) | {"finished_at": datetime.now(UTC), "reproducer": link})
 
 
-class Page(Model):
-    items: list[Brief]
-    next: str | None
-    """The `cursor` for the following page."""
-    revision: int
-    """The `since` that gives whatever changes after this page."""
-
-
 class Problem(Model):
     field: str
     message: str
