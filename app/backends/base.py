@@ -102,9 +102,9 @@ class Backend(ABC):
         return "device events" if device.api else "monotonic"
 
     def type_name(self, dtype: DType) -> str:
-        if (name := self.types.get(dtype.name)) is None:
+        if dtype.name not in self.types:
             raise SpecError("dtype", f"{self.language} has no {dtype.name}; it has {', '.join(self.types)}")
-        return name
+        return self.types[dtype.name]
 
     @abstractmethod
     def check(self, program: Program) -> None:

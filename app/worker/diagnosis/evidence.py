@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from app.schemas.result import Element
+from app.worker.rig import Launched
 from app.worker.standard import Standard, bound_shares
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
@@ -34,20 +35,14 @@ class Evidence:
 
     @classmethod
     def around(
-        cls,
-        case: Case,
-        standard: Standard,
-        inputs: Mapping[str, Array],
-        name: str,
-        output: Array,
-        marks: Array,
-        index: tuple[int, ...],
+        cls, launched: Launched, standard: Standard, name: str, marks: Array, index: tuple[int, ...]
     ) -> "Evidence":
         """It copies its part of the output, and keeps a view of the marks."""
+        case = launched.setup.case
         small = max(map(case.size, case.shapes)) <= _STUDIED_WHOLE
         block = blocks.around(case.layout, _STUDIED_WHOLE if small else _STUDIED_BLOCK, name, index)
-        got = widened(part(output, block[name]).copy())
-        return cls(case, standard, inputs, name, block, got, part(marks, block[name]))
+        got = widened(part(launched.outputs[name], block[name]).copy())
+        return cls(case, standard, launched.inputs, name, block, got, part(marks, block[name]))
 
     @property
     def dtype(self) -> DType:
@@ -59,11 +54,11 @@ class Evidence:
 
     @cached_property
     def expected(self) -> Expected:
-        return self.case.with_ties(self.name, self.expected_under(self.standard), self.got, self.inputs)
+        return self.case.with_ties(self.name, self.expected_under(self.standard), self.got, self._cut_to(self.block))
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
-        return {name: as_operand(part(tensor, self.block[name])) for name, tensor in self.whole_inputs.items()}
+        return {name: as_operand(tensor) for name, tensor in self._cut_to(self.block).items()}
 
     @cached_property
     def aligned_inputs(self) -> dict[str, Array]:
@@ -113,7 +108,9 @@ class Evidence:
 
     def behind(self, index: tuple[int, ...]) -> dict[str, Array]:
         """The input elements that an element of the whole output can depend on."""
-        block = blocks.around(self.case.layout, 1, self.name, index)
+        return self._cut_to(blocks.around(self.case.layout, 1, self.name, index))
+
+    def _cut_to(self, block: Block) -> dict[str, Array]:
         return {name: part(tensor, block[name]) for name, tensor in self.whole_inputs.items()}
 
     @cached_property

@@ -2,7 +2,8 @@
 
 import contextlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from app.worker.diagnosis.what import characterise
 from app.worker.diagnosis.where import error_map, locate, share_of
 from app.worker.examination import Failure
 from app.worker.judge import judge, tensor_reports
-from app.worker.rig import Rig, Setup
+from app.worker.rig import Launched, Rig, Setup
 from app.worker.standard import Standard
 from ops.dtypes import Array
 from ops.errors import ReferenceFaultError
@@ -60,20 +61,7 @@ def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: D
             setup, standard, launched.inputs, launched.outputs, next(iter(worst.items()))
         )
 
-    unwritten = {name: wrong[name].copy() for name in worst}
-    relaunches.keep_poisoned(rig, launched, unwritten)
-    centres = {name: _centre(wrong[name], unwritten[name], worst[name]) for name in worst}
-    studied = [
-        Evidence.around(case, standard, rig.inputs(setup), name, launched.outputs[name], wrong[name], centre)
-        for name, centre in centres.items()
-    ]
-    # From here on there are more launches, so `launched` is no longer valid.
-    relaunches.confirm_unwritten(rig, setup, unwritten)
-    for name, marks in unwritten.items():
-        if marks.any():
-            diagnosis.findings.append(_unwritten(name, marks))
-            wrong[name] ^= marks  # in place, since the evidence holds a view
-    studied = [each for each in studied if each.count]
+    studied = _without_unwritten(rig, launched, standard, wrong, worst, diagnosis)
     if not studied:
         return
     cause = relaunches.cause(rig, setup, studied[0])
@@ -91,12 +79,37 @@ def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: D
         diagnosis.findings.append(finding)
 
 
+def _without_unwritten(
+    rig: Rig,
+    launched: Launched,
+    standard: Standard,
+    wrong: Mapping[str, Array],
+    worst: Mapping[str, tuple[int, ...]],
+    diagnosis: Diagnosis,
+) -> list[Evidence]:
+    """Moves the elements that were never written from `wrong` to findings, and gives evidence on the others."""
+    setup = launched.setup
+    unwritten = {name: wrong[name].copy() for name in worst}
+    relaunches.keep_poisoned(rig, launched, unwritten)
+    studied = [
+        Evidence.around(launched, standard, name, wrong[name], _centre(wrong[name], unwritten[name], index))
+        for name, index in worst.items()
+    ]
+    relaunches.confirm_unwritten(rig, setup, unwritten)
+    for name in worst:
+        if unwritten[name].any():
+            diagnosis.findings.append(_unwritten(name, unwritten[name]))
+            wrong[name][...] ^= unwritten[name]  # in place, since the evidence holds a view
+    del unwritten  # before the inputs take their room
+    # The launch's own inputs don't outlast the next one.
+    return [replace(each, whole_inputs=rig.inputs(setup)) for each in studied if each.count]
+
+
 def _centre(wrong: Array, poisoned: Array, worst: tuple[int, ...]) -> tuple[int, ...]:
     """The worst element, unless it may never have been written and another wrong one was."""
-    if not poisoned[worst]:
+    if not poisoned[worst] or np.count_nonzero(poisoned) == np.count_nonzero(wrong):
         return worst
-    written = np.asarray(wrong > poisoned)
-    return tuple(map(int, np.unravel_index(written.argmax(), written.shape))) if written.any() else worst
+    return tuple(map(int, np.unravel_index(np.argmax(wrong > poisoned), wrong.shape)))
 
 
 def _unwritten(name: str, marks: Array) -> Finding:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.worker.diagnosis.evidence import Evidence
-from ops.dtypes import Array, widened
+from app.worker.stats import scannable
+from ops.dtypes import Array
 from ops.layout import Along
 
 _LEAST = 6
@@ -53,7 +54,7 @@ def example(evidence: Evidence) -> str:
         for name, values in behind.items()
         if values.size > 1 and any(isinstance(dim, Along) for dim in evidence.case.layout[name])
     ]
-    given += [f"{name} {_summary(widened(behind[name]))}" for name in rows]
+    given += [f"{name} {_summary(scannable(behind[name]))}" for name in rows]
     digits = next((each for each in (7, 10) if f"{worst.got:.{each}g}" != f"{worst.expected:.{each}g}"), 19)
     margin = f" ± {worst.bound:.2g}" if worst.bound else ""
     text = f"at {worst.index} got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}{margin}"
