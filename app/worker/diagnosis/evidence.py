@@ -14,6 +14,7 @@ from ops.blocks import Block, part
 from ops.dtypes import Array, DType, as_operand, widened
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
+_MOST_CHANGED = 1 << 22
 _SAMPLED = 256
 _WORST_LISTED = 5
 
@@ -47,6 +48,11 @@ class Evidence:
     @property
     def dtype(self) -> DType:
         return self.case.dtypes[self.name]
+
+    @property
+    def inputs_are_few(self) -> bool:
+        """A row is never cut, and changed copies of a very long one would take many times the tensors' memory."""
+        return all(blocks.size(self.block[name]) <= _MOST_CHANGED for name in self.case.inputs)
 
     @cached_property
     def count(self) -> int:

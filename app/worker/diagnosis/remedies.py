@@ -78,8 +78,8 @@ def _likeness(evidence: Evidence, precision: str) -> str | None:
     if precision == "float16" and (spoiled & (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares))).all():
         return "matches an overflow in float16"
     digits = format_of("float16" if precision == "tf32" else precision).digits
-    floats = [name for name, each in evidence.inputs.items() if is_float(each.dtype)]
-    for rounding in (np.rint, _round_half_away, np.trunc):
+    floats = [name for name in evidence.case.inputs if is_float(evidence.case.dtypes[name])]
+    for rounding in (np.rint, _round_half_away, np.trunc) if evidence.inputs_are_few else ():
         if evidence.fits_if(dict.fromkeys(floats, partial(_to_digits, digits=digits, rounding=rounding))):
             return f"matches {precision}" if precision == "tf32" else f"matches inputs rounded to {precision}"
     got = evidence.got[np.isfinite(evidence.got)]

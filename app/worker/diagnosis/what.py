@@ -33,7 +33,7 @@ def characterise(evidence: Evidence) -> str | None:
         found = itertools.chain(
             (text for text, guess in guesses if evidence.fits(guess)),
             _other_ties(evidence),
-            _fitting_slips(evidence),
+            _fitting_slips(evidence) if evidence.inputs_are_few else (),
             (text for text, guess in _moved(evidence) if evidence.fits(guess)),
         )
         return next(found, None)
