@@ -2,7 +2,8 @@
 
 import contextlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from app.worker.diagnosis.what import characterise
 from app.worker.diagnosis.where import error_map, locate, share_of
 from app.worker.examination import Failure
 from app.worker.judge import judge, tensor_reports
-from app.worker.rig import Rig, Setup
+from app.worker.rig import Launched, Rig, Setup
 from app.worker.standard import Standard
 from ops.dtypes import Array
 from ops.errors import ReferenceFaultError
@@ -49,26 +50,18 @@ def diagnose(rig: Rig, failure: Failure, standard: Standard, *, brief: bool = Fa
 
 
 def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: Diagnosis, brief: bool) -> None:
-    assert failure.launched is not None
-    setup, case, inputs = failure.setup, failure.setup.case, failure.launched.inputs
-    outputs = {name: rig.copy(output) for name, output in failure.launched.outputs.items()}
-    marks = {name: np.zeros(output.shape, bool) for name, output in outputs.items()}
-    tallies = judge(case, standard, inputs, outputs, rig.threads, with_stats=True, masks=marks)
-    failed = [name for name in case.outputs if tallies[name].wrong]
+    launched, setup, case = failure.launched, failure.setup, failure.setup.case
+    assert launched is not None
+    wrong = {name: np.zeros(case.shapes[name], bool) for name in case.outputs}
+    tallies = judge(case, standard, launched.inputs, launched.outputs, rig.threads, with_stats=not brief, masks=wrong)
+    worst = {name: tally.worst for name, tally in tallies.items() if tally.wrong}
     if not brief:
-        diagnosis.tensors = tensor_reports(case, inputs, tallies, rig.threads)
+        diagnosis.tensors = tensor_reports(case, launched.inputs, tallies, rig.threads)
         diagnosis.files = reproducer.tensor_files(
-            setup, standard, inputs, outputs, (failed[0], tallies[failed[0]].worst)
+            setup, standard, launched.inputs, launched.outputs, next(iter(worst.items()))
         )
 
-    unwritten = relaunches.unwritten(rig, setup, outputs, marks)
-    diagnosis.findings += [_unwritten(name, unwritten[name]) for name in failed if unwritten[name].any()]
-    wrong = {name: np.asarray(marks[name] & ~unwritten[name]) for name in failed}
-    studied = [
-        Evidence.around(case, standard, inputs, name, outputs[name], wrong[name], tallies[name].worst)
-        for name in failed
-        if wrong[name].any()
-    ]
+    studied = _without_unwritten(rig, launched, standard, wrong, worst, diagnosis)
     if not studied:
         return
     cause = relaunches.cause(rig, setup, studied[0])
@@ -84,6 +77,39 @@ def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: D
     for (finding, example), evidence in zip(mismatches, studied, strict=True):
         _word(finding, share_of(wrong[evidence.name]), example, remedy)
         diagnosis.findings.append(finding)
+
+
+def _without_unwritten(
+    rig: Rig,
+    launched: Launched,
+    standard: Standard,
+    wrong: Mapping[str, Array],
+    worst: Mapping[str, tuple[int, ...]],
+    diagnosis: Diagnosis,
+) -> list[Evidence]:
+    """Moves the elements that were never written from `wrong` to findings, and gives evidence on the others."""
+    setup = launched.setup
+    unwritten = {name: wrong[name].copy() for name in worst}
+    relaunches.keep_poisoned(rig, launched, unwritten)
+    studied = [
+        Evidence.around(launched, standard, name, wrong[name], _centre(wrong[name], unwritten[name], index))
+        for name, index in worst.items()
+    ]
+    relaunches.confirm_unwritten(rig, setup, unwritten)
+    for name in worst:
+        if unwritten[name].any():
+            diagnosis.findings.append(_unwritten(name, unwritten[name]))
+            wrong[name][...] ^= unwritten[name]  # in place, since the evidence holds a view
+    del unwritten  # before the inputs take their room
+    # The launch's own inputs don't outlast the next one.
+    return [replace(each, whole_inputs=rig.inputs(setup)) for each in studied if each.count]
+
+
+def _centre(wrong: Array, poisoned: Array, worst: tuple[int, ...]) -> tuple[int, ...]:
+    """The worst element, unless it may never have been written and another wrong one was."""
+    if not poisoned[worst] or np.count_nonzero(poisoned) == np.count_nonzero(wrong):
+        return worst
+    return tuple(map(int, np.unravel_index(np.argmax(wrong > poisoned), wrong.shape)))
 
 
 def _unwritten(name: str, marks: Array) -> Finding:
