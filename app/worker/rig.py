@@ -157,11 +157,6 @@ class Rig:
             self._drawn = (setup.case, setup.trial)
         return self._inputs
 
-    def copy(self, tensor: Array) -> Array:
-        copied = np.empty(tensor.shape, tensor.dtype)
-        assign(copied, tensor, self.threads)
-        return copied
-
     def buffers(self, setup: Setup) -> dict[str, Buffer]:
         if self._arranged != (setup.case, setup.arrangement):
             scope = self.plan.scope(setup.case, setup.arrangement.strides)
