@@ -120,6 +120,7 @@ class Fleet(contextlib.ExitStack):
         sql(
             self.url,
             """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+            CREATE TRIGGER no_room BEFORE INSERT ON procrastinate_jobs EXECUTE FUNCTION no_room();
             CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON documents EXECUTE FUNCTION no_room()""",
         )
         yield

@@ -6,13 +6,12 @@ and stop its heartbeat while it drains. So its statements are run here, on the c
 A transaction locks queue entries first and the store's clock second, never the other way round.
 """
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from procrastinate import SyncPsycopgConnector
-from procrastinate.jobs import Job
-from procrastinate.manager import JobManager, get_channel_for_queues
+from procrastinate.manager import get_channel_for_queues
 from procrastinate.schema import SchemaManager
 from procrastinate.sql import queries
 from sqlalchemy import Connection, CursorResult, Row, text
@@ -21,8 +20,6 @@ from sqlalchemy import Connection, CursorResult, Row, text
 """Tells of new entries, and of running ones that were cancelled."""
 
 Kind = Literal["verify", "build"]
-
-_MANAGER = JobManager(SyncPsycopgConnector())
 
 
 @dataclass(frozen=True)
@@ -61,17 +58,17 @@ def install(connection: Connection) -> None:
 
 def add(connection: Connection, works: Sequence[Work]) -> None:
     entries = [
-        Job(
-            queue=each.route,
-            task_name=each.kind,
-            task_kwargs={"id": each.id, "bytes": each.tensor_bytes},
-            priority=each.priority,
-            lock=None,
-            queueing_lock=None,
-        )
+        {
+            "queue_name": each.route,
+            "task_name": each.kind,
+            "priority": each.priority,
+            "args": {"id": each.id, "bytes": each.tensor_bytes},
+        }
         for each in works
     ]
-    _MANAGER.batch_defer_jobs(entries, connection=connection.connection.driver_connection)
+    query = """SELECT procrastinate_defer_jobs_v1(array_agg(entry))
+               FROM json_populate_recordset(NULL::procrastinate_job_to_defer_v1, CAST(:entries AS json)) AS entry"""
+    connection.execute(text(query), {"entries": json.dumps(entries)})
 
 
 def take(connection: Connection, routes: Collection[str], worker: int) -> Entry | None:
