@@ -22,7 +22,7 @@ from app.store.database import open_postgresql
 from app.store.tables import metadata
 from ops import SpecError
 from tests.cluster import Fleet, sql
-from tests.support import HANG, eventually, kinds, kverify, relu, slow
+from tests.support import HANG, RELU, eventually, kinds, kverify, relu, slow
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +101,16 @@ def test_a_suite_fails_fast(fleet):
     cases = [relu("", name="wrong"), *(slow(0.1, name=str(each)) for each in range(50))]
     run = fleet.one.post("/suites", json={"cases": cases, "fail_fast": True}).json()
     assert run["counts"]["failed"] == 1 and run["counts"]["cancelled"] > 25
+
+
+def test_a_quick_job_counts_as_one_attempt_and_failing_fast_spares_what_has_started(fleet):
+    cases = [relu("" if each == 8 else RELU, name=str(each)) for each in range(40)]
+    run = fleet.one.post("/suites", json={"cases": cases, "fail_fast": True}).json()
+    attempts = sql(fleet.url, "SELECT DISTINCT status, attempts FROM jobs WHERE suite_id = %s", run["id"])
+    assert set(attempts) - {("cancelled", 0)} == {("passed", 1), ("failed", 1)}
+    logged = [json.loads(line) for line in fleet.node.log.read_text().splitlines()]
+    started = {each["job_id"] for each in logged if each["message"] == "job started"}
+    assert started.isdisjoint(case["id"] for case in run["cases"] if case["status"] == "cancelled")
 
 
 def test_large_jobs_wait_for_memory(fleet):

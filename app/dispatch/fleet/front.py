@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from pathlib import Path
 from typing import Any
 
 from pydantic import ByteSize
@@ -49,6 +50,8 @@ class Front:
         self.settings: Settings = with_offers(settings, [])
         self._own_settings = settings
         self._store = store
+        # A read needs no transaction, and its rollback would make psycopg drop its prepared statements.
+        self._reader = JobStore(store.engine.execution_options(isolation_level="AUTOCOMMIT"))
         self._ledger = ledger.Ledger(store)
         self._lock = threading.Lock()
         self._wake, self._closed = threading.Event(), threading.Event()
@@ -56,6 +59,10 @@ class Front:
         self._builds: set[str] = set()
         self._news: set[str] = set()
         """Watched ids that may have finished."""
+        self._just_added: set[str] = set()
+        """Single jobs that were added since the last upkeep, and not heard of since."""
+        self._just_fetched: set[Path] = set()
+        """Since the last upkeep. Every case of a suite may name the same file."""
         self._adding = threading.Semaphore(_ADDING_AT_ONCE)
         self._surveying = threading.Lock()
         self._roster: tuple[str, ...] = ()
@@ -68,7 +75,7 @@ class Front:
         with self._store.engine.begin() as connection:
             roster.declare_version(connection)
         self._survey()
-        listen(self._store.engine, [ledger.CHANNEL, roster.CHANNEL], self._hear, self._closed)
+        listen(self._store.engine, [queue.ENDED_CHANNEL, roster.CHANNEL], self._hear, self._closed)
         threading.Thread(target=self._serve, daemon=True).start()
 
     def stop(self) -> None:
@@ -86,7 +93,9 @@ class Front:
             self._survey()  # before a refusal, since one may have just joined
         kernels = [self.settings.kernels_dir / request.kernel.id] if request.kernel and request.kernel.id else []
         for path in (*kernels, *(self.settings.uploads_dir / each for each in request.upload_ids)):
-            files.pull(self._store.engine, path)
+            if path not in self._just_fetched or not path.exists():
+                files.pull(self._store.engine, path)
+                self._just_fetched.add(path)
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         # By its place in its suite, so that single jobs go first and suites interleave.
@@ -95,6 +104,8 @@ class Front:
             for place, each in enumerate(tickets, 1)
         ]
         self._admit(works, [each.job.request for each in tickets])
+        if not suite:
+            self._just_added.update(each.id for each in tickets)
         with self._adding, self._store.engine.begin() as connection:
             queue.add(connection, works)
             self._store.add([each.job for each in tickets], suite, once, connection)
@@ -144,11 +155,14 @@ class Front:
             future = self._watched.setdefault(job_id, future)
             if is_build:
                 self._builds.add(job_id)
-        self._hear(ledger.CHANNEL, job_id)  # it may have finished already
+            if job_id in self._just_added:
+                return future
+        self._hear(queue.ENDED_CHANNEL, job_id)  # it may have finished already
         return future
 
     def _hear(self, channel: str, payload: str) -> None:
         with self._lock:
+            self._just_added.discard(payload)
             if channel == roster.CHANNEL or not payload:
                 self._upkeep_due = 0
             elif payload in self._watched:
@@ -164,6 +178,8 @@ class Front:
             with self._lock:
                 if due := time.monotonic() >= self._upkeep_due:
                     self._upkeep_due = time.monotonic() + _UPKEEP_S
+                    self._just_added.clear()
+                    self._just_fetched.clear()
                 news, self._news = list(self._watched if due else self._news), set()
             try:
                 self._answer(news)
@@ -177,7 +193,7 @@ class Front:
 
     def _answer(self, ids: Sequence[str]) -> None:
         builds = [each for each in ids if each in self._builds]
-        results = (self._store.finished(ids) if ids else {}) | (self._ledger.collect_builds(builds) if builds else {})
+        results = (self._reader.finished(ids) if ids else {}) | (self._ledger.collect_builds(builds) if builds else {})
         for job_id, result in results.items():
             if future := self._forget(job_id):
                 future.set_result(result)
@@ -195,7 +211,7 @@ class Front:
     def _survey(self) -> set[str]:
         """Look at the workers and the queue. Gives the routes on which jobs wait for nobody."""
         with self._surveying:
-            with self._store.engine.connect() as connection:
+            with self._reader.engine.connect() as connection:
                 listed, depths = roster.members(connection), queue.depths(connection)
             if listed != self._roster:
                 self._roster, self._members = listed, [Member.model_validate_json(each) for each in listed]
@@ -219,7 +235,7 @@ class Front:
             why = f"the last worker that could run this job ({route}) is gone"
             given_up = now - since >= self.settings.abandon_after_s
             if given_up or (self._watched and now - since >= self.settings.worker_timeout_s):
-                with self._store.engine.connect() as connection:
+                with self._reader.engine.connect() as connection:
                     stranded = [each.id for each in queue.waiting(connection, [route])]
                 if given_up:
                     self._ledger.abandon(stranded, ledger.error(f"{why}, and none came in {now - since:,.0f} s"))

@@ -4,12 +4,13 @@ import logging
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from app import logs
 from app.dispatch.dispatcher import FAILED_FAST
 from app.dispatch.fleet import queue, roster
 from app.dispatch.fleet.queue import Entry, Work
+from app.schemas.history import Record
 from app.schemas.request import BuildRequest
 from app.schemas.result import BuildResult, Status, Verdict
 from app.store import suites
@@ -18,13 +19,26 @@ from app.store.tables import builds, documents
 
 logger = logging.getLogger(__name__)
 
-CHANNEL = "kverify_finished"
-
 Outcome = tuple[Verdict | BuildResult, bytes | None]
+
+_REQUESTS = {
+    "build": select(builds.c.request).where(builds.c.id == bindparam("id")),
+    "verify": select(documents.c.request).where(documents.c.job_id == bindparam("id")),
+}
 
 
 def error(summary: str) -> Outcome:
     return Verdict(status=Status.ERROR, summary=summary), None
+
+
+def request_json(connection: Connection, work: Work) -> str | None:
+    request: str | None = connection.scalar(_REQUESTS[work.kind], {"id": work.id})
+    return request
+
+
+def _uncounted(stored: Record) -> int:
+    """A turn's first write counts its attempt. A quick job's verdict is its only one."""
+    return int(stored.status is Status.QUEUED)
 
 
 class Ledger:
@@ -45,41 +59,30 @@ class Ledger:
             rows = connection.execute(done.returning(builds.c.id, builds.c.result)).all()
         return {row.id: BuildResult.model_validate_json(row.result) for row in rows}
 
-    def begin(self, connection: Connection, work: Work) -> str | None:
-        """Its request as JSON, or None if there is nothing left to do."""
-        if work.kind == "build":
-            query = select(builds.c.request).where(builds.c.id == work.id)
-        elif self._mark(connection, work, Status.RUNNING):
-            query = select(documents.c.request).where(documents.c.job_id == work.id)
-        else:
-            return None
-        request: str | None = connection.scalar(query)
-        return request
+    def mark_running(self, entry: Entry) -> None:
+        with self.engine.begin() as connection:
+            if queue.hold(connection, entry):
+                self._mark(connection, entry.work, Status.RUNNING)
 
-    def _mark(self, connection: Connection, work: Work, status: Status) -> bool:
-        attempt = int(status is Status.RUNNING)
-        changes = [
-            Change(marked(result, status), attempt=attempt) for result, _ in unfinished_among(connection, [work.id])
-        ]
-        return bool(changes and self.store.change(changes, connection))
+    def _mark(self, connection: Connection, work: Work, status: Status) -> None:
+        for result, _ in unfinished_among(connection, [work.id]):
+            self.store.change([Change(marked(result, status), attempt=_uncounted(result))], connection)
 
     def end(self, entry: Entry, outcome: Outcome) -> None:
         """Nothing is stored unless it is still this turn: a worker that froze may have seen its kernel time out."""
         with self.engine.begin() as connection:
-            if not queue.hold(connection, entry):
+            if not queue.finish(connection, entry):
                 return
-            queue.finish(connection, entry)
-            failed_suites = self._conclude(connection, [entry.work.id], outcome)
+            failed_suites = self._conclude(connection, [entry.work.id], outcome, ran=True)
         for suite in failed_suites:
-            self.abandon(suites.unfinished_jobs(self.store, suite, [Status.QUEUED]), (FAILED_FAST, None))
+            unstarted = suites.unfinished_jobs(self.store, suite, [Status.QUEUED])
+            self.abandon(unstarted, (FAILED_FAST, None), running_too=False)
 
     def give_back(self, entry: Entry, *, counts: bool = True) -> None:
         """For another turn. One that ended by no fault of the job does not count as an attempt."""
         with self.engine.begin() as connection:
             if not queue.hold(connection, entry):
-                return
-            if queue.is_cancelled(connection, entry):
-                queue.finish(connection, entry)
+                queue.finish(connection, entry)  # if it was cancelled
                 return
             if counts:
                 queue.retry(connection, entry)
@@ -89,11 +92,10 @@ class Ledger:
             self._mark(connection, entry.work, Status.QUEUED)
         logger.warning("job queued again", extra={"job_id": entry.work.id, "counts_as_attempt": counts})
 
-    def abandon(self, ids: Sequence[str], outcome: Outcome) -> None:
+    def abandon(self, ids: Sequence[str], outcome: Outcome, *, running_too: bool = True) -> None:
         """End jobs without waiting for a worker. A finished one keeps its verdict."""
         with self.engine.begin() as connection:
-            queue.cancel(connection, ids)
-            self._conclude(connection, ids, outcome)
+            self._conclude(connection, queue.cancel(connection, ids, running_too=running_too), outcome, ran=False)
 
     def recover(self, timeout_s: float) -> None:
         """Take jobs back from silent workers. Every API and every worker does this, so none is special."""
@@ -104,17 +106,19 @@ class Ledger:
         for entry in orphans:
             self.give_back(entry)
 
-    def _conclude(self, connection: Connection, ids: Sequence[str], outcome: Outcome) -> set[str]:
+    def _conclude(self, connection: Connection, ids: Sequence[str], outcome: Outcome, *, ran: bool) -> set[str]:
         """Gives the fail-fast suites that now have a failure."""
         verdict, reproducer = outcome
-        queue.notify(connection, CHANNEL, *ids)
         jobs = unfinished_among(connection, ids) if isinstance(verdict, Verdict) else []
         if len(jobs) < len(ids):
             built = BuildResult(status="error", summary=verdict.summary) if isinstance(verdict, Verdict) else verdict
             connection.execute(update(builds).where(builds.c.id.in_(ids)).values(result=built.model_dump_json()))
         if not jobs or not isinstance(verdict, Verdict):
             return set()
-        for change in self.store.change([concluded(result, verdict, reproducer) for result, _ in jobs], connection):
+        changes = [concluded(result, verdict, reproducer) for result, _ in jobs]
+        if ran:
+            changes[0].attempt = _uncounted(jobs[0][0])
+        for change in self.store.change(changes, connection):
             logs.finished(change.result)
         failed = verdict.status is Status.FAILED
         return {result.suite for result, fails_fast in jobs if failed and fails_fast and result.suite}

@@ -5,7 +5,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _RETRY_S = 0.5
 _POLL_S = 2.0
+_QUICK_S = 0.1
 _BEATS_IN_A_TIMEOUT = 5
 
 
@@ -189,14 +190,14 @@ class Node:
         with self._engine.connect() as connection:
             entry = queue.take(connection, self._member.routes, self._id)
             # Without a commit it stays in the queue, for a machine with room or for when there is room here.
-            if not entry or (in_use and in_use + entry.work.tensor_bytes > self._settings.max_tensor_bytes):
+            if entry and in_use and in_use + entry.work.tensor_bytes > self._settings.max_tensor_bytes:
                 return None
-            request = self._ledger.begin(connection, entry.work)
-            if request is None:
+            request = ledger.request_json(connection, entry.work) if entry else None
+            if entry and request is None:
                 queue.finish(connection, entry)
                 self._look_again.set()
-            connection.commit()
-        if request is None:
+            connection.commit()  # even with no entry, since a rollback makes psycopg drop its prepared statements
+        if not entry or request is None:
             return None
         turn = _Turn(entry, request, worker)
         with self._lock:
@@ -206,7 +207,9 @@ class Node:
     def _run(self, turn: _Turn, worker: WorkerHandle) -> None:
         entry = turn.entry
         try:
-            outcome = ledger.error(KILLED_WORKERS) if entry.attempts >= MOST_ATTEMPTS else self._outcome(turn, worker)
+            with self._shown_as_running(entry):
+                exhausted = entry.attempts >= MOST_ATTEMPTS
+                outcome = ledger.error(KILLED_WORKERS) if exhausted else self._outcome(turn, worker)
             with self._lock:
                 turn.worker = None
             if outcome is None or turn.killed:
@@ -221,6 +224,17 @@ class Node:
             with self._lock:
                 self._turns.remove(turn)
             self._look_again.set()
+
+    @contextlib.contextmanager
+    def _shown_as_running(self, entry: Entry) -> Iterator[None]:
+        """A quick job's verdict overtakes the news that it is running, which saves a write."""
+        news = threading.Timer(_QUICK_S, self._persist, [lambda: self._ledger.mark_running(entry)])
+        news.start()
+        try:
+            yield
+        finally:
+            news.cancel()
+            news.join()
 
     def _outcome(self, turn: _Turn, worker: WorkerHandle) -> Outcome | None:
         logger.info("job started", extra={"job_id": turn.entry.work.id, "attempt": turn.entry.attempts + 1})

@@ -14,12 +14,18 @@ from typing import Any, Literal
 from procrastinate.manager import get_channel_for_queues
 from procrastinate.schema import SchemaManager
 from procrastinate.sql import queries
-from sqlalchemy import Connection, CursorResult, Row, text
+from sqlalchemy import Connection, CursorResult, Row, func, select, text
 
 (CHANNEL,) = get_channel_for_queues()
 """Tells of new entries, and of running ones that were cancelled."""
+ENDED_CHANNEL = "kverify_finished"
+"""Tells the id of work whose entry was finished or cancelled."""
 
 Kind = Literal["verify", "build"]
+
+_HOLD = """SELECT id, args, abort_requested FROM procrastinate_jobs
+           WHERE id = :id AND attempts = :attempts AND status = 'doing' FOR UPDATE"""
+_ANNOUNCE = f"pg_notify('{ENDED_CHANNEL}', args->>'id')"
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,20 @@ def take(connection: Connection, routes: Collection[str], worker: int) -> Entry 
     return _entry(row) if row.id else None
 
 
+def _held(connection: Connection, query: str, entry: Entry) -> Row[Any] | None:
+    return connection.execute(text(query), {"id": entry.number, "attempts": entry.attempts}).first()
+
+
 def hold(connection: Connection, entry: Entry) -> bool:
-    """Lock the entry, unless this turn at it is over. Whatever a worker stores, it stores behind this."""
-    query = "SELECT 1 FROM procrastinate_jobs WHERE id = :id AND attempts = :attempts AND status = 'doing' FOR UPDATE"
-    return bool(connection.scalar(text(query), {"id": entry.number, "attempts": entry.attempts}))
+    """Lock the entry, unless this turn at it is over or cancelled. A worker stores nothing without this or `finish`."""
+    row = _held(connection, _HOLD, entry)
+    return bool(row and not row.abort_requested)
 
 
-def finish(connection: Connection, entry: Entry) -> None:
-    _run(connection, "finish_job", job_id=entry.number, status="succeeded", delete_job=True)
+def finish(connection: Connection, entry: Entry) -> bool:
+    """Remove the entry, unless this turn at it is over."""
+    query = f"SELECT procrastinate_finish_job_v1(id, 'succeeded', true), {_ANNOUNCE} FROM ({_HOLD}) AS held"
+    return _held(connection, query, entry) is not None
 
 
 def retry(connection: Connection, entry: Entry) -> None:
@@ -93,16 +105,13 @@ def retry(connection: Connection, entry: Entry) -> None:
     notify(connection, CHANNEL)
 
 
-def cancel(connection: Connection, ids: Sequence[str]) -> None:
-    """Those that wait are removed. The workers of those that run are told."""
-    query = """SELECT procrastinate_cancel_job_v1(id, true, true)
-               FROM (SELECT id FROM procrastinate_jobs WHERE args->>'id' = ANY(:ids) ORDER BY id FOR UPDATE) AS own"""
-    connection.execute(text(query), {"ids": list(ids)})
-
-
-def is_cancelled(connection: Connection, entry: Entry) -> bool:
-    query = "SELECT abort_requested FROM procrastinate_jobs WHERE id = :id"
-    return bool(connection.scalar(text(query), {"id": entry.number}))
+def cancel(connection: Connection, ids: Sequence[str], *, running_too: bool) -> Sequence[str]:
+    """Those that wait are removed, and the workers of those that run are told. Gives the ids of both."""
+    query = f"""SELECT args->>'id', procrastinate_cancel_job_v1(id, true, true), {_ANNOUNCE}
+                FROM (SELECT id, args FROM procrastinate_jobs
+                      WHERE args->>'id' IN (SELECT unnest(CAST(:ids AS text[]))) AND (status = 'todo' OR :running_too)
+                      ORDER BY id FOR UPDATE) AS own"""
+    return connection.scalars(text(query), {"ids": list(ids), "running_too": running_too}).all()
 
 
 def taken_by(connection: Connection, worker: int) -> dict[Entry, bool]:
@@ -128,7 +137,6 @@ def depths(connection: Connection) -> Sequence[Row[Any]]:
     return connection.execute(text(query)).all()
 
 
-def notify(connection: Connection, channel: str, *payloads: str) -> None:
+def notify(connection: Connection, channel: str) -> None:
     """Sent when the transaction commits."""
-    query = "SELECT pg_notify(:channel, payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
-    connection.execute(text(query), {"channel": channel, "payloads": list(payloads or [""])})
+    connection.execute(select(func.pg_notify(channel, "")))
