@@ -20,7 +20,10 @@ Fields = dict[str, Any]
 _T = TypeVar("_T")
 
 _SUITE_FIELDS = ("name", "labels", "defaults", "matrix", "cases", "files", "fail_fast", "$schema")
-_EITHER = {"source": "file", "file": "source", "op": "reference", "reference": "op"}
+# By the path of the object that holds them: setting one of a pair drops the other.
+_RIVALS = {"": {"op": "reference", "reference": "op"}} | {
+    f".{holder}": {"source": "file", "file": "source"} for holder in SOURCE_HOLDERS
+}
 _IN_A_DEFAULT_NAME = ("op", "dtype", "dtypes", "shape", "shapes", "attrs")
 _LONGEST_NAME = 300
 _TOO_MANY = f"takes the suite past the limit of {MAX_CASES:,} cases; split it"
@@ -89,15 +92,15 @@ def typed(fields: Fields, name: str, kind: type[_T], prefix: str) -> _T:
     return kind() if value is None else value
 
 
-def merged(lowest: Fields, *layers: Fields) -> Fields:
+def merged(lowest: Fields, *layers: Fields, path: str = "") -> Fields:
     """Objects merge field by field; anything else, `null` too, replaces what is below it."""
-    fields = dict(lowest)
+    fields, rivals = dict(lowest), _RIVALS.get(path, {})
     for layer in layers:
         for name, value in layer.items():
-            if value is not None and (rival := _EITHER.get(name)) and rival not in layer:
+            if value is not None and (rival := rivals.get(name)) and rival not in layer:
                 fields.pop(rival, None)
-            below = fields.get(name)
-            fields[name] = merged(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+            nested = isinstance(fields.get(name), dict) and isinstance(value, dict)
+            fields[name] = merged(fields[name], value, path=f"{path}.{name}") if nested else value
     return fields
 
 

@@ -47,6 +47,13 @@ def test_a_case_overrides_only_what_it_sets():
     assert cases[0].request["kernel"] == {"source": "s", "defines": {"A": 1, "B": 2}}
 
 
+def test_only_a_requests_own_fields_replace_their_rivals():
+    defaults = {"op": "relu", "labels": {"source": "nightly"}, "shapes": {"reference": [3]}}
+    own = {"reference": {"source": "s"}, "labels": {"file": "a.c"}, "shapes": {"op": [3]}}
+    (case,) = expand({"defaults": defaults, "cases": [own]})
+    assert case.request == own | {name: defaults[name] | own[name] for name in ("labels", "shapes")}
+
+
 def test_a_name_outlives_its_source_and_is_unique():
     cases = [{"op": "relu", "kernel": {"source": source}} for source in "ab"]
     assert names({"cases": cases}) == names({"cases": cases[::-1]}) == ["relu", "relu #2"]
