@@ -1,6 +1,7 @@
 """Deleting what is old. Nothing else in the service deletes a result."""
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -55,12 +56,25 @@ def _prune_rows(store: JobStore, table: Table, old: ColumnElement[bool], dry_run
     with store.engine.connect() as connection:
         if dry_run:
             return connection.execute(select(func.count()).select_from(table).where(old)).scalar_one()
-        doomed = connection.scalars(select(key).where(old)).all()
-    size = 1 if table is files else _BATCH
-    for start in range(0, len(doomed), size):
+        # A suite's cases go together, or an interrupted prune could leave only those that passed.
+        whole = func.coalesce(jobs.c.suite_id, key) if table is jobs else key
+        doomed = connection.execute(select(whole, key).where(old).order_by(whole)).all()
+    for batch in _batches(doomed, 1 if table is files else _BATCH):
         with store.writing() as (connection, _):
-            _delete(connection, table, doomed[start : start + size], old)
+            _delete(connection, table, batch, old)
     return len(doomed)
+
+
+def _batches(rows: Sequence[Sequence[str]], size: int) -> Iterator[list[str]]:
+    """Of the keys in the second column. Rows that agree in the first are never parted."""
+    batch: list[str] = []
+    for _, group in itertools.groupby(rows, lambda row: row[0]):
+        batch += [key for _, key in group]
+        if len(batch) >= size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _delete(connection: Connection, table: Table, keys: Sequence[str], old: ColumnElement[bool]) -> None:
