@@ -1,6 +1,7 @@
 """Calling a kverify service. Calls are repeated through a dropped connection or a restart, and run no job twice."""
 
 import json
+import re
 import ssl
 import time
 import uuid
@@ -32,7 +33,9 @@ class Client:
     """Raises `ServiceError`, or `SpecError` for a request that is refused as invalid."""
 
     def __init__(self, server: str, token: str | None = None, retry_s: float = 0) -> None:
-        self.url = (server if "://" in server else f"http://{server}").rstrip("/")
+        self._address = (server if "://" in server else f"http://{server}").rstrip("/")
+        self.url = re.sub(r"//[^/]*@", "//", self._address)
+        """For messages and reports, which get shared: it leaves out a proxy's user and password."""
         self._retry_s = retry_s
         self._reached = False
         self._http = httpx.Client(
@@ -84,7 +87,7 @@ class Client:
         try:
             request = self._http.build_request(
                 method,
-                self.url + path,
+                self._address + path,
                 content=content,
                 files=files or None,
                 headers=headers,

@@ -50,10 +50,11 @@ def test_a_kernels_output_cannot_steer_the_terminal(verify):
     assert r"\x1b[2J" in verify("-", spec=relu(rf'puts("\033[2J"); {RELU}')).stdout
 
 
-def test_a_server_that_does_not_answer_is_named():
+def test_a_server_that_does_not_answer_is_named_without_its_password():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        command = [KVERIFY, "verify", "-", "--retry-for", "0.5", "--server", f"127.0.0.1:{closed.getsockname()[1]}"]
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        command = [KVERIFY, "verify", "-", "--retry-for", "0.5", "--server", f"me:hunter2@{address}"]
         ended = subprocess.run(command, input=json.dumps(relu()), capture_output=True, text=True)
     assert ended.returncode == 2
-    assert "no answer from" in ended.stderr
+    assert f"no answer from http://{address}:" in ended.stderr
