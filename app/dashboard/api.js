@@ -23,15 +23,12 @@ export async function call(path, { headers = {}, ...options } = {}) {
   throw new ApiError(reply.status, refusal.detail ?? `the service answered ${reply.status}`);
 }
 
-// A seed may have more digits than a number holds.
-const exactSeeds = (key, value, context) => (key === "seed" ? (context?.source ?? value) : value);
-
-export const get = async (path, signal) => JSON.parse(await (await call(path, { signal })).text(), exactSeeds);
+export const get = async (path, signal) => (await call(path, { signal })).json();
 
 export const post = async (path, body) => (await call(path, { method: "POST", body })).json();
 
 /** Shows what is at `path` whenever it changes, until the page is left or `show` returns false. */
-export async function watch(path, signal, show) {
+export async function watch(path, signal, show, reviver) {
   const notice = document.getElementById("connection");
   let tag = "";
   for (let first = true; !signal.aborted; first = false) {
@@ -42,7 +39,7 @@ export async function watch(path, signal, show) {
           headers: { "If-None-Match": tag },
         });
         notice.textContent = "";
-        if (reply.status !== 304 && (await show(JSON.parse(await reply.text(), exactSeeds))) === false) return;
+        if (reply.status !== 304 && (await show(JSON.parse(await reply.text(), reviver))) === false) return;
         tag = reply.headers.get("ETag") ?? "";
       }
     } catch (error) {

@@ -70,7 +70,7 @@ function askForToken() {
       "form",
       { class: "panel narrow stack", onsubmit },
       h("h1", {}, "This service needs a token"),
-      h("p", { class: "muted" }, "It is the service's KVERIFY_TOKEN. This tab keeps it until it is closed."),
+      h("p", { class: "muted" }, "Its KVERIFY_TOKEN, or one from kverify token create. Only this tab keeps it."),
       token.get() && h("p", { class: "failed toned", role: "alert" }, "That token was refused."),
       h("label", { class: "field" }, "Token", input),
       h("button", { class: "primary" }, "Continue"),

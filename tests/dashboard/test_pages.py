@@ -98,6 +98,17 @@ def test_timing_and_tuning_are_shown_where_a_result_has_them(server, page):
     expect(page.get_by_role("heading", name="Kernel time")).to_be_visible()
 
 
+def test_the_worst_elements_show_the_digits_that_differ(server, page):
+    result = server.verify(relu(f"{RELU} out[0] += 1;"))
+    result["tensors"]["out"]["dtype"] = "float64"
+    element = result["findings"][0]["worst"][0]
+    result["findings"][0]["worst"] = [element | {"got": got} for got in (1.000000000001, (1 << 62) + 1)]
+    page.route(f"**/results/{result['id']}", lambda route: route.fulfill(json=result))
+    page.goto(f"{server.url}/#/results/{result['id']}")
+    for digits in ("1.000000000001", str((1 << 62) + 1)):
+        expect(page.get_by_role("cell", name=digits)).to_be_visible()
+
+
 def test_from_a_suite_to_its_comparison_and_a_cases_history(server, page):
     name = str(uuid.uuid4())
     for body in (RELU, ""):
@@ -105,6 +116,9 @@ def test_from_a_suite_to_its_comparison_and_a_cases_history(server, page):
     page.goto(f"{server.url}/#/suites?name={name}")
     page.get_by_role("link", name=name).first.click()
     expect(page.get_by_role("row").filter(has_text="edited")).to_contain_text("never written")
+    with page.expect_request(lambda request: "?since=" in request.url):
+        page.get_by_label("status").select_option("passed")
+    expect(page.locator("tbody .badge")).to_have_text(["passed"])
     page.get_by_role("link", name="Compare with an earlier run").click()
     expect(page.locator("section").filter(has_text="Newly failing")).to_contain_text("edited")
     page.get_by_role("link", name="History").click()
@@ -122,6 +136,10 @@ def test_an_op_can_be_tried(server, page):
         page.get_by_role("textbox", name="Request").fill(json.dumps(request | fields))
         page.get_by_role("button", name="Verify").click()
         expect(page.locator("main")).to_contain_text(words)
+    with_no_worker = server.get("/ops/relu").json() | {"starters": {}}
+    page.route("**/ops/relu", lambda route: route.fulfill(json=with_no_worker))
+    page.goto(f"{server.url}/#/ops/relu")
+    expect(page.get_by_text("No worker has a language for this op")).to_be_visible()
 
 
 def test_a_token_an_empty_service_and_errors(page, tmp_path):

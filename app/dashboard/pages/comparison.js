@@ -91,5 +91,6 @@ function section(changes, title, tone, shown) {
     "",
     h("h2", {}, `${title} `, badge(tone, count(changes.length))),
     table(definitions, changes.slice(0, MOST_ROWS)),
+    changes.length > MOST_ROWS && muted(`kverify compare lists the other ${count(changes.length - MOST_ROWS)}.`),
   );
 }

@@ -3,7 +3,7 @@
 import { get, post, watch } from "../api.js";
 import { fill, h } from "../dom.js";
 import { isUnfinished, shape } from "../format.js";
-import { action, badge, facts, heading, muted, panel } from "../parts/basics.js";
+import { action, badge, facts, heading, muted, panel, state } from "../parts/basics.js";
 import { diagnosis, errorCharts } from "../parts/diagnosis.js";
 import { choice } from "../parts/filters.js";
 import { sourcePanels } from "../parts/source.js";
@@ -15,6 +15,8 @@ export async function opPage({ root, signal, id }) {
     h("textarea", { class: className, rows: 16, spellcheck: "false", autocapitalize: "off" });
   const [source, spec] = [editor(), editor("wrapped")];
   const languages = Object.keys(op.starters);
+  if (!languages.length)
+    return fill(root, heading(null, op.name), description(op), panel("", state("No worker has a language for this op")));
   const language = choice(
     { "aria-label": "Language", onchange: load },
     languages.map((each) => [each, each]),

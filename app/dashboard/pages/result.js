@@ -6,10 +6,13 @@ import { diagnosis, errorCharts, worstElements } from "../parts/diagnosis.js";
 import { runPanel, tensorsPanel, timingPanel, trialsPanel, tuningPanel } from "../parts/measurements.js";
 import { sourcePanels } from "../parts/source.js";
 
+// A seed or an int64 element may have more digits than a number holds.
+const exactIntegers = (_, value, context) => (/^-?\d{16,}$/.test(context?.source) ? context.source : value);
+
 export async function resultPage({ root, signal, id }) {
   const requestText = await (await call(`results/${id}/request`, { signal })).text();
   const command = h("div");
-  await watch(`results/${id}`, signal, (result) => {
+  const show = (result) => {
     fill(
       root,
       heading(result.status, caseName(result), actions(result, requestText, command)),
@@ -25,7 +28,8 @@ export async function resultPage({ root, signal, id }) {
       runPanel(result),
     );
     return isUnfinished(result);
-  });
+  };
+  await watch(`results/${id}`, signal, show, exactIntegers);
 }
 
 const context = (result) =>

@@ -7,20 +7,23 @@ import { resultsTable } from "../parts/results-table.js";
 
 const MOST_ROWS = 500;
 
+// The suite shown last, so that a change of filter fetches only what has changed.
+let known = {};
+
 export function suitePage({ root, signal, id, params }) {
   const filters = filtersFrom(params, ["status", "name", "tag"]);
   const [head, list] = [h("div", { class: "stack" }), panel("", loading())];
   fill(root, head, filterBar(`#/suites/${id}`, filters), list);
-  const cases = new Map();
-  let since = 0;
+  if (known.id !== id) known = { id, cases: new Map(), since: 0 };
+  const own = known;
   return watch(
-    () => `suites/${id}${query({ since })}`,
+    () => `suites/${id}${query({ since: own.since })}`,
     signal,
     (suite) => {
-      since = suite.revision;
-      for (const each of suite.cases) cases.set(each.id, each);
+      own.since = suite.revision;
+      for (const each of suite.cases) own.cases.set(each.id, each);
       fill(head, heading(suite.status, suite.name, actions(suite)), summary(suite));
-      fill(list, caseList([...cases.values()], filters));
+      fill(list, caseList([...own.cases.values()], filters));
       return isUnfinished(suite);
     },
   );

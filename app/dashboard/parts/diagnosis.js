@@ -46,22 +46,15 @@ export function errorCharts(result) {
 export const worstElements = (result) =>
   result.findings
     .filter((finding) => finding.worst.length)
-    .map(({ tensor, kind, worst }) =>
-      panel(
-        [`Worst elements of ${tensor}`, words(kind)],
-        table(
-          [
-            ["Index", (element) => `[${element.index.join(", ")}]`],
-            ["Got", (element) => number(element.got, 9), "number"],
-            ["Expected", (element) => number(element.expected, 9), "number"],
-            ["Bound", (element) => number(element.bound), "number"],
-            ...Object.keys(worst[0].inputs).map((name) => [
-              name,
-              (element) => number(element.inputs[name], 9),
-              "number",
-            ]),
-          ],
-          worst,
-        ),
-      ),
-    );
+    .map(({ tensor, kind, worst }) => {
+      // Enough to tell any two values of the type apart.
+      const exact = (value) => number(value, result.tensors[tensor]?.dtype === "float64" ? 18 : 10);
+      const definitions = [
+        ["Index", (element) => `[${element.index.join(", ")}]`],
+        ["Got", (element) => exact(element.got), "number"],
+        ["Expected", (element) => exact(element.expected), "number"],
+        ["Bound", (element) => number(element.bound), "number"],
+        ...Object.keys(worst[0].inputs).map((name) => [name, (element) => exact(element.inputs[name]), "number"]),
+      ];
+      return panel([`Worst elements of ${tensor}`, words(kind)], table(definitions, worst));
+    });
