@@ -106,7 +106,7 @@ class Front:
         self._admit(works, [each.job.request for each in tickets])
         if not suite:
             self._just_added.update(each.id for each in tickets)
-        with self._adding, self._store.engine.begin() as connection:
+        with self._adding, self._ledger.transaction(len(works)) as connection:
             queue.add(connection, works)
             self._store.add([each.job for each in tickets], suite, once, connection)
         self._count("queued_in_suites" if suite else "queued_alone", len(works))

@@ -1,8 +1,9 @@
 """A job's steps in a fleet. Each changes the queue and the store in one transaction, so the two can't disagree."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 Outcome = tuple[Verdict | BuildResult, bytes | None]
 
+_MANY_JOBS = 1000
 _REQUESTS = {
     "build": select(builds.c.request).where(builds.c.id == bindparam("id")),
     "verify": select(documents.c.request).where(documents.c.job_id == bindparam("id")),
@@ -45,6 +47,13 @@ class Ledger:
     def __init__(self, store: JobStore) -> None:
         self.store = store
         self.engine = store.engine
+
+    @contextlib.contextmanager
+    def transaction(self, job_count: int) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            if job_count >= _MANY_JOBS:  # a plan that was cached while a table was small would scan it for each job
+                connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
+            yield connection
 
     def add_build(self, work: Work, request: BuildRequest) -> None:
         row = {"id": work.id, "created_s": int(time.time()), "request": request.model_dump_json(exclude_defaults=True)}
@@ -94,7 +103,7 @@ class Ledger:
 
     def abandon(self, ids: Sequence[str], outcome: Outcome, *, running_too: bool = True) -> None:
         """End jobs without waiting for a worker. A finished one keeps its verdict."""
-        with self.engine.begin() as connection:
+        with self.transaction(len(ids)) as connection:
             self._conclude(connection, queue.cancel(connection, ids, running_too=running_too), outcome, ran=False)
 
     def recover(self, timeout_s: float) -> None:

@@ -78,8 +78,13 @@ def add(connection: Connection, works: Sequence[Work]) -> None:
 
 
 def take(connection: Connection, routes: Collection[str], worker: int) -> Entry | None:
-    row = _run(connection, "fetch_job", queues=list(routes), worker_id=worker).one()
-    return _entry(row) if row.id else None
+    """Procrastinate's own fetch looks for rival locks, which takes quadratic time if the queue was planned as empty."""
+    query = """UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
+               WHERE id = (SELECT id FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:routes)
+                           ORDER BY priority DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+               RETURNING id, task_name, args, queue_name, priority, attempts"""
+    row = connection.execute(text(query), {"routes": list(routes), "worker": worker}).first()
+    return _entry(row) if row else None
 
 
 def _held(connection: Connection, query: str, entry: Entry) -> Row[Any] | None:
