@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -49,6 +50,7 @@ class Node:
         self.stop_requested = threading.Event()
         self._settings = settings
         self._engine = store.engine
+        self._autocommitting = store.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._ledger = ledger.Ledger(store)
         self._member = roster.Member(host=this_host(settings), offer=offer(settings))
         self._id = 0
@@ -187,18 +189,14 @@ class Node:
             for stray in strays:
                 self._ledger.give_back(stray)
         in_use = sum(each.work.tensor_bytes for each in running)
-        with self._engine.connect() as connection:
-            entry = queue.take(connection, self._member.routes, self._id)
-            # Without a commit it stays in the queue, for a machine with room or for when there is room here.
-            if entry and in_use and in_use + entry.work.tensor_bytes > self._settings.max_tensor_bytes:
+        room = self._settings.max_tensor_bytes - in_use if in_use else math.inf
+        with self._autocommitting.connect() as connection:
+            if not (entry := queue.take(connection, self._member.routes, self._id, room)):
                 return None
-            request = ledger.request_json(connection, entry.work) if entry else None
-            if entry and request is None:
+            if (request := ledger.request_json(connection, entry.work)) is None:
                 queue.finish(connection, entry)
                 self._look_again.set()
-            connection.commit()  # even with no entry, since a rollback makes psycopg drop its prepared statements
-        if not entry or request is None:
-            return None
+                return None
         turn = _Turn(entry, request, worker)
         with self._lock:
             self._turns.add(turn)

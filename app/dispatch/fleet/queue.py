@@ -7,6 +7,7 @@ A transaction locks queue entries first and the store's clock second, never the 
 """
 
 import json
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -77,13 +78,15 @@ def add(connection: Connection, works: Sequence[Work]) -> None:
     connection.execute(text(query), {"entries": json.dumps(entries)})
 
 
-def take(connection: Connection, routes: Collection[str], worker: int) -> Entry | None:
-    """Procrastinate's own fetch looks for rival locks, which takes quadratic time if the queue was planned as empty."""
+def take(connection: Connection, routes: Collection[str], worker: int, room_bytes: float = math.inf) -> Entry | None:
+    """The first that waits. If its tensors don't fit, it stays first, for a machine with room or for later."""
+    # Procrastinate's own fetch looks for rival locks, which takes quadratic time if it was planned for an empty queue.
     query = """UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
                WHERE id = (SELECT id FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:routes)
                            ORDER BY priority DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+                     AND CAST(args->>'bytes' AS float) <= :room
                RETURNING id, task_name, args, queue_name, priority, attempts"""
-    row = connection.execute(text(query), {"routes": list(routes), "worker": worker}).first()
+    row = connection.execute(text(query), {"routes": list(routes), "worker": worker, "room": float(room_bytes)}).first()
     return _entry(row) if row else None
 
 
