@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import logging
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _RETRY_S = 0.5
 _POLL_S = 2.0
+_QUICK_S = 0.1
 _BEATS_IN_A_TIMEOUT = 5
 
 
@@ -48,6 +50,7 @@ class Node:
         self.stop_requested = threading.Event()
         self._settings = settings
         self._engine = store.engine
+        self._autocommitting = store.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._ledger = ledger.Ledger(store)
         self._member = roster.Member(host=this_host(settings), offer=offer(settings))
         self._id = 0
@@ -186,18 +189,14 @@ class Node:
             for stray in strays:
                 self._ledger.give_back(stray)
         in_use = sum(each.work.tensor_bytes for each in running)
-        with self._engine.connect() as connection:
-            entry = queue.take(connection, self._member.routes, self._id)
-            # Without a commit it stays in the queue, for a machine with room or for when there is room here.
-            if not entry or (in_use and in_use + entry.work.tensor_bytes > self._settings.max_tensor_bytes):
+        room = self._settings.max_tensor_bytes - in_use if in_use else math.inf
+        with self._autocommitting.connect() as connection:
+            if not (entry := queue.take(connection, self._member.routes, self._id, room)):
                 return None
-            request = self._ledger.begin(connection, entry.work)
-            if request is None:
+            if (request := ledger.request_json(connection, entry.work)) is None:
                 queue.finish(connection, entry)
                 self._look_again.set()
-            connection.commit()
-        if request is None:
-            return None
+                return None
         turn = _Turn(entry, request, worker)
         with self._lock:
             self._turns.add(turn)
@@ -206,7 +205,9 @@ class Node:
     def _run(self, turn: _Turn, worker: WorkerHandle) -> None:
         entry = turn.entry
         try:
-            outcome = ledger.error(KILLED_WORKERS) if entry.attempts >= MOST_ATTEMPTS else self._outcome(turn, worker)
+            with self._shown_as_running(entry):
+                exhausted = entry.attempts >= MOST_ATTEMPTS
+                outcome = ledger.error(KILLED_WORKERS) if exhausted else self._outcome(turn, worker)
             with self._lock:
                 turn.worker = None
             if outcome is None or turn.killed:
@@ -221,6 +222,17 @@ class Node:
             with self._lock:
                 self._turns.remove(turn)
             self._look_again.set()
+
+    @contextlib.contextmanager
+    def _shown_as_running(self, entry: Entry) -> Iterator[None]:
+        """A quick job's verdict overtakes the news that it is running, which saves a write."""
+        news = threading.Timer(_QUICK_S, self._persist, [lambda: self._ledger.mark_running(entry)])
+        news.start()
+        try:
+            yield
+        finally:
+            news.cancel()
+            news.join()
 
     def _outcome(self, turn: _Turn, worker: WorkerHandle) -> Outcome | None:
         logger.info("job started", extra={"job_id": turn.entry.work.id, "attempt": turn.entry.attempts + 1})
