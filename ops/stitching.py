@@ -1,10 +1,11 @@
 """Evaluating part of a reference piece by piece, where the layout can't cut it and its temporaries would be large."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ops.bounds import Bounded
+from ops.bounds import Bounded, assembly
 from ops.dtypes import Tensor
 
 PIECE_ELEMENTS = 1 << 16
@@ -27,22 +28,11 @@ def stitched(
         pieces = evaluate(cut)
         wholes = wholes or [_blank(piece, axis, length) for piece in pieces]
         for whole, piece in zip(wholes, pieces, strict=True):
-            _store(whole, (slice(None),) * axis + (cut,), piece)
+            store: Callable[..., None] = assembly.store if isinstance(whole, Bounded) else operator.setitem
+            store(whole, (slice(None),) * axis + (cut,), piece)
     return wholes
 
 
 def _blank(piece: Tensor, axis: int, length: int) -> Tensor:
-    value = np.empty((*piece.shape[:axis], length, *piece.shape[axis + 1 :]), piece.dtype)
-    return Bounded(value, np.empty(value.shape), piece.arithmetic) if isinstance(piece, Bounded) else value
-
-
-def _store(whole: Tensor, place: tuple[slice, ...], piece: Tensor) -> None:
-    """Assigning to a bounded array would copy it first, and keep two bounds where one will mostly do."""
-    if not isinstance(whole, Bounded):
-        whole[place] = piece
-        return
-    whole.value[place], whole.margin[place] = piece.value, piece.margin
-    if whole.result_error is None and piece.result_error is not None:
-        whole.result_error = whole.margin.copy()
-    if whole.result_error is not None:
-        whole.result_error[place] = piece.final_error
+    shape = (*piece.shape[:axis], length, *piece.shape[axis + 1 :])
+    return assembly.blank(shape, piece) if isinstance(piece, Bounded) else np.empty(shape, piece.dtype)

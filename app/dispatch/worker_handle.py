@@ -8,7 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import cast
 
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
@@ -62,8 +61,7 @@ class WorkerHandle:
                 raise StartError("a worker ended as it started") from None
         self._process: int | None = os.pidfd_open(self._pid)
         self._closing = threading.Lock()
-        public = settings.model_copy(update={"token": None, "database_url": None})
-        self._connection.send((_environment(), Path.cwd(), public))
+        self._connection.send(settings.model_copy(update={"token": None, "database_url": None}))
 
     def wait_until_ready(self) -> None:
         try:

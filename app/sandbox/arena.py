@@ -41,6 +41,10 @@ class Arena:
         self.bytes: npt.NDArray[np.uint8] = room[self._address - room.ctypes.data :][: self.size]
         self.used = 0
 
+    @property
+    def is_oversized(self) -> bool:
+        return self.size > max(2 * self.used, _SMALLEST)
+
     def use_huge_pages(self, start: int) -> None:
         """For the `STRIPE` from here on. They are quicker to make, and take no time to map into another process."""
         stripe = self.bytes[start : start + STRIPE]

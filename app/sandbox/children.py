@@ -82,7 +82,7 @@ class ForkServer:
                 [*python_command("app.sandbox.fork_server"), str(theirs.fileno()), kind, *preload],
                 pass_fds=[theirs.fileno()],
                 env={"PYTHONPATH": import_path(), **environment},
-                cwd="/",
+                cwd=None if trusted else "/",
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
@@ -198,6 +198,10 @@ class Child:
 
     def thaw(self) -> None:
         os.killpg(self.pid, signal.SIGCONT)
+
+    @property
+    def alive(self) -> bool:
+        return self._ended not in dict(self._events.poll(0))
 
     def kill(self) -> None:
         os.killpg(self.pid, signal.SIGKILL)

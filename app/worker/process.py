@@ -16,18 +16,17 @@ from app.sandbox.children import SandboxError
 from app.sandbox.fork_server import CHANNEL
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult, Status, Verdict
+from app.settings import Settings
 from app.worker.build import build_only
 from app.worker.golden import check_expected
 from app.worker.job import Job
 from app.worker.reference_process import ConfinedReference
 from app.worker.tuning import tune
-from app.worker.workshop import Workshop
+from app.worker.workshop import MEMORY_KEPT_S, Workshop
 from ops.errors import ReferenceFaultError, SpecError
 from ops.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
-
-_REST_AFTER_MS = 10_000
 
 
 @contextlib.contextmanager
@@ -74,10 +73,7 @@ def build(request: BuildRequest, workshop: Workshop) -> BuildResult:
 def main(_: Callable[[], None]) -> None:
     os.set_inheritable(CHANNEL, False)
     parent = Connection(CHANNEL)
-    environment, folder, settings = parent.recv()
-    os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(folder)
+    settings: Settings = parent.recv()
     try:
         load_plugins(settings.plugins)
         workshop = Workshop(settings)
@@ -98,7 +94,7 @@ def _serve(parent: Connection, workshop: Workshop) -> None:
     while True:
         with workshop.locks.working():
             workshop.tidy()
-        if not arrivals.poll(_REST_AFTER_MS):
+        if not arrivals.poll(MEMORY_KEPT_S * 1000):
             workshop.rest()
         request = parent.recv()
         parent.send(

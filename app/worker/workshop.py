@@ -1,6 +1,8 @@
 """What a worker keeps from job to job."""
 
+import contextlib
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from app.settings import Settings
 from app.worker.builds import Builds
 from app.worker.locks import Locks
 from app.worker.threads import Threads
+
+MEMORY_KEPT_S = 10
 
 _TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
 
@@ -36,6 +40,7 @@ class Workshop:
         self.background = ThreadPoolExecutor(settings.threads, "build")
         self.locks = Locks(settings.locks_dir)
         self.arena = Arena()
+        self._arena_needed_at = 0.0
         self._trap = self._build_trap()
         self._spare: tuple[tuple[str, Needs], Child] | None = None
         self._last_host: tuple[str, Needs] | None = None
@@ -56,10 +61,14 @@ class Workshop:
         host = (backend.loader_on(program.device), backend.needs(program, sanitizer))
         if not sanitizer:
             self._last_host = host
-            if self._spare and self._spare[0] == host:
+            if self._spare and self._has_spare(host):
                 spare, self._spare = self._spare[1], None
                 return spare
         return self._fork(*host, sanitized=bool(sanitizer))
+
+    def _has_spare(self, host: tuple[str, Needs]) -> bool:
+        # A spare is the first to be killed when memory runs out.
+        return self._spare is not None and self._spare[0] == host and self._spare[1].alive
 
     def _fork(self, loader: str, needs: Needs, *, sanitized: bool = False) -> Child:
         child = self.jail.start(kernel_host.__name__, needs, loader, sanitized, needs.wrapper)
@@ -85,10 +94,14 @@ class Workshop:
     def tidy(self) -> None:
         """Between jobs, when nobody waits for it: clear the shared memory and fork the next kernel's process."""
         self._bury()
+        if not self.arena.is_oversized:
+            self._arena_needed_at = time.monotonic()
+        elif time.monotonic() > self._arena_needed_at + MEMORY_KEPT_S:
+            self.rest()
         self.threads.over(self.arena.clear, self.arena.used)
         self.arena.used = 0
         host = self._last_host
-        if host and not (self._spare and self._spare[0] == host):
+        if host and not self._has_spare(host):
             self._drop_spare()
             self._spare = (host, self._fork(*host))
 
@@ -99,7 +112,8 @@ class Workshop:
 
     def _drop_spare(self) -> None:
         if self._spare:
-            self._spare[1].end()
+            with contextlib.suppress(SandboxError):  # its fork server is gone, and so is it
+                self._spare[1].end()
             self._spare = None
 
     def close(self) -> None:

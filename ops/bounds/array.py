@@ -242,18 +242,16 @@ class Bounded(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
         if method != "__call__":
-            return _delivered(
-                apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands
-            )
+            return delivered(apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands)
         dtype = options.pop("dtype", None)
         lifted = [self.lift(each) if dtype is None else self.lift(each).astype(dtype) for each in operands]
-        return _delivered(apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
+        return delivered(apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         options = dict(kwargs)
         out = options.pop("out", None)
         name = function.__name__ if function.__module__ != "numpy.linalg" else f"linalg.{function.__name__}"
-        return _delivered(apply(name, function, *args, **options), out, [*args, *options.values()])
+        return delivered(apply(name, function, *args, **options), out, [*args, *options.values()])
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise UnboundedCallError(
@@ -274,7 +272,7 @@ def _parts(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-def _delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
+def delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
     """Stored in `out` if there is one, and safe from later assignments to the operands."""
     if out is not None:
         if not isinstance(out, Bounded):

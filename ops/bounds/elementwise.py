@@ -184,6 +184,7 @@ def _subtract(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
 
 @rule("square")
 def _square(_: object, a: Bounded) -> Bounded:
+    a = a.astype(np.int8) if a.dtype.kind == "b" else a
     return _step(np.multiply, a, a)
 
 

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ops.bounds import assembly
 from ops.bounds.accumulation import Totals, totals_along
 from ops.bounds.arithmetic import Arithmetic
-from ops.bounds.array import Bounded
+from ops.bounds.array import Bounded, delivered
 from ops.bounds.rules import apply
 from ops.dtypes import Array, DType
 from ops.layout import Shape
 
 LONGEST_WHOLE = 1 << 20
 _PIECE = 1 << 18
+# Each reduction takes the waiting steps again, so a longer chain is evaluated and kept.
+_MOST_WAITING = 8
 
 Index = tuple[Any, ...]
 Piece = Callable[[Index, dict[Any, Bounded]], Bounded]
@@ -50,22 +53,27 @@ def _index(axis: int, cut: slice) -> Index:
 
 
 class Long(Bounded):
-    """`axis` counts from the end, as broadcasting does."""
+    """`axis` counts from the end, as broadcasting does. `waiting` is the length of the chain of steps behind it."""
 
-    def __init__(self, piece: Piece, shape: Shape, axis: int) -> None:
+    def __init__(self, piece: Piece, shape: Shape, axis: int, waiting: int = 0) -> None:
         def once(index: Index, taken: dict[Any, Bounded]) -> Bounded:
             if piece not in taken:
                 taken[piece] = piece(index, taken)
             return taken[piece]
 
-        self._piece, self._shape, self._axis = once, shape, axis
+        self._piece, self._shape, self._axis, self._waiting = once, shape, axis, waiting
         first = once(_index(axis, slice(1)), {})
         self._dtype, self.arithmetic = first.dtype, first.arithmetic
         self._base, self._views, self._writable = None, [], False
 
     @cached_property
     def _whole(self) -> Bounded:
-        return self._piece((...,), {})
+        if not self._waiting:
+            return self._piece((...,), {})
+        whole = assembly.blank(self.shape, self)
+        for index, piece in self.pieces():
+            assembly.store(whole, index, piece)
+        return whole
 
     value = cached_property(lambda self: self._whole.value)
     error = cached_property(lambda self: self._whole.error)
@@ -89,13 +97,16 @@ class Long(Bounded):
             index = _index(self._axis, slice(start, start + step))
             yield index, self._piece(index, {})
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if method != "__call__" or ufunc.signature or ufunc.nout > 1 or options or self._writable:
-            return super().__array_ufunc__(ufunc, method, *operands, **options)
-        return self._put_off(ufunc, operands)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
+        if method != "__call__" or ufunc.signature or ufunc.nout > 1 or options or not self._leads(operands):
+            return super().__array_ufunc__(ufunc, method, *operands, out=out, **options)
+        return delivered(self._put_off(ufunc, operands), out and out[0], ())
+
+    def _leads(self, operands: Sequence[Any]) -> bool:
+        return not self._writable and any(each is self for each in operands)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function is np.where and len(args) == 3 and not self._writable:
+        if function is np.where and len(args) == 3 and self._leads(args):
             return self._put_off(function, args)
         if function in _REDUCTIONS and args and args[0] is self and not self._writable:
             axis = args[1] if len(args) > 1 else kwargs.get("axis")
@@ -108,18 +119,35 @@ class Long(Bounded):
     def _put_off(self, function: Callable[..., Any], operands: Sequence[Any]) -> Bounded:
         parts = [self._as_piece(each) for each in operands]
         shape = np.broadcast_shapes(*(each.shape if isinstance(each, Bounded) else np.shape(each) for each in operands))
-        return Long(lambda index, taken: function(*(part(index, taken) for part in parts)), shape, self._axis)
+        waiting = 1 + max(each._waiting for each in operands if isinstance(each, Long) and not each._writable)
+        result = Long(
+            lambda index, taken: function(*(part(index, taken) for part in parts)), shape, self._axis, waiting
+        )
+        # A difference waits longer, since only its pieces remember their terms for `exp`.
+        if waiting < _MOST_WAITING * (2 if function is np.subtract else 1):
+            return result
+        whole = result._whole
+        return Long(lambda index, _: _part(whole, index), shape, self._axis)
 
     def _as_piece(self, operand: Any) -> Callable[..., Any]:
         """Of the operand as it is now, whatever is assigned to it later."""
         if isinstance(operand, Long) and operand._axis == self._axis and not operand._writable:
             return operand._piece
         if isinstance(operand, Bounded):
-            operand = Bounded(operand.value, operand.error, operand.arithmetic, operand.result_error).copy()
+            operand = _detached(operand).copy() if operand._writable else _detached(operand)
         elif np.ndim(operand):
             operand = np.array(operand)
         cut = hasattr(operand, "ndim") and _spans(operand, self._axis, self.shape[self._axis])
-        return lambda index, _: operand[index] if cut else operand
+        return lambda index, _: _part(operand, index) if cut else operand
+
+
+def _part(tensor: Any, index: Index) -> Any:
+    """Not a view that the tensor would keep track of."""
+    return _detached(tensor)[index] if isinstance(tensor, Bounded) else tensor[index]
+
+
+def _detached(tensor: Bounded) -> Bounded:
+    return Bounded(tensor.value, tensor.error, tensor.arithmetic, tensor.result_error)
 
 
 def _sum(function: Any, a: Long, axes: Shape) -> Any:

@@ -174,7 +174,7 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
 def _products(a: Array, b: Array, size_a: Array, size_b: Array, whole: bool) -> tuple[Array, Array]:
     """Of the values and of their sizes. Where float32 is good enough for one, it takes half the time."""
     terms = a.shape[-1]
-    worth_it = min(a.size, b.size) >= _LEAST_NARROWED * terms and terms <= _MOST_NARROWED_TERMS
+    worth_it = min(a.size, b.size) >= _LEAST_NARROWED * terms and 0 < terms <= _MOST_NARROWED_TERMS
     if not (worth_it and _fit_float32(size_a) and _fit_float32(size_b)):
         return np.asarray(a @ b), size_a @ size_b
     magnitude = (size_a.astype(np.float32) @ size_b.astype(np.float32)).astype(np.float64)

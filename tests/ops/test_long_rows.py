@@ -77,3 +77,32 @@ def test_every_narrow_float_widens_as_numpy_converts_it(dtype):
         converted = values.astype(np.float64)
     assert np.array_equal(widened(values), converted, equal_nan=True)
     assert (np.signbit(widened(values)) == np.signbit(converted))[~np.isnan(converted)].all()
+
+
+def chained(x):
+    for _ in range(300):
+        x = x * 0.5 + 1
+        x = x - x.max()
+    return x[::-1]
+
+
+def in_place(x):
+    shifted = x - x.max()
+    np.exp(shifted, out=shifted)
+    shifted /= shifted.sum()
+    return shifted
+
+
+@pytest.mark.parametrize("reference", [chained, in_place, lambda x: np.square(x > 0) + np.square(x > -1)])
+def test_long_chains_and_assignments_give_what_the_whole_gives(reference, tiny_pieces):
+    x, arithmetic = np.random.default_rng(0).standard_normal(500, np.float32), Arithmetic.allowed(())
+    whole = reference(*long.operands([x], arithmetic))
+    tiny_pieces()
+    pieced = reference(*long.operands([x], arithmetic))
+    assert np.allclose(whole.value, reference(x.astype(np.float64))) and np.allclose(pieced.value, whole.value)
+    assert np.allclose(pieced.margin, whole.margin, rtol=1e-6, atol=0)
+
+
+def test_an_empty_product_is_empty():
+    empty, arithmetic = np.zeros((0, 0), np.float32), Arithmetic.allowed(())
+    assert np.matmul(*long.operands([empty, np.zeros((0, 37), np.float32)], arithmetic)).shape == (0, 37)

@@ -69,6 +69,21 @@ def test_an_idle_worker_gives_back_a_large_jobs_memory(tmp_path):
         assert server.verify(relu())["passed"]
 
 
+def test_processes_that_die_while_idle_and_a_working_folder_that_is_gone_cost_no_job(tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    with Server(tmp_path / "data", "--workers", "1", cwd=folder) as server:
+        folder.rmdir()
+        # The spare kernel process, its fork server, and the worker.
+        for victim in (-1, -2, 1):
+            assert server.verify(relu())["passed"]
+            family = eventually(
+                lambda: len(found := [*filter(is_running, descendants(server.process.pid))]) == 5 and found
+            )
+            os.kill(family[victim], signal.SIGKILL)
+            eventually(lambda: not is_running(family[victim]) and not is_running(family[-1]))  # noqa: B023
+        assert server.verify(relu())["passed"]
+
+
 def test_a_full_queue_is_refused(tmp_path):
     with Server(tmp_path, "--workers", "1", env={"KVERIFY_MAX_QUEUED": "1"}) as server:
         server.wait_for(server.enqueue(relu("for (;;) {}")), "running")
