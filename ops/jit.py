@@ -30,6 +30,11 @@ class _Loop:
         return self.dispatcher(*arguments)
 
 
+def compiled_anew() -> bool:
+    """Whether a loop was missing from the cache."""
+    return any(loop.dispatcher.stats.cache_misses for loop in _LOOPS)
+
+
 def stop_caching() -> None:
     """For a process that may not touch the cache's files. Numba has no public switch for this."""
     for loop in _LOOPS:

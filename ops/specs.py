@@ -35,10 +35,10 @@ def layout_of(
 
 def dtypes_of(op: Op, main: str, overrides: Mapping[str, str]) -> tuple[DType, dict[str, DType]]:
     dtype = dtypes.parse(main, "dtype")
-    if dtype.name not in op.dtypes:
+    if dtypes.name_of(dtype) not in op.dtypes:
         raise SpecError("dtype", f"{op.name} takes {', '.join(op.dtypes)}, got {dtype.name}")
     by_tensor = {each.name: np.dtype(each.dtype or dtype) for each in op.inputs}
-    by_tensor |= {each.name: np.dtype(each.dtype(dtype.name)) for each in op.outputs}
+    by_tensor |= {each.name: np.dtype(each.dtype(dtypes.name_of(dtype))) for each in op.outputs}
     for name, text in overrides.items():
         field = f"dtypes.{name}"
         if name not in by_tensor:

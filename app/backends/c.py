@@ -122,9 +122,7 @@ class CBackend(Backend):
         return f"{error['file']}: {error['message']}", None
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        if sanitizer:
-            return sanitizers.needs(self._address_sanitizer, self._toolchain)
-        return Needs(self._toolchain, preload=(self.loader,))
+        return sanitizers.needs(self._address_sanitizer, self._toolchain) if sanitizer else Needs(self._toolchain)
 
     def sanitizers(self, device: Device) -> Sequence[str]:
         return ["AddressSanitizer and UndefinedBehaviorSanitizer"]

@@ -4,7 +4,6 @@ import contextlib
 import os
 import uuid
 from collections.abc import Hashable
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from pydantic import ValidationError
@@ -21,6 +20,7 @@ from app.schemas.suite import CaseHead, SuiteHead
 from app.settings import Settings
 from app.store.jobs import StoredJob
 from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
+from ops.dtypes import name_of
 from ops.errors import SpecError, shown
 
 _MOST_SUITE_CHARACTERS = 256 << 20
@@ -58,12 +58,14 @@ def resumed(job: StoredJob, settings: Settings) -> Ticket:
 
 
 def _build(plan: Plan) -> Hashable:
-    return hash(plan.program.source), repr(replace(plan.program, source=""))
+    program = plan.program
+    settings = repr((program.defines, program.options, program.problem))
+    return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
 
 
 def _place_alone(plan: Plan, queued: Result) -> Place:
     """With no name to go by, a case is what it computes, and in which language."""
-    types = {name: dtype.name for name, dtype in plan.case.dtypes.items()}
+    types = {name: name_of(dtype) for name, dtype in plan.case.dtypes.items()}
     return Place(case=case_key(queued.op, dict(plan.case.shapes), types, queued.attrs, queued.language))
 
 

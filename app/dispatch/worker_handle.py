@@ -2,12 +2,12 @@
 
 import contextlib
 import os
+import select
 import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing import Pipe
-from multiprocessing.connection import wait
 from typing import cast
 
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
@@ -60,6 +60,8 @@ class WorkerHandle:
             except SandboxError:
                 raise StartError("a worker ended as it started") from None
         self._process: int | None = os.pidfd_open(self._pid)
+        self._ending = select.poll()
+        self._ending.register(self._process, select.POLLIN)
         self._closing = threading.Lock()
         self._connection.send(settings.model_copy(update={"token": None, "database_url": None}))
 
@@ -75,7 +77,7 @@ class WorkerHandle:
     @property
     def alive(self) -> bool:
         with self._closing:
-            return self._process is not None and not wait([self._process], 0)
+            return self._process is not None and not self._ending.poll(0)
 
     def send(self, request: VerifyRequest) -> None:
         try:

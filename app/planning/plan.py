@@ -23,6 +23,7 @@ from app.schemas.result import Result, Status
 from app.settings import Settings
 from ops import Case, SpecError, trials
 from ops.bounds import Step
+from ops.dtypes import name_of
 from ops.errors import shown
 from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
 from ops.plugins import load_plugins
@@ -89,7 +90,7 @@ class Plan:
             summary=Status.QUEUED.value,
             op=case.op.name,
             shape=list(case.shapes[case.inputs[0]]),
-            dtype=case.dtype.name,
+            dtype=name_of(case.dtype),
             attrs={name: list(value) if isinstance(value, tuple) else value for name, value in case.attrs.items()},
             precision=case.arithmetic(self.request.precision).precision,
             language=self.kernel.language,

@@ -5,6 +5,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _UNSIGNED_SCALARS = ("uint8", "uint16", "uint32", "uint64", "bool")
 _SCALAR_ALIASES = {"int": "int32", "long": "int64", "size_t": "uint64"}
 
 
+@lru_cache(maxsize=256)
 def contiguous(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

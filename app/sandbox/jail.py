@@ -41,12 +41,18 @@ class Finished:
 
 
 class Jail:
-    def __init__(self, *, confined: bool, memory: int, timeout_s: float, private: Path) -> None:
-        """`memory` and `timeout_s` limit a command. `private` is a folder that no child may be able to read."""
+    def __init__(
+        self, *, confined: bool, memory: int, timeout_s: float, private: Path, preload: tuple[str, ...] = ()
+    ) -> None:
+        """`memory` and `timeout_s` limit a command. `private` is a folder that no child may be able to read.
+
+        `preload` is for the children that name no modules of their own.
+        """
         self.confined = confined
         self.memory = memory
         self.timeout_s = timeout_s
         self._private = private.resolve()
+        self._preload = preload
         self._servers: dict[object, ForkServer] = {}
         self._lock = threading.Lock()
 
@@ -119,7 +125,9 @@ class Jail:
         with self._lock:
             server = self._servers.get(key)
             if server is None or not server.alive:
-                server = self._servers[key] = ForkServer(_ENVIRONMENT | dict(needs.environment), needs.preload)
+                server = self._servers[key] = ForkServer(
+                    _ENVIRONMENT | dict(needs.environment), needs.preload or self._preload
+                )
             return server
 
     def close(self) -> None:

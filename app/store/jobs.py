@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import Connection, Engine, Select, bindparam, func, insert, select, update
@@ -56,10 +57,10 @@ class Change:
     attempt: int = 0
     """What to add to the job's count of attempts."""
 
-    def __post_init__(self) -> None:
-        """Written out here, so that a result which can't be fails alone and not with its whole batch."""
-        self.columns = _changing_columns(self.result)
-        self.document = self.result.model_dump_json()
+    @cached_property
+    def written(self) -> tuple[dict[str, object], str]:
+        """Its columns and its document. A quick job's "running" is replaced before anyone asks for them."""
+        return _changing_columns(self.result), self.result.model_dump_json()
 
 
 def marked(result: Record, status: Status) -> Record:
@@ -67,7 +68,10 @@ def marked(result: Record, status: Status) -> Record:
 
 
 def concluded(result: Record, verdict: Verdict, reproducer: bytes | None) -> Change:
-    return Change(cast(Record, result.concluded(verdict, has_reproducer=reproducer is not None)), reproducer)
+    """Raises `ValueError` for a verdict that can't be written out, so that it fails alone and not with its batch."""
+    change = Change(cast(Record, result.concluded(verdict, has_reproducer=reproducer is not None)), reproducer)
+    _ = change.written
+    return change
 
 
 def unfinished_among(connection: Connection, ids: Sequence[str]) -> list[tuple[Record, bool]]:
@@ -141,9 +145,9 @@ class JobStore:
                 return []
             connection.execute(
                 _CHANGE,
-                [each.columns | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
+                [each.written[0] | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
             )
-            connection.execute(_REWRITE, [{"job": job, "result": each.document} for job, each in live])
+            connection.execute(_REWRITE, [{"job": job, "result": each.written[1]} for job, each in live])
             if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
                 connection.execute(insert(reproducers), archives)
             return [each for _, each in live]

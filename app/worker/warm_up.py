@@ -1,14 +1,20 @@
 """Imported by the workers' fork server, so that they share the libraries and the compiled loops, and start at once."""
 
-import numpy as np
-import scipy.special  # noqa: F401
+import os
+import sys
 
+import numpy as np
+
+from app.sandbox.confine import libc
 from app.worker import process  # noqa: F401
 from app.worker.judge import judge, tensor_reports
 from app.worker.mounts import digest
 from app.worker.standard import Standard
 from app.worker.threads import Threads
+from ops import jit
 from ops.warm_up import samples
+
+_RESTARTED = "KVERIFY_WARM_UP_RESTARTED"
 
 
 def _run_every_loop(threads: Threads) -> None:
@@ -21,3 +27,7 @@ def _run_every_loop(threads: Threads) -> None:
 
 with np.errstate(all="ignore"):
     _run_every_loop(Threads(1))
+# Compiling leaves 70 MB behind in every worker. A new start finds the loops in the cache.
+if jit.compiled_anew() and not os.environ.get(_RESTARTED):
+    os.execve(sys.executable, sys.orig_argv, os.environ | {_RESTARTED: "1"})
+libc.malloc_trim(0)

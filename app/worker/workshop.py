@@ -8,6 +8,7 @@ from pathlib import Path
 
 from app import sandbox
 from app.backends.base import Backend, Program, Recipe
+from app.backends.c import CBackend
 from app.backends.registry import installed
 from app.sandbox import kernel_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
@@ -33,6 +34,7 @@ class Workshop:
             memory=int(settings.kernel_memory),
             timeout_s=settings.build_timeout_s,
             private=settings.data_dir,
+            preload=(CBackend.loader,),
         )
         self.jail.check()
         self.builds = Builds(settings.build_cache_dir, settings.build_cache_size, self.jail)

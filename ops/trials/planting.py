@@ -76,7 +76,8 @@ class Planting:
         else:
             matrix = widened(view[outer, :, inner]).astype(np.float64, copy=False)
             for slot, pattern in enumerate(cycle):
-                pattern(Canvas(matrix[slot::period], domain))
+                if pattern is not patterns.plain:
+                    pattern(Canvas(matrix[slot::period], domain))
             view[outer, :, inner] = domain.admit(matrix)
         if self.ends:
             end = Canvas(np.zeros((1, 1)), domain)

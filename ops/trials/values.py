@@ -92,7 +92,8 @@ class Domain:
         if not subnormals:
             # A subnormal beside a large factor makes the result depend on the order of the multiplications.
             smallest = format_of(self.dtype).smallest_normal
-            values = np.where((np.abs(values) < smallest) & (values != 0), np.copysign(smallest, values), values)
+            if np.count_nonzero(subnormal := (np.abs(values) < smallest) & (values != 0)):
+                values = np.where(subnormal, np.copysign(smallest, values), values)
         return values.astype(self.dtype)
 
     @cached_property
