@@ -77,7 +77,7 @@ def test_processes_that_die_while_idle_and_a_working_folder_that_is_gone_cost_no
         for victim in (-1, -2, 1):
             assert server.verify(relu())["passed"]
             family = eventually(
-                lambda: len(found := [*filter(is_running, descendants(server.process.pid))]) == 5 and found
+                lambda: len(found := [*filter(is_running, descendants(server.process.pid))]) == 4 and found
             )
             os.kill(family[victim], signal.SIGKILL)
             eventually(lambda: not is_running(family[victim]) and not is_running(family[-1]))  # noqa: B023
