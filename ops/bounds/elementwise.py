@@ -165,7 +165,11 @@ def _rounding(function: _Function, arithmetic: Arithmetic) -> Rounding:
 
 def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rounded, rounding: Rounding) -> Bounded:
     (value, error, unusual), (relative, floor, _) = step, rounding
-    centre, reach = value.reshape(-1)[unusual], error.reshape(-1)[unusual]
+    centre = value.reshape(-1)[unusual]
+    if all(each.error is None for each in operands) and not np.count_nonzero(np.isfinite(centre)):
+        error.reshape(-1)[unusual] = 0
+        return Bounded(value, error, operands[0].arithmetic)
+    reach = error.reshape(-1)[unusual]
     intervals = [fused.behind((each.value, each.error), value.shape, unusual) for each in operands]
     moved = _between_special_values(ufunc, centre, intervals)
     rounded = np.where(np.isfinite(centre), moved + (np.abs(centre) + moved) * relative + floor, moved)

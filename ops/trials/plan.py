@@ -8,7 +8,7 @@ from ops.bounds import Step
 from ops.case import Case
 from ops.dtypes import is_float, name_of
 from ops.trials import peaks, planting
-from ops.trials.planting import Planting
+from ops.trials.planting import Planting, Sprinkling
 
 _WIDE_DRAWS = 256  # a small tensor is drawn again until it has held about this many values
 _MOST_WIDE_ROUNDS = 32
@@ -55,16 +55,15 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
         Kind.PEAKS: peaks.rounds(case),
         # Devices may flush the other formats' subnormals.
         Kind.TINY: "float16" in floats,
-        last: max(
-            (max(each.rounds, len(each.ends) if _has_tail(case, name, largest) else 1) for name, each in edges.items()),
-            default=1,
-        ),
+        last: max((_edge_rounds(each, case.size(name), largest) for name, each in edges.items()), default=1),
     }
     return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
 
 
-def _has_tail(case: Case, name: str, largest: int) -> bool:
-    return case.size(name) == largest and largest % _WIDEST_VECTOR != 0
+def _edge_rounds(planted: Planting, size: int, largest: int) -> int:
+    """A vector kernel has a loop of its own for the largest tensor's tail, so its last element takes every value."""
+    has_tail = size == largest and size % _WIDEST_VECTOR != 0
+    return max(planted.rounds, len(planted.ends) if has_tail and isinstance(planted, Sprinkling) else 1)
 
 
 @lru_cache(maxsize=8)

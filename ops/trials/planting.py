@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -52,37 +53,59 @@ class Planting:
     rows: Rows
     cycle: tuple[Pattern, ...]
     """Successive rows take these in turn."""
-    ends: tuple[Pattern, ...] = ()
-    """The tensor's first and last elements take one of these in each round."""
 
     @property
     def rounds(self) -> int:
         return -(-len(self.cycle) // self.rows.count) if self.rows.count else 1
 
     def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
-        rows, period = self.rows, len(self.cycle)
-        sample = min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(rows.length, 1), max(rows.count // 16, _ALL_PLANTED))
-        count = min(rows.count, max(period, sample))
-        if not count:
+        rows, period, chosen = self.rows, len(self.cycle), self._chosen(key)
+        if not chosen.size:
             return
-        spacing = rows.count // count
-        chosen = np.arange(count) * rows.count // count + noise.below(spacing, count, key)
-        outer, inner = np.divmod(chosen, rows.inner)
-        view = rows.of(tensor)
-        cycle = [self.cycle[(turn * count + slot) % period] for slot in range(min(period, count))]
-        if count * rows.length > _MOST_COPIED:
+        view, (outer, inner) = rows.of(tensor), np.divmod(chosen, rows.inner)
+        cycle = [self.cycle[(turn * chosen.size + slot) % period] for slot in range(min(period, chosen.size))]
+        if chosen.size * rows.length > _MOST_COPIED:
             for slot, (at, within) in enumerate(zip(outer, inner, strict=True)):
                 cycle[slot % period](Canvas(view[at, None, :, within], domain, admitted=True))
-        else:
-            matrix = widened(view[outer, :, inner]).astype(np.float64, copy=False)
-            for slot, pattern in enumerate(cycle):
-                if pattern is not patterns.plain:
-                    pattern(Canvas(matrix[slot::period], domain))
-            view[outer, :, inner] = domain.admit(matrix)
+            return
+        matrix = widened(view[outer, :, inner]).astype(np.float64, copy=False)
+        for slot, pattern in enumerate(cycle):
+            pattern(Canvas(matrix[slot::period], domain))
+        view[outer, :, inner] = domain.admit(matrix)
+
+    def _chosen(self, key: np.uint64) -> Array:
+        """Rows that are spread over the tensor."""
+        rows = self.rows
+        sample = min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(rows.length, 1), max(rows.count // 16, _ALL_PLANTED))
+        count = min(rows.count, max(len(self.cycle), sample))
+        if count == rows.count:
+            return np.arange(count)
+        return np.arange(count) * rows.count // count + noise.below(rows.count // count, count, key)
+
+
+@dataclass(frozen=True)
+class Sprinkling(Planting):
+    """Single elements, each of which a pattern sets to a constant or leaves alone."""
+
+    ends: tuple[Pattern, ...] = ()
+    """The tensor's first and last elements take one of these in each round."""
+
+    def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
+        flat, chosen, (values, is_set) = tensor.reshape(-1), self._chosen(key), _constants(self.cycle, domain)
+        slots = np.arange(turn * chosen.size, (turn + 1) * chosen.size) % len(self.cycle)
+        planted = is_set[slots]
+        flat[chosen[planted]] = values[slots[planted]]
         if self.ends:
-            end = Canvas(np.zeros((1, 1)), domain)
-            self.ends[turn % len(self.ends)](end)
-            tensor.reshape(-1)[[0, -1]] = domain.admit(end.rows[0])
+            flat[0] = flat[-1] = _constants(self.ends, domain)[0][turn % len(self.ends)]
+
+
+@lru_cache(maxsize=256)
+def _constants(cycle: tuple[Pattern, ...], domain: Domain) -> tuple[Array, Array]:
+    """What each pattern writes, and whether it writes at all."""
+    values = np.zeros((len(cycle), 1, 1))
+    for pattern, value in zip(cycle, values, strict=True):
+        pattern(Canvas(value, domain))
+    return domain.admit(values.reshape(-1)), np.array([each is not patterns.plain for each in cycle])
 
 
 def scales(case: Case, name: str) -> Planting:
@@ -103,9 +126,10 @@ def edges(case: Case, name: str, special: bool) -> Planting:
     cycle = _combinations(values, partners.index(name), len(partners))
     size = case.size(name)
     ends = (patterns.SPECIAL_EDGES if special else patterns.FINITE_EDGES[-3:]) if size > len(cycle) + 1 else ()
-    return Planting(Rows(size, 1, 1), cycle, ends)
+    return Sprinkling(Rows(size, 1, 1), cycle, ends)
 
 
+@lru_cache(maxsize=64)
 def _combinations(values: tuple[Pattern, ...], position: int, partners: int) -> tuple[Pattern, ...]:
     """Each edge value in each of the inputs that line up, alone. Then all of them at once, in pairs and near-ties."""
     idle = (patterns.plain,) * len(values)
