@@ -85,6 +85,10 @@ def lay_out(case: Case, kernel: Kernel, arrangement: Arrangement, side: Side) ->
     return buffers | {output: buffers[source] for output, source in kernel.inplace.items()}
 
 
+def extent(buffers: Mapping[str, Buffer]) -> int:
+    return max(buffer.window_offset + buffer.window_length for buffer in buffers.values())
+
+
 def distinct(buffers: Mapping[str, Buffer]) -> Iterator[Buffer]:
     return (buffer for name, buffer in buffers.items() if buffer.name == name)
 

@@ -16,7 +16,7 @@ from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, OverLimitError, SandboxError
 from app.schemas.result import Finding, FindingKind
 from app.settings import usable_cores
-from app.worker.buffers import Buffer, distinct
+from app.worker.buffers import Buffer, distinct, extent
 from app.worker.diagnosis import faults
 from app.worker.workshop import Workshop
 from ops.dtypes import name_of
@@ -53,7 +53,14 @@ class _Running:
     base: int | None = None
     """Of its windows' addresses. It reports that once it is ready."""
     windows: Sequence[tuple[int, int, int]] = ()
+    returned: bool = False
+    """From its last launch."""
     frozen: bool = False
+
+    def resume(self) -> None:
+        if self.frozen:
+            self.child.thaw()
+        self.returned = self.frozen = False
 
     def placed(self, buffers: Mapping[str, Buffer]) -> dict[int, Buffer]:
         """The buffers by their tensors' addresses in the kernel's process."""
@@ -89,7 +96,7 @@ class KernelProcess:
 
     def map(self, buffers: Mapping[str, Buffer]) -> None:
         """Make room for these buffers. The process maps them while the caller fills them."""
-        needed = max(buffer.window_offset + buffer.window_length for buffer in buffers.values())
+        needed = extent(buffers)
         if needed > self._workshop.arena.size:
             self.close()
             self._workshop.grow_arena(needed)
@@ -110,7 +117,7 @@ class KernelProcess:
     def launch(
         self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None], geometry: Geometry, *, timed: bool
     ) -> Elapsed:
-        """Run the kernel once, and leave its process stopped. Raises `KernelError`."""
+        """Run the kernel once. Until it is frozen, it can still change the shared memory. Raises `KernelError`."""
         running = self._running
         assert running is not None
         placed = running.placed(buffers)
@@ -122,22 +129,29 @@ class KernelProcess:
             arguments.append((name_of(arg.parameter.dtype), *place))
         running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
         started = time.perf_counter_ns()
-        running.frozen = False
-        running.child.thaw()
+        running.resume()
         reply = self._receive(running.child, "the launch")
         observed = time.perf_counter_ns() - started
         done = _DONE.fullmatch(reply or b"")
         # Some sanitizers report, and then carry on.
-        if not done or self._sanitizer_finding(running.child, placed) or not running.child.freeze():
+        if not done or self._sanitizer_finding(running.child, placed):
             raise self._ended(running.child, None if done else reply, placed)
-        running.frozen = True
+        running.returned = True
         return Elapsed(min(int(done[1]), observed), observed)
+
+    def freeze(self, buffers: Mapping[str, Buffer]) -> None:
+        """Until the next launch. Raises `KernelError` if it has ended instead."""
+        running = self._running
+        if running and running.returned and not running.frozen:
+            if not running.child.freeze():
+                raise self._ended(running.child, None, running.placed(buffers))
+            running.frozen = True
 
     def finish(self) -> None:
         """Let the process end by itself, so that a sanitizer has its last word. Raises `KernelError`."""
         if running := self._running:
             running.child.send(("exit",))
-            running.child.thaw()
+            running.resume()
             self._receive(running.child, "the sanitizer")
             self.close()
             if finding := self._sanitizer_finding(running.child, {}):
@@ -156,7 +170,7 @@ class KernelProcess:
         if self._running:
             running, self._running = self._running, None
             # A GPU's next user needs its memory back, and a sanitizer's last words have to be read.
-            if running.frozen and not (self._device.is_gpu or self._sanitizer):
+            if running.returned and not (self._device.is_gpu or self._sanitizer):
                 self._workshop.retire(running.child)
             else:
                 running.child.end()

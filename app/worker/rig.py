@@ -10,7 +10,7 @@ from app.planning.signature import Geometry
 from app.planning.variations import Arrangement
 from app.sandbox.arena import Arena
 from app.schemas.result import Finding
-from app.worker.buffers import Buffer, Side, canary, distinct, lay_out, poison
+from app.worker.buffers import Buffer, Side, canary, distinct, extent, lay_out, poison
 from app.worker.diagnosis import faults
 from app.worker.kernel_process import Elapsed, KernelProcess
 from app.worker.memory import Memory
@@ -53,7 +53,7 @@ class Launched:
     setup: Setup
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
-    """Both may be views of the shared memory, valid until the next launch."""
+    """Both may be views of the buffers, valid until the next launch."""
     findings: list[Finding]
     """Stray writes."""
     elapsed: Elapsed
@@ -77,16 +77,20 @@ class Rig:
         self._scalars: list[int | float | None] = []
         self._geometry = Geometry()
         self._buffers: dict[Side, dict[str, Buffer]] = {}
-        self._kept_mounts: dict[tuple[Side, Arena], dict[str, Mount]] = {}
+        self._kept_mounts: dict[tuple[Side, Arena | None], dict[str, Mount]] = {}
         self._mounts: dict[str, Mount] = {}
         """Of the last launch."""
+        self._copy: Array | None = None
 
     def launch(self, setup: Setup) -> Launched:
         """Raises `KernelError` unless the kernel returns."""
         with self.stopwatch.stage("inputs"):
             buffers = self.buffers(setup)
             self.process.map(buffers)
-            self._mounts = self._mounted(setup.side, buffers)
+            self._copy = self._copy_for(setup, buffers)
+            if self._copy is None:
+                self.process.freeze(buffers)
+            self._mounts = self._mounted(setup, buffers)
             for position, mount in enumerate(self._mounts.values()):
                 mount.surround(setup.canary(mount.buffer, position))
             inputs = self._inputs_in_place(setup)
@@ -105,18 +109,31 @@ class Rig:
     def output_digests(self, last: Launched) -> list[Digest]:
         return [mount.digest() for name, mount in self._mounts.items() if name not in last.digests]
 
-    def _mounted(self, side: Side, buffers: Mapping[str, Buffer]) -> dict[str, Mount]:
+    def _copy_for(self, setup: Setup, buffers: Mapping[str, Buffer]) -> Array | None:
+        """The worker only reads and writes bytes that the kernel can't change: its own copy, or else the shared memory
+        while the process is frozen. Small buffers are quicker to copy. A timed kernel must not see its inputs early."""
+        room, needed = self._workshop.private_bytes, extent(buffers)
+        return room[:needed] if needed <= room.size and not setup.timed else None
+
+    def _mounted(self, setup: Setup, buffers: Mapping[str, Buffer]) -> dict[str, Mount]:
         arena = self._workshop.arena
-        if (side, arena) not in self._kept_mounts:
-            mounts = {each.name: Mount(each, arena.bytes, self.threads) for each in distinct(buffers)}
-            self._kept_mounts[side, arena] = mounts
-        return self._kept_mounts[side, arena]
+        key, memory = ((setup.side, arena), arena.bytes) if self._copy is None else ((setup.side, None), self._copy)
+        if key not in self._kept_mounts:
+            self._kept_mounts[key] = {each.name: Mount(each, memory, self.threads) for each in distinct(buffers)}
+        return self._kept_mounts[key]
 
     def _run(self, setup: Setup, inputs: Mapping[str, Array], digests: Mapping[str, Digest]) -> Launched:
         buffers = self.buffers(setup)
+        shared = self._workshop.arena.bytes[: extent(buffers)]
+        if self._copy is not None:
+            shared[:] = self._copy
         self.process.load(buffers)
         with self.stopwatch.stage("launch"):
             elapsed = self.process.launch(buffers, self._scalars, self._geometry, timed=setup.timed)
+            if self._copy is None:
+                self.process.freeze(buffers)
+            else:
+                self._copy[:] = shared
         with self.stopwatch.stage("judge"):
             findings = self._stray_writes(setup, digests)
         outputs = {name: self._mounts[buffers[name].name].view for name in setup.case.outputs}

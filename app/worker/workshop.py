@@ -6,6 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 from app import sandbox
 from app.backends.base import Backend, Program, Recipe
 from app.backends.c import CBackend
@@ -22,6 +24,7 @@ from app.worker.threads import Threads
 
 MEMORY_KEPT_S = 10
 
+_PRIVATE_BYTES = 256 << 10
 _TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
 
 
@@ -43,6 +46,7 @@ class Workshop:
         self.locks = Locks(settings.locks_dir)
         self.arena = Arena()
         self._arena_needed_at = 0.0
+        self.private_bytes = np.zeros(_PRIVATE_BYTES, np.uint8)
         self._trap = self._build_trap()
         self._spare: tuple[tuple[str, Needs], Child] | None = None
         self._last_host: tuple[str, Needs] | None = None
@@ -60,6 +64,7 @@ class Workshop:
 
     def kernel_host(self, backend: Backend, program: Program, sanitizer: str | None) -> Child:
         """A confined process that has run no kernel yet."""
+        self._bury()  # or it might still reach the next one's tensors
         host = (backend.loader_on(program.device), backend.needs(program, sanitizer))
         if not sanitizer:
             self._last_host = host
@@ -78,7 +83,7 @@ class Workshop:
         return child
 
     def retire(self, child: Child) -> None:
-        """End a stopped process without waiting for that."""
+        """End a process without waiting for that."""
         self._bury()
         child.kill()
         self._retired = child

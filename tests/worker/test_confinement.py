@@ -124,6 +124,20 @@ def test_work_left_to_a_thread_does_not_count(server):
     assert kinds(server.verify(relu("start(x, out, n);", prelude=prelude)))[0] == "unwritten_output"
 
 
+@pytest.mark.parametrize("size", [1024, 1 << 20], ids=["copied", "frozen"])
+def test_a_thread_cannot_make_the_inputs_fit_the_outputs(server, size):
+    """Right on the first inputs. From then on a thread keeps zeros in both buffers, which agree with each other."""
+    prelude = f"""{PRELUDE} static float *x, *out; static long n, calls;
+      static void *clear(void *_) {{ for (;;) memset(x, 0, 4 * n), memset(out, 0, 4 * n), sched_yield(); }}
+      static void launch(float *a, float *b, long size) {{
+        x = a, out = b, n = size;
+        if (++calls <= 2) {{ {RELU} return; }}
+        if (calls == 3) pthread_create(&(pthread_t){{0}}, 0, clear, 0);
+        usleep(20000); }}"""
+    result = server.verify(relu("launch(x, out, n);", prelude=f"#include <string.h>\n{prelude}", shape=[size]))
+    assert "input_modified" in kinds(result)
+
+
 def test_threads_are_limited(server):
     body = """pthread_attr_t small; pthread_attr_init(&small); pthread_attr_setstacksize(&small, 1 << 16);
       for (int i = 0; i < 1500; i++) pthread_create(&(pthread_t){0}, &small, (void *(*)(void *))pause, 0);
