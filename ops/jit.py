@@ -1,12 +1,27 @@
 """How hot loops are compiled. Numba is imported when the first one runs, so a process that only plans stays small."""
 
+import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_BLAS = "scipy.linalg.cython_blas"
 _LOOPS: list["_Loop"] = []
+
+
+@cache
+def _numba() -> Any:
+    """Numba imports SciPy to look for a BLAS, which is slow, and only serves its own `np.correlate`."""
+    if hidden := _BLAS not in sys.modules:
+        sys.modules[_BLAS] = None  # type: ignore[assignment]
+    try:
+        import numba.np.arraymath
+    finally:
+        if hidden:
+            del sys.modules[_BLAS]
+    return numba
 
 
 class _Loop:
@@ -17,9 +32,7 @@ class _Loop:
 
     @cached_property
     def dispatcher(self) -> Any:
-        import numba
-
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **self._options)(self._function)
+        return _numba().njit(cache=True, nogil=True, error_model="numpy", **self._options)(self._function)
 
     @property
     def _numba_type_(self) -> Any:

@@ -4,6 +4,7 @@ import os
 import sys
 
 import numpy as np
+import scipy.special  # noqa: F401
 
 from app.sandbox.confine import libc
 from app.worker import process  # noqa: F401

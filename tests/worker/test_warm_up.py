@@ -30,6 +30,13 @@ print({"numba", "scipy"} & sys.modules.keys())
 """
 
 
+LOOPING = """
+import sys, numpy as np, ops
+ops.Case.of("add", [3]).expect({"x": np.ones(3, "f4"), "y": np.ones(3, "f4")})
+print("scipy.linalg" in sys.modules, __import__("scipy.linalg.cython_blas").__name__)
+"""
+
+
 def printed(program):
     return subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
@@ -40,3 +47,7 @@ def test_no_op_leaves_a_caller_waiting_for_a_loop_to_compile():
 
 def test_the_api_plans_without_numba_and_scipy():
     assert printed(PLANNING) == "set()"
+
+
+def test_numba_loads_without_scipys_blas_and_leaves_it_importable():
+    assert printed(LOOPING) == "False scipy"
