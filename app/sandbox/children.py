@@ -18,8 +18,6 @@ from app.sandbox.fork_server import MESSAGE_BYTES, MOST_TASKS
 
 CAPTURED_BYTES = 16 << 10
 _WATCH_EVERY_S = 0.02
-_LOOKS = 20
-_THREADS_FIELD = 17  # of /proc/PID/stat, counted from the state
 
 NUMPY_ENVIRONMENT = {
     # Blocks are already spread over threads, and one that starts before a fork could not be confined.
@@ -126,7 +124,6 @@ class Child:
             os.close(out_end)
             os.close(err_end)
         self._ended = os.pidfd_open(self.pid)
-        self._status = os.open(f"/proc/{self.pid}/stat", os.O_RDONLY)
         self._events = select.poll()
         for descriptor in (out, err, self._channel.fileno(), self._ended):
             self._events.register(descriptor, select.POLLIN)
@@ -175,26 +172,13 @@ class Child:
         return bool(data)
 
     def _watch(self) -> None:
-        # RLIMIT_NPROC does not hold for root.
-        if self._state_and_threads()[1] > MOST_TASKS:
+        # RLIMIT_NPROC does not hold for root. The folder has two links more than the process has threads.
+        if Path(f"/proc/{self.pid}/task").stat().st_nlink - 2 > MOST_TASKS:
             raise OverLimitError(f"started more than {MOST_TASKS:,} threads")
-
-    def _state_and_threads(self) -> tuple[bytes, int]:
-        fields = os.pread(self._status, 1024, 0).rpartition(b")")[2].split(maxsplit=_THREADS_FIELD + 1)
-        return fields[0], int(fields[_THREADS_FIELD])
 
     def freeze(self) -> bool:
         """Stop all its threads, so that shared memory can't change. False if it has ended instead."""
-        os.killpg(self.pid, signal.SIGSTOP)
-        # Only its parent can wait for the stop, and a look of our own is quicker than asking that.
-        for _ in range(_LOOKS):
-            state, threads = self._state_and_threads()
-            if threads != 1:
-                break
-            if state == b"T":
-                return True
-            os.sched_yield()
-        return bool(self._server.ask("await_stop", self.pid))
+        return bool(self._server.ask("freeze", self.pid))
 
     def thaw(self) -> None:
         os.killpg(self.pid, signal.SIGCONT)
@@ -217,6 +201,6 @@ class Child:
             finally:
                 self._exit_code = -signal.SIGKILL if self._exit_code is None else self._exit_code
                 self._channel.close()
-                for descriptor in (*self._streams, self._ended, self._status):
+                for descriptor in (*self._streams, self._ended):
                     os.close(descriptor)
         return self._exit_code

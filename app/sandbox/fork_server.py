@@ -38,8 +38,8 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
             if command == "fork":
                 reply: int | None = _fork(argument, descriptors, usual, trusted)
                 children[reply or 0] = argument[-1]
-            elif command == "await_stop":
-                reply = _await_stop(argument)
+            elif command == "freeze":
+                reply = _freeze(argument)
             else:
                 reply = _end(argument, children.pop(argument, None))
             control.send(marshal.dumps(reply))
@@ -136,8 +136,9 @@ def _write(path: str, content: bytes) -> None:
     os.close(descriptor)
 
 
-def _await_stop(child: int) -> int:
-    """Returns whether all its threads stopped, as opposed to having ended."""
+def _freeze(child: int) -> int:
+    """Stop every thread of a child. Returns whether it stopped, as opposed to having ended."""
+    os.killpg(child, signal.SIGSTOP)
     state = os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     return state is not None and state.si_code == os.CLD_STOPPED
 
