@@ -59,7 +59,7 @@ def resumed(job: StoredJob, settings: Settings) -> Ticket:
 
 def _build(plan: Plan) -> Hashable:
     program = plan.program
-    settings = repr((program.defines, program.options, program.problem))
+    settings = repr((program.defines, program.options, program.alignment, program.problem))
     return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
 
 

@@ -133,8 +133,8 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
 
             front = Front(settings, store)
             front.start()
-            _load_planning(settings)
             stack.callback(front.stop)
+            _load_planning(settings)
             yield Service(store, front)
             return
         store_dir = store_dir or settings.data_dir

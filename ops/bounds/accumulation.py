@@ -99,9 +99,7 @@ def _add_up(values: Array, errors: Array, outer: int, length: int, inner: int, z
 def whole_numbers(terms: Bounded) -> bool:
     if terms.size and not float(terms.value.flat[0]).is_integer():
         return False
-    return terms.is_exact and not _fractions(
-        flat_doubles(terms.value.T if terms.value.flags.f_contiguous else terms.value)
-    )
+    return terms.is_exact and not _fractions(flat_doubles(terms.value.ravel("K")))
 
 
 @compiled

@@ -1,6 +1,6 @@
 """The commonest elementwise rules as single passes, where NumPy would take up to ten.
 
-Each works through its result in tiles that fit the first-level cache. An operand is never broadcast beyond one tile.
+Each works through its result in tiles that fit the first-level cache. Most broadcasts are made tile by tile too.
 """
 
 import enum
@@ -54,13 +54,9 @@ def computed(operation: Operation, a: Interval, b: Interval, rounding: Rounding)
 def rounded(value: Array, carried: Array | None, rounding: Rounding) -> Rounded:
     """For a step whose value and carried error are known."""
     error, unusual = np.empty(value.shape), np.empty(value.size, np.int64)
-    flat = (
-        _EXACT
-        if carried is None
-        else flat_doubles(
-            np.broadcast_to(carried, value.shape) if carried.shape != value.shape else np.asarray(carried)
-        )
-    )
+    if carried is not None and carried.shape != value.shape:
+        carried = np.broadcast_to(carried, value.shape)
+    flat = _EXACT if carried is None else flat_doubles(np.asarray(carried))
     count = _round(flat_doubles(value), flat, *rounding, error.reshape(-1), unusual)
     return Rounded(value, error, unusual[:count])
 
