@@ -3,6 +3,7 @@ ARG PYTHON=python:3.12-slim-bookworm
 FROM ${PYTHON} AS build
 COPY pyproject.toml README.md /source/
 COPY app /source/app
+COPY kverify /source/kverify
 COPY ops /source/ops
 RUN python -m venv /opt/kverify && /opt/kverify/bin/pip install --no-cache-dir "/source[fleet]"
 

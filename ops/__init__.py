@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from ops.errors import SpecError
 
 if TYPE_CHECKING:
-    from ops.case import Case, Expected
+    from ops.case import Case
     from ops.declare import Op, catalogue, get
+    from ops.evaluation import Expected
 
 __all__ = ["Case", "Expected", "Op", "SpecError", "catalogue", "get"]
 
@@ -21,4 +22,6 @@ def __getattr__(name: str) -> Any:
     """Loaded on first use, so that a client which only needs `SpecError` starts without NumPy and Numba."""
     if name not in __all__:
         raise AttributeError(name)
-    return getattr(importlib.import_module("ops.case" if name in ("Case", "Expected") else "ops.declare"), name)
+    return getattr(
+        importlib.import_module({"Case": "ops.case", "Expected": "ops.evaluation"}.get(name, "ops.declare")), name
+    )

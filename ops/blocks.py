@@ -33,6 +33,10 @@ def part(tensor: Array, region: Region) -> Array:
     return tensor[region] if region else tensor
 
 
+def cut_to(tensors: Mapping[str, Array], block: Block) -> dict[str, Array]:
+    return {name: part(tensor, block[name]) for name, tensor in tensors.items()}
+
+
 def size(region: Region) -> int:
     return math.prod(cut.stop - cut.start for cut in region)
 

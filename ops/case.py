@@ -5,18 +5,18 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
 from ops import blocks, dtypes, specs
 from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
-from ops.bounds import Arithmetic, Bounded, Step, long, recording
-from ops.bounds.namespace import bounding
-from ops.declare import Op, Output, get
-from ops.dtypes import Array, DType, Tensor
-from ops.errors import SpecError
+from ops.bounds import Arithmetic, Step, recording
+from ops.declare import Op, Signature, get
+from ops.dtypes import Array, DType
+from ops.errors import ReferenceFaultError, SpecError
+from ops.evaluation import Evaluator, Expected, InProcess
 from ops.layout import Along, Layout, Shape, sizes
 
 # A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
@@ -27,25 +27,19 @@ _MOST_STEPS_KEPT = 1024
 _STEPS: dict[object, frozenset[Step]] = {}
 
 
-class Expected(NamedTuple):
-    """An output's true values, and how far from each an honest kernel may be."""
-
-    value: Array
-    bound: Array
-    """Infinite where nothing can be said."""
-
-
 @dataclass(frozen=True, eq=False)
 class Case:
-    op: Op
+    op: Signature
     layout: Layout
     dtype: DType
     dtypes: Mapping[str, DType]
     attrs: Mapping[str, Any]
+    evaluator: Evaluator | None
+    """None where uploaded outputs are all there is to judge by, or the reference has not been run yet."""
+    known_steps: frozenset[Step] | None = None
 
-    @classmethod
+    @staticmethod
     def of(
-        cls,
         op: str | Op,
         shape: Sequence[int] | None = None,
         dtype: str = "float32",
@@ -53,31 +47,18 @@ class Case:
         shapes: Mapping[str, Sequence[int]] | None = None,
         dtypes: Mapping[str, str] | None = None,
         attrs: Mapping[str, object] | None = None,
-    ) -> "Case":
+    ) -> "OpCase":
         """Check a spec. Raises `SpecError`."""
         op = get(op) if isinstance(op, str) else op
         parsed = parse_attrs(op.attrs, attrs or {})
         layout = specs.layout_of(op, shape, shapes or {}, parsed)
-        return cls(op, layout, *specs.dtypes_of(op, dtype, dtypes or {}), parsed)._checked()
+        return OpCase(op, layout, *specs.dtypes_of(op, dtype, dtypes or {}), parsed, InProcess(op))._checked()
 
     def resized(self, shapes: Mapping[str, Shape]) -> "Case":
-        """The same op at other sizes. Where two inputs share a dimension, the first decides."""
-        decided: dict[int, int] = {}
+        """The same op at other sizes. Raises `SpecError` for sizes that it rules out."""
+        raise SpecError("shapes", "this case has no other sizes")
 
-        def size(dim: object, wanted: int) -> int:
-            if isinstance(dim, int):
-                # An axis that is broadcast stays so.
-                return 1 if dim == 1 else wanted
-            return decided.setdefault(id(dim), wanted)
-
-        agreed = {
-            name: tuple(map(size, self.layout[name], shape)) if len(shape) == len(self.shapes[name]) else shape
-            for name in self.op.sized_inputs
-            if (shape := shapes.get(name)) is not None
-        }
-        return replace(self, layout=self.op.layout(agreed, self.attrs))._checked()
-
-    def _checked(self) -> "Case":
+    def _checked(self) -> Self:
         for each in self.op.inputs:
             dtype = self.dtypes[each.name]
             if each.has_range and not operator.le(*each.ends(dtype)):
@@ -135,6 +116,8 @@ class Case:
     @cached_property
     def steps(self) -> frozenset[Step]:
         """The kinds of step that the reference takes, found by running it on its smallest block."""
+        if self.known_steps is not None:
+            return self.known_steps
         first = self.outputs[0]
         block = blocks.around(self.layout, 1, first, (0,) * len(self.shapes[first]))
         shapes = tuple(tuple(cut.stop - cut.start for cut in block[name]) for name in (*self.inputs, first))
@@ -157,32 +140,7 @@ class Case:
         self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None
     ) -> dict[str, Expected]:
         """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
-        arithmetic = arithmetic or self.arithmetic()
-        operands = long.operands([inputs[name] for name in self.inputs], arithmetic)
-        with bounding(arithmetic):
-            results = self.op.evaluate(operands, self.attrs, region or self._whole)
-        with np.errstate(all="ignore"):
-            pairs = zip(self.op.outputs, results, strict=True)
-            return {output.name: self._expected(output, operands[0].lift(result)) for output, result in pairs}
-
-    def _expected(self, output: Output, result: Bounded) -> Expected:
-        whole = None
-        for index, piece in result.pieces():
-            part = self._stored(output, piece)
-            if piece.shape == result.shape:
-                return part
-            whole = whole or Expected(np.empty(result.shape, part.value.dtype), np.empty(result.shape))
-            whole.value[index], whole.bound[index] = part
-        assert whole is not None
-        return whole
-
-    def _stored(self, output: Output, result: Bounded) -> Expected:
-        dtype = self.dtypes[output.name]
-        result = _saturated(result, dtype) if output.saturates else result
-        if result.is_float != dtypes.is_float(dtype):
-            result = result.astype(np.float64 if dtypes.is_float(dtype) else dtype)
-        bound = result.stored_error(dtype, [self.dtypes[name] for name in self.inputs])
-        return Expected(self._in_range(output, result.value), bound)
+        return self._evaluator.expect(self, inputs, arithmetic or self.arithmetic(), region or self._whole)
 
     def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
         """What is expected of an output, given the order in which the kernel took equal elements."""
@@ -203,31 +161,38 @@ class Case:
 
     def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
         """Each output's values alone."""
-        operands = [np.array(dtypes.as_operand(inputs[name])) for name in self.inputs]
-        results = self.op.evaluate(operands, self.attrs, region or self._whole)
-        return {
-            output.name: self._in_range(output, np.asarray(result), rounded=False)
-            for output, result in zip(self.op.outputs, results, strict=True)
-        }
+        return self._evaluator.values(self, inputs, region or self._whole)
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        if self.evaluator is None:
+            raise ReferenceFaultError("there is none to run")
+        return self.evaluator
 
     @property
     def _whole(self) -> Region:
         return tuple(slice(0, size) for size in self.shapes[self.outputs[0]])
 
-    def _in_range(self, output: Output, values: Array, *, rounded: bool = True) -> Array:
-        dtype = self.dtypes[output.name]
-        if dtypes.is_float(dtype):
-            values = np.asarray(_saturated(values, dtype)) if output.saturates and not rounded else values
-            return values.astype(np.float64, copy=False)
-        if output.saturates:
-            values = np.asarray(np.clip(values, *dtypes.integer_range(dtype)))
-        with np.errstate(invalid="ignore"):
-            return dtypes.widened(values.astype(dtype))
 
+@dataclass(frozen=True, eq=False)
+class OpCase(Case):
+    """A case of an op from the catalogue."""
 
-def _saturated(values: Tensor, dtype: DType) -> Tensor:
-    """Clamped and rounded to a float8. Other dtypes are left alone."""
-    if dtypes.name_of(dtype) not in dtypes.FLOAT8:
-        return values
-    largest = dtypes.format_of(dtype).largest
-    return np.clip(values, -largest, largest).astype(dtype)
+    op: Op
+
+    def resized(self, shapes: Mapping[str, Shape]) -> Case:
+        """Where two inputs share a dimension, the first decides."""
+        decided: dict[int, int] = {}
+
+        def size(dim: object, wanted: int) -> int:
+            if isinstance(dim, int):
+                # An axis that is broadcast stays so.
+                return 1 if dim == 1 else wanted
+            return decided.setdefault(id(dim), wanted)
+
+        agreed = {
+            name: tuple(map(size, self.layout[name], shape)) if len(shape) == len(self.shapes[name]) else shape
+            for name in self.op.sized_inputs
+            if (shape := shapes.get(name)) is not None
+        }
+        return replace(self, layout=self.op.layout(agreed, self.attrs))._checked()

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,10 +34,29 @@ def typed(dtype: str, name: str = "out", **more: Any) -> Output:
 
 
 @dataclass(frozen=True, eq=False)
-class Op:
-    reference: Callable[..., Any]
+class Signature(ABC):
+    """What an op takes and gives."""
+
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @cached_property
+    @abstractmethod
+    def attrs(self) -> dict[str, Attr]: ...
+
+    @cached_property
+    @abstractmethod
+    def sized_inputs(self) -> tuple[str, ...]:
+        """The inputs whose shapes a spec gives. The other shapes follow from them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Op(Signature):
+    reference: Callable[..., Any]
     dtypes: tuple[str, ...]
     layout_rule: Callable[..., Layout] | None
     positions: bool
@@ -57,7 +77,6 @@ class Op:
 
     @cached_property
     def sized_inputs(self) -> tuple[str, ...]:
-        """The inputs whose shapes a spec gives. The other shapes follow from them."""
         if self.layout_rule is None:
             return (self.inputs[0].name,)
         return tuple(each.name for each in self._shape_parameters)
@@ -135,9 +154,9 @@ def op(
     def declare(reference: Callable[..., Any]) -> Op:
         reference.__name__ = name or reference.__name__
         declared = Op(
-            reference,
             tuple(Input(each) if isinstance(each, str) else each for each in inputs),
             tuple(Output(each) if isinstance(each, str) else each for each in outputs),
+            reference,
             tuple(dtypes),
             layout,
             positions,

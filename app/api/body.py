@@ -8,13 +8,13 @@ from fastapi import HTTPException, Request
 from starlette.datastructures import UploadFile
 
 from app.api.guard import MAX_BODY_BYTES
-from app.planning import uploading
+from app.planning import upload_intake
 from app.planning.tensor_files import TensorFile
 from app.schemas.reading import read_spec, with_reference, with_source
 from ops import SpecError
 from ops.errors import unknown
 
-PARTS = ("spec", "source", "reference", *uploading.PARTS)
+PARTS = ("spec", "source", "reference", *upload_intake.PARTS)
 _MOST_FILES = 72
 
 
@@ -30,7 +30,7 @@ async def posted(request: Request) -> AsyncIterator[tuple[dict[str, Any], dict[s
         for name, part in form.multi_items():
             if name not in PARTS or name in texts:
                 raise SpecError(name[:100], "is given twice" if name in texts else unknown("form part", name, PARTS))
-            if name not in uploading.PARTS:
+            if name not in upload_intake.PARTS:
                 texts[name] = await _text(name, part)
             elif isinstance(part, UploadFile):
                 files.setdefault(name, []).append(TensorFile(part.filename or "", part.file))

@@ -9,7 +9,7 @@ from app.api.body import PARTS, posted
 from app.api.common import IdempotencyKey, Running, Waiting, json_response, stored_result, verdict_of
 from app.api.examples import EXAMPLES
 from app.dispatch.service import Service
-from app.planning import uploading
+from app.planning import upload_intake
 from app.schemas.history import Record
 from app.schemas.request import VerifyRequest
 from app.schemas.result import Refusal
@@ -43,7 +43,7 @@ async def verify(
     async with posted(request) as (spec, files):
         try:
             if files:
-                checked = await run_in_threadpool(uploading.request_with_uploads, spec, files, service.settings)
+                checked = await run_in_threadpool(upload_intake.request_with_uploads, spec, files, service.settings)
             else:  # quicker than the step to a thread
                 checked = VerifyRequest.model_validate(spec)
         except OSError as error:

@@ -33,10 +33,10 @@ def _here(spec: dict[str, Any], tensors: dict[str, list[Path]], options: Namespa
     from pydantic import ValidationError
 
     from app.planning.tensor_files import TensorFile
-    from app.planning.uploading import request_with_uploads
+    from app.planning.upload_intake import request_with_uploads
     from app.sandbox.children import SandboxError
     from app.schemas.problems import from_pydantic
-    from app.worker.alone import verify_alone
+    from app.worker.in_process import verify_in_process
 
     settings = settings_from(options)
     try:
@@ -46,7 +46,7 @@ def _here(spec: dict[str, Any], tensors: dict[str, list[Path]], options: Namespa
                 for part, paths in tensors.items()
             }
             request = request_with_uploads(spec, files, settings)
-        return dict(json.loads(verify_alone(request, settings).model_dump_json()))
+        return dict(json.loads(verify_in_process(request, settings).model_dump_json()))
     except ValidationError as error:
         raise CommandError(from_pydantic(error.errors()).detail) from None
     except SandboxError as error:

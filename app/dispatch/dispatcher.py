@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from app.schemas.history import Record, SuiteBrief
-from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.request import BuildRequest, Request
 from app.schemas.result import BuildResult, Status, Verdict
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Idempotency, StoredJob
 
-MOST_ATTEMPTS = 3
-KILLED_WORKERS = f"its worker died each of the {MOST_ATTEMPTS} times that this job was started"
 CANCELLED = Verdict(status=Status.CANCELLED, summary="cancelled before a verdict")
 FAILED_FAST = Verdict(status=Status.CANCELLED, summary="not run, since another case failed (fail-fast)")
 
@@ -44,7 +42,7 @@ class Ticket:
     tensor_bytes: int = 0
     build: Hashable = None
     """Equal for jobs that can share a build."""
-    route: str = ""
+    queue_name: str = ""
     done: Future[Record] = field(default_factory=promised)
     """Set once the verdict is stored."""
 
@@ -60,7 +58,8 @@ class Ticket:
 @dataclass(eq=False)
 class BuildTicket:
     request: BuildRequest
-    route: str
+    queue_name: str
+    tensor_bytes: int = 0
     done: Future[BuildResult] = field(default_factory=promised)
 
 
@@ -80,7 +79,7 @@ class Dispatcher(Protocol):
     """What requests are planned with, so that they are checked against what the workers have."""
     stopping: bool
 
-    def fetch(self, request: VerifyRequest) -> None:
+    def fetch(self, request: Request) -> None:
         """Bring the uploads and the kernel that a request names to this machine, if another has them."""
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:

@@ -7,21 +7,12 @@ from concurrent.futures import Future, wait
 
 from app import logs
 from app.backends.capabilities import this_host
-from app.dispatch.dispatcher import (
-    CANCELLED,
-    FAILED_FAST,
-    KILLED_WORKERS,
-    MOST_ATTEMPTS,
-    BuildTicket,
-    Counts,
-    StoppingError,
-    Ticket,
-)
+from app.dispatch.attempt import Attempt, Outcome, Retry, WorkerSlot, as_built, ends_suite, room_beside, start_slots
+from app.dispatch.dispatcher import CANCELLED, FAILED_FAST, BuildTicket, Counts, StoppingError, Ticket
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
-from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker, start_workers
 from app.schemas.history import Record, SuiteBrief
-from app.schemas.request import VerifyRequest
+from app.schemas.request import Request
 from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
 from app.schemas.workers import Host
 from app.settings import Settings
@@ -44,26 +35,26 @@ class Pool:
         """Until their verdict is stored."""
         self._undecided: set[Ticket] = set()
         self._lanes = Lanes()
-        self._running: dict[Ticket, WorkerHandle | None] = {}
+        self._running: dict[Ticket | BuildTicket, Attempt] = {}
         self._builds: deque[BuildTicket] = deque()
-        self._building: dict[BuildTicket, WorkerHandle | None] = {}
+        self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
         """Raises `StartError` unless every worker comes up."""
-        start_workers(self.settings, self._serve, self._threads)
+        start_slots(self.settings, self._closed, self._serve, self._threads)
 
     def stop(self) -> None:
         with self._lock:
             self.stopping = True
             self._wake(len(self._idle))
-            self._kill(list(self._running))
-            for worker in filter(None, self._building.values()):
-                worker.kill()
+            for attempt in self._running.values():
+                attempt.stop()
             while self._builds:
                 self._builds.pop().done.set_exception(StoppingError())
         for thread in self._threads:
             thread.join()
+        self._closed.set()
         self._recorder.close()
         with self._lock:
             left, self._tickets = self._tickets, {}
@@ -73,13 +64,12 @@ class Pool:
     def counts(self) -> Counts:
         with self._lock:
             alone, in_suites = self._lanes.lengths()
-            running = len(self._running) + len(self._building)
-            return Counts(alone + len(self._builds), in_suites, running, self.settings.workers)
+            return Counts(alone + len(self._builds), in_suites, len(self._running), self.settings.workers)
 
     def hosts(self) -> list[Host]:
         return [this_host(self.settings)]
 
-    def fetch(self, request: VerifyRequest) -> None:
+    def fetch(self, request: Request) -> None:
         """There is no other machine."""
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
@@ -126,105 +116,78 @@ class Pool:
 
     def _cancel(self, tickets: Sequence[Ticket], verdict: Verdict) -> None:
         self._lanes.remove(tickets)
-        self._kill(tickets)
         for ticket in tickets:
+            if attempt := self._running.get(ticket):
+                attempt.stop()
             self._conclude(ticket, verdict)
         self._wake(len(self._idle))
 
-    def _kill(self, tickets: Sequence[Ticket]) -> None:
-        for ticket in tickets:
-            if worker := self._running.get(ticket):
-                worker.kill()
-
-    def _serve(self, worker: WorkerHandle) -> None:
-        while ticket := self._take():
-            if isinstance(ticket, BuildTicket):
-                worker = self._build(ticket, worker)
-                continue
+    def _serve(self, slot: WorkerSlot) -> None:
+        while taken := self._take():
+            ticket, attempt = taken
             try:
-                worker = ready_worker(self.settings, worker)
-                self._run(ticket, worker)
-            except WorkerLostError:
-                worker.close()
-                self._interrupted(ticket)
-            except StartError as error:
-                self._conclude(ticket, Verdict(status=Status.ERROR, summary=f"no worker could start: {error}"))
-            except ValueError as error:
-                summary = f"the service could not store this job's verdict: {error!a}"
-                self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
+                if isinstance(ticket, BuildTicket):
+                    self._build(ticket, attempt, slot)
+                else:
+                    self._run(ticket, attempt, slot)
             finally:
                 with self._lock:
                     del self._running[ticket]
                     if any(self._lanes.lengths()):
                         self._wake(len(self._idle))
-        worker.close()
 
-    def _build(self, ticket: BuildTicket, worker: WorkerHandle) -> WorkerHandle:
-        """A build is not stored, so it is not tried again either."""
-        try:
-            worker = ready_worker(self.settings, worker)
-            with self._lock:
-                self._building[ticket] = worker
-                if self.stopping:
-                    worker.kill()
-            result = worker.build(ticket.request)
-        except (WorkerLostError, StartError):
-            worker.close()
-            result = BuildResult(status="error", summary="its worker ended before this build did; post it again")
-        with self._lock:
-            del self._building[ticket]
-        ticket.done.set_result(result)
-        return worker
-
-    def _take(self) -> Ticket | BuildTicket | None:
+    def _take(self) -> tuple[Ticket | BuildTicket, Attempt] | None:
         with self._lock:
             while not self.stopping:
                 if self._builds:
-                    self._building[self._builds[0]] = None
-                    return self._builds.popleft()
+                    return self._started(self._builds.popleft(), 0)
                 ticket = self._lanes.upcoming()
                 if ticket and self._can_start(ticket):
                     self._lanes.start(ticket)
-                    self._running[ticket] = None
-                    return ticket
+                    return self._started(ticket, ticket.job.attempts)
                 self._idle.append(woken := threading.Condition(self._lock))
                 woken.wait(_RECHECK_S if any(self._lanes.lengths()) else None)
                 if woken in self._idle:
                     self._idle.remove(woken)
             return None
 
+    def _started(self, ticket: Ticket | BuildTicket, earlier: int) -> tuple[Ticket | BuildTicket, Attempt]:
+        self._running[ticket] = Attempt(earlier)
+        return ticket, self._running[ticket]
+
     def _wake(self, count: int) -> None:
         for _ in range(min(count, len(self._idle))):
             self._idle.pop().notify()
 
     def _can_start(self, ticket: Ticket) -> bool:
-        in_use = sum(each.tensor_bytes for each in self._running)
-        fits = not in_use or in_use + ticket.tensor_bytes <= self.settings.max_tensor_bytes
-        return fits and ticket not in self._running and self._recorder.has_room()
+        room = room_beside((each.tensor_bytes for each in self._running), self.settings)
+        return ticket.tensor_bytes <= room and ticket not in self._running and self._recorder.has_room()
 
-    def _run(self, ticket: Ticket, worker: WorkerHandle) -> None:
+    def _build(self, ticket: BuildTicket, attempt: Attempt, slot: WorkerSlot) -> None:
+        """A build is not stored, so it is not tried again either."""
+        ended = slot.run(attempt, ticket.request)
+        lost = BuildResult(status="error", summary="its worker ended before this build did; post it again")
+        ticket.done.set_result(as_built(ended.verdict) if isinstance(ended, Outcome) else lost)
+
+    def _run(self, ticket: Ticket, attempt: Attempt, slot: WorkerSlot) -> None:
         job = ticket.job
-        if job.attempts >= MOST_ATTEMPTS:
-            self._conclude(ticket, Verdict(status=Status.ERROR, summary=KILLED_WORKERS))
-            return
-        with self._lock:
-            if ticket not in self._undecided or self.stopping:
-                return
-            self._running[ticket] = worker
-        job.attempts += 1
-        worker.send(job.request)
-        self._mark(ticket, Status.RUNNING, attempt=1)
-        verdict, reproducer = worker.receive()
-        with self._lock:
-            self._running[ticket] = None
-            self._conclude(ticket, verdict, reproducer)
 
-    def _interrupted(self, ticket: Ticket) -> None:
-        with self._lock:
-            if ticket in self._undecided:
-                # A stop that was asked for is not the job's doing, so it does not count as an attempt.
-                self._mark(ticket, Status.QUEUED, attempt=-1 if self.stopping else 0)
-                self._lanes.put_back(ticket)
+        def count() -> None:
+            job.attempts += 1
+            self._mark(ticket, Status.RUNNING, attempt=1)
+
+        match slot.run(attempt, job.request, count):
+            case Retry(counts):
+                with self._lock:
+                    if ticket in self._undecided:
+                        self._mark(ticket, Status.QUEUED, attempt=0 if counts else attempt.earlier - job.attempts)
+                        self._lanes.put_back(ticket)
+            case Outcome(Verdict() as verdict, reproducer):
+                try:
+                    self._conclude(ticket, verdict, reproducer)
+                except ValueError as error:
+                    summary = f"the service could not store this job's verdict: {error!a}"
+                    self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
         result = marked(ticket.job.result, status)
@@ -242,7 +205,7 @@ class Pool:
             self._undecided.remove(ticket)
             self._lanes.forget(ticket)
             self._recorder.record(change, urgent=not (ticket.suite and self._lanes.lengths()[1]))
-            if ticket.suite and ticket.job.fail_fast and verdict.status is Status.FAILED:
+            if ticket.suite and ends_suite(verdict, fail_fast=ticket.job.fail_fast):
                 self._cancel(self._lanes.of_suite(ticket.suite), FAILED_FAST)
 
     def _announce(self, stored: Sequence[Change]) -> None:

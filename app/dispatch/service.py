@@ -10,10 +10,11 @@ from pathlib import Path
 from alembic.util import CommandError
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from app.dispatch.admission import build_ticket, resumed, suite_tickets, ticket_for
 from app.dispatch.dispatcher import Dispatcher, Ticket
 from app.dispatch.pool import Pool
-from app.dispatch.worker_handle import NURSERY, StartError
+from app.dispatch.tickets import build_ticket, resumed, suite_tickets, ticket_for
+from app.dispatch.worker_handle import WORKER_FORKS, StartError
+from app.planning.admission import admit
 from app.planning.plan import make_plan
 from app.schemas.history import Place, SuiteBrief
 from app.schemas.request import BuildRequest, VerifyRequest
@@ -111,7 +112,7 @@ def opened_store(settings: Settings, store_dir: Path | None = None, *, migrate: 
 
 def _fleet_store(url: str, settings: Settings, *, migrate: bool) -> JobStore:
     try:
-        from app.dispatch.fleet.front import prepare
+        from app.dispatch.fleet.dispatcher import prepare
     except ImportError as error:
         raise StartError(f"a fleet needs {error.name or 'psycopg'}: pip install 'kverify[fleet]'") from None
     try:
@@ -129,13 +130,13 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
     with contextlib.ExitStack() as stack:
         if settings.database_url and not store_dir:
             store = stack.enter_context(opened_store(settings))
-            from app.dispatch.fleet.front import Front
+            from app.dispatch.fleet.dispatcher import FleetDispatcher
 
-            front = Front(settings, store)
-            front.start()
-            stack.callback(front.stop)
+            fleet = FleetDispatcher(settings, store)
+            fleet.start()
+            stack.callback(fleet.stop)
             _load_planning(settings)
-            yield Service(store, front)
+            yield Service(store, fleet)
             return
         store_dir = store_dir or settings.data_dir
         with _usable(settings.data_dir):
@@ -143,7 +144,7 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
                 fcntl.flock(stack.enter_context((store_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise StartError(f"another kverify is using {store_dir}; pass another --data-dir") from None
-        NURSERY.server()  # it loads while this process does
+        WORKER_FORKS.server()  # it loads while this process does
         store = stack.enter_context(opened_store(settings, store_dir))
         _load_planning(settings)
         pool = Pool(settings, store)
@@ -156,7 +157,7 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
 def _load_planning(settings: Settings) -> None:
     """So that the first caller does not wait for the catalogue. If no plan can be made here, a worker says why."""
     with contextlib.suppress(SpecError):
-        make_plan(VerifyRequest(op="bias_add", shape=[1, 1]), settings)
+        make_plan(admit(VerifyRequest(op="bias_add", shape=[1, 1]), settings))
 
 
 @contextlib.contextmanager

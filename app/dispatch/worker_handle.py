@@ -5,13 +5,10 @@ import os
 import select
 import signal
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from multiprocessing import Pipe
-from typing import cast
 
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
-from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.request import Request
 from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
 
@@ -26,7 +23,7 @@ class WorkerLostError(RuntimeError):
     pass
 
 
-class _Nursery:
+class _WorkerForks:
     """Workers are forked from one process that has loaded all they need, so they share its memory."""
 
     def __init__(self) -> None:
@@ -45,18 +42,18 @@ def _environment() -> dict[str, str]:
     return {**inherited, **NUMPY_ENVIRONMENT, "PYTHONPATH": import_path()}
 
 
-NURSERY = _Nursery()
+WORKER_FORKS = _WorkerForks()
 
 
 class WorkerHandle:
     """The process dies with this one. Raises `StartError`."""
 
     def __init__(self, settings: Settings) -> None:
-        self._server = NURSERY.server()
+        self._server = WORKER_FORKS.server()
         self._connection, theirs = Pipe()
         with theirs:
             try:
-                self._pid = self._server.ask("fork", ("app.worker.process", None, (), None), [1, 2, theirs.fileno()])
+                self._pid = self._server.ask("fork", ("app.worker.main", None, (), None), [1, 2, theirs.fileno()])
             except SandboxError:
                 raise StartError("a worker ended as it started") from None
         self._process: int | None = os.pidfd_open(self._pid)
@@ -79,22 +76,18 @@ class WorkerHandle:
         with self._closing:
             return self._process is not None and not self._ending.poll(0)
 
-    def send(self, request: VerifyRequest) -> None:
+    def send(self, request: Request) -> None:
         try:
             self._connection.send(request)
         except OSError as error:
             raise WorkerLostError from error
 
-    def receive(self) -> tuple[Verdict, bytes | None]:
+    def receive(self) -> tuple[Verdict | BuildResult, bytes | None]:
         try:
             verdict, reproducer = self._connection.recv()
         except (EOFError, OSError) as error:
             raise WorkerLostError from error
         return verdict, reproducer
-
-    def build(self, request: BuildRequest) -> BuildResult:
-        self.send(request)
-        return cast(BuildResult, self.receive()[0])
 
     def kill(self) -> None:
         """Its fork servers see it go, and end its kernels and compilers."""
@@ -110,34 +103,3 @@ class WorkerHandle:
                 os.close(self._process)
                 self._process = None
         self._connection.close()
-
-
-def ready_worker(settings: Settings, earlier: WorkerHandle | None = None) -> WorkerHandle:
-    """The earlier one while it lives, else a new one. Raises `StartError`."""
-    if earlier:
-        if earlier.alive:
-            return earlier
-        earlier.close()
-    worker = WorkerHandle(settings)
-    worker.wait_until_ready()
-    return worker
-
-
-def start_workers(settings: Settings, serve: Callable[[WorkerHandle], None], threads: list[threading.Thread]) -> None:
-    """Adds to `threads` one for each worker, which it serves. Raises `StartError` unless every worker comes up."""
-
-    def run(started: Future[None]) -> None:
-        try:
-            worker = ready_worker(settings)
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(None)
-        serve(worker)
-
-    starts: list[Future[None]] = [Future() for _ in range(settings.workers)]
-    for each in starts:
-        threads.append(threading.Thread(target=run, args=[each], daemon=True))
-        threads[-1].start()
-    for each in starts:
-        each.result()

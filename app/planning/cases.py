@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from app.schemas.request import Domain, VerifyRequest
+from app.schemas.request import Domain, Request
 from ops import Case, SpecError, dtypes
 from ops.domains import Input
 from ops.errors import shown, unknown
@@ -19,7 +19,7 @@ class _Parameters(NamedTuple):
     takes_others: bool = True
 
 
-def case_of(request: VerifyRequest) -> Case:
+def case_of(request: Request) -> Case:
     """Raises `SpecError`."""
     if request.domains and not request.reference:
         raise SpecError("domains", "needs `reference`; an op of the catalogue declares its own")
@@ -42,7 +42,7 @@ def case_of(request: VerifyRequest) -> Case:
     )
 
 
-def input_names(request: VerifyRequest) -> list[str]:
+def input_names(request: Request) -> list[str]:
     """For a reference: its parameters that are not attrs, and have a shape or no default. Then the rest of `shapes`."""
     parameters = _parameters_of(request)
     named = [
@@ -53,7 +53,7 @@ def input_names(request: VerifyRequest) -> list[str]:
     return list(dict.fromkeys([*named, *request.shapes]))
 
 
-def check_taken(request: VerifyRequest, field: str, names: Iterable[str]) -> None:
+def check_taken(request: Request, field: str, names: Iterable[str]) -> None:
     """Raises `SpecError` for a name that the request's reference can't be called with."""
     parameters = _parameters_of(request)
     for name in names:
@@ -63,7 +63,7 @@ def check_taken(request: VerifyRequest, field: str, names: Iterable[str]) -> Non
             raise SpecError(f"{field}.{name}", unknown("parameter of the reference", name, parameters.names))
 
 
-def _input_shapes(request: VerifyRequest) -> dict[str, tuple[int, ...]]:
+def _input_shapes(request: Request) -> dict[str, tuple[int, ...]]:
     names, given = input_names(request), dict(request.shapes)
     check_taken(request, "shapes", [*given, *names])
     check_taken(request, "attrs", request.attrs)
@@ -79,7 +79,7 @@ def _input_shapes(request: VerifyRequest) -> dict[str, tuple[int, ...]]:
     return {name: tuple(given[name]) for name in names}
 
 
-def _input(name: str, domain: Domain, request: VerifyRequest) -> Input:
+def _input(name: str, domain: Domain, request: Request) -> Input:
     below = domain.below
     attr = below[1] if isinstance(below, tuple) else below
     if isinstance(attr, str) and type(request.attrs.get(attr)) is not int:
@@ -89,7 +89,7 @@ def _input(name: str, domain: Domain, request: VerifyRequest) -> Input:
     return Input(name, **domain.model_dump(exclude_none=True), dtype=None if below is None else "int64")
 
 
-def _parameters_of(request: VerifyRequest) -> _Parameters:
+def _parameters_of(request: Request) -> _Parameters:
     return _parameters(request.reference.source, request.reference.entry) if request.reference else _Parameters()
 
 

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from app.schemas.request import Kernel, VerifyRequest
+from app.schemas.request import Kernel, Request
 
 _PYTHON_FUNCTION = re.compile(r"^def[ \t]+(\w+)", re.MULTILINE)
 _C_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -11,7 +11,7 @@ _C_FUNCTION = re.compile(r"\b(\w++)\s*+\([^;{}()]*+\)\s*+(?:noexcept\s*+)?\{")
 _C_KEYWORDS = ("if", "for", "while", "switch", "catch", "constexpr")
 
 
-def default_entry(request: VerifyRequest, kernel: Kernel, op: str) -> str:
+def default_entry(request: Request, kernel: Kernel, op: str) -> str:
     """`kernel` if the source defines it, else the function named like the op or the reference, else its only one."""
     namesake = op if request.op else _named_as(request)
     names = _functions(kernel.language, kernel.source)
@@ -22,7 +22,7 @@ def default_entry(request: VerifyRequest, kernel: Kernel, op: str) -> str:
     return mentioned[1] if mentioned else names[0] if len(names) == 1 else "kernel"
 
 
-def _named_as(request: VerifyRequest) -> str:
+def _named_as(request: Request) -> str:
     return request.reference.entry if request.reference and request.reference.entry != "reference" else "kernel"
 
 

@@ -3,14 +3,14 @@
 import hashlib
 import json
 
-from app.schemas.request import VerifyRequest
+from app.schemas.request import Request
 
 # These don't change what is verified, so they don't change the inputs either. Nor do the ways to loosen a verdict,
 # so that a suggested `precision` meets the same inputs again.
 _NOT_IN_SEED = {"labels", "timeout_s", "device", "sanitize", "precision", "tolerance", "special_values", "benchmark"}
 
 
-def seed_of(request: VerifyRequest) -> int:
+def seed_of(request: Request) -> int:
     if request.seed is not None:
         return request.seed
     spec = request.model_dump(exclude=_NOT_IN_SEED, exclude_defaults=True)

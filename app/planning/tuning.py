@@ -7,19 +7,17 @@ from collections.abc import Iterator
 from app.backends.base import Backend, Define
 from app.planning.expressions import evaluate
 from app.planning.signature import Scope
-from app.schemas.request import Kernel, VerifyRequest
+from app.schemas.request import Kernel, Request
 from ops import Case, SpecError
 
 _MOST_DRAWS = 20_000
 
 
-def space_size(request: VerifyRequest) -> int:
+def space_size(request: Request) -> int:
     return math.prod(map(len, request.tune.values()))
 
 
-def combinations(
-    request: VerifyRequest, case: Case, kernel: Kernel, backend: Backend, seed: int
-) -> list[dict[str, Define]]:
+def combinations(request: Request, case: Case, kernel: Kernel, backend: Backend, seed: int) -> list[dict[str, Define]]:
     """Those that meet the restrictions, or a seeded sample of them, in the order of the request's lists."""
     if not request.tune:
         if request.restrictions:
@@ -49,7 +47,7 @@ def _shuffled(count: int, generator: random.Random) -> Iterator[int]:
     return (generator.randrange(count) for _ in range(_MOST_DRAWS))
 
 
-def _combination(request: VerifyRequest, number: int) -> dict[str, Define]:
+def _combination(request: Request, number: int) -> dict[str, Define]:
     defines: dict[str, Define] = {}
     for name, values in reversed(request.tune.items()):
         number, position = divmod(number, len(values))

@@ -186,7 +186,9 @@ class Uploads(Strict):
     expected: UploadId | None = None
 
 
-class VerifyRequest(Strict):
+class Request(Strict):
+    """What to compute, and with which kernel."""
+
     reference: Reference | None = None
     """In place of `op`: your own."""
     uploads: Uploads | None = None
@@ -246,7 +248,11 @@ class VerifyRequest(Strict):
         return list(dict.fromkeys(self.uploads.model_dump(exclude_none=True).values())) if self.uploads else []
 
 
-class BuildRequest(VerifyRequest):
+class VerifyRequest(Request):
+    """A request whose kernel is built, launched and judged."""
+
+
+class BuildRequest(Request):
     """A request whose kernel is built and not launched."""
 
     arch: Annotated[LowerName, StringConstraints(pattern=r"^sm_[0-9]{2,3}[af]?$")] | None = None

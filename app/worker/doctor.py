@@ -8,8 +8,8 @@ from app.schemas.catalogue import LanguageDetail
 from app.schemas.request import Kernel, VerifyRequest
 from app.schemas.result import Status
 from app.settings import Settings
-from app.worker.process import verify
-from app.worker.workshop import Workshop
+from app.worker.main import verify
+from app.worker.resources import Resources
 
 _UNBUNDLED = {
     "cpp": "void kernel(float *x, float *bias, float *y) { for (int i = 0; i < 15; i++) y[i] = x[i] + bias[i % 5]; }",
@@ -21,19 +21,19 @@ def doctor(settings: Settings) -> tuple[str, bool]:
     """The text, and whether all that is installed works. A right kernel is launched in each language to see."""
     found = capabilities(settings)
     try:
-        with contextlib.closing(Workshop(settings)) as workshop:
-            problems = [problem for each in found.languages for problem in _tried(each, workshop)]
+        with contextlib.closing(Resources(settings)) as resources:
+            problems = [problem for each in found.languages for problem in _tried(each, resources)]
     except SandboxError as error:
         problems = [str(error)]
     outcome = [f"Problem: {each}" for each in problems] or ["A right kernel passed on each of these devices."]
     return "\n".join([described(found), f"Sandbox {settings.sandbox}", *outcome]), not problems
 
 
-def _tried(language: LanguageDetail, workshop: Workshop) -> list[str]:
+def _tried(language: LanguageDetail, resources: Resources) -> list[str]:
     source = _UNBUNDLED.get(language.name, "")
     kernel = Kernel(language=language.name, source=source, bundled=not source)
     requests = [VerifyRequest(op="bias_add", shape=[3, 5], kernel=kernel, device=each) for each in language.devices]
-    verdicts = {each.device: verify(each, workshop)[0] for each in requests}
+    verdicts = {each.device: verify(each, resources)[0] for each in requests}
     return [
         f"{language.name} on {device}: {each.summary}"
         for device, each in verdicts.items()

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from app.planning.variations import arrangements
 from app.schemas.result import Finding, FindingKind, TensorReport, TrialReport
-from app.worker.buffers import Side
-from app.worker.judge import Tally, judge, tensor_reports
-from app.worker.kernel_process import KernelError
-from app.worker.rig import Launched, Rig, Setup
-from app.worker.standard import Standard
+from app.worker.errors import KernelError
+from app.worker.launch.buffers import Side
+from app.worker.launch.launcher import Launched, Launcher
+from app.worker.launch.setup import Setup
+from app.worker.tensor_reports import tensor_reports
 from ops import Case
+from ops.judging.compare import Tally, judge
+from ops.judging.criterion import Criterion
 from ops.trials import Trial
 from ops.trials.plan import Kind
 
@@ -47,36 +49,38 @@ class Examination:
         ]
 
 
-def setups(rig: Rig, case: Case, trials: Sequence[Trial]) -> Iterator[Setup]:
+def setups(launcher: Launcher, case: Case, trials: Sequence[Trial]) -> Iterator[Setup]:
     """Each trial, with buffers at their end and at their start in turn. Then the first in each claimed arrangement."""
     sides = (Side.END, Side.START)
     for turn, trial in enumerate(trials):
         yield Setup(case, trial, sides[turn % 2], turn, turn)
-    for turn, arrangement in enumerate(arrangements(rig.plan, case)):
+    for turn, arrangement in enumerate(arrangements(launcher.plan, case)):
         yield Setup(case, trials[0], sides[turn % 2], turn, turn, arrangement)
 
 
-def examine(rig: Rig, case: Case, trials: Sequence[Trial], standard: Standard, *, full: bool = False) -> Examination:
+def examine(
+    launcher: Launcher, case: Case, trials: Sequence[Trial], criterion: Criterion, *, full: bool = False
+) -> Examination:
     """With `full`, also take the first trial's stats, and launch it twice to see whether results vary."""
     examination = Examination(case)
-    for position, setup in enumerate(setups(rig, case, trials)):
+    for position, setup in enumerate(setups(launcher, case, trials)):
         first = full and position == 0
-        launched = _launch(rig, setup, examination)
+        launched = _launch(launcher, setup, examination)
         if launched:
-            _judge(rig, launched, standard, examination, with_stats=first)
+            _judge(launcher, launched, criterion, examination, with_stats=first)
         if launched and first and not examination.failure:
-            _repeat(rig, launched, standard, examination)
+            _repeat(launcher, launched, criterion, examination)
         if position == 0 and not examination.failure:
-            _probe_ends(rig, setup, examination)
+            _probe_ends(launcher, setup, examination)
         if examination.failure:
             break
     return examination
 
 
-def checked_launch(rig: Rig, setup: Setup, standard: Standard, examination: Examination) -> Launched | None:
+def checked_launch(launcher: Launcher, setup: Setup, criterion: Criterion, examination: Examination) -> Launched | None:
     """One more launch, judged like any other. None if it failed."""
-    if launched := _launch(rig, setup, examination):
-        _judge(rig, launched, standard, examination, with_stats=False)
+    if launched := _launch(launcher, setup, examination):
+        _judge(launcher, launched, criterion, examination, with_stats=False)
     return None if examination.failure else launched
 
 
@@ -94,9 +98,9 @@ def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool) -> Tri
     )
 
 
-def _launch(rig: Rig, setup: Setup, examination: Examination) -> Launched | None:
+def _launch(launcher: Launcher, setup: Setup, examination: Examination) -> Launched | None:
     try:
-        return rig.launch(setup)
+        return launcher.launch(setup)
     except KernelError as error:
         _fail(examination, setup, error.finding)
         return None
@@ -108,12 +112,14 @@ def _fail(examination: Examination, setup: Setup, finding: Finding) -> None:
         examination.reports.append(_report(setup, None, passed=False))
 
 
-def _judge(rig: Rig, launched: Launched, standard: Standard, examination: Examination, *, with_stats: bool) -> None:
+def _judge(
+    launcher: Launcher, launched: Launched, criterion: Criterion, examination: Examination, *, with_stats: bool
+) -> None:
     case = launched.setup.case
-    with rig.stopwatch.stage("judge"):
-        tallies = judge(case, standard, launched.inputs, launched.outputs, rig.threads, with_stats=with_stats)
+    with launcher.stopwatch.stage("judge"):
+        tallies = judge(case, criterion, launched.inputs, launched.outputs, launcher.threads, with_stats=with_stats)
         if with_stats:
-            examination.tensors = tensor_reports(case, launched.inputs, tallies, rig.threads)
+            examination.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
     wrong = any(each.wrong for each in tallies.values())
     if wrong or launched.findings:
         examination.failure = Failure(launched.setup, launched.findings, launched if wrong else None)
@@ -122,36 +128,36 @@ def _judge(rig: Rig, launched: Launched, standard: Standard, examination: Examin
     examination.reports.append(_report(launched.setup, tallies, passed=not examination.failure))
 
 
-def _repeat(rig: Rig, earlier: Launched, standard: Standard, examination: Examination) -> None:
-    with rig.stopwatch.stage("judge"):
-        before = rig.output_digests(earlier)
+def _repeat(launcher: Launcher, earlier: Launched, criterion: Criterion, examination: Examination) -> None:
+    with launcher.stopwatch.stage("judge"):
+        before = earlier.output_digests()
     try:
-        launched = rig.launch_again(earlier)
+        launched = launcher.launch_again(earlier)
     except KernelError as error:
         _fail(examination, earlier.setup.with_other_poison(), error.finding)
         return
-    with rig.stopwatch.stage("judge"):
-        examination.varies = rig.output_digests(launched) != before
+    with launcher.stopwatch.stage("judge"):
+        examination.varies = launched.output_digests() != before
     if examination.varies or launched.findings:
-        _judge(rig, launched, standard, examination, with_stats=False)
+        _judge(launcher, launched, criterion, examination, with_stats=False)
         if examination.failure:
             examination.failure.repeat = True
 
 
-def _probe_ends(rig: Rig, setup: Setup, examination: Examination) -> None:
+def _probe_ends(launcher: Launcher, setup: Setup, examination: Examination) -> None:
     """Alignment leaves a few readable bytes after a buffer. Close that gap once, to catch the smallest over-read.
 
     The kernel was not promised such pointers, so nothing but a read or write past the end counts.
     """
     # A GPU's copies have no guard page to touch, and code that is compiled for shapes refuses such pointers.
-    if rig.plan.program.device.is_gpu or rig.plan.backend.compiles_for_shapes:
+    if launcher.plan.program.device.is_gpu or launcher.plan.backend.compiles_for_shapes:
         return
-    aligned = rig.buffers(replace(setup, side=Side.END))
+    aligned = launcher.placement(setup).buffers[Side.END]
     if all(each.start + each.length == each.window_length for each in aligned.values()):
         return
     flush = replace(setup, side=Side.FLUSH)
     try:
-        rig.launch(flush)
+        launcher.launch(flush)
     except KernelError as error:
         if error.finding.kind is FindingKind.OUT_OF_BOUNDS and (error.finding.offset or 0) >= 0:
             _fail(examination, flush, error.finding)

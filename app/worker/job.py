@@ -7,54 +7,54 @@ from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases
 from app.schemas.result import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
-from app.worker import reproducer
-from app.worker.build import Build
+from app.worker.build.kernel_build import Build
+from app.worker.diagnosis import reproducer
 from app.worker.diagnosis.explain import Diagnosis, diagnose
-from app.worker.diagnosis.where import counted
+from app.worker.diagnosis.shrinking import shrink
+from app.worker.errors import KernelError
 from app.worker.examination import Examination, Failure, examine, setups
-from app.worker.judge import blank_reports
-from app.worker.kernel_process import KernelError, KernelProcess
-from app.worker.memory import Memory
-from app.worker.rig import Rig, Setup
-from app.worker.shrinking import shrink
-from app.worker.standard import Standard
+from app.worker.launch.inputs import InputSource
+from app.worker.launch.kernel_process import KernelProcess
+from app.worker.launch.launcher import Launcher
+from app.worker.launch.setup import Setup
+from app.worker.regions import counted
+from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
+from app.worker.tensor_reports import blank_reports
 from app.worker.timing import time_kernel
-from app.worker.workshop import Workshop
 from ops import Case
 from ops.trials import Trial
 
 
 class Job:
-    def __init__(self, plan: Plan, workshop: Workshop, device: Device, memory: Memory | None = None) -> None:
-        """The build starts at once. `memory` is shared by the candidates of a tuning job."""
+    def __init__(self, plan: Plan, resources: Resources, device: Device, source: InputSource) -> None:
+        """The build starts at once."""
         self._plan = plan
-        self._workshop = workshop
+        self._resources = resources
         self._device = device
-        self._memory = memory
+        self._source = source
         self._brief = False
         self._stopwatch = Stopwatch()
-        self.build = Build(plan, plan.program, workshop, self._stopwatch)
-        self._rig = self._rig_for(self.build)
-        standard = Standard.of(plan.case, plan.request.precision, plan.request.tolerance)
-        self._standard = memory.remembering(standard) if memory else standard
+        self.build = resources.start_build(plan.backend, plan.program, self._stopwatch)
+        self._launcher = self._launcher_for(self.build)
+        self._criterion = plan.criterion()
         self._verdict = Verdict(
             status=Status.PASSED,
             summary="",
             device=plan.backend.runs_on(device),
-            sandbox=workshop.settings.sandbox,
+            sandbox=resources.settings.sandbox,
         )
         self._files: dict[str, bytes] = {}
 
     def run(self, *, brief: bool = False) -> tuple[Verdict, bytes | None]:
         """The verdict and, for a failure, its reproducer. With `brief`, a failure is only summed up."""
         verdict, self._brief = self._verdict, brief
-        with contextlib.closing(self._rig.process):
-            main = examine(self._rig, self._plan.case, self._trials(self._plan.case), self._standard, full=True)
+        with contextlib.closing(self._launcher.process):
+            main = examine(self._launcher, self._plan.case, self._trials(self._plan.case), self._criterion, full=True)
             verdict.trials, verdict.tensors = list(main.reports), main.tensors or blank_reports(self._plan.case)
             edges = edge_cases(self._plan) if self._plan.request.dynamic and not main.failure else []
             failure = main.failure or self._examine_edges(edges)
-            verdict.stdout, verdict.stderr = self._rig.process.output
+            verdict.stdout, verdict.stderr = self._launcher.process.output
             if failure:
                 self._explain(failure)
         unfinished = None
@@ -69,14 +69,14 @@ class Job:
         verdict.timings_ms = self._stopwatch.milliseconds()
         return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
 
-    def _rig_for(self, build: Build, sanitizer: str | None = None) -> Rig:
-        process = KernelProcess(self._plan, self._workshop, build.artifact, self._device, sanitizer)
-        return Rig(self._plan, self._workshop, process, self._stopwatch, self._memory)
+    def _launcher_for(self, build: Build, sanitizer: str | None = None) -> Launcher:
+        process = KernelProcess(self._plan, self._resources, build.artifact, self._device, sanitizer)
+        return Launcher(self._plan, self._resources, process, self._source, self._stopwatch)
 
     def _time(self) -> None:
-        with contextlib.closing(self._rig.process):
-            with self._workshop.locks.alone(self._device):
-                timed = time_kernel(self._rig, self._standard)
+        with contextlib.closing(self._launcher.process):
+            with self._resources.locks.alone(self._device):
+                timed = time_kernel(self._launcher, self._criterion)
             if isinstance(timed, Failure):
                 self._verdict.trials.append(
                     TrialReport(name="timed", shape=self._verdict.trials[0].shape, passed=False)
@@ -98,7 +98,7 @@ class Job:
 
     def _examine_edges(self, cases: list[Case]) -> Failure | None:
         for case in cases:
-            examination = examine(self._rig, case, self._trials(case), self._standard)
+            examination = examine(self._launcher, case, self._trials(case), self._criterion)
             self._verdict.trials.append(_merged(examination))
             if examination.failure:
                 return examination.failure
@@ -109,7 +109,7 @@ class Job:
         if failure.findings and failure.findings[0].kind is FindingKind.BUILD_ERROR:
             verdict.findings = failure.findings
             return
-        diagnosis = diagnose(self._rig, failure, self._standard, brief=self._brief)
+        diagnosis = diagnose(self._launcher, failure, self._criterion, brief=self._brief)
         verdict.findings, verdict.tensors = diagnosis.findings, diagnosis.tensors or verdict.tensors
         self._files = diagnosis.files
         if case is not self._plan.case:
@@ -119,7 +119,7 @@ class Job:
 
     def _smallest(self, failure: Failure, diagnosis: Diagnosis) -> FailingShape:
         def failure_at(case: Case) -> Failure | None:
-            return examine(self._rig, case, self._trials(case, failure.setup.trial), self._standard).failure
+            return examine(self._launcher, case, self._trials(case, failure.setup.trial), self._criterion).failure
 
         smallest = shrink(self._plan, failure, failure_at)
         case, summary = smallest.setup.case, diagnosis.findings[0].message
@@ -128,36 +128,38 @@ class Job:
             again = failure_at(case) if smallest.launched else smallest
             summary = "it failed at this shape once, but not when it was launched again"
             if again:
-                summary = diagnose(self._rig, again, self._standard, brief=True).findings[0].message
+                summary = diagnose(self._launcher, again, self._criterion, brief=True).findings[0].message
         shapes = {name: list(case.shapes[name]) for name in case.inputs}
         return FailingShape(shape=shapes[case.inputs[0]], shapes=shapes, summary=summary)
 
     def _sanitize(self, cases: list[Case]) -> str | None:
         """Returns why a sanitizer could not finish, if one could not."""
-        build = Build(self._plan, replace(self._plan.program, sanitize=True), self._workshop, self._stopwatch)
+        build = self._resources.start_build(
+            self._plan.backend, replace(self._plan.program, sanitize=True), self._stopwatch
+        )
         for sanitizer in self._plan.backend.sanitizers(self._device):
-            rig = self._rig_for(build, sanitizer)
+            launcher = self._launcher_for(build, sanitizer)
             try:
-                for setup in (each for case in cases for each in setups(rig, case, self._trials(case))):
-                    rig.launch(setup)
-                rig.process.finish()
+                for setup in (each for case in cases for each in setups(launcher, case, self._trials(case))):
+                    launcher.launch(setup)
+                launcher.process.finish()
             except KernelError as error:
                 # The kernel has built and returned without the sanitizer, so these are the sanitizer's limits.
                 if error.finding.kind in (FindingKind.TIMEOUT, FindingKind.BUILD_ERROR):
                     return f"the values are right, but under {sanitizer} {error.finding.message}"
-                self._add_sanitized(error.finding, rig, setup)
+                self._add_sanitized(error.finding, launcher, setup)
                 return None
             finally:
-                rig.process.close()
+                launcher.process.close()
             self._verdict.notes.append(f"{sanitizer} found nothing")
         return None
 
-    def _add_sanitized(self, finding: Finding, rig: Rig, setup: Setup) -> None:
+    def _add_sanitized(self, finding: Finding, launcher: Launcher, setup: Setup) -> None:
         if finding.line or not self._verdict.findings:
             self._verdict.findings.insert(0, finding.model_copy(update={"trial": setup.name}))
             self._verdict.summary = "" if setup.case is self._plan.case else f"at shape {_shapes_text(setup.case)}, "
-        self._verdict.stderr += rig.process.output[1]
-        self._files = self._files or reproducer.tensor_files(setup, self._standard, rig.inputs(setup))
+        self._verdict.stderr += launcher.process.output[1]
+        self._files = self._files or reproducer.tensor_files(setup, self._criterion, launcher.inputs(setup))
 
     def _conclude(self, main: Examination, edge_count: int) -> None:
         verdict, request = self._verdict, self._plan.request

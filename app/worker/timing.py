@@ -6,11 +6,12 @@ import numpy as np
 
 from app.planning.plan import Plan
 from app.schemas.result import Timing
-from app.worker.buffers import Side
 from app.worker.examination import Examination, Failure, checked_launch
-from app.worker.kernel_process import Elapsed
-from app.worker.rig import Rig, Setup
-from app.worker.standard import Standard
+from app.worker.launch.buffers import Side
+from app.worker.launch.kernel_process import Elapsed
+from app.worker.launch.launcher import Launcher
+from app.worker.launch.setup import Setup
+from ops.judging.criterion import Criterion
 from ops.trials import Trial
 from ops.trials.plan import Kind
 
@@ -21,19 +22,19 @@ _FIRST_TURN = 1000  # past those that verification uses
 _MOST_OVERHEAD_NS = 5_000_000
 
 
-def time_kernel(rig: Rig, standard: Standard) -> Timing | Failure:
-    examination, samples = Examination(rig.plan.case), []
+def time_kernel(launcher: Launcher, criterion: Criterion) -> Timing | Failure:
+    examination, samples = Examination(launcher.plan.case), []
     deadline = time.monotonic() + _BUDGET_S
     for turn in range(_WARM_UPS + _MOST_LAUNCHES):
-        setup = Setup(rig.plan.case, Trial(Kind.TYPICAL, _FIRST_TURN + turn), Side.START, turn, turn, timed=True)
-        launched = checked_launch(rig, setup, standard, examination)
+        setup = Setup(launcher.plan.case, Trial(Kind.TYPICAL, _FIRST_TURN + turn), Side.START, turn, turn, timed=True)
+        launched = checked_launch(launcher, setup, criterion, examination)
         if launched is None:
             assert examination.failure is not None
             return examination.failure
         samples.append(launched.elapsed)
         if len(samples) >= _WARM_UPS + _LEAST_LAUNCHES and time.monotonic() > deadline:
             break
-    return _summed_up(rig.plan, samples[_WARM_UPS:])
+    return _summed_up(launcher.plan, samples[_WARM_UPS:])
 
 
 def _summed_up(plan: Plan, samples: list[Elapsed]) -> Timing:

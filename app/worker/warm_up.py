@@ -7,12 +7,13 @@ import numpy as np
 import scipy.special  # noqa: F401
 
 from app.sandbox.confine import libc
-from app.worker import process  # noqa: F401
-from app.worker.judge import judge, tensor_reports
-from app.worker.mounts import digest
-from app.worker.standard import Standard
-from app.worker.threads import Threads
+from app.worker import main  # noqa: F401
+from app.worker.launch.buffer_view import digest
+from app.worker.tensor_reports import tensor_reports
 from ops import jit
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion, TrialInputs
+from ops.threads import Threads
 from ops.warm_up import samples
 
 _RESTARTED = "KVERIFY_WARM_UP_RESTARTED"
@@ -22,7 +23,7 @@ def _run_every_loop(threads: Threads) -> None:
     digest(np.zeros(1, np.uint64), threads)
     for case, inputs in samples():
         outputs = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
-        tallies = judge(case, Standard.of(case, None), inputs, outputs, threads, with_stats=True)
+        tallies = judge(case, Criterion.of(case), TrialInputs(inputs), outputs, threads, with_stats=True)
         tensor_reports(case, inputs, tallies, threads)
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops.bounds import fused
+from ops.bounds import compiled_rules
 from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded
+from ops.bounds.compiled_rules import Operation, Rounded, Rounding
 from ops.bounds.discrete import as_float, on_integers
-from ops.bounds.fused import Operation, Rounded, Rounding
 from ops.bounds.rules import rule
 from ops.dtypes import Array
 
@@ -50,7 +50,7 @@ def _exponential(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
     # GPUs and vector libraries compute exp2(x * log2(e)), which rounds the constant and the product.
     # exp2(x * log2(e) - max * log2(e)) and exp(x - logsumexp) also round the terms before they cancel.
     terms = a.terms if isinstance(a, _Difference) else None
-    moved = fused.highest((a.value, a.error), terms, a.arithmetic.library.roundoff)
+    moved = compiled_rules.highest((a.value, a.error), terms, a.arithmetic.library.roundoff)
     return np.asarray(np.abs(np.subtract(ufunc(moved, out=moved), value, out=moved), out=moved))
 
 
@@ -134,10 +134,10 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     rounding = _rounding(function, arithmetic)
     if isinstance(function.carry, Operation):
         a, b = ((each.value, each.error) for each in operands)
-        step = fused.computed(function.carry, a, b, rounding)
+        step = compiled_rules.computed(function.carry, a, b, rounding)
     else:
         value = np.asarray(ufunc(*(each.value for each in operands)), np.float64, order="C")
-        step = fused.rounded(value, function.carry(ufunc, value, *operands), rounding)
+        step = compiled_rules.rounded(value, function.carry(ufunc, value, *operands), rounding)
     if not step.unusual.size:
         return Bounded(step.value, step.error, arithmetic)
     return _with_special_values(ufunc, operands, step, rounding)
@@ -148,7 +148,9 @@ def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
     operation, error = _FUNCTIONS[ufunc.__name__].carry, None
     assert isinstance(operation, Operation)
     if a.error is not None or b.error is not None:
-        carried = fused.computed(operation, (a.value, a.error), (b.value, b.error), Rounding(0.0, 0.0, np.inf)).error
+        carried = compiled_rules.computed(
+            operation, (a.value, a.error), (b.value, b.error), Rounding(0.0, 0.0, np.inf)
+        ).error
         error = np.where(np.isnan(carried), np.inf, carried)
     return Bounded(ufunc(a.value, b.value), error, a.arithmetic)
 
@@ -170,7 +172,7 @@ def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rou
         error.reshape(-1)[unusual] = 0
         return Bounded(value, error, operands[0].arithmetic)
     reach = error.reshape(-1)[unusual]
-    intervals = [fused.behind((each.value, each.error), value.shape, unusual) for each in operands]
+    intervals = [compiled_rules.behind((each.value, each.error), value.shape, unusual) for each in operands]
     moved = _between_special_values(ufunc, centre, intervals)
     rounded = np.where(np.isfinite(centre), moved + (np.abs(centre) + moved) * relative + floor, moved)
     error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)

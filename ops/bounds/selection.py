@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds import fused
+from ops.bounds import compiled_rules
 from ops.bounds.array import Bounded, exact, first_bounded
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
@@ -19,7 +19,7 @@ def _all_exact(*operands: Bounded) -> bool:
 
 def _overshoot(function: Any, operand: Bounded, chosen: Array) -> Array:
     """How far past the chosen extreme an operand may be. Negative where it can't reach it."""
-    return fused.overshoot(
+    return compiled_rules.overshoot(
         (operand.value, operand.error), np.asarray(chosen), 1.0 if function.__name__ in _LARGEST else -1.0
     )
 

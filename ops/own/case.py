@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field
 
 from ops import dtypes
 from ops.attrs import Attr
-from ops.blocks import Region
-from ops.bounds import Arithmetic, Step
-from ops.case import Case, Expected
-from ops.declare import Input, Op, Output
-from ops.dtypes import Array, DType
+from ops.bounds import Step
+from ops.case import Case
+from ops.declare import Input, Output, Signature
+from ops.dtypes import DType
 from ops.errors import ReferenceFaultError, SpecError, shown, unknown
+from ops.evaluation import Evaluator
 from ops.layout import Along, Free, Layout, Shape
 
 Place = tuple[str, int]
@@ -47,24 +47,19 @@ class Survey(BaseModel):
         return tuple(1 if group in self.free else size for group, size in zip(groups, shape, strict=True))
 
 
-class Runner(Protocol):
-    """Both raise `ReferenceFaultError`."""
+class Runner(Evaluator, Protocol):
+    """It raises `ReferenceFaultError`."""
 
     def survey(self, case: "OwnCase", *, thorough: bool) -> Survey:
         """`rows` and `steps` are left out unless `thorough`."""
 
-    def evaluate(
-        self, case: "OwnCase", inputs: Mapping[str, Array], arithmetic: Arithmetic | None
-    ) -> dict[str, tuple[Array, ...]]:
-        """Each output's values and, given an arithmetic, their bounds."""
-
 
 @dataclass(frozen=True, eq=False)
-class OwnOp(Op):
+class OwnSignature(Signature):
     """Its function takes the inputs and the attrs by name."""
 
-    title: str = "reference"
-    attr_names: tuple[str, ...] = ()
+    title: str
+    attr_names: tuple[str, ...]
 
     @property
     def name(self) -> str:
@@ -80,15 +75,11 @@ class OwnOp(Op):
         return tuple(each.name for each in self.inputs)
 
 
-def _elsewhere(*inputs: Any, **attrs: Any) -> Any:
-    raise ReferenceFaultError("it can't be run in this process")
-
-
 @dataclass(frozen=True, eq=False)
 class OwnCase(Case):
     """Until it is `surveyed`, it knows no output's shape."""
 
-    runner: Runner | None = None
+    evaluator: Runner | None
     survey: Survey | None = None
     ties: Mapping[Place, Place] = field(default_factory=dict)
     """For each input axis whose size may change, the first that has to have the same size."""
@@ -106,15 +97,14 @@ class OwnCase(Case):
         """Whatever `overrides` names beside the inputs is taken for an output."""
         by_tensor = {each.name: np.dtype(each.dtype or dtype) for each in inputs} | dict(overrides)
         outputs = tuple(Output(name) for name in overrides if name not in shapes)
-        op = OwnOp(_elsewhere, tuple(inputs), outputs, dtypes.EVERY, None, False, {}, (), title, tuple(attrs))
-        case = cls(op, {name: shapes.get(name, ()) for name in by_tensor}, dtype, by_tensor, attrs)
-        case._checked()
-        return case
+        op = OwnSignature(tuple(inputs), outputs, title, tuple(attrs))
+        layout: Layout = {name: shapes.get(name, ()) for name in by_tensor}
+        return cls(op, layout, dtype, by_tensor, attrs, None, frozenset())._checked()
 
     def surveyed(self, runner: Runner) -> "OwnCase":
         """Raises `SpecError` and `ReferenceFaultError`."""
         survey = runner.survey(self, thorough=True)
-        return replace(self.with_outputs(survey), runner=runner, ties=self._ties(survey))
+        return replace(self.with_outputs(survey), evaluator=runner, ties=self._ties(survey))
 
     def with_outputs(self, survey: Survey) -> "OwnCase":
         for name in survey.outputs:
@@ -133,6 +123,7 @@ class OwnCase(Case):
             op=replace(self.op, outputs=tuple(map(Output, outputs))),
             layout=self._layout(survey),
             dtypes={name: self.dtypes[name] for name in self.inputs} | outputs,
+            known_steps=survey.steps,
             survey=survey,
         )
 
@@ -174,7 +165,7 @@ class OwnCase(Case):
 
     def resized(self, shapes: Mapping[str, Shape]) -> Case:
         """Sizes at which the reference raises are ruled out."""
-        assert self.runner is not None and self.survey is not None
+        assert self.evaluator is not None and self.survey is not None
 
         def size(place: Place) -> int:
             name, axis = self.ties.get(place, place)
@@ -186,7 +177,7 @@ class OwnCase(Case):
         case = replace(self, layout=layout | dict.fromkeys(self.outputs, ()))
         case._checked()
         try:
-            survey = self.runner.survey(case, thorough=False)
+            survey = self.evaluator.survey(case, thorough=False)
         except ReferenceFaultError as error:
             if error.fatal:
                 raise
@@ -194,37 +185,3 @@ class OwnCase(Case):
         if survey.outputs.keys() != self.survey.outputs.keys():
             raise SpecError("shapes", "the reference returns other outputs at these sizes")
         return case.with_outputs(survey.model_copy(update={"rows": self.survey.rows, "steps": self.survey.steps}))
-
-    @cached_property
-    def steps(self) -> frozenset[Step]:
-        return self.survey.steps if self.survey else frozenset()
-
-    def output_shapes(self, inputs: Mapping[str, Array]) -> dict[str, Shape]:
-        """For the block that these inputs are cut to."""
-        cut = {
-            dim: size
-            for name in self.inputs
-            for dim, size in zip(self.layout[name], inputs[name].shape, strict=True)
-            if isinstance(dim, Free)
-        }
-        return {
-            name: tuple(
-                cut[dim] if isinstance(dim, Free) else size
-                for dim, size in zip(self.layout[name], self.shapes[name], strict=True)
-            )
-            for name in self.outputs
-        }
-
-    def expect(
-        self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None
-    ) -> dict[str, Expected]:
-        results = self._evaluated(inputs, arithmetic or self.arithmetic())
-        return {name: Expected(*each) for name, each in results.items()}
-
-    def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
-        return {name: value for name, (value,) in self._evaluated(inputs, None).items()}
-
-    def _evaluated(self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None) -> dict[str, tuple[Array, ...]]:
-        if self.runner is None:
-            raise ReferenceFaultError("there is none to run")
-        return self.runner.evaluate(self, inputs, arithmetic)

@@ -13,6 +13,7 @@ from ops.case import Case
 from ops.declare import Input, Op, Output
 from ops.dtypes import EVERY, Array, DType, as_operand, is_float
 from ops.errors import ReferenceFaultError, shown
+from ops.evaluation import InProcess
 from ops.layout import Shape
 from ops.own.case import MOST_TENSORS, Place, Survey
 from ops.own.tracing import Traced, trace
@@ -56,9 +57,9 @@ class Function:
                 raise ReferenceFaultError(f"its outputs change with the values: first {expected}, then {got}")
             return tuple(outputs[name] for name in wanted)
 
-        op = Op(reference, self.inputs, tuple(map(Output, wanted)), EVERY, None, False, {})
+        op = Op(self.inputs, tuple(map(Output, wanted)), reference, EVERY, None, False, {})
         dtypes = {name: self.dtypes.get(name, self.dtype) for name in shapes}
-        return _Case(op, dict(shapes), self.dtype, dtypes, self.attrs)
+        return Case(op, dict(shapes), self.dtype, dtypes, self.attrs, InProcess(op), frozenset({Step.ROUNDING}))
 
     def survey(self, shapes: dict[str, Shape], most_elements: int, *, thorough: bool, bounded: bool) -> Survey:
         """`most_elements` limits the piece that can't be cut. With `bounded`, a call that has no bound is raised."""
@@ -120,10 +121,6 @@ class Function:
             for axis, size in enumerate(tensor.shape)
             if size > 1 and (corner & reached(tuple(int(at == axis) for at in range(tensor.ndim)))).any()
         ]
-
-
-class _Case(Case):
-    steps = frozenset({Step.ROUNDING})
 
 
 def _differs(before: Array, after: Array) -> Array:

@@ -4,7 +4,7 @@ import pytest
 
 from app.backends.devices import cuda_devices
 from app.settings import Settings
-from app.worker.workshop import Workshop
+from app.worker.resources import Resources
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,6 @@ def _gpu_tests_need_a_gpu(request):
 
 
 @pytest.fixture(scope="session")
-def workshop(tmp_path_factory):
-    with contextlib.closing(Workshop(Settings(data_dir=tmp_path_factory.mktemp("workshop")))) as made:
+def resources(tmp_path_factory):
+    with contextlib.closing(Resources(Settings(data_dir=tmp_path_factory.mktemp("resources")))) as made:
         yield made

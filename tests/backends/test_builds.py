@@ -13,27 +13,28 @@ from app.backends.devices import Device
 from app.backends.hosted import on_gpu
 from app.backends.python import PythonBackend
 from app.dispatch.worker_handle import WorkerHandle
+from app.planning.admission import admit_build
 from app.planning.plan import make_plan
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.worker.doctor import doctor
-from app.worker.process import build, verify
+from app.worker.main import build, verify
 from tests.backends.languages import relu
 from tests.support import ROOT
 
 FOUNDING = ["bias_add", "inv_grad", "apply_adagrad", "triangle", "avgpool_grad"]
 
 
-def built(workshop, request):
-    return build(BuildRequest.model_validate(request), workshop)
+def built(resources, request):
+    return build(BuildRequest.model_validate(request), resources)
 
 
 @pytest.mark.parametrize("op", FOUNDING)
 @pytest.mark.parametrize(("language", "dtypes"), [("cuda", 6), ("triton", 1)])
-def test_gpu_kernels_compile_for_sm_90(workshop, op, language, dtypes):
+def test_gpu_kernels_compile_for_sm_90(resources, op, language, dtypes):
     for dtype in sorted(ops.get(op).dtypes)[:dtypes]:
         kernel = {"language": language, "bundled": True}
-        result = built(workshop, {"op": op, **ops.get(op).example, "dtype": dtype, "kernel": kernel, "arch": "sm_90"})
+        result = built(resources, {"op": op, **ops.get(op).example, "dtype": dtype, "kernel": kernel, "arch": "sm_90"})
         assert (result.status, result.passed) == ("built", False), result.summary
         assert ".target sm_90" in result.build.generated_source
         assert "Warning" not in result.build.log
@@ -53,8 +54,8 @@ __global__ void mangled(const float *x, float *out, float n) { out[0] = __half(n
 
 
 @pytest.mark.parametrize("entry", ["nn::relu<T, 4>", "nn::relu<float, 2>", "plain", "mangled", "_Z7mangledPKfPff"])
-def test_cuda_entries_may_be_plain_templated_or_mangled(workshop, entry):
-    result = built(workshop, relu("cuda", kernel={"source": _CUDA, "entry": entry, "defines": {"T": "=x.ctype"}}))
+def test_cuda_entries_may_be_plain_templated_or_mangled(resources, entry):
+    result = built(resources, relu("cuda", kernel={"source": _CUDA, "entry": entry, "defines": {"T": "=x.ctype"}}))
     assert result.status == "built", result.summary
 
 
@@ -69,8 +70,8 @@ def test_cuda_entries_may_be_plain_templated_or_mangled(workshop, entry):
         ({"last": f'\n#include "{__file__}"'}, "open source file"),
     ],
 )
-def test_a_cuda_build_error_says_why(workshop, change, said):
-    result = built(workshop, relu("cuda", **change))
+def test_a_cuda_build_error_says_why(resources, change, said):
+    result = built(resources, relu("cuda", **change))
     assert (result.status, result.id, result.findings[0].kind) == ("failed", None, "build_error")
     assert said in result.summary
 
@@ -84,24 +85,26 @@ def test_a_cuda_build_error_says_why(workshop, change, said):
         {"kernel": {"options": ["-std=c++14"]}},
     ],
 )
-def test_what_nvcc_takes_builds(workshop, change):
-    result = built(workshop, relu("cuda", **change))
+def test_what_nvcc_takes_builds(resources, change):
+    result = built(resources, relu("cuda", **change))
     assert result.status == "built", result.summary
 
 
-def test_a_build_for_a_gpu_may_use_its_own_instructions(workshop):
-    plan = make_plan(BuildRequest(**relu("cuda", last='asm volatile("wgmma.fence.sync.aligned;");')), workshop.settings)
+def test_a_build_for_a_gpu_may_use_its_own_instructions(resources):
+    plan = make_plan(
+        admit_build(BuildRequest(**relu("cuda", last='asm volatile("wgmma.fence.sync.aligned;");')), resources.settings)
+    )
     program = replace(plan.program, device=Device("cuda:0", "gpu", "H100", "cuda", address="0", arch="sm_90"))
-    assert plan.backend.build(plan.backend.recipe(program), workshop.jail).error == ""
+    assert plan.backend.build(plan.backend.recipe(program), resources.jail).error == ""
 
 
 @pytest.mark.parametrize("fault", [{}, {"hang": True}, {"extra": 2}, {"last": "out[1L << 40] = 0;"}])
-def test_the_gpu_tests_own_kernels_compile(workshop, fault):
-    assert built(workshop, relu("cuda", **fault)).status == "built"
+def test_the_gpu_tests_own_kernels_compile(resources, fault):
+    assert built(resources, relu("cuda", **fault)).status == "built"
 
 
-def test_a_worker_builds_and_its_kernel_id_is_reused(workshop):
-    worker = WorkerHandle(workshop.settings)
+def test_a_worker_builds_and_its_kernel_id_is_reused(resources):
+    worker = WorkerHandle(resources.settings)
     try:
         worker.wait_until_ready()
         worker.send(BuildRequest.model_validate(relu("tvm")))
@@ -109,37 +112,37 @@ def test_a_worker_builds_and_its_kernel_id_is_reused(workshop):
     finally:
         worker.close()
     assert "define" in first.build.generated_source
-    again = built(workshop, relu("tvm"))
+    again = built(resources, relu("tvm"))
     assert (again.id, again.build.cached, again.build.generated_source) == (
         first.id,
         True,
         first.build.generated_source,
     )
-    verdict, _ = verify(VerifyRequest(op="relu", shape=[1155], kernel={"id": first.id}), workshop)
+    verdict, _ = verify(VerifyRequest(op="relu", shape=[1155], kernel={"id": first.id}), resources)
     assert (verdict.status, verdict.build.cached) == ("passed", True)
 
 
-def test_defines_beside_an_id_change_the_kernel(workshop):
-    kernel_id = built(workshop, relu("python", factor="FACTOR", kernel={"defines": {"FACTOR": 1}})).id
+def test_defines_beside_an_id_change_the_kernel(resources):
+    kernel_id = built(resources, relu("python", factor="FACTOR", kernel={"defines": {"FACTOR": 1}})).id
     for defines, status in (({}, "passed"), ({"FACTOR": 2}, "failed")):
         request = VerifyRequest(op="relu", shape=[9], kernel={"id": kernel_id, "defines": defines})
-        assert verify(request, workshop)[0].status == status
+        assert verify(request, resources)[0].status == status
 
 
 @pytest.mark.parametrize("language", ["cuda", "triton", "opencl", "python"])
-def test_starters_build(server, workshop, language):
+def test_starters_build(server, resources, language):
     detail = server.get("/ops/avgpool_grad").json()
-    result = built(workshop, detail["example"] | {"kernel": detail["starters"][language]})
+    result = built(resources, detail["example"] | {"kernel": detail["starters"][language]})
     assert result.status == "built", result.summary
 
 
-def test_the_tvm_starter_is_called_and_lacks_only_its_result(server, workshop):
+def test_the_tvm_starter_is_called_and_lacks_only_its_result(server, resources):
     detail = server.get("/ops/avgpool_grad").json()
-    result = built(workshop, detail["example"] | {"kernel": detail["starters"]["tvm"]})
+    result = built(resources, detail["example"] | {"kernel": detail["starters"]["tvm"]})
     assert "expected avgpool_grad to return out" in result.summary
 
 
-def test_a_kernels_process_can_be_started_by_a_tool(workshop, monkeypatch):
+def test_a_kernels_process_can_be_started_by_a_tool(resources, monkeypatch):
     """As compute-sanitizer starts it, and under the rules for a GPU."""
     plain = PythonBackend.needs
 
@@ -149,7 +152,7 @@ def test_a_kernels_process_can_be_started_by_a_tool(workshop, monkeypatch):
         return replace(needs, readable=readable, wrapper=("/usr/bin/env", "WRAPPED=yes"))
 
     monkeypatch.setattr(PythonBackend, "needs", wrapped)
-    verdict, _ = verify(VerifyRequest(**relu("python", last="print(__import__('os').environ['WRAPPED'])")), workshop)
+    verdict, _ = verify(VerifyRequest(**relu("python", last="print(__import__('os').environ['WRAPPED'])")), resources)
     assert (verdict.status, verdict.stdout[:3]) == ("passed", "yes"), verdict.summary
 
 
@@ -166,7 +169,7 @@ def test_a_missing_language_says_what_to_install(tmp_path):
 
 
 def test_the_service_imports_no_compiler_and_no_driver():
-    program = """import sys, app.api.application, app.worker.process, app.backends.capabilities as found, app.settings
+    program = """import sys, app.api.application, app.worker.main, app.backends.capabilities as found, app.settings
 found.capabilities(app.settings.Settings())
 print({"cuda.bindings", "pyopencl", "triton", "tvm", "torch"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

@@ -7,11 +7,12 @@ import threading
 import pytest
 
 from app.backends.devices import Device, cpu
+from app.planning.admission import admit
 from app.planning.plan import make_plan
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from app.worker.locks import Locks
-from app.worker.process import verify
+from app.worker.main import verify
 from ops import Case, SpecError, trials
 from tests.backends import languages
 from tests.support import RELU, eventually, relu
@@ -65,7 +66,7 @@ def test_tuning_fails_if_every_candidate_does(server):
     assert result["findings"][0]["count"] == 1 and result["reproducer"]
 
 
-def test_candidates_share_their_inputs_and_their_reference(workshop, monkeypatch):
+def test_candidates_share_their_inputs_and_their_reference(resources, monkeypatch):
     calls = []
     for owner, name in ((trials, "draw"), (Case, "expect")):
         real = getattr(owner, name)
@@ -74,14 +75,14 @@ def test_candidates_share_their_inputs_and_their_reference(workshop, monkeypatch
 
     def work(values):
         calls.clear()
-        assert verify(VerifyRequest.model_validate(relu(tune={"UNUSED": values})), workshop)[0].status == "passed"
+        assert verify(VerifyRequest.model_validate(relu(tune={"UNUSED": values})), resources)[0].status == "passed"
         return len(calls)
 
     assert work([1]) == work([1, 2, 3])
 
 
 def tried(**fields):
-    plan = make_plan(VerifyRequest.model_validate(relu(**fields)), Settings())
+    plan = make_plan(admit(VerifyRequest.model_validate(relu(**fields)), Settings()))
     return [tuple(defines.values()) for defines, _ in plan.candidates]
 
 

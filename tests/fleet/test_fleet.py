@@ -12,9 +12,9 @@ from safetensors.numpy import save
 
 from app.backends.devices import Device
 from app.backends.registry import Offer, with_offers
-from app.dispatch.routes import route_of, routes_for
+from app.dispatch.queue_names import queue_name_of, queues_served
 from app.dispatch.service import running
-from app.planning.plan import make_plan
+from app.planning.admission import admit
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from app.store import files
@@ -70,8 +70,8 @@ def test_routes_follow_language_and_architecture():
     settings = with_offers(Settings(), list(offers.values()))
 
     def takers(device):
-        route = route_of(make_plan(VerifyRequest(op="bias_add", shape=[3, 5], device=device), settings))
-        return [arch for arch, offer in offers.items() if route in routes_for(offer)]
+        route = queue_name_of(admit(VerifyRequest(op="bias_add", shape=[3, 5], device=device), settings))
+        return [arch for arch, offer in offers.items() if route in queues_served(offer)]
 
     assert (takers("cuda"), takers("cuda:sm_90")) == (["sm_80", "sm_90"], ["sm_90"])
     with pytest.raises(SpecError, match="no worker has"):

@@ -7,7 +7,7 @@ import pytest
 
 import ops
 from ops import Case, trials
-from ops.bounds import Arithmetic, long
+from ops.bounds import Arithmetic, long_rows
 from ops.dtypes import widened
 from ops.trials import Trial, planting
 from ops.trials.plan import Kind
@@ -16,8 +16,8 @@ from ops.trials.plan import Kind
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     def cut():
-        monkeypatch.setattr(long, "LONGEST_WHOLE", 1)
-        monkeypatch.setattr(long, "_PIECE", 200)
+        monkeypatch.setattr(long_rows, "LONGEST_WHOLE", 1)
+        monkeypatch.setattr(long_rows, "_PIECE", 200)
 
     return cut
 
@@ -41,7 +41,7 @@ def test_pieces_give_what_the_whole_gives(op, tiny_pieces):
 
 def test_a_step_that_was_put_off_does_not_see_a_later_assignment(tiny_pieces):
     tiny_pieces()
-    x, y = long.operands([np.ones((2, 300), np.float32), np.ones((2, 1), np.float32)], Arithmetic.allowed(()))
+    x, y = long_rows.operands([np.ones((2, 300), np.float32), np.ones((2, 1), np.float32)], Arithmetic.allowed(()))
     total = x + y
     x[0] = 5
     y[1] = 7
@@ -96,13 +96,13 @@ def in_place(x):
 @pytest.mark.parametrize("reference", [chained, in_place, lambda x: np.square(x > 0) + np.square(x > -1)])
 def test_long_chains_and_assignments_give_what_the_whole_gives(reference, tiny_pieces):
     x, arithmetic = np.random.default_rng(0).standard_normal(500, np.float32), Arithmetic.allowed(())
-    whole = reference(*long.operands([x], arithmetic))
+    whole = reference(*long_rows.operands([x], arithmetic))
     tiny_pieces()
-    pieced = reference(*long.operands([x], arithmetic))
+    pieced = reference(*long_rows.operands([x], arithmetic))
     assert np.allclose(whole.value, reference(x.astype(np.float64))) and np.allclose(pieced.value, whole.value)
     assert np.allclose(pieced.margin, whole.margin, rtol=1e-6, atol=0)
 
 
 def test_an_empty_product_is_empty():
     empty, arithmetic = np.zeros((0, 0), np.float32), Arithmetic.allowed(())
-    assert np.matmul(*long.operands([empty, np.zeros((0, 37), np.float32)], arithmetic)).shape == (0, 37)
+    assert np.matmul(*long_rows.operands([empty, np.zeros((0, 37), np.float32)], arithmetic)).shape == (0, 37)

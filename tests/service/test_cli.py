@@ -1,6 +1,8 @@
 import json
+import os
 import socket
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -58,3 +60,21 @@ def test_a_server_that_does_not_answer_is_named_without_its_password():
         ended = subprocess.run(command, input=json.dumps(relu()), capture_output=True, text=True)
     assert ended.returncode == 2
     assert f"no answer from http://{address}:" in ended.stderr
+
+
+@pytest.mark.parametrize("command", [[KVERIFY], [sys.executable, "-m", "kverify"]])
+def test_the_callers_project_may_have_its_own_app_and_ops(tmp_path, command):
+    for name in ("app", "ops"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "__init__.py").write_text("raise SystemExit('the wrong package was imported')")
+    (tmp_path / "more.py").write_text("from ops.declare import op\n@op()\ndef twice(x):\n    return x + x")
+    kernel = {"language": "python", "source": "def twice(x, out):\n    out[...] = x + x"}
+    ended = subprocess.run(
+        [*command, "verify", "-", "--data-dir", "data"],
+        input=json.dumps({"op": "twice", "shape": [9], "kernel": kernel}),
+        env=os.environ | {"PYTHONPATH": ".", "KVERIFY_PLUGINS": "more"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert (ended.returncode, ended.stdout[:6]) == (0, "PASSED"), ended.stderr

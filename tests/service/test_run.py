@@ -92,7 +92,8 @@ def test_a_terminal_gets_a_bar(server):
 
 def test_the_client_needs_nothing_heavy_and_nothing_of_linux(server):
     barred = ["fcntl", "resource", "pwd", "termios", "numpy", "pydantic", "sqlalchemy", "app.sandbox", "app.settings"]
-    script = f"import sys; sys.modules.update(dict.fromkeys({barred})); from app.cli import main; sys.exit(main())"
+    script = f"import sys; sys.modules.update(dict.fromkeys({barred}))\n"
+    script += "from kverify.__main__ import main; sys.exit(main())"
     command = [sys.executable, "-c", script, "run", EXAMPLE, "--server", server.url]
     ended = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert ended.returncode == 0, ended.stderr

@@ -12,10 +12,10 @@ import pytest
 from safetensors.numpy import save
 
 from app.planning.tensor_files import TensorFile
-from app.planning.uploading import request_with_uploads
+from app.planning.upload_intake import request_with_uploads
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
-from app.worker.alone import verify_alone
+from app.worker.in_process import verify_in_process
 from ops import SpecError
 from tests.support import RELU, kinds, relu
 
@@ -144,7 +144,7 @@ def test_bad_uploads_are_refused_and_not_stored(server, name):
 def test_with_no_server(tmp_path):
     settings = Settings(data_dir=tmp_path)
     files = {"inputs": [TensorFile("x.npy", io.BytesIO(saved(np.save, X)))], "expected": []}
-    result = verify_alone(request_with_uploads(OWN, files, settings), settings)
+    result = verify_in_process(request_with_uploads(OWN, files, settings), settings)
     assert result.passed and result.trials[0].name == "uploaded", result.summary
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from app.worker.diagnosis.where import locate
+from app.worker.regions import locate
 from tests.support import HEADERS, RELU, Server, kinds, relu
 from tests.worker.test_corpus import lines
 

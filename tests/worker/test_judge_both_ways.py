@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import ops
-from app.worker.judge import judge
-from app.worker.standard import Standard
-from app.worker.threads import Threads
 from ops import Case, trials
 from ops.bounds import Step
 from ops.dtypes import as_operand, format_of, is_float, widened
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion, TrialInputs
 from ops.layout import Along
+from ops.threads import Threads
 from ops.trials.plan import Kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -73,7 +73,7 @@ def stored(case, results):
 def wrong_counts(case, kernel, seed=0):
     for trial in trials.plan(case):
         inputs = trials.draw(case, trial, seed)
-        tallies = judge(case, Standard.of(case, None), inputs, kernel(inputs), THREADS)
+        tallies = judge(case, Criterion.of(case), TrialInputs(inputs), kernel(inputs), THREADS)
         yield trial.name, sum(tally.wrong for tally in tallies.values())
 
 
@@ -96,7 +96,7 @@ def test_honest_evaluations_pass(case):
         kernels |= {"sums in order": kernel_like(np.asarray, 1), "sums backwards": kernel_like(np.asarray, -1)}
     if case.dtype.itemsize == 2 and case.arithmetic().step.name == case.dtype.name:
         kernels["each step rounded"] = kernel_like(rounded_to(case.dtype))
-    standard, failures = Standard.of(case, None), set()
+    criterion, failures = Criterion.of(case, None), set()
     for seed, trial in itertools.product(SEEDS, trials.plan(case)):
         inputs = trials.draw(case, trial, seed)
         results = {how: dict(evaluate(case, inputs, working, array_type)) for how, array_type in kernels.items()}
@@ -105,7 +105,7 @@ def test_honest_evaluations_pass(case):
             failures |= {
                 (how, trial.name, name)
                 for how, outputs in results.items()
-                if standard.wrong(outputs[name], expected, case.dtypes[name]).any()
+                if criterion.wrong(outputs[name], expected, case.dtypes[name]).any()
             }
     assert not failures
 
@@ -116,11 +116,13 @@ def test_the_example_is_conclusive_and_zeros_fail(case):
     unproven, unrefuted = set(case.outputs), set(case.outputs)
     for trial in trials.plan(case):
         inputs = trials.draw(case, trial, 0)
-        right = judge(case, Standard.of(case, None), inputs, stored(case, case.reference(inputs)), THREADS)
+        right = judge(case, Criterion.of(case), TrialInputs(inputs), stored(case, case.reference(inputs)), THREADS)
         assert not any(tally.wrong for tally in right.values())
         unproven -= {name for name, tally in right.items() if tally.decisive and trial.kind is not Kind.SPARSE}
         unrefuted -= {
-            name for name, tally in judge(case, Standard.of(case, None), inputs, zeros, THREADS).items() if tally.wrong
+            name
+            for name, tally in judge(case, Criterion.of(case), TrialInputs(inputs), zeros, THREADS).items()
+            if tally.wrong
         }
         if not unproven and not unrefuted:
             break
@@ -145,7 +147,7 @@ def test_one_element_just_past_its_bound_fails(case):
                 not value[place] if dtype.kind == "b" else np.array(value[place] + int(bound[place]) + 1).astype(dtype)
             )
         outputs[name][place] = past
-        tally = judge(case, Standard.of(case, None), inputs, outputs, THREADS)[name]
+        tally = judge(case, Criterion.of(case), TrialInputs(inputs), outputs, THREADS)[name]
         assert (tally.wrong, tally.worst) == (1, place)
 
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import ops
-from app.worker.judge import judge
-from app.worker.standard import Standard
-from app.worker.threads import Threads
 from ops import Case, trials
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion, TrialInputs
+from ops.threads import Threads
 from ops.trials.plan import Kind
 from tests.ops.independent import KERNELS
 
@@ -35,7 +35,10 @@ def launch(case, inputs):
 
 def wrong(case, inputs, precision=None):
     return sum(
-        each.wrong for each in judge(case, Standard.of(case, precision), inputs, launch(case, inputs), THREADS).values()
+        each.wrong
+        for each in judge(
+            case, Criterion.of(case, precision), TrialInputs(inputs), launch(case, inputs), THREADS
+        ).values()
     )
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
-from app.worker.alone import verify_alone
 from app.worker.diagnosis.explain import diagnose
+from app.worker.in_process import verify_in_process
 from tests.support import HEADERS, RELU, kinds, relu
 
 GROUPS_OF_8 = RELU.replace("i < n", "i < n / 8 * 8")
@@ -42,13 +42,13 @@ def test_a_failure_is_shrunk(server, fails_from, smallest):
 def test_only_the_first_and_the_smallest_failure_are_diagnosed(tmp_path, monkeypatch):
     shapes = []
 
-    def noted(rig, failure, *others, **named):
+    def noted(launcher, failure, *others, **named):
         shapes.append(failure.setup.case.shapes["x"])
-        return diagnose(rig, failure, *others, **named)
+        return diagnose(launcher, failure, *others, **named)
 
     monkeypatch.setattr("app.worker.job.diagnose", noted)
     request = relu(f"{RELU} if (n >= 6) out[n - 1] = -1;", shape=[50], dynamic=True)
-    result = verify_alone(VerifyRequest(**request), Settings(data_dir=tmp_path))
+    result = verify_in_process(VerifyRequest(**request), Settings(data_dir=tmp_path))
     assert shapes == [(50,), (6,)]
     assert "1 of 6 elements is wrong" in result.smallest_failing.summary
 

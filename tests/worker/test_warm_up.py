@@ -5,9 +5,9 @@ import sys
 
 EVERY_OP = """
 import numpy as np, ops, app.worker.warm_up
-from app.worker.judge import judge
-from app.worker.standard import Standard
-from app.worker.threads import Threads
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion, TrialInputs
+from ops.threads import Threads
 from ops import jit, trials
 
 def loaded():
@@ -20,12 +20,13 @@ for op in ops.catalogue():
         case = ops.Case.of(op, dtype=dtype, **op.example)
         outputs = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
         inputs = trials.draw(case, trials.plan(case)[-1], 0)
-        judge(case, Standard.of(case, None), inputs, outputs, Threads(1), with_stats=True)
+        judge(case, Criterion.of(case), TrialInputs(inputs), outputs, Threads(1), with_stats=True)
 print(loaded() - before)
 """
 PLANNING = """
 import sys, app.api.application, app.planning.plan as planning, app.schemas.request as request, app.settings
-planning.make_plan(request.VerifyRequest(op="gelu", shape=[3]), app.settings.Settings())
+from app.planning.admission import admit
+planning.make_plan(admit(request.VerifyRequest(op="gelu", shape=[3]), app.settings.Settings()))
 print({"numba", "scipy"} & sys.modules.keys())
 """
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from app import logs
+from app.dispatch.attempt import Outcome, as_built, ends_suite
 from app.dispatch.dispatcher import FAILED_FAST
 from app.dispatch.fleet import queue, roster
 from app.dispatch.fleet.queue import Entry, Work
@@ -20,17 +21,11 @@ from app.store.tables import builds, documents
 
 logger = logging.getLogger(__name__)
 
-Outcome = tuple[Verdict | BuildResult, bytes | None]
-
 _MANY_JOBS = 1000
 _REQUESTS = {
     "build": select(builds.c.request).where(builds.c.id == bindparam("id")),
     "verify": select(documents.c.request).where(documents.c.job_id == bindparam("id")),
 }
-
-
-def error(summary: str) -> Outcome:
-    return Verdict(status=Status.ERROR, summary=summary), None
 
 
 def request_json(connection: Connection, work: Work) -> str | None:
@@ -85,7 +80,7 @@ class Ledger:
             failed_suites = self._conclude(connection, [entry.work.id], outcome, ran=True)
         for suite in failed_suites:
             unstarted = suites.unfinished_jobs(self.store, suite, [Status.QUEUED])
-            self.abandon(unstarted, (FAILED_FAST, None), running_too=False)
+            self.abandon(unstarted, Outcome(FAILED_FAST), running_too=False)
 
     def give_back(self, entry: Entry, *, counts: bool = True) -> None:
         """For another turn. One that ended by no fault of the job does not count as an attempt."""
@@ -120,7 +115,7 @@ class Ledger:
         verdict, reproducer = outcome
         jobs = unfinished_among(connection, ids) if isinstance(verdict, Verdict) else []
         if len(jobs) < len(ids):
-            built = BuildResult(status="error", summary=verdict.summary) if isinstance(verdict, Verdict) else verdict
+            built = as_built(verdict)
             connection.execute(update(builds).where(builds.c.id.in_(ids)).values(result=built.model_dump_json()))
         if not jobs or not isinstance(verdict, Verdict):
             return set()
@@ -129,5 +124,4 @@ class Ledger:
             changes[0].attempt = _uncounted(jobs[0][0])
         for change in self.store.change(changes, connection):
             logs.finished(change.result)
-        failed = verdict.status is Status.FAILED
-        return {result.suite for result, fails_fast in jobs if failed and fails_fast and result.suite}
+        return {result.suite for result, fast in jobs if result.suite and ends_suite(verdict, fail_fast=fast)}

@@ -3,26 +3,24 @@
 import contextlib
 import functools
 import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.backends.capabilities import this_host
 from app.backends.registry import offer
-from app.dispatch.dispatcher import KILLED_WORKERS, MOST_ATTEMPTS
+from app.dispatch.attempt import Attempt, Outcome, Retry, WorkerSlot, error, room_beside, start_slots
 from app.dispatch.fleet import ledger, queue, roster
-from app.dispatch.fleet.ledger import Outcome
 from app.dispatch.fleet.listener import listen
-from app.dispatch.fleet.pulse import Pulse
 from app.dispatch.fleet.queue import Entry
-from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError, ready_worker, start_workers
+from app.dispatch.worker_handle import StartError
 from app.schemas.problems import from_pydantic
-from app.schemas.request import BuildRequest, VerifyRequest
+from app.schemas.request import BuildRequest, Request, VerifyRequest
+from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import files
 from app.store.jobs import JobStore
@@ -33,16 +31,14 @@ _RETRY_S = 0.5
 _POLL_S = 2.0
 _QUICK_S = 0.1
 _BEATS_IN_A_TIMEOUT = 5
+_REQUESTS: dict[str, type[Request]] = {"build": BuildRequest, "verify": VerifyRequest}
 
 
 @dataclass(eq=False)
 class _Turn:
     entry: Entry
     request_json: str
-    worker: WorkerHandle | None
-    """Until it has answered."""
-    killed: bool = False
-    started: float = field(default_factory=time.monotonic)
+    attempt: Attempt
 
 
 class Node:
@@ -62,14 +58,13 @@ class Node:
         self._unsure = False
         """The database failed while a job was being taken, so that job may be ours without our knowing."""
         self._refusal: StartError | None = None
-        self._pulse = Pulse(self._closed)
 
     def run(self, on_ready: Callable[[], None]) -> None:
         """Until `stop_requested`, and then until it has drained. Raises `StartError`."""
         if not self._await_api():
             return
         threads: list[threading.Thread] = []
-        start_workers(self._settings, self._serve, threads)
+        start_slots(self._settings, self._closed, self._serve, threads)
         self._persist(self._join)
         self._joined.set()
         listen(self._engine, [queue.CHANNEL], self._hear, self._closed)
@@ -124,8 +119,8 @@ class Node:
                 self._beat()
                 self._check_version()
                 self._ledger.recover(timeout_s)
-            except SQLAlchemyError as error:
-                logger.warning("the store can't be used just now", extra={"error": str(error)})
+            except SQLAlchemyError as problem:
+                logger.warning("the store can't be used just now", extra={"error": str(problem)})
             except StartError as refusal:
                 self._refusal = refusal
                 self.stop_requested.set()
@@ -149,37 +144,35 @@ class Node:
     def _kill(self, chosen: Callable[[_Turn], bool]) -> None:
         with self._lock:
             for turn in self._turns:
-                if turn.worker and chosen(turn):
-                    turn.killed = True
-                    turn.worker.kill()
+                if chosen(turn):
+                    turn.attempt.stop()
 
-    def _serve(self, worker: WorkerHandle) -> None:
+    def _serve(self, slot: WorkerSlot) -> None:
         self._joined.wait()
         while not self.stop_requested.is_set():
             try:
-                worker = ready_worker(self._settings, worker)
-                if turn := self._take(worker):
-                    self._run(turn, worker)
+                slot.make_ready()  # first, so that a machine which can't run jobs leaves them to others
+                if turn := self._take(slot):
+                    self._run(turn, slot)
             except Exception:  # whatever it had taken goes back to the queue
                 logger.exception("a worker could not take or finish a job")
                 self._unsure = True
                 self.stop_requested.wait(_POLL_S)
-        worker.close()
 
-    def _take(self, worker: WorkerHandle) -> _Turn | None:
+    def _take(self, slot: WorkerSlot) -> _Turn | None:
         """One idle thread looks at the queue, and the others wait behind it."""
         with self._taking:
-            while not self.stop_requested.is_set() and worker.alive:
+            while not self.stop_requested.is_set() and slot.is_ready:
                 self._look_again.clear()
                 try:
-                    if turn := self._try_taking(worker):
+                    if turn := self._try_taking():
                         return turn
                 except SQLAlchemyError:
                     self._unsure = True
                 self._look_again.wait(_RETRY_S if self._unsure else _POLL_S)
             return None
 
-    def _try_taking(self, worker: WorkerHandle) -> _Turn | None:
+    def _try_taking(self) -> _Turn | None:
         with self._lock:
             running = {turn.entry for turn in self._turns}
         if self._unsure:
@@ -188,36 +181,28 @@ class Node:
                 strays = queue.taken_by(connection, self._id).keys() - running
             for stray in strays:
                 self._ledger.give_back(stray)
-        in_use = sum(each.work.tensor_bytes for each in running)
-        room = self._settings.max_tensor_bytes - in_use if in_use else math.inf
+        room = room_beside((each.work.tensor_bytes for each in running), self._settings)
         with self._autocommitting.connect() as connection:
-            if not (entry := queue.take(connection, self._member.routes, self._id, room)):
+            if not (entry := queue.take(connection, self._member.queue_names, self._id, room)):
                 return None
             if (request := ledger.request_json(connection, entry.work)) is None:
                 queue.finish(connection, entry)
                 self._look_again.set()
                 return None
-        turn = _Turn(entry, request, worker)
+        turn = _Turn(entry, request, Attempt(entry.attempts))
         with self._lock:
             self._turns.add(turn)
         return turn
 
-    def _run(self, turn: _Turn, worker: WorkerHandle) -> None:
+    def _run(self, turn: _Turn, slot: WorkerSlot) -> None:
         entry = turn.entry
         try:
             with self._shown_as_running(entry):
-                exhausted = entry.attempts >= MOST_ATTEMPTS
-                outcome = ledger.error(KILLED_WORKERS) if exhausted else self._outcome(turn, worker)
-            with self._lock:
-                turn.worker = None
-            if outcome is None or turn.killed:
-                worker.close()
-            if outcome is None:
-                self._persist(lambda: self._ledger.give_back(entry, counts=not turn.killed))
-            elif self._pulse.may_have_caused(outcome[0], turn.started):
-                self._persist(lambda: self._ledger.give_back(entry))
+                ended = self._attempt(turn, slot)
+            if isinstance(ended, Retry):
+                self._persist(functools.partial(self._ledger.give_back, entry, counts=ended.counts))
             else:
-                self._persist(lambda: self._ledger.end(entry, outcome))
+                self._persist(functools.partial(self._ledger.end, entry, ended))
         finally:
             with self._lock:
                 self._turns.remove(turn)
@@ -234,34 +219,30 @@ class Node:
             news.cancel()
             news.join()
 
-    def _outcome(self, turn: _Turn, worker: WorkerHandle) -> Outcome | None:
+    def _attempt(self, turn: _Turn, slot: WorkerSlot) -> Outcome | Retry:
+        """With the files that the job needs brought here first, and the kernel that a build keeps sent back."""
         logger.info("job started", extra={"job_id": turn.entry.work.id, "attempt": turn.entry.attempts + 1})
-        model = BuildRequest if turn.entry.work.kind == "build" else VerifyRequest
         try:
-            request = model.model_validate_json(turn.request_json)
+            request = _REQUESTS[turn.entry.work.kind].model_validate_json(turn.request_json)
             for upload in request.upload_ids:
                 self._persist(functools.partial(files.pull, self._engine, self._settings.uploads_dir / upload))
-            if not isinstance(request, BuildRequest):
-                worker.send(request)
-                return worker.receive()
-            built = worker.build(request)
-            if built.id:
-                self._persist(functools.partial(files.push, self._engine, self._settings.kernels_dir / built.id))
-            return built, None
-        except WorkerLostError:
-            return None
-        except ValidationError as error:
-            return ledger.error(f"this version can't read the stored request: {from_pydantic(error.errors()).detail}")
-        except OSError as error:
-            return ledger.error(f"the worker could not keep this job's files: {error.strerror}")
+            ended = slot.run(turn.attempt, request)
+            match ended:
+                case Outcome(BuildResult(id=str(kernel))):
+                    self._persist(functools.partial(files.push, self._engine, self._settings.kernels_dir / kernel))
+            return ended
+        except ValidationError as problem:
+            return error(f"this version can't read the stored request: {from_pydantic(problem.errors()).detail}")
+        except OSError as problem:
+            return error(f"the worker could not keep this job's files: {problem.strerror}")
 
     def _persist(self, step: Callable[[], None]) -> None:
         """A verdict is kept until the database takes it, as it may not while it is down or its disk is full."""
         while not self._closed.is_set():
             try:
                 return step()
-            except SQLAlchemyError as error:
-                logger.warning("the store can't be used just now", extra={"error": str(error)})
+            except SQLAlchemyError as problem:
+                logger.warning("the store can't be used just now", extra={"error": str(problem)})
                 self._closed.wait(_RETRY_S)
         return None
 

@@ -33,7 +33,7 @@ _ANNOUNCE = f"pg_notify('{ENDED_CHANNEL}', args->>'id')"
 class Work:
     kind: Kind
     id: str
-    route: str
+    queue_name: str
     tensor_bytes: int = 0
     priority: int = 0
     """Below 0 for a suite's case."""
@@ -66,7 +66,7 @@ def install(connection: Connection) -> None:
 def add(connection: Connection, works: Sequence[Work]) -> None:
     entries = [
         {
-            "queue_name": each.route,
+            "queue_name": each.queue_name,
             "task_name": each.kind,
             "priority": each.priority,
             "args": {"id": each.id, "bytes": each.tensor_bytes},
@@ -78,15 +78,19 @@ def add(connection: Connection, works: Sequence[Work]) -> None:
     connection.execute(text(query), {"entries": json.dumps(entries)})
 
 
-def take(connection: Connection, routes: Collection[str], worker: int, room_bytes: float = math.inf) -> Entry | None:
+def take(
+    connection: Connection, queue_names: Collection[str], worker: int, room_bytes: float = math.inf
+) -> Entry | None:
     """The first that waits. If its tensors don't fit, it stays first, for a machine with room or for later."""
     # Procrastinate's own fetch looks for rival locks, which takes quadratic time if it was planned for an empty queue.
     query = """UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
-               WHERE id = (SELECT id FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:routes)
+               WHERE id = (SELECT id FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:queue_names)
                            ORDER BY priority DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED)
                      AND CAST(args->>'bytes' AS float) <= :room
                RETURNING id, task_name, args, queue_name, priority, attempts"""
-    row = connection.execute(text(query), {"routes": list(routes), "worker": worker, "room": float(room_bytes)}).first()
+    row = connection.execute(
+        text(query), {"queue_names": list(queue_names), "worker": worker, "room": float(room_bytes)}
+    ).first()
     return _entry(row) if row else None
 
 
@@ -134,13 +138,13 @@ def orphans(connection: Connection) -> list[Entry]:
     return [_entry(row) for row in connection.execute(text(query))]
 
 
-def waiting(connection: Connection, routes: Collection[str]) -> list[Work]:
-    query = "SELECT * FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:routes)"
-    return [_entry(row).work for row in connection.execute(text(query), {"routes": list(routes)})]
+def waiting(connection: Connection, queue_names: Collection[str]) -> list[Work]:
+    query = "SELECT * FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:queue_names)"
+    return [_entry(row).work for row in connection.execute(text(query), {"queue_names": list(queue_names)})]
 
 
 def depths(connection: Connection) -> Sequence[Row[Any]]:
-    query = """SELECT queue_name AS route, status = 'doing' AS running, priority < 0 AS in_suite, count(*) AS jobs
+    query = """SELECT queue_name, status = 'doing' AS running, priority < 0 AS in_suite, count(*) AS jobs
                FROM procrastinate_jobs WHERE status IN ('todo', 'doing') GROUP BY 1, 2, 3"""
     return connection.execute(text(query)).all()
 

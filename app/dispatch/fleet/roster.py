@@ -10,7 +10,7 @@ from sqlalchemy import Connection, column, delete, insert, inspect, select, tabl
 
 from app.backends.registry import Offer
 from app.dispatch.fleet import queue
-from app.dispatch.routes import routes_for
+from app.dispatch.queue_names import queues_served
 from app.schemas.workers import Host
 from app.store.tables import api_version, offers
 
@@ -25,8 +25,8 @@ class Member(BaseModel):
     offer: Offer
 
     @cached_property
-    def routes(self) -> set[str]:
-        return routes_for(self.offer)
+    def queue_names(self) -> set[str]:
+        return queues_served(self.offer)
 
 
 def declare_version(connection: Connection) -> None:

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from app.schemas.result import Element
-from app.worker.rig import Launched
-from app.worker.standard import Standard, bound_shares
+from app.worker.launch.launcher import Launched
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
 from ops.dtypes import Array, DType, as_operand, widened
+from ops.judging.criterion import Criterion, TrialInputs, bound_shares
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
 _MOST_CHANGED = 1 << 22
@@ -27,8 +27,8 @@ class Evidence:
     """One output's wrong elements, in the whole case if that is small, else in the block around the worst of them."""
 
     case: Case
-    standard: Standard
-    whole_inputs: Mapping[str, Array]
+    criterion: Criterion
+    whole_inputs: TrialInputs
     name: str
     block: Block
     got: Array
@@ -36,14 +36,14 @@ class Evidence:
 
     @classmethod
     def around(
-        cls, launched: Launched, standard: Standard, name: str, marks: Array, index: tuple[int, ...]
+        cls, launched: Launched, criterion: Criterion, name: str, marks: Array, index: tuple[int, ...]
     ) -> "Evidence":
         """It copies its part of the output, and keeps a view of the marks."""
         case = launched.setup.case
         small = max(map(case.size, case.shapes)) <= _STUDIED_WHOLE
         block = blocks.around(case.layout, _STUDIED_WHOLE if small else _STUDIED_BLOCK, name, index)
         got = widened(part(launched.outputs[name], block[name]).copy())
-        return cls(case, standard, launched.inputs, name, block, got, part(marks, block[name]))
+        return cls(case, criterion, launched.inputs, name, block, got, part(marks, block[name]))
 
     @property
     def dtype(self) -> DType:
@@ -60,7 +60,7 @@ class Evidence:
 
     @cached_property
     def expected(self) -> Expected:
-        return self.case.with_ties(self.name, self.expected_under(self.standard), self.got, self._cut_to(self.block))
+        return self.case.with_ties(self.name, self.expected_under(self.criterion), self.got, self._cut_to(self.block))
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
@@ -82,12 +82,12 @@ class Evidence:
         )
         return replace(self, block=block, got=part(self.got, within), wrong=part(self.wrong, within))
 
-    def expected_under(self, standard: Standard) -> Expected:
-        return standard.expect(self.case, self.whole_inputs, self.block)[self.name]
+    def expected_under(self, criterion: Criterion) -> Expected:
+        return criterion.expect(self.case, self.whole_inputs, self.block)[self.name]
 
     def _expected_if(self, changes: Changes, case: Case) -> Expected:
         inputs = self.inputs | {name: change(self.inputs[name]) for name, change in changes.items()}
-        return self.standard.expect_block(case, inputs, self.block[case.outputs[0]])[self.name]
+        return self.criterion.expect_block(case, inputs, self.block[case.outputs[0]])[self.name]
 
     @cached_property
     def _sample(self) -> Array:
@@ -97,7 +97,7 @@ class Evidence:
     def fits(self, other: Expected) -> bool:
         """Whether the wrong elements would be right, and not for want of a bound, if that were expected."""
         got, value, bound = (each.flat[self._sample] for each in (self.got, *other))
-        if self.standard.wrong(got, Expected(value, bound), self.dtype).any():
+        if self.criterion.wrong(got, Expected(value, bound), self.dtype).any():
             return False
         unbounded = int(np.count_nonzero(np.isinf(other.bound) & self.wrong))
         return not self._refutes(other) and unbounded <= self.count // 2
@@ -107,17 +107,17 @@ class Evidence:
         if self.spot._refutes(self.spot._expected_if(changes, case or self.case)):
             return False
         other = self._expected_if(changes, case or self.case)
-        return self.fits(other) and not (everywhere and self.standard.wrong(self.got, other, self.dtype).any())
+        return self.fits(other) and not (everywhere and self.criterion.wrong(self.got, other, self.dtype).any())
 
     def _refutes(self, other: Expected) -> bool:
-        return bool((self.standard.wrong(self.got, other, self.dtype) & self.wrong).any())
+        return bool((self.criterion.wrong(self.got, other, self.dtype) & self.wrong).any())
 
     def behind(self, index: tuple[int, ...]) -> dict[str, Array]:
         """The input elements that an element of the whole output can depend on."""
         return self._cut_to(blocks.around(self.case.layout, 1, self.name, index))
 
     def _cut_to(self, block: Block) -> dict[str, Array]:
-        return {name: part(tensor, block[name]) for name, tensor in self.whole_inputs.items()}
+        return blocks.cut_to(self.whole_inputs.tensors, block)
 
     @cached_property
     def worst(self) -> list[Element]:

@@ -8,18 +8,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app.schemas.result import Finding, FindingKind, TensorReport
-from app.worker import reproducer
-from app.worker.diagnosis import relaunches, remedies, when
+from app.worker.diagnosis import relaunches, remedies, reproducer, when
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.relaunches import Cause
 from app.worker.diagnosis.what import characterise
-from app.worker.diagnosis.where import error_map, locate, share_of
 from app.worker.examination import Failure
-from app.worker.judge import judge, tensor_reports
-from app.worker.rig import Launched, Rig, Setup
-from app.worker.standard import Standard
+from app.worker.launch.launcher import Launched, Launcher
+from app.worker.launch.setup import Setup
+from app.worker.regions import error_map, locate, share_of
+from app.worker.tensor_reports import tensor_reports
 from ops.dtypes import Array
 from ops.errors import ReferenceFaultError
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion
 from ops.trials.plan import Kind
 
 # In the other trials, values are planted by position, so a pattern of positions would say nothing about the kernel.
@@ -34,14 +35,14 @@ class Diagnosis:
     files: dict[str, bytes] = field(default_factory=dict)
 
 
-def diagnose(rig: Rig, failure: Failure, standard: Standard, *, brief: bool = False) -> Diagnosis:
+def diagnose(launcher: Launcher, failure: Failure, criterion: Criterion, *, brief: bool = False) -> Diagnosis:
     """With `brief`, only the findings' messages matter."""
     setup = failure.setup
     diagnosis = Diagnosis(list(failure.findings))
     if failure.launched:
-        _explain_values(rig, failure, standard, diagnosis, brief)
+        _explain_values(launcher, failure, criterion, diagnosis, brief)
     elif not brief:
-        diagnosis.files = reproducer.tensor_files(setup, standard, rig.inputs(setup))
+        diagnosis.files = reproducer.tensor_files(setup, criterion, launcher.inputs(setup))
     for finding in diagnosis.findings:
         finding.trial = setup.name
         if setup.arrangement.name:
@@ -49,40 +50,43 @@ def diagnose(rig: Rig, failure: Failure, standard: Standard, *, brief: bool = Fa
     return diagnosis
 
 
-def _explain_values(rig: Rig, failure: Failure, standard: Standard, diagnosis: Diagnosis, brief: bool) -> None:
+def _explain_values(
+    launcher: Launcher, failure: Failure, criterion: Criterion, diagnosis: Diagnosis, brief: bool
+) -> None:
     launched, setup, case = failure.launched, failure.setup, failure.setup.case
     assert launched is not None
     wrong = {name: np.zeros(case.shapes[name], bool) for name in case.outputs}
-    tallies = judge(case, standard, launched.inputs, launched.outputs, rig.threads, with_stats=not brief, masks=wrong)
+    tallies = judge(
+        case, criterion, launched.inputs, launched.outputs, launcher.threads, with_stats=not brief, masks=wrong
+    )
     worst = {name: tally.worst for name, tally in tallies.items() if tally.wrong}
     if not brief:
-        diagnosis.tensors = tensor_reports(case, launched.inputs, tallies, rig.threads)
+        diagnosis.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
         diagnosis.files = reproducer.tensor_files(
-            setup, standard, launched.inputs, launched.outputs, next(iter(worst.items()))
+            setup, criterion, launched.inputs, launched.outputs, next(iter(worst.items()))
         )
 
-    studied = _without_unwritten(rig, launched, standard, wrong, worst, diagnosis)
+    studied = _without_unwritten(launcher, launched, criterion, wrong, worst, diagnosis)
     if not studied:
         return
-    cause = relaunches.cause(rig, setup, studied[0])
+    cause = relaunches.cause(launcher, setup, studied[0])
     if failure.repeat and cause is not Cause.READS_OUTPUT:
         cause = Cause.VARIES
     diagnosis.findings += _from_cause(cause, setup)
-    mismatches = [(_mismatch(each, wrong[each.name], setup, cause), when.example(each)) for each in studied]
-    # Last, since trying a remedy draws other inputs over the ones that the evidence holds.
     remedy = None
     if not (diagnosis.findings or cause or brief):
         with contextlib.suppress(ReferenceFaultError):  # it may have no bound, or not take other inputs
-            remedy = remedies.first_that_passes(rig, case, remedies.candidates(studied[0], setup.trial))
-    for (finding, example), evidence in zip(mismatches, studied, strict=True):
-        _word(finding, share_of(wrong[evidence.name]), example, remedy)
+            remedy = remedies.first_that_passes(launcher, case, remedies.candidates(studied[0], setup.trial))
+    for evidence in studied:
+        finding = _mismatch(evidence, wrong[evidence.name], setup, cause)
+        _word(finding, share_of(wrong[evidence.name]), when.example(evidence), remedy)
         diagnosis.findings.append(finding)
 
 
 def _without_unwritten(
-    rig: Rig,
+    launcher: Launcher,
     launched: Launched,
-    standard: Standard,
+    criterion: Criterion,
     wrong: Mapping[str, Array],
     worst: Mapping[str, tuple[int, ...]],
     diagnosis: Diagnosis,
@@ -90,19 +94,21 @@ def _without_unwritten(
     """Moves the elements that were never written from `wrong` to findings, and gives evidence on the others."""
     setup = launched.setup
     unwritten = {name: wrong[name].copy() for name in worst}
-    relaunches.keep_poisoned(rig, launched, unwritten)
+    relaunches.keep_poisoned(launcher, launched, unwritten)
     studied = [
-        Evidence.around(launched, standard, name, wrong[name], _centre(wrong[name], unwritten[name], index))
+        Evidence.around(launched, criterion, name, wrong[name], _centre(wrong[name], unwritten[name], index))
         for name, index in worst.items()
     ]
-    relaunches.confirm_unwritten(rig, setup, unwritten)
+    relaunches.confirm_unwritten(launcher, setup, unwritten)
     for name in worst:
         if unwritten[name].any():
             diagnosis.findings.append(_unwritten(name, unwritten[name]))
             wrong[name][...] ^= unwritten[name]  # in place, since the evidence holds a view
     del unwritten  # before the inputs take their room
-    # The launch's own inputs don't outlast the next one.
-    return [replace(each, whole_inputs=rig.inputs(setup)) for each in studied if each.count]
+    if not (studied := [each for each in studied if each.count]):
+        return []
+    inputs = launcher.inputs(setup)  # the launch's own don't outlast the next one
+    return [replace(each, whole_inputs=inputs) for each in studied]
 
 
 def _centre(wrong: Array, poisoned: Array, worst: tuple[int, ...]) -> tuple[int, ...]:

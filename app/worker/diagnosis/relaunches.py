@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.worker.buffers import poison
 from app.worker.diagnosis.evidence import Evidence
-from app.worker.kernel_process import KernelError
-from app.worker.rig import Launched, Rig, Setup
-from app.worker.standard import distance
+from app.worker.errors import KernelError
+from app.worker.launch.buffers import poison
+from app.worker.launch.launcher import Launched, Launcher
+from app.worker.launch.setup import Setup
 from ops.blocks import part
 from ops.dtypes import Array, bits, widened
+from ops.judging.criterion import distance
 
 
 class Cause(enum.Enum):
@@ -23,26 +24,26 @@ class Cause(enum.Enum):
     KEEPS_STATE = enum.auto()
 
 
-def keep_poisoned(rig: Rig, launched: Launched, marks: Mapping[str, Array]) -> None:
+def keep_poisoned(launcher: Launcher, launched: Launched, marks: Mapping[str, Array]) -> None:
     """Clears each output's marks, except where it still holds what it held before the launch."""
     for name, marked in marks.items():
         output = launched.outputs[name]
-        if name in rig.plan.kernel.inplace:
+        if name in launcher.plan.kernel.inplace:
             marked[...] = False
         else:
             np.equal(bits(output), poison(output.dtype, launched.setup.poison_turn), out=marked, where=marked)
 
 
-def confirm_unwritten(rig: Rig, setup: Setup, marks: Mapping[str, Array]) -> None:
+def confirm_unwritten(launcher: Launcher, setup: Setup, marks: Mapping[str, Array]) -> None:
     """Keeps the marks of the elements that keep another poison too: a small integer can equal one by chance."""
     if any(each.any() for each in marks.values()):
         with contextlib.suppress(KernelError):
-            keep_poisoned(rig, rig.launch(setup.with_other_poison()), marks)
+            keep_poisoned(launcher, launcher.launch(setup.with_other_poison()), marks)
 
 
-def cause(rig: Rig, setup: Setup, evidence: Evidence) -> Cause | None:
+def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
     def relaunched(changed: Setup) -> Array:
-        output = rig.launch(changed).outputs[evidence.name]
+        output = launcher.launch(changed).outputs[evidence.name]
         return widened(part(output, evidence.block[evidence.name]))
 
     def differs(changed: Setup) -> bool:
@@ -63,10 +64,10 @@ def cause(rig: Rig, setup: Setup, evidence: Evidence) -> Cause | None:
             if differs(changed):
                 # A race that shows now and then would look the same once, but hardly twice.
                 return found if not differs(setup) and differs(changed) else Cause.VARIES
-        rig.process.close()
+        launcher.process.close()
         return (
             None
-            if evidence.standard.wrong(relaunched(setup), evidence.expected, evidence.dtype).any()
+            if evidence.criterion.wrong(relaunched(setup), evidence.expected, evidence.dtype).any()
             else Cause.KEEPS_STATE
         )
     except KernelError:

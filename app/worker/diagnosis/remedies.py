@@ -9,11 +9,11 @@ from pydantic import JsonValue
 
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.examination import examine
-from app.worker.rig import Rig
-from app.worker.standard import Standard, WithGolden, bound_shares
+from app.worker.launch.launcher import Launcher
 from ops import Case
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float
+from ops.judging.criterion import Criterion, bound_shares
 from ops.trials import Trial
 from ops.trials.plan import Kind
 
@@ -29,16 +29,16 @@ class Remedy(NamedTuple):
 
 
 def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
-    """From the failed launch alone. Call it before any other trial is drawn."""
+    """From the failed launch alone."""
     if trial.kind is Kind.SPECIAL:
         got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
         if np.isfinite(value).all() and np.allclose(got, value, rtol=_SLIGHT, atol=0):
             return []
         return [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
-    if evidence.standard.tolerance:
-        if isinstance(evidence.whole_inputs, WithGolden) and evidence.whole_inputs.golden:
+    if evidence.criterion.tolerance:
+        if evidence.whole_inputs.uploaded_outputs:
             return []
-        derived = Standard.of(evidence.case, evidence.standard.arithmetic.precision)
+        derived = Criterion.of(evidence.case, evidence.criterion.arithmetic.precision)
         fits = evidence.fits(evidence.expected_under(derived))
         return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
     if not is_float(evidence.dtype):
@@ -48,29 +48,33 @@ def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
     return [Remedy(what, {"precision": precision}) for precision, what in likenesses.items() if what]
 
 
-def first_that_passes(rig: Rig, case: Case, remedies: Sequence[Remedy]) -> Remedy | None:
+def first_that_passes(launcher: Launcher, case: Case, remedies: Sequence[Remedy]) -> Remedy | None:
     for remedy in remedies:
-        request = rig.plan.request.model_copy(update=remedy.fields)
-        planned = rig.plan.trials(case, special_values=request.special_values)
-        examination = examine(rig, case, planned, Standard.of(case, request.precision, request.tolerance))
+        request = launcher.plan.request.model_copy(update=remedy.fields)
+        planned = launcher.plan.trials(case, special_values=request.special_values)
+        examination = examine(launcher, case, planned, launcher.plan.criterion(case, **remedy.fields))
         if not examination.failure and not examination.unproven():
             return remedy
     return None
 
 
 def _narrower(evidence: Evidence) -> list[str]:
-    digits = evidence.standard.arithmetic.accumulator.digits
+    digits = evidence.criterion.arithmetic.accumulator.digits
     names = [name for name in ("float32", "float16", "bfloat16") if format_of(name).digits < digits]
-    if Step.PRODUCT in evidence.case.steps and evidence.dtype == np.float32 and not evidence.standard.arithmetic.factor:
+    if (
+        Step.PRODUCT in evidence.case.steps
+        and evidence.dtype == np.float32
+        and not evidence.criterion.arithmetic.factor
+    ):
         names.insert(0, "tf32")
     return names
 
 
 def _likeness(evidence: Evidence, precision: str) -> str | None:
-    standard = Standard.of(evidence.case, precision)
+    criterion = Criterion.of(evidence.case, precision)
     for each in (evidence.spot, evidence):
-        allowed = each.expected_under(standard)
-        if standard.wrong(each.got, allowed, each.dtype).any():
+        allowed = each.expected_under(criterion)
+        if criterion.wrong(each.got, allowed, each.dtype).any():
             return None
     shares = bound_shares(evidence.got, allowed)[evidence.wrong]
     at_fault = evidence.got[evidence.wrong]

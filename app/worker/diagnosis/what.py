@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from app.worker.diagnosis.evidence import Changes, Evidence
-from app.worker.diagnosis.where import TILES, counted
+from app.worker.regions import TILES, counted
 from ops import Case, Expected, SpecError
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float, widened
@@ -84,11 +84,11 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
     varied = np.unique(evidence.got[evidence.wrong][:1000]).size >= _GUESSED_LEAST
     for name, tensor in evidence.aligned_inputs.items() if varied else ():
         yield f"a plain copy of {name}", Expected(widened(tensor), exact)
-    if not is_float(evidence.dtype) and evidence.case.op.outputs[evidence.case.outputs.index(evidence.name)].saturates:
-        region = evidence.block[evidence.case.outputs[0]]
-        unlimited = evidence.case.op.evaluate(list(evidence.inputs.values()), evidence.case.attrs, region)
-        wrapped = np.asarray(unlimited[evidence.case.outputs.index(evidence.name)]).astype(evidence.dtype)
-        yield "wrapped around instead of saturating", Expected(wrapped.astype(np.int64), exact)
+    case = evidence.case
+    if not is_float(evidence.dtype) and case.op.outputs[case.outputs.index(evidence.name)].saturates:
+        wrapping = replace(case.op, outputs=tuple(replace(each, saturates=False) for each in case.op.outputs))
+        wrapped = replace(case, op=wrapping).reference(evidence.inputs, evidence.block[case.outputs[0]])
+        yield "wrapped around instead of saturating", Expected(wrapped[evidence.name], exact)
 
 
 def _fitted(evidence: Evidence) -> Iterator[Guess]:
@@ -101,7 +101,7 @@ def _fitted(evidence: Evidence) -> Iterator[Guess]:
         yield f"always {got[0]:.6g}", Expected(np.full(value.shape, got[0]), np.zeros(value.shape))
     # Errors that barely leave the bound would fit any constant close to 1 or 0.
     if np.median(np.abs(got - wanted) / bound[usable]) > 3:
-        roundoff = 4 * evidence.standard.arithmetic.step.roundoff
+        roundoff = 4 * evidence.criterion.arithmetic.step.roundoff
         slack = 2 * bound + np.abs(value) * roundoff
         factor, offset = float(np.median(got / wanted)), float(np.median(got - wanted))
         yield f"scaled by {_factor(factor)}", Expected(value * factor, slack * abs(factor))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.worker.diagnosis.evidence import Evidence
-from app.worker.stats import scannable
 from ops.dtypes import Array
+from ops.judging.stats import scannable
 from ops.layout import Along
 
 _LEAST = 6

@@ -1,0 +1,123 @@
+"""Checking what is posted, and making tickets of it."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Hashable
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+
+from app.dispatch.dispatcher import BuildTicket, Dispatcher, Ticket
+from app.dispatch.queue_names import queue_name_of
+from app.planning.admission import Admission, admit, admit_build
+from app.planning.plan import check_ahead
+from app.schemas.history import Place, Record, SuiteBrief, case_key
+from app.schemas.problems import first_problem
+from app.schemas.reading import with_source
+from app.schemas.request import BuildRequest, Request, VerifyRequest
+from app.schemas.result import Result, Status
+from app.schemas.suite import CaseHead, SuiteHead
+from app.settings import Settings
+from app.store.jobs import StoredJob
+from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
+from ops import Case
+from ops.dtypes import name_of
+from ops.errors import SpecError, shown
+
+_MOST_SUITE_CHARACTERS = 256 << 20
+
+
+def _fetch(request: Request, dispatcher: Dispatcher) -> None:
+    dispatcher.fetch(request)
+    for upload in request.upload_ids:
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(dispatcher.settings.uploads_dir / upload)  # pruning goes by last use
+
+
+def build_ticket(request: BuildRequest, dispatcher: Dispatcher) -> BuildTicket:
+    """Raises `SpecError`."""
+    _fetch(request, dispatcher)
+    admission = admit_build(request, dispatcher.settings)
+    check_ahead(admission)
+    return BuildTicket(request.model_copy(update={"kernel": admission.request.kernel}), queue_name_of(admission))
+
+
+def ticket_for(request: VerifyRequest, dispatcher: Dispatcher, place: Place | None = None) -> Ticket:
+    """Raises `SpecError`. The job holds its kernel's source, not its id, so that it runs anywhere and at any time."""
+    _fetch(request, dispatcher)
+    admission = admit(request, dispatcher.settings)
+    build, queued = _build_key(admission), admission.queued_result()
+    result = Record(**vars(queued), **vars(place or _place_alone(admission.case, queued)))
+    job = StoredJob(request.model_copy(update={"kernel": admission.request.kernel, "seed": admission.seed}), result)
+    return Ticket(job, admission.case.nbytes, build, queue_name_of(admission))
+
+
+def resumed(job: StoredJob, settings: Settings) -> Ticket:
+    try:
+        admission = admit(job.request, settings)
+        return Ticket(job, admission.case.nbytes, _build_key(admission))
+    except SpecError:  # under new settings; its worker will say so
+        return Ticket(job)
+
+
+def _build_key(admission: Admission) -> Hashable:
+    program = check_ahead(admission)
+    settings = repr((program.defines, program.options, program.alignment, program.problem))
+    return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
+
+
+def _place_alone(case: Case, queued: Result) -> Place:
+    """With no name to go by, a case is what it computes, and in which language."""
+    types = {name: name_of(dtype) for name, dtype in case.dtypes.items()}
+    return Place(case=case_key(queued.op, dict(case.shapes), types, queued.attrs, queued.language))
+
+
+def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, list[Ticket]]:
+    """Raises `SpecError` for the first invalid case."""
+    try:
+        head = SuiteHead.model_validate({name: body[name] for name in SuiteHead.model_fields if name in body})
+        labels = VerifyRequest.model_validate({"op": "any", "labels": typed(body, "labels", dict, "")}).labels
+    except ValidationError as error:
+        raise first_problem(error.errors()) from None
+    suite_id, files = uuid.uuid4().hex, typed(body, "files", dict, "")
+    tickets: list[Ticket] = []
+    characters = 0
+    for case in expand(body, head.name):
+        try:
+            ticket = _case_ticket(case, suite_id, files, dispatcher)
+        except (SpecError, ValidationError) as error:
+            problem = error if isinstance(error, SpecError) else first_problem(error.errors())
+            raise SpecError(f"{case.origin}.{problem.field}", f"{problem.message} (in {shown(case.name)})") from None
+        ticket.job.fail_fast = head.fail_fast
+        tickets.append(ticket)
+        characters += len(ticket.job.request.model_dump_json())
+        if characters > _MOST_SUITE_CHARACTERS:
+            limit = f"{_MOST_SUITE_CHARACTERS:,} characters, counting a source once for each case"
+            raise SpecError(case.origin, f"takes the suite past the limit of {limit}; split it")
+    counts = {Status.QUEUED: len(tickets)}
+    return SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts), tickets
+
+
+def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, dispatcher: Dispatcher) -> Ticket:
+    head = CaseHead(name=case.name, group=case.group, tags=case.tags)
+    place = Place(case=case_key(head.group, head.name), suite=suite_id, **vars(head))
+    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), dispatcher, place)
+
+
+def _with_files(request: Fields, files: Fields) -> Fields:
+    """A `file` is only ever looked up in what was posted, never on this machine."""
+    for holder in SOURCE_HOLDERS:
+        if not isinstance(request.get(holder), dict) or "file" not in request[holder]:
+            continue
+        fields = dict(request[holder])
+        file = fields.pop("file")
+        if not isinstance(file, str) or not isinstance(text := files.get(file), str):
+            raise SpecError(f"{holder}.file", f"{shown(file)} is not in `files`; add its text, or use `kverify run`")
+        if "source" in fields:
+            raise SpecError(f"{holder}.source", "is given twice, as text and as a file")
+        if holder == "kernel":  # the file's ending gives its language
+            request = with_source(request | {holder: fields}, text.encode(errors="replace"), file)
+        else:
+            request = request | {holder: fields | {"source": text}}
+    return request

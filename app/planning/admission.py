@@ -1,0 +1,184 @@
+"""A request's case, kernel, back end and devices: all that can be settled without running its reference."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from pydantic import ByteSize
+
+from app import kernels
+from app.backends.base import Backend
+from app.backends.devices import Device
+from app.backends.registry import backend_for, devices_for
+from app.planning import kept_kernels, signature
+from app.planning.cases import case_of
+from app.planning.seeds import seed_of
+from app.planning.upload_checks import Uploaded, stored_files
+from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
+from app.schemas.result import Result, Status
+from app.settings import Settings
+from ops import Case, SpecError
+from ops.bounds import Step
+from ops.dtypes import name_of
+from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
+from ops.plugins import load_plugins
+
+
+@dataclass(frozen=True)
+class Admission:
+    request: Request
+    """With a kernel id replaced by the kernel."""
+    case: Case
+    kernel: Kernel
+    backend: Backend
+    devices: Sequence[Device]
+    """Any one of them will do."""
+    seed: int
+    uploaded: Uploaded | None
+    launches: bool
+    """False if the kernel is only to be built."""
+
+    @property
+    def knows_outputs(self) -> bool:
+        """A request's own reference has to be run for that, which only a worker does."""
+        return _knows_outputs(self.case)
+
+    def queued_result(self) -> Result:
+        case = self.case
+        return Result(
+            id=uuid.uuid4().hex,
+            status=Status.QUEUED,
+            summary=Status.QUEUED.value,
+            op=case.op.name,
+            shape=list(case.shapes[case.inputs[0]]),
+            dtype=name_of(case.dtype),
+            attrs={name: list(value) if isinstance(value, tuple) else value for name, value in case.attrs.items()},
+            precision=case.arithmetic(self.request.precision).precision,
+            language=self.kernel.language,
+            labels=self.request.labels,
+            seed=self.seed,
+            created_at=datetime.now(UTC),
+        )
+
+
+def admit(
+    request: VerifyRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
+) -> Admission:
+    """Raises `SpecError` for a request that is invalid, too large, or that no worker can serve."""
+    return _admitted(request, settings, runner, uploaded, partial(_launch_devices, request), launches=True)
+
+
+def admit_build(
+    request: BuildRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
+) -> Admission:
+    return _admitted(request, settings, runner, uploaded, partial(_build_target, request), launches=False)
+
+
+def _admitted(
+    request: Request,
+    settings: Settings,
+    runner: Runner | None,
+    uploaded: Uploaded | None,
+    devices: Callable[[Backend, Settings], Sequence[Device]],
+    *,
+    launches: bool,
+) -> Admission:
+    load_plugins(settings.plugins)
+    case = _case(request, settings, runner, uploaded)
+    if uploaded and _knows_outputs(case):
+        uploaded = uploaded.named_for(case)
+        uploaded.check_expected(case)
+    if request.kernel and request.kernel.id:
+        request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
+    kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
+    backend = backend_for(kernel.language, settings)
+    _check_launch_fields(kernel, backend, case)
+    return Admission(request, case, kernel, backend, devices(backend, settings), seed_of(request), uploaded, launches)
+
+
+def _case(request: Request, settings: Settings, runner: Runner | None, uploaded: Uploaded | None) -> Case:
+    case = case_of(request)
+    _check_size(case, settings.max_tensor_bytes)
+    if uploaded:
+        uploaded.check_inputs(case, special_values=request.special_values)
+    else:
+        stored_files(request, settings)
+    if isinstance(case, OwnCase):
+        if not request.reference:
+            case = _judged_by_upload(case, request, settings, uploaded)
+        elif runner:
+            case = case.surveyed(runner)
+        _check_size(case, settings.max_tensor_bytes)
+    return case
+
+
+def _knows_outputs(case: Case) -> bool:
+    return not isinstance(case, OwnCase) or case.survey is not None
+
+
+def _judged_by_upload(case: OwnCase, request: Request, settings: Settings, uploaded: Uploaded | None) -> Case:
+    if not request.tolerance:
+        raise SpecError("tolerance", "is required, since with no op and no reference no bound can be derived")
+    for name in ("dynamic", "benchmark", "tune"):
+        if getattr(request, name):
+            raise SpecError(name, "needs other inputs than the uploaded ones, and so an op or a reference")
+    if not uploaded:
+        return case
+    if len(uploaded.expected) > MOST_TENSORS:
+        raise SpecError("expected", f"holds {len(uploaded.expected):,} tensors, and the limit is {MOST_TENSORS}")
+    elements = sum(each.size for each in (*uploaded.inputs.values(), *uploaded.expected.values()))
+    if elements > (most := settings.max_tensor_bytes // UNCUT_BYTES_PER_ELEMENT):
+        raise SpecError(
+            "expected", f"with no op or reference, the tensors may hold {most:,} elements, got {elements:,}"
+        )
+    outputs = {name: each.dtype.name for name, each in uploaded.expected.items()}
+    shapes = {name: each.shape for name, each in uploaded.expected.items()}
+    return case.with_outputs(Survey(outputs=outputs, shapes=shapes, steps=frozenset({Step.ROUNDING})))
+
+
+def _bundled(request: Request, case: Case) -> Kernel:
+    if not request.op:
+        raise SpecError("kernel", "is required, with its source, since only an op can have a bundled one")
+    asked = request.kernel
+    by_device = {"cuda": "cuda", "gpu": "cuda", "opencl": "opencl"}.get((request.device or "").partition(":")[0], "c")
+    language = asked.language if asked else by_device
+    if language not in kernels.languages(case.op.name):
+        raise SpecError("kernel", f"is required, since {case.op.name} has no bundled kernel in {language}")
+    kernel = kernels.bundled(case, language)
+    return kernel.changed_by(asked) if asked else kernel
+
+
+def _check_launch_fields(kernel: Kernel, backend: Backend, case: Case) -> None:
+    for name in ("args", "grid", "block", "shared_bytes"):
+        # The default, spelled out, is no mistake.
+        spelled_out = name == "args" and kernel.args == signature.default_args(case, dynamic=False)
+        if getattr(kernel, name) and name not in backend.launch_fields and not spelled_out:
+            raise SpecError(f"kernel.{name}", f"means nothing for a {kernel.language} kernel; leave it out")
+
+
+def _build_target(request: BuildRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
+    if request.tune:
+        raise SpecError("tune", "needs launches; a build takes one value of each define, in kernel.defines")
+    offline = backend.offline_device(request.arch)
+    if request.arch and not offline:
+        raise SpecError("arch", f"means nothing for a {backend.language} kernel; leave it out")
+    if offline and (request.arch or not request.device or offline.answers_to(request.device)):
+        return [offline]
+    return devices_for(backend, request.device, settings)
+
+
+def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
+    devices = devices_for(backend, request.device, settings)
+    if request.sanitize:
+        backend.sanitizers(devices[0])
+    return devices
+
+
+def _check_size(case: Case, most: ByteSize) -> None:
+    field = "shape" if len(case.op.sized_inputs) == 1 else "shapes"
+    if case.nbytes > most:
+        raise SpecError(field, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
+    if _knows_outputs(case) and not any(map(case.size, case.outputs)):
+        raise SpecError(field, "the outputs would be empty, which leaves nothing to verify")

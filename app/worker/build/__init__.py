@@ -1,0 +1,1 @@
+"""Compiling a kernel, through a cache."""

@@ -1,0 +1,73 @@
+"""Building through a cache on disk, keyed by content and limited in size."""
+
+import contextlib
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from app.backends.base import Backend, Built, Recipe
+from app.backends.devices import processor
+from app.sandbox.jail import Jail
+
+_DIGEST_BYTES = 32
+_FORMAT = 2
+
+
+class BuildCache:
+    def __init__(self, folder: Path, limit: int, jail: Jail) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+        self._limit = limit
+        self._jail = jail
+        self._room = 0
+
+    def cached(self, recipe: Recipe) -> Built | None:
+        path = self._path(recipe)
+        try:
+            content = path.read_bytes()
+            os.utime(path)
+        except FileNotFoundError:
+            return None
+        digest, entry = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        # An entry that a power cut left incomplete would be blamed on the kernel.
+        if hashlib.sha256(entry).digest() != digest:
+            return None
+        log, generated, artifact = entry.split(b"\0", 2)
+        return Built(artifact, log.decode(), generated=generated.decode() or None)
+
+    def build(self, backend: Backend, recipe: Recipe) -> Built:
+        built = backend.build(recipe, self._jail)
+        if built.artifact is not None:
+            with contextlib.suppress(OSError):  # a full disk costs only the caching
+                self._keep(recipe, b"\0".join([built.log.encode(), (built.generated or "").encode(), built.artifact]))
+        return built
+
+    def _path(self, recipe: Recipe) -> Path:
+        # -march=native means something else once the folder moves to another machine.
+        features = processor().get("flags") or processor().get("Features")
+        key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features])
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()
+
+    def _keep(self, recipe: Recipe, entry: bytes) -> None:
+        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+            file.write(hashlib.sha256(entry).digest() + entry)
+        Path(file.name).replace(self._path(recipe))
+        self._room -= len(entry)
+        if self._room < 0:
+            self._evict()
+
+    def _evict(self) -> None:
+        """Keep the most recently used entries, leaving room for every worker to add some before it looks again."""
+        entries = []
+        for path in self._folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        kept = 0
+        for _, size, path in sorted(entries, reverse=True):
+            kept += size
+            if kept > self._limit * 0.9:
+                path.unlink(missing_ok=True)
+        self._room = self._limit // 100

@@ -1,0 +1,20 @@
+"""A request that is built and not launched."""
+
+from app.planning import kept_kernels
+from app.planning.plan import Plan
+from app.schemas.result import BuildResult
+from app.worker.errors import KernelError
+from app.worker.resources import Resources
+from app.worker.stopwatch import Stopwatch
+
+
+def build_only(plan: Plan, resources: Resources) -> BuildResult:
+    build = resources.start_build(plan.backend, plan.program, Stopwatch())
+    try:
+        build.artifact()
+    except KernelError as error:
+        return BuildResult(status="failed", summary=str(error), findings=[error.finding], build=build.report())
+    # With its entry, since the default depends on the op of the request.
+    kernel_id = kept_kernels.keep(plan.kernel.model_copy(update={"entry": plan.program.entry}), resources.settings)
+    summary = "the kernel builds; it was not launched, so nothing is verified"
+    return BuildResult(status="built", summary=summary, id=kernel_id, build=build.report())

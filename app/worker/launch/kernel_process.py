@@ -1,0 +1,257 @@
+"""The worker's side of the process that runs a kernel."""
+
+import os
+import re
+import struct
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.backends.devices import Device
+from app.planning.plan import Plan
+from app.planning.signature import Geometry
+from app.sandbox import kernel_host
+from app.sandbox.arena import sealed_copy
+from app.sandbox.children import Child, OverLimitError, SandboxError
+from app.schemas.result import Finding, FindingKind
+from app.settings import usable_cores
+from app.worker.errors import KernelError
+from app.worker.launch import faults
+from app.worker.launch.buffers import Buffer, distinct, extent
+from app.worker.resources import Resources
+from ops.dtypes import name_of
+
+_START_TIMEOUT_S = 60
+_STACK_BYTES = 16 << 20  # for each of a kernel's threads
+_FAULT = struct.Struct("8xQqqq")  # as trap.c writes it
+_WRITE = 2
+_DONE = re.compile(kernel_host.DONE + rb"(\d{1,18})")
+_STRAY = re.compile(kernel_host.STRAY + rb"(\d{1,19})")
+_FAILED = re.compile(b"(%b|%b)" % (kernel_host.REFUSED, kernel_host.RAISED) + rb"([01]) (\d{1,9}) (.*)", re.DOTALL)
+
+
+class Elapsed(NamedTuple):
+    """In nanoseconds."""
+
+    reported: int
+    """By the kernel's process, for the kernel alone."""
+    observed: int
+    """By the worker, from waking that process to its answer."""
+
+
+@dataclass
+class _Running:
+    child: Child
+    base: int | None = None
+    """Of its windows' addresses. It reports that once it is ready."""
+    windows: Sequence[tuple[int, int, int]] = ()
+    returned: bool = False
+    """From its last launch."""
+    frozen: bool = False
+
+    def resume(self) -> None:
+        if self.frozen:
+            self.child.thaw()
+        self.returned = self.frozen = False
+
+    def placed(self, buffers: Mapping[str, Buffer]) -> dict[int, Buffer]:
+        """The buffers by their tensors' addresses in the kernel's process."""
+        assert self.base is not None
+        pairs = zip(self.windows, distinct(buffers), strict=True)
+        return {self.base + window[0] + each.start: each for window, each in pairs}
+
+
+class KernelProcess:
+    """One process serves all launches, so that stale state shows. After a fault, the next launch starts another."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        resources: Resources,
+        artifact: Callable[[], bytes],
+        device: Device,
+        sanitizer: str | None = None,
+    ) -> None:
+        self._plan = plan
+        self._resources = resources
+        self._artifact = artifact
+        self._device = device
+        self._sanitizer = sanitizer
+        self._timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
+        self._running: _Running | None = None
+        self._first: Child | None = None
+
+    @property
+    def output(self) -> tuple[str, str]:
+        """The first process's stdout and stderr. Later ones only repeat a failure."""
+        return (self._first.stdout.text, self._first.stderr.text) if self._first else ("", "")
+
+    def map(self, buffers: Mapping[str, Buffer]) -> None:
+        """Make room for these buffers. The process maps them while the caller fills them."""
+        needed = extent(buffers)
+        if needed > self._resources.arena.size:
+            self.close()
+            self._resources.grow_arena(needed)
+        self._resources.arena.used = max(self._resources.arena.used, needed)
+        self._running = running = self._running or self._start()
+        windows = [
+            (
+                (position + 1) * kernel_host.GUARD + each.window_offset,
+                each.window_offset,
+                each.window_length,
+            )
+            for position, each in enumerate(distinct(buffers))
+        ]
+        if windows != running.windows:
+            running.windows = windows
+            running.child.send(("map", windows))
+
+    def launch(
+        self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None], geometry: Geometry, *, timed: bool
+    ) -> Elapsed:
+        """Run the kernel once. Until it is frozen, it can still change the shared memory. Raises `KernelError`."""
+        running = self._running
+        assert running is not None
+        placed = running.placed(buffers)
+        addresses = {each.name: address for address, each in placed.items()}
+        arguments = []
+        for arg, scalar in zip(self._plan.args, scalars, strict=True):
+            buffer = buffers[arg.parameter.name] if arg.parameter.is_tensor else None
+            place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
+            arguments.append((name_of(arg.parameter.dtype), *place))
+        running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
+        started = time.perf_counter_ns()
+        running.resume()
+        reply = self._receive(running.child, "the launch")
+        observed = time.perf_counter_ns() - started
+        done = _DONE.fullmatch(reply or b"")
+        # Some sanitizers report, and then carry on.
+        if not done or self._sanitizer_finding(running.child, placed):
+            raise self._ended(running.child, None if done else reply, placed)
+        running.returned = True
+        return Elapsed(min(int(done[1]), observed), observed)
+
+    def freeze(self, buffers: Mapping[str, Buffer]) -> None:
+        """Until the next launch. Raises `KernelError` if it has ended instead."""
+        running = self._running
+        if running and running.returned and not running.frozen:
+            if not running.child.freeze():
+                raise self._ended(running.child, None, running.placed(buffers))
+            running.frozen = True
+
+    def finish(self) -> None:
+        """Let the process end by itself, so that a sanitizer has its last word. Raises `KernelError`."""
+        if running := self._running:
+            running.child.send(("exit",))
+            running.resume()
+            self._receive(running.child, "the sanitizer")
+            self.close()
+            if finding := self._sanitizer_finding(running.child, {}):
+                raise KernelError(finding)
+
+    def _sanitizer_finding(self, child: Child, placed: Mapping[int, Buffer]) -> Finding | None:
+        report = self._sanitizer and self._plan.backend.sanitizer_report(f"{child.stderr.text}\n{child.stdout.text}")
+        if not report:
+            return None
+        if report.address and placed:
+            return faults.sanitized(report, placed)
+        kind = FindingKind.OUT_OF_BOUNDS if report.out_of_bounds else FindingKind.UNDEFINED_BEHAVIOR
+        return _at_line(FindingKind.DATA_RACE if report.race else kind, report.message, report.line, report.access)
+
+    def close(self) -> None:
+        if self._running:
+            running, self._running = self._running, None
+            # A GPU's next user needs its memory back, and a sanitizer's last words have to be read.
+            if running.returned and not (self._device.is_gpu or self._sanitizer):
+                self._resources.retire(running.child)
+            else:
+                running.child.end()
+
+    def _start(self) -> _Running:
+        arena = self._resources.arena
+        child = self._resources.kernel_host(self._plan.backend, self._plan.program, self._sanitizer)
+        span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD
+        allowance = self._resources.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
+        on_gpu = self._device.is_gpu
+        child.send((span, allowance, self._device.address, on_gpu), [arena.descriptor])
+        self._first = self._first or child
+        return _Running(child)
+
+    def _await_start(self, child: Child) -> int:
+        try:
+            reply = child.receive(_START_TIMEOUT_S)
+        except TimeoutError:
+            reply = None
+        if not reply or not reply.startswith(kernel_host.READY):
+            self.close()
+            raise SandboxError(f"the kernel's process did not start: {child.stderr.text.strip()}")
+        return int(reply.removeprefix(kernel_host.READY))
+
+    def load(self, buffers: Mapping[str, Buffer]) -> None:
+        """Wait for the build and load it, unless that is done. Raises `KernelError`."""
+        running = self._running
+        assert running is not None
+        if running.base is not None:
+            return
+        library = sealed_copy(self._artifact())
+        try:
+            running.base = self._await_start(running.child)
+            running.child.send(("load",), [library])
+        finally:
+            os.close(library)
+        reply = self._receive(running.child, "loading the kernel")
+        if reply != kernel_host.LOADED:
+            raise self._ended(running.child, reply, running.placed(buffers))
+
+    def _receive(self, child: Child, doing: str) -> bytes | None:
+        try:
+            return child.receive(self._timeout_s)
+        except TimeoutError:
+            finding = Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
+        except OverLimitError as error:
+            finding = Finding(kind=FindingKind.CRASH, message=f"the kernel {error}, and was stopped")
+        self.close()
+        raise KernelError(finding)
+
+    def _ended(self, child: Child, reply: bytes | None, placed: Mapping[int, Buffer]) -> KernelError:
+        self._running = None
+        exit_code = child.end()
+        if finding := self._sanitizer_finding(child, placed):
+            return KernelError(finding)
+        if failed := _FAILED.fullmatch(reply or b""):
+            kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
+            kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind
+            return KernelError(_at_line(kind, failed[4][:2000].decode(errors="replace"), int(failed[3]) or None))
+        if stray := _STRAY.fullmatch(reply or b""):
+            finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
+            return KernelError(finding.model_copy(update={"signal": None}))
+        if reply and reply.startswith(kernel_host.BROKEN) and self._plan.backend.has_runtime:
+            raise SandboxError(
+                f"{self._device.name} failed: {reply.removeprefix(kernel_host.BROKEN)[:2000].decode(errors='replace')}"
+            )
+        if self._device.api == "cuda":  # none of the kernel's code runs in that process
+            raise SandboxError(f"the driver's process ended with code {exit_code}: {child.stderr.text.strip()[-500:]}")
+        if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
+            return KernelError(faults.trapped(faults.Trap(*_FAULT.unpack(reply)), placed))
+        if reply is not None:
+            return KernelError(Finding(kind=FindingKind.CRASH, message="the kernel wrote to a descriptor not its own"))
+        return KernelError(faults.ended(exit_code, child.stderr.text))
+
+
+def _at_line(kind: FindingKind, message: str, line: int | None, access: str | None = None) -> Finding:
+    text = f"{f'line {line}: ' if line else ''}{message}".replace("\0", "")
+    known: faults.Access = "read" if access == "read" else "write" if access else None
+    return Finding(kind=kind, message=text, line=line, access=known)
+
+
+def _slack(placed: Mapping[int, Buffer]) -> list[tuple[int, int]]:
+    """The bytes before and after each tensor."""
+    return [
+        span
+        for address, each in placed.items()
+        for span in (
+            (address - each.start, each.start),
+            (address + each.length, each.window_length - each.start - each.length),
+        )
+    ]

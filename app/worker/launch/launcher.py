@@ -1,0 +1,150 @@
+"""One launch: fill the buffers, run the kernel, and see what it touched."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.planning.plan import Plan
+from app.schemas.result import Finding
+from app.worker.launch import faults
+from app.worker.launch.buffer_view import BufferView, Digest, assign
+from app.worker.launch.buffers import extent, poison
+from app.worker.launch.inputs import InputSource
+from app.worker.launch.kernel_process import Elapsed, KernelProcess
+from app.worker.launch.placement import Placement
+from app.worker.launch.setup import Setup
+from app.worker.resources import Resources
+from app.worker.stopwatch import Stopwatch
+from ops.dtypes import Array, bits
+from ops.judging import TrialInputs
+
+
+@dataclass(frozen=True)
+class _Filled:
+    """Buffers that hold a trial's inputs."""
+
+    views: Mapping[str, BufferView]
+    private: Array | None
+    """The bytes behind the views, if those are a copy of the shared memory and not that itself."""
+    inputs: TrialInputs
+    digests: Mapping[str, Digest]
+    """Of the buffers that the kernel may only read."""
+
+    @property
+    def writable(self) -> list[str]:
+        return [name for name in self.views if name not in self.digests]
+
+
+@dataclass(frozen=True)
+class Launched:
+    """Its tensors lie in the buffers, so they last until the next launch. Whoever needs them longer takes a copy."""
+
+    setup: Setup
+    inputs: TrialInputs
+    outputs: Mapping[str, Array]
+    findings: list[Finding]
+    """Stray writes."""
+    elapsed: Elapsed
+    filled: _Filled
+
+    def output_digests(self) -> list[Digest]:
+        return [self.filled.views[name].digest() for name in self.filled.writable]
+
+
+class Launcher:
+    """It lasts for one job, and keeps nothing from launch to launch but the latest placement."""
+
+    def __init__(
+        self, plan: Plan, resources: Resources, process: KernelProcess, source: InputSource, stopwatch: Stopwatch
+    ) -> None:
+        self.plan = plan
+        self.process = process
+        self.threads = resources.threads
+        self.stopwatch = stopwatch
+        self._resources = resources
+        self._source = source
+        self._placement: Placement | None = None
+
+    def inputs(self, setup: Setup) -> TrialInputs:
+        """Apart from the buffers, so that no launch changes them."""
+        return self._source.get(setup.case, setup.trial)
+
+    def placement(self, setup: Setup) -> Placement:
+        latest = self._placement
+        if latest is None or (latest.case, latest.arrangement) != (setup.case, setup.arrangement):
+            latest = self._placement = Placement(self.plan, setup.case, setup.arrangement, self.threads)
+        return latest
+
+    def launch(self, setup: Setup) -> Launched:
+        """Raises `KernelError` unless the kernel returns."""
+        with self.stopwatch.stage("inputs"):
+            filled = self._fill(setup)
+        return self._run(setup, filled)
+
+    def launch_again(self, last: Launched) -> Launched:
+        """The last launch, which had no findings, with another poison. Its inputs are still in place."""
+        setup = last.setup.with_other_poison()
+        with self.stopwatch.stage("inputs"):
+            self._write(setup, last.filled.views, last.inputs, last.filled.writable)
+        return self._run(setup, last.filled)
+
+    def _fill(self, setup: Setup) -> _Filled:
+        """The worker only reads and writes bytes that the kernel can't change: its own copy, or else the shared memory
+        while the process is frozen. Small buffers are quicker to copy. A timed kernel must not see its inputs early."""
+        placement = self.placement(setup)
+        buffers, room = placement.buffers[setup.side], self._resources.private_bytes
+        self.process.map(buffers)
+        private = room[: extent(buffers)] if extent(buffers) <= room.size and not setup.timed else None
+        if private is None:
+            self.process.freeze(buffers)
+        views = placement.views(setup.side, self._resources.arena.bytes if private is None else room)
+        for position, view in enumerate(views.values()):
+            view.surround(setup.canary(view.buffer, position))
+        overwritten = self.plan.kernel.inplace.values()
+        # Drawn straight into their buffers, unless they have to outlast the launch.
+        into = {name: views[name].tensor for name in setup.case.inputs}
+        into |= {name: np.empty_like(into[name]) for name in overwritten}
+        inputs = self._source.get(setup.case, setup.trial, None if setup.arrangement.strides else into)
+        self._write(setup, views, inputs, views)
+        digests = {name: views[name].digest() for name in setup.case.inputs if name not in overwritten}
+        return _Filled(views, private, inputs, digests)
+
+    def _write(self, setup: Setup, views: Mapping[str, BufferView], inputs: TrialInputs, names: Iterable[str]) -> None:
+        for name in names:
+            tensor, given = views[name].tensor, inputs.tensors.get(name)
+            if given is not tensor:
+                assign(tensor, poison(tensor.dtype, setup.poison_turn) if given is None else given, self.threads)
+
+    def _run(self, setup: Setup, filled: _Filled) -> Launched:
+        placement = self.placement(setup)
+        buffers = placement.buffers[setup.side]
+        shared = self._resources.arena.bytes[: extent(buffers)]
+        if filled.private is not None:
+            shared[:] = filled.private
+        self.process.load(buffers)
+        with self.stopwatch.stage("launch"):
+            elapsed = self.process.launch(buffers, placement.scalars, placement.geometry, timed=setup.timed)
+            if filled.private is None:
+                self.process.freeze(buffers)
+            else:
+                filled.private[:] = shared
+        with self.stopwatch.stage("judge"):
+            changed = [name for name, before in filled.digests.items() if filled.views[name].digest() != before]
+            inputs = self.inputs(setup) if changed else filled.inputs
+            findings = _stray_writes(setup, filled, {name: inputs.tensors[name] for name in changed})
+        outputs = {name: filled.views[buffers[name].name].tensor for name in setup.case.outputs}
+        return Launched(setup, inputs, outputs, findings, elapsed, filled)
+
+
+def _stray_writes(setup: Setup, filled: _Filled, originals: Mapping[str, Array]) -> list[Finding]:
+    """`originals` has the inputs whose buffers have changed."""
+    findings = []
+    for position, (name, view) in enumerate(filled.views.items()):
+        if name in filled.digests and name not in originals:
+            continue
+        if not view.is_surrounded_by(mark := setup.canary(view.buffer, position)):
+            findings.append(faults.overwritten_slack(view.buffer, view.window, mark))
+        if name in originals and (bits(originals[name]) != bits(view.tensor)).any():
+            findings.append(faults.modified_input(name, originals[name], view.tensor))
+    return findings

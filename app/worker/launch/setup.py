@@ -1,0 +1,33 @@
+"""What one launch is to be."""
+
+from dataclasses import dataclass, field, replace
+
+from app.planning.variations import Arrangement
+from app.worker.launch.buffers import Buffer, Side, canary
+from ops import Case
+from ops.trials import Trial
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a launch starts from."""
+
+    case: Case
+    trial: Trial
+    side: Side
+    poison_turn: int = 0
+    canary_turn: int | None = 0
+    """None fills the slack with zeros."""
+    arrangement: Arrangement = field(default_factory=Arrangement)
+    timed: bool = False
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.trial.name, self.arrangement.name]))
+
+    def canary(self, buffer: Buffer, position: int) -> int:
+        """Each buffer has its own, so that copying one's slack to another's shows."""
+        return 0 if self.canary_turn is None else canary(buffer.dtype, self.canary_turn + position)
+
+    def with_other_poison(self) -> "Setup":
+        return replace(self, poison_turn=self.poison_turn + 1)

@@ -1,0 +1,111 @@
+"""A worker process: it takes one request at a time from its parent, and answers with a verdict."""
+
+import contextlib
+import gc
+import logging
+import os
+import select
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+
+import numpy as np
+
+from app.planning import upload_checks
+from app.planning.admission import Admission, admit, admit_build
+from app.planning.plan import Plan, make_plan
+from app.references.confined import ConfinedReference
+from app.sandbox.children import SandboxError
+from app.sandbox.fork_server import CHANNEL
+from app.schemas.request import BuildRequest, Request, VerifyRequest
+from app.schemas.result import BuildResult, Status, Verdict
+from app.settings import Settings
+from app.worker.build_only import build_only
+from app.worker.job import Job
+from app.worker.launch.inputs import InputSource
+from app.worker.resources import MEMORY_KEPT_S, Resources
+from app.worker.tuning.search import tune
+from app.worker.uploaded_outputs import check_expected
+from ops.errors import ReferenceFaultError, SpecError
+from ops.plugins import load_plugins
+
+logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def _planned(request: Request, resources: Resources, admitted: Callable[..., Admission]) -> Iterator[Plan]:
+    settings = resources.settings
+    with contextlib.closing(ConfinedReference(request, resources.jail, settings, resources.background)) as reference:
+        yield make_plan(admitted(request, settings, reference, upload_checks.load(request, settings)))
+
+
+def _summary(error: Exception, what: str) -> str:
+    if isinstance(error, ReferenceFaultError):
+        return f"the reference failed{f' at line {error.line}' if error.line else ''}: {error}"
+    if isinstance(error, SpecError):
+        return str(error)
+    logger.error("a %s ended in an error", what, exc_info=error)
+    return f"the service could not finish this {what}: {str(error) or type(error).__name__}"
+
+
+def verify(request: VerifyRequest, resources: Resources) -> tuple[Verdict, bytes | None]:
+    """The verdict and, for a failure, its reproducer. A fault of ours is an `error`, never the kernel's."""
+    try:
+        # NaN and overflow are what the trials are made of.
+        with (
+            np.errstate(all="ignore"),
+            _planned(request, resources, admit) as plan,
+            resources.locks.using(plan.devices) as device,
+        ):
+            check_expected(plan, resources.threads)
+            if plan.candidates:
+                return tune(plan, resources, device)
+            return Job(plan, resources, device, InputSource(plan, resources.threads)).run()
+    except Exception as error:
+        summary, line = _summary(error, "job"), error.line if isinstance(error, ReferenceFaultError) else None
+        return Verdict(
+            status=Status.ERROR, summary=summary, reference_line=line, sandbox=resources.settings.sandbox
+        ), None
+
+
+def build(request: BuildRequest, resources: Resources) -> BuildResult:
+    try:
+        with resources.locks.working(), _planned(request, resources, admit_build) as plan:
+            return build_only(plan, resources)
+    except Exception as error:
+        return BuildResult(status="error", summary=_summary(error, "build"))
+
+
+_WORK: dict[type[Request], Callable[..., tuple[Verdict | BuildResult, bytes | None]]] = {
+    VerifyRequest: verify,
+    BuildRequest: lambda request, resources: (build(request, resources), None),
+}
+
+
+def main(_: Callable[[], None]) -> None:
+    os.set_inheritable(CHANNEL, False)
+    parent = Connection(CHANNEL)
+    settings: Settings = parent.recv()
+    try:
+        load_plugins(settings.plugins)
+        resources = Resources(settings)
+    except (SandboxError, SpecError) as error:
+        parent.send(str(error))
+        return
+    # Shows that the whole path works, before any caller waits on it.
+    trial_run = verify(VerifyRequest(op="bias_add", shape=[3, 5]), resources)[0]
+    parent.send(None if trial_run.status is Status.PASSED else f"a bundled kernel did not pass: {trial_run.summary}")
+    gc.freeze()
+    with contextlib.suppress(EOFError, ConnectionError), contextlib.closing(resources):
+        _serve(parent, resources)
+
+
+def _serve(parent: Connection, resources: Resources) -> None:
+    arrivals = select.poll()
+    arrivals.register(parent, select.POLLIN)
+    while True:
+        with resources.locks.working():
+            resources.tidy()
+        if not arrivals.poll(MEMORY_KEPT_S * 1000):
+            resources.rest()
+        request = parent.recv()
+        parent.send(_WORK[type(request)](request, resources))

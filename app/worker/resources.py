@@ -1,0 +1,138 @@
+"""What a worker keeps from job to job."""
+
+import contextlib
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from app import sandbox
+from app.backends.base import Backend, Program, Recipe
+from app.backends.c import CBackend
+from app.backends.registry import installed
+from app.sandbox import kernel_host
+from app.sandbox.arena import STRIPE, Arena, sealed_copy
+from app.sandbox.children import Child, SandboxError
+from app.sandbox.confine import libc
+from app.sandbox.jail import Jail, Needs
+from app.settings import Settings
+from app.worker.build.cache import BuildCache
+from app.worker.build.kernel_build import Build
+from app.worker.locks import Locks
+from app.worker.stopwatch import Stopwatch
+from ops.threads import Threads
+
+MEMORY_KEPT_S = 10
+
+_PRIVATE_BYTES = 256 << 10
+_TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
+
+
+class Resources:
+    def __init__(self, settings: Settings) -> None:
+        """Raises `SandboxError` where this machine can't run kernels as the settings ask."""
+        self.settings = settings
+        self.jail = Jail(
+            confined=settings.sandbox == "on",
+            memory=int(settings.kernel_memory),
+            timeout_s=settings.build_timeout_s,
+            private=settings.data_dir,
+            preload=(CBackend.loader,),
+        )
+        self.jail.check()
+        self.build_cache = BuildCache(settings.build_cache_dir, settings.build_cache_size, self.jail)
+        self.threads = Threads(settings.threads)
+        self.background = ThreadPoolExecutor(settings.threads, "build")
+        self.locks = Locks(settings.locks_dir)
+        self.arena = Arena()
+        self._arena_needed_at = 0.0
+        self.private_bytes = np.zeros(_PRIVATE_BYTES, np.uint8)
+        self._trap = self._build_trap()
+        self._spare: tuple[tuple[str, Needs], Child] | None = None
+        self._last_host: tuple[str, Needs] | None = None
+        self._retired: Child | None = None
+
+    def _build_trap(self) -> int:
+        backend = installed(self.settings).get("c")
+        if backend is None:
+            raise SandboxError(f"no C compiler: {self.settings.cc} is not on PATH. Install gcc, or set KVERIFY_CC")
+        recipe = Recipe(self.settings.cc, ("-O1", "-fPIC", "-shared"), {"kernel.c": _TRAP_SOURCE.read_text()})
+        built = self.build_cache.cached(recipe) or self.build_cache.build(backend, recipe)
+        if built.artifact is None:
+            raise SandboxError(f"the C compiler does not work: {built.log or built.error}")
+        return sealed_copy(built.artifact)
+
+    def start_build(self, backend: Backend, program: Program, stopwatch: Stopwatch) -> Build:
+        return Build(backend, program, self.build_cache, self.background, stopwatch)
+
+    def kernel_host(self, backend: Backend, program: Program, sanitizer: str | None) -> Child:
+        """A confined process that has run no kernel yet."""
+        self._bury()  # or it might still reach the next one's tensors
+        host = (backend.loader_on(program.device), backend.needs(program, sanitizer))
+        if not sanitizer:
+            self._last_host = host
+            if self._spare and self._has_spare(host):
+                spare, self._spare = self._spare[1], None
+                return spare
+        return self._fork(*host, sanitized=bool(sanitizer))
+
+    def _has_spare(self, host: tuple[str, Needs]) -> bool:
+        # A spare is the first to be killed when memory runs out.
+        return self._spare is not None and self._spare[0] == host and self._spare[1].alive
+
+    def _fork(self, loader: str, needs: Needs, *, sanitized: bool = False) -> Child:
+        child = self.jail.start(kernel_host.__name__, needs, loader, sanitized, needs.wrapper)
+        child.send(None, [self._trap])
+        return child
+
+    def retire(self, child: Child) -> None:
+        """End a process without waiting for that."""
+        self._bury()
+        child.kill()
+        self._retired = child
+
+    def _bury(self) -> None:
+        if self._retired:
+            retired, self._retired = self._retired, None
+            retired.end()
+
+    def grow_arena(self, size: int) -> None:
+        self.arena.close()
+        self.arena = Arena(size)
+        self.threads.map(self.arena.use_huge_pages, range(0, size, STRIPE))
+
+    def tidy(self) -> None:
+        """Between jobs, when nobody waits for it: clear the shared memory and fork the next kernel's process."""
+        self._bury()
+        if not self.arena.is_oversized:
+            self._arena_needed_at = time.monotonic()
+        elif time.monotonic() > self._arena_needed_at + MEMORY_KEPT_S:
+            self.rest()
+        self.threads.over(self.arena.clear, self.arena.used)
+        self.arena.used = 0
+        host = self._last_host
+        if host and not self._has_spare(host):
+            self._drop_spare()
+            self._spare = (host, self._fork(*host))
+
+    def rest(self) -> None:
+        """Give back the memory that was kept for more jobs like the last."""
+        self.grow_arena(0)
+        libc.malloc_trim(0)
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            with contextlib.suppress(SandboxError):  # its fork server is gone, and so is it
+                self._spare[1].end()
+            self._spare = None
+
+    def close(self) -> None:
+        self._bury()
+        self._drop_spare()
+        self.background.shutdown()
+        self.jail.close()
+        self.locks.close()
+        self.arena.close()
+        os.close(self._trap)

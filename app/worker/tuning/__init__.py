@@ -1,0 +1,1 @@
+"""Trying many candidates of one kernel."""

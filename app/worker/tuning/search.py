@@ -1,0 +1,49 @@
+"""Verifying and timing each combination of a `tune`, and choosing the fastest that is right."""
+
+from collections import deque
+
+from app.backends.devices import Device
+from app.planning.plan import Plan
+from app.planning.tuning import space_size
+from app.schemas.result import Candidate, Choice, Status, Tuning, Verdict
+from app.worker.job import Job
+from app.worker.resources import Resources
+from app.worker.stopwatch import Stopwatch
+from app.worker.tuning.trial_cache import TrialCache
+
+_RANKS = {Status.PASSED: 0, Status.INCONCLUSIVE: 1, Status.FAILED: 2}
+
+
+def tune(plan: Plan, resources: Resources, device: Device) -> tuple[Verdict, bytes | None]:
+    """The best candidate's verdict, with the table. If none passes, that of the first."""
+    stopwatch = Stopwatch()
+    cache = TrialCache(plan, resources.threads, resources.settings.max_tensor_bytes // resources.settings.workers)
+    with stopwatch.stage("build"):
+        jobs = deque(Job(each, resources, device, cache) for _, each in plan.candidates)
+        for job in jobs:  # all of them first, so that no compiler runs beside a timed launch
+            job.build.wait()
+    table: list[Candidate] = []
+    best: tuple[Candidate, Verdict, bytes | None] | None = None
+    for defines, _ in plan.candidates:
+        verdict, reproducer = jobs.popleft().run(brief=best is not None)
+        table.append(Candidate(defines=defines, status=verdict.status, summary=verdict.summary, timing=verdict.timing))
+        if best is None or _rank(table[-1]) < _rank(best[0]):
+            best = (table[-1], verdict, reproducer)
+    assert best is not None
+    chosen, verdict, reproducer = best
+    passed = sum(each.status is Status.PASSED for each in table)
+    winner = Choice(defines=chosen.defines, timing=chosen.timing) if passed else None
+    verdict.tuning = Tuning(best=winner, candidates=table, combinations=space_size(plan.request))
+    setting = ", ".join(f"{name}={value}" for name, value in chosen.defines.items())
+    if chosen.timing:
+        verdict.summary = (
+            f"{passed} of {len(table)} candidates passed; the fastest is {setting}, at {chosen.timing.median_ms:.3g} ms"
+        )
+    else:
+        verdict.summary = f"none of {len(table)} candidates passed; with {setting}, {verdict.summary}"
+    verdict.timings_ms = stopwatch.milliseconds()
+    return verdict, reproducer
+
+
+def _rank(candidate: Candidate) -> tuple[int, float]:
+    return _RANKS[candidate.status], candidate.timing.median_ms if candidate.timing else 0

@@ -1,0 +1,132 @@
+"""Comparing a launch's outputs with the reference, block by block."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ops import Case, Expected
+from ops.blocks import Block, cut_to, part
+from ops.dtypes import Array, DType, format_of, is_float
+from ops.judging import scans, stats
+from ops.judging.criterion import Criterion, TrialInputs, bound_shares
+from ops.judging.stats import Moments
+from ops.threads import Threads
+
+_MOST_UNBOUNDED = 0.1
+_LEAST_SHARP = 0.5
+# About what a block's temporaries take, so that all together stay near the tensors' size.
+_BYTES_FOR_A_THREAD = 32 << 20
+_SHARES_WITHIN = (1 / 64, 1 / 16, 1 / 4, 1 / 2)
+_SHARES_BEYOND = (2, 16, 256)
+
+
+@dataclass
+class Tally:
+    """One output, over one block or over all."""
+
+    size: int = 0
+    wrong: int = 0
+    unbounded: int = 0
+    nonzero: int = 0
+    sharp: int = 0
+    bound_used: float = 0.0
+    worst: tuple[int, ...] = ()
+    """The index of the wrong element that is furthest out."""
+    errors: list[tuple[float, float, float]] = field(default_factory=list)
+    beyond: list[Array] = field(default_factory=list)
+    """How many elements are past each edge of the histogram."""
+    got: list[Moments] = field(default_factory=list)
+    reference: list[Moments] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        if other.wrong and (not self.wrong or other.bound_used > self.bound_used):
+            self.worst = other.worst
+        self.size += other.size
+        self.wrong += other.wrong
+        self.unbounded += other.unbounded
+        self.nonzero += other.nonzero
+        self.sharp += other.sharp
+        self.bound_used = max(self.bound_used, other.bound_used)
+        self.errors += other.errors
+        self.beyond += other.beyond
+        self.got += other.got
+        self.reference += other.reference
+
+    @property
+    def histogram(self) -> list[tuple[float, int]]:
+        """Each bin's upper edge, as a share of the bound, and how many elements fall in it."""
+        counts = -np.diff([self.size, *np.sum(self.beyond, axis=0), 0])
+        return list(zip([*_SHARES_WITHIN, 1, *_SHARES_BEYOND, np.inf], counts.tolist(), strict=True))
+
+    @property
+    def all_zero(self) -> bool:
+        """The reference has no value that a bound could be narrow or wide against."""
+        return not self.nonzero and not self.unbounded
+
+    @property
+    def decisive(self) -> bool:
+        return 0 < _LEAST_SHARP * self.nonzero <= self.sharp and self.unbounded <= _MOST_UNBOUNDED * self.size
+
+
+def judge(
+    case: Case,
+    criterion: Criterion,
+    inputs: TrialInputs,
+    outputs: Mapping[str, Array],
+    threads: Threads,
+    *,
+    with_stats: bool = False,
+    masks: Mapping[str, Array] | None = None,
+) -> dict[str, Tally]:
+    """A tally for each output. The wrong elements are marked in `masks`, if given."""
+
+    def judge_block(block: Block) -> dict[str, Tally]:
+        tallies = {}
+        cut_inputs = cut_to(inputs.tensors, block)
+        for name, canonical in criterion.expect(case, inputs, block).items():
+            got, region = part(outputs[name], block[name]), block[name]
+            expected = case.with_ties(name, canonical, got, cut_inputs)
+            tallies[name], wrong = _tally(got, expected, criterion, with_stats)
+            if wrong.size:
+                worst = np.unravel_index(wrong[0], got.shape)
+                tallies[name].worst = tuple(int(at) + cut.start for at, cut in zip(worst, region, strict=True))
+                if masks is not None:
+                    part(masks[name], region).flat[wrong] = True
+        return tallies
+
+    totals, *others = threads.map(judge_block, case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
+    for tallies in others:
+        for name, tally in tallies.items():
+            totals[name].add(tally)
+    return totals
+
+
+def _tally(got: Array, expected: Expected, criterion: Criterion, with_stats: bool) -> tuple[Tally, Array]:
+    """Also the places of the wrong elements, with the worst first."""
+    flat, value, bound = stats.scannable(got), expected.value.ravel(), expected.bound.ravel()
+    wrong, unbounded, nonzero, sharp, used = scans.compare(flat, value, bound)
+    if wrong.size:
+        # The scan settles nearly every element. NaN, Inf and overflow take the whole rule.
+        wrong = wrong[criterion.wrong(flat[wrong], Expected(value[wrong], bound[wrong]), got.dtype)]
+    if wrong.size:
+        shares = bound_shares(flat[wrong], Expected(value[wrong], bound[wrong]))
+        worst = int(shares.argmax())
+        wrong[[0, worst]], used = wrong[[worst, 0]], float(shares[worst])
+    tally = Tally(got.size, wrong.size, unbounded, nonzero, sharp, used)
+    if with_stats:
+        tally.errors.append(scans.largest_errors(flat, value, *_spacing(got.dtype)))
+        within = np.maximum(scans.count_beyond(flat, value, bound, _SHARES_WITHIN), wrong.size)
+        beyond = [np.count_nonzero(shares > edge) if wrong.size else 0 for edge in _SHARES_BEYOND]
+        tally.beyond.append(np.array([*within, wrong.size, *beyond]))
+        tally.got.append(stats.moments(flat))
+        tally.reference.append(stats.moments(value))
+    return tally, wrong
+
+
+def _spacing(dtype: DType) -> tuple[float, float]:
+    """Between neighbouring values: at 1, and at 0."""
+    if not is_float(dtype):
+        return 0.0, 1.0
+    at_one = 2 * format_of(dtype).roundoff
+    return at_one, at_one * format_of(dtype).smallest_normal

@@ -1,0 +1,96 @@
+"""The rule that decides whether an element is right."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ops import Case, Expected
+from ops.blocks import Block, Region, cut_to, part
+from ops.bounds import Arithmetic, Step
+from ops.dtypes import Array, DType, format_of, is_float, name_of, widened
+
+
+class Tolerance(NamedTuple):
+    """The allclose rule: |got - expected| <= atol + rtol |expected|."""
+
+    rtol: float
+    atol: float
+
+
+@dataclass(frozen=True, eq=False)
+class TrialInputs:
+    tensors: Mapping[str, Array]
+    uploaded_outputs: Mapping[str, Array] = field(default_factory=dict)
+    """Under a tolerance, these stand in for the reference."""
+    cached_for: "Criterion | None" = None
+    """What this criterion expects of the inputs is computed once, and kept in `cache` by block."""
+    cache: dict[str, dict[str, Expected]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    arithmetic: Arithmetic
+    tolerance: Tolerance | None
+    exact_specials: bool
+    """NaN must be NaN and Inf must be Inf. Otherwise either will do, since honest algorithms differ: Kahan summation
+    turns Inf into NaN."""
+
+    @classmethod
+    def of(cls, case: Case, precision: str | None = None, tolerance: Tolerance | None = None) -> "Criterion":
+        return cls(case.arithmetic(precision), tolerance, tolerance is not None or Step.ROUNDING not in case.steps)
+
+    def expect(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
+        """Over one block of the whole inputs."""
+        if self.tolerance and inputs.uploaded_outputs:
+            uploaded = {name: widened(part(each, block[name])) for name, each in inputs.uploaded_outputs.items()}
+            return _within(self.tolerance, uploaded)
+        if inputs.cached_for != self:
+            return self.expect_block(case, cut_to(inputs.tensors, block), block[case.outputs[0]])
+        if (key := repr(block)) not in inputs.cache:
+            inputs.cache[key] = self.expect_block(case, cut_to(inputs.tensors, block), block[case.outputs[0]])
+        return inputs.cache[key]
+
+    def expect_block(self, case: Case, inputs: Mapping[str, Array], region: Region) -> dict[str, Expected]:
+        """For inputs that are already cut to the block under `region` of the first output."""
+        if self.tolerance is None:
+            return case.expect(inputs, self.arithmetic, region)
+        return _within(self.tolerance, case.reference(inputs, region))
+
+    def wrong(self, got: Array, expected: Expected, dtype: DType) -> Array:
+        got, (value, bound) = widened(got), expected
+        with np.errstate(all="ignore"):
+            right = (distance(got, value) <= bound) | np.isinf(bound)
+            if not is_float(dtype):
+                return np.asarray(~right)
+            largest = min(format_of(dtype).largest, self.arithmetic.accumulator.largest)
+            right |= np.isinf(got) & (np.sign(got) * value + bound > largest)
+            right |= np.isnan(got) & np.isnan(value)
+            if name_of(dtype) == "float8_e4m3fn":
+                # It has no infinity, and overflows to NaN.
+                right |= np.isnan(got) & (np.abs(value) + bound > largest)
+            if not self.exact_specials:
+                right |= ~np.isfinite(got) & np.isnan(value) | np.isnan(got) & (np.abs(value) - bound > largest)
+        return np.asarray(~right)
+
+
+def _within(tolerance: Tolerance, values: Mapping[str, Array]) -> dict[str, Expected]:
+    with np.errstate(all="ignore"):
+        return {
+            name: Expected(value, np.where(np.isfinite(value), tolerance.atol + tolerance.rtol * np.abs(value), 0.0))
+            for name, value in values.items()
+        }
+
+
+def distance(got: Array, value: Array) -> Array:
+    """Integers are subtracted as integers, since float64 can't tell large neighbours apart."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(np.asarray(got - value, np.float64)))
+
+
+def bound_shares(got: Array, expected: Expected) -> Array:
+    """Each error as a share of its bound. Infinite for a wrong NaN, and for any error where none is allowed."""
+    with np.errstate(all="ignore"):
+        shares = distance(widened(got), expected.value) / expected.bound
+    return np.where(np.isnan(shares), np.inf, shares)
