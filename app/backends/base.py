@@ -131,6 +131,10 @@ class Backend(ABC):
     def sanitizer_report(self, output: str) -> SanitizerReport | None:
         return None
 
+    def sanitizer_objection(self, output: str) -> str | None:
+        """Why a sanitizer that reported no fault has not checked the whole run, if it has not."""
+        return None
+
 
 def check_options(program: Program, allowed: str, expected: str) -> None:
     for position, option in enumerate(program.options):

@@ -1,14 +1,11 @@
 """CUDA C++ through NVRTC, and what is common to kernels that NVIDIA's driver launches."""
 
 import re
-import shutil
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from app.backends import c_family
+from app.backends import c_family, compute_sanitizer
 from app.backends.base import Parameter, Program, SanitizerReport, check_options
 from app.backends.devices import Device, cuda_devices, offline_gpu
 from app.backends.hosted import HostedBackend, on_gpu, python_needs
@@ -26,14 +23,6 @@ _ALLOWED_OPTION = (
 _DROPPED_OPTION = re.compile(r"-O\d|--?(expt-relaxed-constexpr|std=c\+\+(03|11|14))")
 _FIRST_WITH_OWN_FEATURES = 90
 _LIBRARY_INCLUDE = re.compile(r"^#include *<(?:cuda[_/]|cooperative_groups|mma\.h|cub/)[\w./]*>", re.MULTILINE)
-_SANITIZER_ERROR = re.compile(
-    r"^=+ (?P<message>Invalid __\w+__ (?P<access>read|write|atomic) of size \d+.*|(?:Error|Warning): Race reported.*)",
-    re.MULTILINE,
-)
-
-
-def _compute_sanitizer() -> str | None:
-    return shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
 
 
 class CudaLaunched(HostedBackend):
@@ -53,28 +42,20 @@ class CudaLaunched(HostedBackend):
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
         needs = on_gpu(python_needs(_DRIVER))
-        if not sanitizer:
-            return needs
-        tool = Path(_compute_sanitizer() or "").resolve()
-        started = (tool.parents[1], sys.prefix, sys.base_prefix, Path(__file__).parents[1])
-        wrapper = (str(tool), "--tool", sanitizer.split()[-1], "--print-limit", "3")
-        return replace(needs, readable=(*needs.readable, *map(str, started)), wrapper=wrapper)
+        return compute_sanitizer.wrapped(needs, sanitizer) if sanitizer else needs
 
     def sanitizers(self, device: Device) -> Sequence[str]:
         if not device.is_gpu:
             return super().sanitizers(device)
-        if not _compute_sanitizer():
+        if not compute_sanitizer.program():
             raise SpecError("sanitize", "needs compute-sanitizer, from the CUDA Toolkit, on PATH")
-        return ["compute-sanitizer memcheck", "compute-sanitizer racecheck"]
+        return compute_sanitizer.RUNS
 
     def sanitizer_report(self, output: str) -> SanitizerReport | None:
-        error = _SANITIZER_ERROR.search(output)
-        if error is None:
-            return None
-        line = re.search(rf"kernel\.{self.suffix}:(\d+)", output[error.start() :])
-        race = error["access"] is None
-        outside = not race and "is misaligned" not in output
-        return SanitizerReport(outside, error["message"], int(line[1]) if line else None, None, error["access"], race)
+        return compute_sanitizer.report(output, f"kernel.{self.suffix}")
+
+    def sanitizer_objection(self, output: str) -> str | None:
+        return compute_sanitizer.objection(output)
 
 
 class CudaBackend(CudaLaunched):

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from app.sandbox.children import import_path, python_command
 logger = logging.getLogger(__name__)
 
 _PROBE_TIMEOUT_S = 60
-_DRIVER_VARIABLES = ("LD_LIBRARY_PATH", "OCL_ICD_VENDORS", "CUDA_VISIBLE_DEVICES")
+_DRIVER_VARIABLES = ("LD_LIBRARY_PATH", "OCL_ICD_VENDORS", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,15 @@ def cpu() -> Device:
 def driver_environment() -> tuple[tuple[str, str], ...]:
     """The variables that decide which drivers and devices a process sees."""
     return tuple((name, os.environ[name]) for name in _DRIVER_VARIABLES if name in os.environ)
+
+
+@cache
+def driver_folders() -> tuple[str, ...]:
+    """Where the dynamic linker may find a GPU's driver: on its search path, or through its cache."""
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
+    cached = subprocess.run([ldconfig, "-p"], capture_output=True, text=True, check=False).stdout if ldconfig else ""
+    found = [str(Path(each).resolve().parent) for each in re.findall(r"lib(?:cuda|nvidia-\S*)\.so.* => (.+)", cached)]
+    return tuple(dict.fromkeys(filter(None, [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), *found])))
 
 
 def gpu_files() -> tuple[str, ...]:

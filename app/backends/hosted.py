@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from app.backends.base import Backend, Built, Program, Recipe
-from app.backends.devices import driver_environment, gpu_files
+from app.backends.devices import driver_environment, driver_folders, gpu_files
 from app.backends.runtimes import exchange
 from app.sandbox.children import SandboxError
 from app.sandbox.jail import Jail, Needs
@@ -47,8 +47,7 @@ def python_needs(*preload: str, environment: Mapping[str, str] | None = None, re
 
 def on_gpu(needs: Needs) -> Needs:
     """Only for a process that runs none of the submitter's code on the host."""
-    drivers = dict(driver_environment()).get("LD_LIBRARY_PATH", "").split(":")
-    readable = (*needs.readable, "/proc", "/sys", "/usr/local/nvidia", "/opt/rocm", *filter(None, drivers))
+    readable = (*needs.readable, "/proc", "/sys", "/usr/local/nvidia", "/opt/rocm", *driver_folders())
     # NVIDIA's driver names its threads through /proc.
     return replace(needs, readable=readable, writable=(*gpu_files(), "/proc/self/task"), gpu=True)
 

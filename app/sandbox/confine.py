@@ -82,13 +82,26 @@ def confine(policy: Policy, ruleset: int | None = None) -> None:
     if os.stat("/proc/self/task").st_nlink > 3:  # noqa: PTH116
         raise OSError("a library has started a thread, which could not be confined")
     _prctl(_SET_NO_NEW_PRIVS, 1)
-    ruleset = ruleset or file_rules(policy)
-    _syscall("Landlock", _RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+    _enforce(policy, ruleset)
     _checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "capset")
     program = policy.seccomp.replace(struct.pack("I", OWN_PID), struct.pack("I", os.getpid()))
     instructions = ctypes.create_string_buffer(program, len(program))
     _prctl(_SET_SECCOMP, _SECCOMP_FILTER, struct.pack("HP", len(program) // 8, ctypes.addressof(instructions)))
+
+
+def narrow_files(readable: tuple[str, ...], writable: tuple[str, ...]) -> None:
+    """For a process that a confined tool has started: it keeps only these of the tool's rights to files."""
+    _enforce(Policy(b"", readable, writable), None)
+
+
+def _enforce(policy: Policy, ruleset: int | None) -> None:
+    # A rule holds an inode. Unless it is open, a file in /proc gets a new one when its name leaves the cache.
+    for path in (*SYSTEM_PATHS, *policy.readable, *policy.writable):
+        if path.startswith("/proc/"):
+            os.open(path, os.O_PATH)
+    ruleset = ruleset or file_rules(policy)
+    _syscall("Landlock", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
 
 
 def file_rules(policy: Policy) -> int:

@@ -118,7 +118,9 @@ class Jail:
         self._check_hidden(needs.readable)
         wrapped = bool(needs.wrapper)
         allowed = syscalls.program(spawning=needs.spawning or wrapped, gpu=needs.gpu, gpu_tool=needs.gpu and wrapped)
-        return Policy(allowed, needs.readable, needs.writable)
+        # A rule for /proc/self would name the tool. The process that it starts narrows this to its own entry.
+        writable = tuple("/proc" if wrapped and path.startswith("/proc/self") else path for path in needs.writable)
+        return Policy(allowed, needs.readable, writable)
 
     def _server(self, needs: Needs) -> ForkServer:
         key = (needs.environment, needs.preload)

@@ -6,7 +6,6 @@ import marshal
 import os
 import resource
 import socket
-import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -89,13 +88,7 @@ def _sanitizer_marks(name: str, spans: Sequence[tuple[int, int]]) -> None:
         getattr(libc, name)(ctypes.c_void_p(address), ctypes.c_size_t(length))
 
 
-def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapper: Sequence[str] = ()) -> None:
-    if wrapper:
-        # The new interpreter finds the package in its working folder, since it may not list the one that holds it.
-        package = sys.modules["app"].__path__[0]
-        os.symlink(package, "app")  # noqa: PTH211
-        confine()
-        os.execv(wrapper[0], [*wrapper, sys.executable, "-m", __name__, loader_module])
+def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> None:
     loader = importlib.import_module(loader_module)
     channel = socket.socket(fileno=CHANNEL)
     pages_in_use = os.open("/proc/self/statm", os.O_RDONLY)
@@ -153,8 +146,3 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool, wrapp
         except DeviceError as error:
             reply = BROKEN + str(error).encode(errors="replace")[:2000]
         channel.send(reply)
-
-
-if __name__ == "__main__":
-    # Started by a wrapper, and already confined. Loaders raise the imported module's exceptions, not this copy's.
-    importlib.import_module("app.sandbox.kernel_host").main(lambda: None, sys.argv[1], True)

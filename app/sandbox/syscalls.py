@@ -32,9 +32,10 @@ _SPAWNING = "clone fork vfork execve wait4 waitid"
 # What GPU drivers ask for. Only processes that run no submitted host code get these.
 _GPU = """
     ioctl fcntl prctl memfd_create mlock munlock mbind set_mempolicy sched_setaffinity getpriority
-    socketpair bind listen setsockopt getsockopt getsockname shutdown
+    socketpair bind listen setsockopt getsockopt getsockname shutdown timerfd_create timerfd_settime
 """
 _GPU_TOOL = "connect accept accept4 flock mknod mknodat fallocate"
+_LANDLOCK = range(444, 447)  # by number, since an older libseccomp lacks their names
 _FCNTL_COMMANDS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _CLONE_THREAD = 0x10000
 _PR_SET_NAME = 15
@@ -53,6 +54,10 @@ def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> byt
         rules.add_rule(ALLOW, name)
     if gpu:
         rules.add_rule(ALLOW, "socket", Arg(0, EQ, socket.AF_UNIX))
+    if gpu_tool:
+        rules.add_rule(ALLOW, "kill", Arg(1, EQ, 0))  # only asks whether a process lives
+        for number in _LANDLOCK:
+            rules.add_rule(ALLOW, number)
     if not spawning:
         rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     # Its flags are out of a filter's sight. ENOSYS makes the C library fall back on clone.

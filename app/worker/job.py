@@ -151,6 +151,8 @@ class Job:
                 return None
             finally:
                 launcher.process.close()
+            if objection := self._plan.backend.sanitizer_objection("\n".join(launcher.process.output)):
+                return f"the values are right, but {sanitizer} could not check them all: {objection[:500]}"
             self._verdict.notes.append(f"{sanitizer} found nothing")
         return None
 
@@ -158,6 +160,7 @@ class Job:
         if finding.line or not self._verdict.findings:
             self._verdict.findings.insert(0, finding.model_copy(update={"trial": setup.name}))
             self._verdict.summary = "" if setup.case is self._plan.case else f"at shape {_shapes_text(setup.case)}, "
+        self._verdict.stdout += launcher.process.output[0]
         self._verdict.stderr += launcher.process.output[1]
         self._files = self._files or reproducer.tensor_files(setup, self._criterion, launcher.inputs(setup))
 

@@ -12,7 +12,7 @@ from app import sandbox
 from app.backends.base import Backend, Program, Recipe
 from app.backends.c import CBackend
 from app.backends.registry import installed
-from app.sandbox import kernel_host
+from app.sandbox import kernel_host, wrapped_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.confine import libc
@@ -83,7 +83,11 @@ class Resources:
         return self._spare is not None and self._spare[0] == host and self._spare[1].alive
 
     def _fork(self, loader: str, needs: Needs, *, sanitized: bool = False) -> Child:
-        child = self.jail.start(kernel_host.__name__, needs, loader, sanitized, needs.wrapper)
+        if needs.wrapper:
+            files = (needs.readable, needs.writable) if self.jail.confined else None
+            child = self.jail.start(wrapped_host.__name__, needs, needs.wrapper, loader, files)
+        else:
+            child = self.jail.start(kernel_host.__name__, needs, loader, sanitized)
         child.send(None, [self._trap])
         return child
 

@@ -2,15 +2,8 @@ import contextlib
 
 import pytest
 
-from app.backends.devices import cuda_devices
 from app.settings import Settings
 from app.worker.resources import Resources
-
-
-@pytest.fixture(autouse=True)
-def _gpu_tests_need_a_gpu(request):
-    if request.node.get_closest_marker("gpu") and not cuda_devices():
-        (pytest.fail if request.config.option.markexpr == "gpu" else pytest.skip)("there is no NVIDIA GPU")
 
 
 @pytest.fixture(scope="session")

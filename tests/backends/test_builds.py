@@ -149,11 +149,20 @@ def test_a_kernels_process_can_be_started_by_a_tool(resources, monkeypatch):
     def wrapped(*given):
         needs = on_gpu(plain(*given))
         readable = (*needs.readable, sys.prefix, sys.base_prefix, str(ROOT / "app"))
-        return replace(needs, readable=readable, wrapper=("/usr/bin/env", "WRAPPED=yes"))
+        return replace(
+            needs, readable=readable, wrapper=("/usr/bin/env", "WRAPPED=yes", "/bin/sh", "-c", '"$@"; :', "forking")
+        )
 
     monkeypatch.setattr(PythonBackend, "needs", wrapped)
-    verdict, _ = verify(VerifyRequest(**relu("python", last="print(__import__('os').environ['WRAPPED'])")), resources)
-    assert (verdict.status, verdict.stdout[:3]) == ("passed", "yes"), verdict.summary
+    spec = relu("python")
+    spec["kernel"]["source"] += """import os
+print(os.environ["WRAPPED"])
+for entry in (f"task/{os.getpid()}/comm", "oom_score_adj"):
+    try: print(open(f"/proc/self/{entry}", "w").close() or "written")
+    except PermissionError: print("refused")
+"""
+    verdict, _ = verify(VerifyRequest(**spec), resources)
+    assert (verdict.status, verdict.stdout.split()) == ("passed", ["yes", "written", "refused"]), verdict.summary
 
 
 def test_the_doctor_tries_each_language(tmp_path):

@@ -248,3 +248,12 @@ def test_the_examples_pass(server, name):
     result = server.post("/verify", files={"spec": spec, "source": (name, source.read_bytes())}).json()
     assert result["passed"], result
     assert bool(result["tuning"]) == ("tune" in json.loads(spec))
+
+
+def test_a_kernels_process_holds_its_entry_in_proc_open(server):
+    """Or an idle one would lose the right to it when Linux drops the name from its cache."""
+    request = relu("python")
+    request["kernel"]["source"] += """import os
+print(any(os.path.realpath(f"/proc/self/fd/{each}") == f"/proc/{os.getpid()}" for each in os.listdir("/proc/self/fd")))
+"""
+    assert server.verify(request)["stdout"] == "True\n"

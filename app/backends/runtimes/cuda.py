@@ -93,8 +93,11 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
         if max(*grid, *block, shared) >= 1 << 31:
             raise KernelFaultError(refused)
         if shared:  # more than 48 KiB has to be asked for
-            most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            _call(driver.cuFuncSetAttribute, function, most, shared, if_invalid=refused)
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call(driver.cuFuncSetAttribute, function, limit, shared, if_invalid=refused)
+        # With more blocks than fit, the launch is a plain one: the source may name the grid and never wait for it.
+        most = _resident_blocks(function, math.prod(block), shared) if about.get("cooperative") else 0
+        together = math.prod(grid) <= most
         mirror = Mirror(memory, call, exact=sanitized)
         values = [
             packed(each, declared) if each.shape is None else mirror.pointers[each.value].to_bytes(8, "little")
@@ -110,16 +113,35 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
             table = (ctypes.c_void_p * len(slots))(*map(ctypes.addressof, slots))
             _call(driver.cuEventRecord, started, _STREAM)
             if all(grid):
-                parameters = ctypes.addressof(table)
-                _call(
-                    driver.cuLaunchKernel, function, *grid, *block, shared, _STREAM, parameters, 0, if_invalid=refused
-                )
-            _call(driver.cuEventRecord, ended, _STREAM)
-            _call(driver.cuCtxSynchronize)
+                how = (function, *grid, *block, shared, _STREAM, ctypes.addressof(table))
+                if together:
+                    _call(driver.cuLaunchCooperativeKernel, *how, if_invalid=refused)
+                else:
+                    _call(driver.cuLaunchKernel, *how, 0, if_invalid=refused)
+            with _hinting(f"grid.sync() needs all blocks to run at once, and only {most:,} can", most and not together):
+                _call(driver.cuEventRecord, ended, _STREAM)
+                _call(driver.cuCtxSynchronize)
         mirror.bring_back()
         return round(float(_call(driver.cuEventElapsedTime, started, ended)) * 1e6)
 
     return launch
+
+
+def _resident_blocks(function: Any, threads: int, shared: int) -> int:
+    status, each = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared)
+    count = _Attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+    processors = _call(driver.cuDeviceGetAttribute, count, _call(driver.cuCtxGetDevice))
+    return int(each * processors) if status == _Result.CUDA_SUCCESS else 0  # the launch will say what is wrong
+
+
+@contextlib.contextmanager
+def _hinting(hint: str, applies: object) -> Iterator[None]:
+    try:
+        yield
+    except KernelFaultError as fault:
+        if applies and not fault.out_of_bounds:
+            raise KernelFaultError(f"{fault} ({hint})") from fault
+        raise
 
 
 def _described(ordinal: int) -> dict[str, str]:

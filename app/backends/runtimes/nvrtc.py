@@ -58,7 +58,8 @@ def build(order: Order) -> Product:
     if len(declared) != len(order["parameters"]):
         raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(declared)} parameters")
     types = [_passed_as(given, *taken) for given, taken in zip(order["parameters"], declared, strict=True)]
-    return Product({"name": name, "types": types}, _fetched("CUBIN", program), ptx)
+    # A cooperative launch passes the grid's barrier in those registers.
+    return Product({"name": name, "types": types, "cooperative": "%envreg" in ptx}, _fetched("CUBIN", program), ptx)
 
 
 def _first_error(log: str, status: str) -> KernelFaultError:

@@ -27,6 +27,7 @@ _STACK_BYTES = 16 << 20  # for each of a kernel's threads
 _FAULT = struct.Struct("8xQqqq")  # as trap.c writes it
 _WRITE = 2
 _DONE = re.compile(kernel_host.DONE + rb"(\d{1,18})")
+_DEVICE_ASSERTION = re.compile(r"kernel\.\w+:(\d{1,9}): .* Assertion `(.*)` failed")  # as NVIDIA's driver prints it
 _STRAY = re.compile(kernel_host.STRAY + rb"(\d{1,19})")
 _FAILED = re.compile(b"(%b|%b)" % (kernel_host.REFUSED, kernel_host.RAISED) + rb"([01]) (\d{1,9}) (.*)", re.DOTALL)
 
@@ -222,7 +223,10 @@ class KernelProcess:
         if failed := _FAILED.fullmatch(reply or b""):
             kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
             kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind
-            return KernelError(_at_line(kind, failed[4][:2000].decode(errors="replace"), int(failed[3]) or None))
+            message, line = failed[4][:2000].decode(errors="replace"), int(failed[3]) or None
+            if not line and (asserted := _DEVICE_ASSERTION.search(child.stderr.text + child.stdout.text)):
+                message, line = f"{message}: {asserted[2][:200]}", int(asserted[1])
+            return KernelError(_at_line(kind, message, line))
         if stray := _STRAY.fullmatch(reply or b""):
             finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
             return KernelError(finding.model_copy(update={"signal": None}))

@@ -1,0 +1,59 @@
+"""Kernels as experts write them, launched on a real GPU."""
+
+import pytest
+
+from tests.backends.languages import relu
+from tests.gpu.cases import KERNELS, request
+from tests.support import kinds
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize(("name", "dtype", "fault"), KERNELS)
+def test_a_right_kernel_passes_and_its_fault_is_caught(server, name, dtype, fault):
+    right, wrong = server.verify(request(name, dtype)), server.verify(request(name, dtype, fault=fault))
+    assert right["passed"], right["summary"]
+    assert "NVIDIA" in right["device"]
+    assert wrong["status"] == "failed", wrong["summary"]
+    assert "build_error" not in kinds(wrong)
+
+
+def test_a_grid_too_large_to_wait_for_is_named(server):
+    spec = request("cooperative_sum.cu", "float32")
+    spec["kernel"]["grid"] = [1 << 20]
+    result = server.verify(spec)
+    assert kinds(result) == ["crash"]
+    assert "grid.sync() needs all blocks to run at once" in result["summary"]
+
+
+def test_a_failed_assertion_names_its_line(server):
+    result = server.verify(relu("cuda", last="assert(i != 5);"))
+    assert (kinds(result), result["findings"][0]["line"]) == (["crash"], 4)
+    assert "i != 5" in result["summary"]
+
+
+def test_what_a_kernel_prints_is_kept(server):
+    assert server.verify(relu("cuda", last=r'if (!i) printf("%d\n", n);'))["stdout"].startswith("1155\n")
+
+
+@pytest.mark.parametrize("language", ["cuda", "triton"])
+def test_one_build_serves_every_shape(server, language):
+    result = server.verify(relu(language, dynamic=True))
+    assert result["passed"] and "edge shapes" in result["summary"], result["summary"]
+
+
+@pytest.mark.parametrize("name", ["cub_rms_norm.cu", "flash_attention.py"])
+def test_the_sanitizer_raises_no_false_alarm(server, name):
+    result = server.verify(request(name, "float16", sanitize=True))
+    assert result["passed"], result["summary"]
+    assert sum("found nothing" in note for note in result["notes"]) == 2
+
+
+# At 1,024 elements, the place just past x would be the next allocation's first.
+@pytest.mark.parametrize("past", [0, 1000])
+def test_the_sanitizer_finds_a_read_that_changes_no_result(server, past):
+    spec = relu("cuda", last=f"if (!i && ((volatile float *)x)[n + {past}] == 12345) out[0] = 1;", shape=[1024])
+    assert server.verify(spec)["passed"]
+    result = server.verify(spec | {"sanitize": True})
+    assert (kinds(result), result["findings"][0]["line"]) == (["out_of_bounds"], 4), result["summary"]
+    assert "Invalid __global__ read" in result["stdout"]
