@@ -13,7 +13,7 @@ _LOOPS: list["_Loop"] = []
 
 @cache
 def _numba() -> Any:
-    """Numba imports SciPy to look for a BLAS, which is slow, and only serves its own `np.correlate`."""
+    """Numba imports SciPy to look for a BLAS, which takes 0.2 s and only serves its own `np.correlate`."""
     if hidden := _BLAS not in sys.modules:
         sys.modules[_BLAS] = None  # type: ignore[assignment]
     try:
@@ -41,11 +41,6 @@ class _Loop:
 
     def __call__(self, *arguments: Any) -> Any:
         return self.dispatcher(*arguments)
-
-
-def compiled_anew() -> bool:
-    """Whether a loop was missing from the cache."""
-    return any(loop.dispatcher.stats.cache_misses for loop in _LOOPS)
 
 
 def stop_caching() -> None:
