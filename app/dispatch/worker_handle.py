@@ -11,6 +11,7 @@ from multiprocessing import Pipe
 from typing import cast
 
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
+from app.sandbox.linux import pidfd_open, pidfd_send_signal
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
@@ -59,7 +60,7 @@ class WorkerHandle:
                 self._pid = self._server.ask("fork", ("app.worker.process", None, (), None), [1, 2, theirs.fileno()])
             except SandboxError:
                 raise StartError("a worker ended as it started") from None
-        self._process: int | None = os.pidfd_open(self._pid)
+        self._process: int | None = pidfd_open(self._pid)
         self._ending = select.poll()
         self._ending.register(self._process, select.POLLIN)
         self._closing = threading.Lock()
@@ -100,7 +101,7 @@ class WorkerHandle:
         """Its fork servers see it go, and end its kernels and compilers."""
         with self._closing, contextlib.suppress(ProcessLookupError):
             if self._process is not None:
-                signal.pidfd_send_signal(self._process, signal.SIGKILL)
+                pidfd_send_signal(self._process, signal.SIGKILL)
 
     def close(self) -> None:
         with self._closing:

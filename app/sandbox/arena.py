@@ -1,12 +1,12 @@
 """The memory that a worker shares with a kernel's process. It is kept between jobs, as fresh pages are slow."""
 
-import fcntl
 import mmap
 import os
 
 import numpy as np
 import numpy.typing as npt
 
+from app.sandbox import linux
 from app.sandbox.confine import libc
 from app.sandbox.mapping import HUGE_PAGE, NO_RESERVE, share, whole_huge_pages
 
@@ -15,25 +15,25 @@ STRIPE = 8 * HUGE_PAGE
 _MADV_COLLAPSE = 25
 # Pages that are never touched cost nothing, and small jobs then never outgrow it.
 _SMALLEST = 8 << 20
-_FIXED_SIZE = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+_FIXED_SIZE = linux.SEAL_SHRINK | linux.SEAL_GROW | linux.SEAL_SEAL
 
 
 def sealed_copy(content: bytes) -> int:
     """A descriptor of a file in memory that nobody can change."""
-    descriptor = os.memfd_create("library", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    descriptor = linux.memfd_create("library")
     with os.fdopen(descriptor, "wb", closefd=False) as file:
         file.write(content)
-    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _FIXED_SIZE | fcntl.F_SEAL_WRITE)
+    linux.add_seals(descriptor, _FIXED_SIZE | linux.SEAL_WRITE)
     return descriptor
 
 
 class Arena:
     def __init__(self, size: int = 0) -> None:
         self.size = whole_huge_pages(max(size, _SMALLEST))
-        self.descriptor = os.memfd_create("tensors", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.descriptor = linux.memfd_create("tensors")
         os.ftruncate(self.descriptor, self.size)
         # A kernel that shrank it could crash the worker.
-        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, _FIXED_SIZE)
+        linux.add_seals(self.descriptor, _FIXED_SIZE)
         # The file is mapped over an aligned part of this, which unmaps it once no array refers to it.
         room = np.frombuffer(mmap.mmap(-1, self.size + HUGE_PAGE, mmap.MAP_PRIVATE | NO_RESERVE), np.uint8)
         self._address = whole_huge_pages(room.ctypes.data)

@@ -15,6 +15,7 @@ from typing import Any
 
 from app.sandbox.confine import Policy
 from app.sandbox.fork_server import MESSAGE_BYTES, MOST_TASKS
+from app.sandbox.linux import pidfd_open
 
 CAPTURED_BYTES = 16 << 10
 _WATCH_EVERY_S = 0.02
@@ -123,7 +124,7 @@ class Child:
             theirs.close()
             os.close(out_end)
             os.close(err_end)
-        self._ended = os.pidfd_open(self.pid)
+        self._ended = pidfd_open(self.pid)
         self._events = select.poll()
         for descriptor in (out, err, self._channel.fileno(), self._ended):
             self._events.register(descriptor, select.POLLIN)
