@@ -13,8 +13,9 @@ from pathlib import Path
 import psycopg
 
 from tests.support import KVERIFY, Server, descendants, eventually, is_running
+from tests.system import postgres_folder
 
-BINARIES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+BINARIES = postgres_folder()
 # It refuses to run as root.
 _USER = {"user": "postgres", "group": "postgres", "extra_groups": []} if os.geteuid() == 0 else {}
 

@@ -1,10 +1,51 @@
+import os
+import sys
+
 import pytest
 from hypothesis import settings
 
+from tests import code_paths, system
 from tests.support import Server
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+code_paths.pin_before_import()
+
+_FIXTURES_NEED = {"browser": "chromium", "postgres": "postgresql"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run a few tests of each file, in about a minute")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        chosen = quick_tier(items)
+        config.hook.pytest_deselected(items=[each for each in items if each not in chosen])
+        items[:] = [each for each in items if each in chosen]
+
+
+def quick_tier(items):
+    """The first case of each file's first test, and the first case of each test that is marked `quick`."""
+    firsts = {}
+    for item in items:
+        firsts.setdefault(item.path, item)
+        if item.get_closest_marker("quick"):
+            firsts.setdefault((item.path, item.originalname), item)
+    return set(firsts.values())
+
+
+def pytest_collection_finish():
+    if torch := sys.modules.get("torch"):
+        code_paths.pin(torch)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    needed = {package for mark in item.iter_markers("needs") for package in mark.args}
+    needed |= {package for fixture, package in _FIXTURES_NEED.items() if fixture in item.fixturenames}
+    if missing := sorted(each for each in needed if not system.is_present(each)):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs: apt install {' '.join(missing)}")
 
 
 @pytest.fixture(scope="session")

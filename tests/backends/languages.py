@@ -62,9 +62,13 @@ def on_gpu(*values):
     return pytest.param(*values, marks=pytest.mark.gpu)
 
 
+def on_pocl(*values, needs=()):
+    return pytest.param(*values, marks=pytest.mark.needs("pocl-opencl-icd", *needs))
+
+
 def targets(*languages):
     """Runs a test on the processor in these languages, and on a GPU in CUDA and Triton."""
-    here = [(each, "cpu") for each in languages]
+    here = [on_pocl(each, "cpu") if each == "opencl" else (each, "cpu") for each in languages]
     return pytest.mark.parametrize(("language", "device"), [*here, on_gpu("cuda", "cuda"), on_gpu("triton", "cuda")])
 
 

@@ -126,7 +126,9 @@ def test_defines_beside_an_id_change_the_kernel(workshop):
         assert verify(request, workshop)[0].status == status
 
 
-@pytest.mark.parametrize("language", ["cuda", "triton", "opencl", "python"])
+@pytest.mark.parametrize(
+    "language", ["cuda", "triton", pytest.param("opencl", marks=pytest.mark.needs("pocl-opencl-icd")), "python"]
+)
 def test_starters_build(server, workshop, language):
     detail = server.get("/ops/avgpool_grad").json()
     result = built(workshop, detail["example"] | {"kernel": detail["starters"][language]})
@@ -153,6 +155,7 @@ def test_a_kernels_process_can_be_started_by_a_tool(workshop, monkeypatch):
     assert (verdict.status, verdict.stdout[:3]) == ("passed", "yes"), verdict.summary
 
 
+@pytest.mark.needs("pocl-opencl-icd")
 def test_the_doctor_tries_each_language(tmp_path):
     text, healthy = doctor(Settings(data_dir=tmp_path))
     assert healthy, text

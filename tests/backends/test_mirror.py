@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
 
 _PROGRAM = """
@@ -32,6 +34,7 @@ for at in (3, 10, -1, 5000, -700):
 """
 
 
+@pytest.mark.needs("pocl-opencl-icd")
 def test_writes_come_back_from_the_tensor_its_slack_and_the_guard_zones(tmp_path):
     environment = {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
     printed = subprocess.check_output([sys.executable, "-c", _PROGRAM], cwd=tmp_path, env=environment, text=True)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ops
-from tests.backends.languages import on_gpu, relu, targets
+from tests.backends.languages import on_gpu, on_pocl, relu, targets
 from tests.support import ROOT, kinds
 
 everywhere = targets("opencl", "triton", "tvm", "python")
@@ -72,14 +72,14 @@ def test_args_that_do_not_fit_are_a_build_error(server, language, device):
     assert "kernel.args" in result["summary"]
 
 
-@pytest.mark.parametrize("language", ["opencl", on_gpu("cuda")])
+@pytest.mark.parametrize("language", [on_pocl("opencl"), on_gpu("cuda")])
 def test_a_block_that_is_too_large_is_the_kernels_fault(server, language):
     result = server.verify(relu(language, kernel={"block": [1 << 20]}))
     assert kinds(result) == ["crash"]
     assert "1048576" in result["summary"]
 
 
-@pytest.mark.parametrize("language", ["opencl", on_gpu("cuda")])
+@pytest.mark.parametrize("language", [on_pocl("opencl"), on_gpu("cuda")])
 def test_an_input_that_is_written_shows(server, language):
     pointer = "__global float *" if language == "opencl" else "float *"
     assert "input_modified" in kinds(server.verify(relu(language, last=f"if (i == 7) (({pointer})x)[7] = 0.5f;")))
@@ -91,6 +91,7 @@ def test_a_device_fault_ends_only_its_own_job(server):
     assert server.verify(relu("cuda"))["passed"]
 
 
+@pytest.mark.needs("pocl-opencl-icd")
 def test_opencl_loads_and_stores_unsigned_integers(server):
     source = """#include "kverify.h"
 __kernel void put(__global const T *x, __global T *out) {
@@ -170,7 +171,8 @@ _STAGED = {
 
 
 @pytest.mark.parametrize(
-    ("language", "barrier"), [("opencl", "barrier(CLK_LOCAL_MEM_FENCE)"), on_gpu("cuda", "__syncthreads()")]
+    ("language", "barrier"),
+    [on_pocl("opencl", "barrier(CLK_LOCAL_MEM_FENCE)", needs=["oclgrind"]), on_gpu("cuda", "__syncthreads()")],
 )
 def test_the_sanitizer_finds_a_missing_barrier(server, language, barrier):
     def verified(barrier):
@@ -224,13 +226,13 @@ def test_a_python_kernel_starts_no_process_and_keeps_no_file(server):
         (relu("cuda", device="cuda:99"), "device", "no worker has"),
         (relu("python", sanitize=True), "sanitize", "no sanitizer"),
         (relu("python", kernel={"grid": [1]}), "kernel.grid", "means nothing"),
-        (relu("opencl", kernel={"block": ["x.size / 2"]}), "kernel.block[0]", "whole number"),
-        (relu("opencl", kernel={"grid": [-1]}), "kernel.grid[0]", "greater than or equal to 0"),
+        on_pocl(relu("opencl", kernel={"block": ["x.size / 2"]}), "kernel.block[0]", "whole number"),
+        on_pocl(relu("opencl", kernel={"grid": [-1]}), "kernel.grid[0]", "greater than or equal to 0"),
         (relu("tvm", kernel={"supports": {"at_most": {"x.shape[0]": -1}}}), "kernel.supports.at_most.x.shape[0]", "-1"),
         (relu("triton", kernel={"options": ["num_warps=04"]}), "kernel.options[0]", "num_warps=N"),
-        (relu("opencl", kernel={"options": ["-I/etc"]}), "kernel.options[0]", "-cl-"),
-        (relu("opencl", kernel={"source": ""}), "kernel.source", "is required"),
-        (relu("opencl", kernel={"bundled": True}), "kernel.source", "only one"),
+        on_pocl(relu("opencl", kernel={"options": ["-I/etc"]}), "kernel.options[0]", "-cl-"),
+        on_pocl(relu("opencl", kernel={"source": ""}), "kernel.source", "is required"),
+        on_pocl(relu("opencl", kernel={"bundled": True}), "kernel.source", "only one"),
         (relu("tvm", kernel={"source": "", "id": "0" * 32}), "kernel.id", "no kernel has"),
     ],
 )
@@ -241,7 +243,9 @@ def test_what_cannot_run_is_refused_at_once(server, request_, field, said):
     assert said in reply.json()["detail"]
 
 
-@pytest.mark.parametrize("name", ["bias_add.cl", "bias_add_triton.py", "bias_add_torch.py", on_gpu("bias_add.cu")])
+@pytest.mark.parametrize(
+    "name", [on_pocl("bias_add.cl"), "bias_add_triton.py", "bias_add_torch.py", on_gpu("bias_add.cu")]
+)
 def test_the_examples_pass(server, name):
     source = ROOT / "examples" / name
     spec = source.with_name(f"{name.replace('.', '_').removesuffix('_py')}.json").read_text()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import uuid
 import zipfile
@@ -11,6 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import RELU, Server, relu
+from tests.system import chromium
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -19,11 +19,8 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium")
-    if not chromium and os.environ.get("CI") != "true":
-        pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium())
 
 
 @pytest.fixture
@@ -70,6 +67,7 @@ def test_filters_are_kept_in_the_address(server, page):
     expect(page.locator("tbody .badge.passed")).to_have_count(0)
 
 
+@pytest.mark.needs("curl")
 def test_a_result_shows_text_as_text_and_can_be_copied_and_replayed(server, page):
     result = server.verify(relu(prelude=f"#error {MARKUP} '$(false)'", labels={"a": MARKUP}, seed=(1 << 64) - 1))
     page.goto(f"{server.url}/#/results/{result['id']}")

@@ -43,6 +43,7 @@ def test_a_result_is_strict_json(server):
     assert result["tensors"]["out"]["nan_count"] == 1155
 
 
+@pytest.mark.needs("curl")
 def test_curl_can_post_bare_json_or_files_and_gate_on_them(server, tmp_path):
     assert json.loads(curl(f"{server.url}/verify", "-d", json.dumps(BUNDLED)).stdout)["passed"]
     for body, exit_code in ((RELU, 0), ("", 22)):

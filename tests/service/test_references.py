@@ -164,7 +164,9 @@ def test_inplace_and_tune(server):
     assert [each["status"] for each in result["tuning"]["candidates"]] == ["failed", "passed"]
 
 
-@pytest.mark.parametrize("example", ["bias_add.cl", "bias_add_triton.py"])
+@pytest.mark.parametrize(
+    "example", [pytest.param("bias_add.cl", marks=pytest.mark.needs("pocl-opencl-icd")), "bias_add_triton.py"]
+)
 def test_other_languages(server, example):
     path = ROOT / "examples" / example
     spec = json.loads(path.with_name(f"{path.stem}{'_cl' * (path.suffix == '.cl')}.json").read_text())

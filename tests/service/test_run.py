@@ -144,6 +144,7 @@ def test_a_run_survives_a_restart(tmp_path):
             assert len(second.get("/results").json()["items"]) == 3
 
 
+@pytest.mark.needs("curl")
 def test_the_curl_gate_passes_only_a_right_kernel(server):
     env = os.environ | {"KVERIFY_SERVER": server.url, "no_proxy": "*"}
     for source, exit_code in (("bias_add.c", 0), ("bias_add_wrong.c", 22)):

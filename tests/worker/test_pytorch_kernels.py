@@ -69,11 +69,12 @@ WRONG_AT = {
 }
 # These keep sums or intermediates in the tensors' 16 bits. The example's trials show it, and `precision` allows it.
 NARROW_INSIDE = [
-    *((name, dtype) for name in ("reduce_prod", "layer_norm_grad") for dtype in ("float16", "bfloat16")),
     *(
-        (name, "float16")
-        for name in ("conv_backprop_input", "conv_backprop_filter", "prelu_grad", "cross", "mse_loss_grad")
+        (name, dtype)
+        for name in ("reduce_prod", "layer_norm_grad", "conv_backprop_input", "conv_backprop_filter")
+        for dtype in ("float16", "bfloat16")
     ),
+    *((name, "float16") for name in ("prelu_grad", "cross", "mse_loss_grad")),
 ]
 PAIRS = [(name, dtype) for name in KERNELS for dtype in DTYPES if dtype in ops.get(name).dtypes]
 
@@ -88,6 +89,7 @@ def test_pytorchs_gelu_passes_where_its_erf_errs_most():
     assert not wrong(Case.of("gelu", x.shape), {"x": x})
 
 
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() != "AVX2", reason="these are of PyTorch's AVX2 kernels")
 @pytest.mark.parametrize(("name", "dtype"), WRONG_AT)
 def test_a_real_deviation_is_caught(name, dtype):
     elements, kinds = WRONG_AT[name, dtype]
@@ -95,15 +97,10 @@ def test_a_real_deviation_is_caught(name, dtype):
     # Whole vectors, and one element for the scalar remainder.
     case = Case.of(name, [65], dtype)
     inputs = {tensor: np.full(65, element).astype(dtype) for tensor, element in zip(case.inputs, elements, strict=True)}
-    true = case.reference(inputs)["out"].astype(dtype).astype(float)
-    if np.allclose(launch(case, inputs)["out"].astype(float), true, rtol=5e-4, atol=0, equal_nan=True):
-        pytest.skip("PyTorch takes another path on this processor")
     assert wrong(case, inputs)
 
 
 @pytest.mark.parametrize(("name", "dtype"), NARROW_INSIDE)
 def test_narrow_arithmetic_is_caught_and_passes_once_declared(name, dtype):
     assert not failing_trials(name, dtype, precision=dtype)
-    if "conv" in name and torch.ops.mkldnn._is_mkldnn_fp16_supported() and not failing_trials(name, dtype):
-        pytest.skip("oneDNN accumulates in float32 on this processor")
     assert failing_trials(name, dtype)
