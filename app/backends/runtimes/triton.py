@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
@@ -20,6 +21,12 @@ _TUNABLE = ("num_warps", "num_stages", "maxnreg")
 
 # It would hash all of Triton, for a cache that ends with each build.
 cache.triton_key = lambda: triton.__version__
+
+
+def _line_of_def(function: Any) -> int:
+    """Triton counts an error's line from there, below the decorators."""
+    lines = enumerate(function.raw_src, function.starting_line_number)
+    return next(number for number, text in lines if text.lstrip().startswith("def "))
 
 
 @builder
@@ -47,7 +54,7 @@ def build(order: Order) -> Product:
             compiled = triton.compile(ASTSource(function, signature, constants, aligned), target, options)
     except KernelFaultError as fault:
         if isinstance(error := fault.__cause__, CompilationError) and hasattr(error.node, "lineno"):
-            fault.line = function.def_file_line_number + error.node.lineno - 1
+            fault.line = _line_of_def(function) + error.node.lineno - 1
         raise
     ptx, metadata = compiled.asm["ptx"], compiled.metadata
     if not order["gpu"]:
