@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
+from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle, interpreter_builder
 
 from app.backends.runtimes.exchange import read_artifact
@@ -15,6 +16,7 @@ from app.sandbox.kernel_host import Argument, Call, DeviceError, KernelFaultErro
 
 _TF32_BITS = np.uint32(0xFFFFE000)
 _full_precision_dot = InterpreterBuilder.create_dot
+_patch_tensor = interpreter._patch_lang_tensor
 
 
 def _dot(builder: Any, a: Any, b: Any, total: Any, input_precision: Any, *others: Any) -> Any:
@@ -24,8 +26,15 @@ def _dot(builder: Any, a: Any, b: Any, total: Any, input_precision: Any, *others
     return _full_precision_dot(builder, a, b, total, input_precision, *others)
 
 
+def _patch_tensor_and_index(tensor: Any, scope: Any) -> None:
+    """Triton 3.6 takes a loop's bound with int() of an array of one element, which NumPy refuses since 2.4."""
+    _patch_tensor(tensor, scope)
+    tensor.__index__ = lambda scalar: int(scalar.handle.data.item())
+
+
 def open_device(address: str, sanitized: bool) -> Load:
     InterpreterBuilder.create_dot = _dot
+    interpreter._patch_lang_tensor = _patch_tensor_and_index
     # Outside debug mode, it would test each integer operation for overflow and then ignore the outcome.
     interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
     np.seterr(all="ignore")
