@@ -15,7 +15,7 @@ _FIXTURES_NEED = {"browser": "chromium", "postgres": "postgresql"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="run a few tests of each file, in about a minute")
+    parser.addoption("--quick", action="store_true", help="run one case of most tests, in about a minute")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -26,12 +26,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def quick_tier(items):
-    """The first case of each file's first test, and the first case of each test that is marked `quick`."""
+    """The first case of every test. A folder's slow tests count as one."""
     firsts = {}
     for item in items:
-        firsts.setdefault(item.path, item)
-        if item.get_closest_marker("quick"):
-            firsts.setdefault((item.path, item.originalname), item)
+        firsts.setdefault(item.path.parent if item.get_closest_marker("slow") else (item.path, item.originalname), item)
     return set(firsts.values())
 
 

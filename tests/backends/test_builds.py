@@ -100,6 +100,7 @@ def test_the_gpu_tests_own_kernels_compile(workshop, fault):
     assert built(workshop, relu("cuda", **fault)).status == "built"
 
 
+@pytest.mark.slow
 def test_a_worker_builds_and_its_kernel_id_is_reused(workshop):
     worker = WorkerHandle(workshop.settings)
     try:
@@ -129,6 +130,7 @@ def test_defines_beside_an_id_change_the_kernel(workshop):
 @pytest.mark.parametrize(
     "language", ["cuda", "triton", pytest.param("opencl", marks=pytest.mark.needs("pocl-opencl-icd")), "python"]
 )
+@pytest.mark.slow
 def test_starters_build(server, workshop, language):
     detail = server.get("/ops/avgpool_grad").json()
     result = built(workshop, detail["example"] | {"kernel": detail["starters"][language]})
@@ -156,6 +158,7 @@ def test_a_kernels_process_can_be_started_by_a_tool(workshop, monkeypatch):
 
 
 @pytest.mark.needs("pocl-opencl-icd")
+@pytest.mark.slow
 def test_the_doctor_tries_each_language(tmp_path):
     text, healthy = doctor(Settings(data_dir=tmp_path))
     assert healthy, text
@@ -168,6 +171,7 @@ def test_a_missing_language_says_what_to_install(tmp_path):
     assert languages["cuda"].builds
 
 
+@pytest.mark.slow
 def test_the_service_imports_no_compiler_and_no_driver():
     program = """import sys, app.api.application, app.worker.process, app.backends.capabilities as found, app.settings
 found.capabilities(app.settings.Settings())

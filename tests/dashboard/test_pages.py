@@ -12,6 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import RELU, Server, relu
 from tests.system import chromium
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 expect.set_options(timeout=30_000)

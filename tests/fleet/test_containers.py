@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import pytest
 from ruamel.yaml import YAML
 
 from tests.cluster import free_port
@@ -41,6 +42,7 @@ def test_nothing_is_privileged_and_no_secret_has_a_default():
     assert container("gpu-worker")[:2] == container("worker")[:2]
 
 
+@pytest.mark.slow
 def test_the_commands_make_a_healthy_fleet(postgres, tmp_path):
     port, url = free_port(), postgres.new_database()
     here = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "KVERIFY_DATABASE_URL": url}

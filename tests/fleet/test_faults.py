@@ -10,6 +10,8 @@ import pytest
 from tests.cluster import Fleet, signal_tree, sql
 from tests.support import HANG, descendants, eventually, relu, slow
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def fleet(postgres, tmp_path):

@@ -24,6 +24,8 @@ from ops import SpecError
 from tests.cluster import Fleet, sql
 from tests.support import HANG, RELU, eventually, kinds, kverify, relu, slow
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def fleet(postgres, tmp_path_factory):

@@ -118,6 +118,7 @@ def test_a_broken_kernel_leaves_the_next_job_alone(server, body, kind):
     assert all(server.verify(relu())["passed"] for _ in range(3))
 
 
+@pytest.mark.slow
 def test_each_ops_starters_build(server):
     for name in [item["name"] for item in server.get("/ops").json()["items"] if item["bundled"]]:
         op = server.get(f"/ops/{name}").json()

@@ -143,6 +143,7 @@ def test_no_expression_breaks_the_service(server, expression, dtype):
 
 
 @given(st.sampled_from(["shape", "shapes", "dtype", "dtypes", "attrs", "kernel", "seed", "labels", "tolerance"]), _JSON)
+@pytest.mark.slow
 def test_no_field_breaks_the_service(server, field, value):
     reply = server.post("/verify", json=POOL | {"attrs": {"kernel": [2, 2]}, field: value})
     assert reply.status_code == 422 or reply.json()["status"] == "passed"

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import KVERIFY, RELU, ROOT, relu
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["here", "on a server"])
 def verify(request, server, tmp_path):

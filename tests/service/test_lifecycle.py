@@ -17,6 +17,8 @@ from app.store.database import open_sqlite
 from app.store.tables import metadata
 from tests.support import KVERIFY, Server, descendants, eventually, is_running, relu, slow
 
+pytestmark = pytest.mark.slow
+
 SLOW = slow(0.3)
 
 

@@ -7,9 +7,12 @@ import sqlite3
 import subprocess
 import sys
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import HANG, Server, eventually, kverify, relu, slow
+
+pytestmark = pytest.mark.slow
 
 
 def bearer(token):

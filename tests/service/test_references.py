@@ -202,6 +202,7 @@ def doubled(x):
 '''
 
 
+@pytest.mark.slow
 def test_plugins_and_the_limit_on_what_cannot_be_cut(tmp_path):
     (tmp_path / "team_ops.py").write_text(PLUGIN)
     env = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "KVERIFY_PLUGINS": "team_ops", "KVERIFY_MAX_TENSOR_BYTES": "16MiB"}
@@ -217,6 +218,7 @@ def test_plugins_and_the_limit_on_what_cannot_be_cut(tmp_path):
 @pytest.mark.parametrize(
     ("source", "text"), [(PLUGIN.replace("doubled", "relu"), "team_ops.py:4: ValueError"), ("", "declares no op")]
 )
+@pytest.mark.slow
 def test_a_bad_plugin_stops_the_start(tmp_path, source, text):
     (tmp_path / "team_ops.py").write_text(source)
     env = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "KVERIFY_PLUGINS": "team_ops"}

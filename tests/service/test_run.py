@@ -19,6 +19,8 @@ import pytest
 
 from tests.support import KVERIFY, RELU, ROOT, Server, eventually, kverify, relu
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples/suite.yaml"
 
 

@@ -73,6 +73,7 @@ def test_a_key_runs_its_job_once(server, path, body):
     assert (other.status_code, other.json()["errors"][0]["field"]) == (422, "Idempotency-Key")
 
 
+@pytest.mark.slow
 def test_a_large_suite_starves_no_single_job(tmp_path):
     slow = relu(f"usleep(20000); {RELU}", prelude="#include <unistd.h>")
     with Server(tmp_path, "--workers", "1", env={"KVERIFY_MAX_QUEUED": "10"}) as server:

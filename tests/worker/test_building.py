@@ -17,6 +17,7 @@ def test_a_build_is_reused_until_anything_in_it_changes(server):
         assert not server.verify(request | {"kernel": request["kernel"] | change})["build"]["cached"]
 
 
+@pytest.mark.slow
 def test_the_cache_keeps_to_its_limit_and_survives_damage(tmp_path):
     with Server(tmp_path, "--workers", "1", env={"KVERIFY_BUILD_CACHE_SIZE": "60kB"}) as small:
         for request in (unique() for _ in range(8)):

@@ -156,6 +156,7 @@ def test_a_kernel_cannot_see_an_earlier_jobs_tensors(tmp_path):
         assert denied(alone, snoop)
 
 
+@pytest.mark.slow
 def test_a_compiler_that_never_ends_leaves_nothing_behind(tmp_path):
     endless = """constexpr long spin(long sum) {
       for (long i = 0; i < 99999; i++) for (long j = 0; j < 99999; j++) sum += j;

@@ -206,6 +206,7 @@ def test_a_large_reproducer_holds_the_block_around_the_worst_element(server):
     assert safetensors.numpy.load(files["actual.safetensors"])["out"][3_000_000 - start] == -7
 
 
+@pytest.mark.slow
 def test_a_replay_is_the_same_bit_for_bit_on_any_number_of_threads(server, tmp_path):
     def evidence(result):
         return {field: result[field] for field in ("status", "summary", "seed", "findings", "tensors", "trials")}

@@ -3,8 +3,13 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 EVERY_OP = """
 import numpy as np, ops, app.worker.warm_up
+import pytest
 from app.worker.judge import judge
 from app.worker.standard import Standard
 from app.worker.threads import Threads
