@@ -103,6 +103,7 @@ def test_the_gpu_tests_own_kernels_compile(resources, fault):
     assert built(resources, relu("cuda", **fault)).status == "built"
 
 
+@pytest.mark.slow
 def test_a_worker_builds_and_its_kernel_id_is_reused(resources):
     worker = WorkerHandle(resources.settings)
     try:
@@ -129,7 +130,10 @@ def test_defines_beside_an_id_change_the_kernel(resources):
         assert verify(request, resources)[0].status == status
 
 
-@pytest.mark.parametrize("language", ["cuda", "triton", "opencl", "python"])
+@pytest.mark.parametrize(
+    "language", ["cuda", "triton", pytest.param("opencl", marks=pytest.mark.needs("pocl-opencl-icd")), "python"]
+)
+@pytest.mark.slow
 def test_starters_build(server, resources, language):
     detail = server.get("/ops/avgpool_grad").json()
     result = built(resources, detail["example"] | {"kernel": detail["starters"][language]})
@@ -165,6 +169,8 @@ for entry in (f"task/{os.getpid()}/comm", "oom_score_adj"):
     assert (verdict.status, verdict.stdout.split()) == ("passed", ["yes", "written", "refused"]), verdict.summary
 
 
+@pytest.mark.needs("pocl-opencl-icd")
+@pytest.mark.slow
 def test_the_doctor_tries_each_language(tmp_path):
     text, healthy = doctor(Settings(data_dir=tmp_path))
     assert healthy, text
@@ -177,6 +183,7 @@ def test_a_missing_language_says_what_to_install(tmp_path):
     assert languages["cuda"].builds
 
 
+@pytest.mark.slow
 def test_the_service_imports_no_compiler_and_no_driver():
     program = """import sys, app.api.application, app.worker.main, app.backends.capabilities as found, app.settings
 found.capabilities(app.settings.Settings())

@@ -43,6 +43,7 @@ def test_a_result_is_strict_json(server):
     assert result["tensors"]["out"]["nan_count"] == 1155
 
 
+@pytest.mark.needs("curl")
 def test_curl_can_post_bare_json_or_files_and_gate_on_them(server, tmp_path):
     assert json.loads(curl(f"{server.url}/verify", "-d", json.dumps(BUNDLED)).stdout)["passed"]
     for body, exit_code in ((RELU, 0), ("", 22)):
@@ -117,6 +118,7 @@ def test_a_broken_kernel_leaves_the_next_job_alone(server, body, kind):
     assert all(server.verify(relu())["passed"] for _ in range(3))
 
 
+@pytest.mark.slow
 def test_each_ops_starters_build(server):
     for name in [item["name"] for item in server.get("/ops").json()["items"] if item["bundled"]]:
         op = server.get(f"/ops/{name}").json()

@@ -164,7 +164,9 @@ def test_inplace_and_tune(server):
     assert [each["status"] for each in result["tuning"]["candidates"]] == ["failed", "passed"]
 
 
-@pytest.mark.parametrize("example", ["bias_add.cl", "bias_add_triton.py"])
+@pytest.mark.parametrize(
+    "example", [pytest.param("bias_add.cl", marks=pytest.mark.needs("pocl-opencl-icd")), "bias_add_triton.py"]
+)
 def test_other_languages(server, example):
     path = ROOT / "examples" / example
     spec = json.loads(path.with_name(f"{path.stem}{'_cl' * (path.suffix == '.cl')}.json").read_text())
@@ -200,6 +202,7 @@ def doubled(x):
 '''
 
 
+@pytest.mark.slow
 def test_plugins_and_the_limit_on_what_cannot_be_cut(tmp_path):
     (tmp_path / "team_ops.py").write_text(PLUGIN)
     env = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "KVERIFY_PLUGINS": "team_ops", "KVERIFY_MAX_TENSOR_BYTES": "16MiB"}
@@ -215,6 +218,7 @@ def test_plugins_and_the_limit_on_what_cannot_be_cut(tmp_path):
 @pytest.mark.parametrize(
     ("source", "text"), [(PLUGIN.replace("doubled", "relu"), "team_ops.py:4: ValueError"), ("", "declares no op")]
 )
+@pytest.mark.slow
 def test_a_bad_plugin_stops_the_start(tmp_path, source, text):
     (tmp_path / "team_ops.py").write_text(source)
     env = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "KVERIFY_PLUGINS": "team_ops"}

@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 EVERY_OP = """
 import numpy as np, ops, app.worker.warm_up
 from ops.judging.compare import judge
