@@ -7,8 +7,9 @@ import numpy as np
 from ops.dtypes import Array
 from ops.jit import compiled
 
-RUN = 64
-_TABLE_SIZE = 8192 + RUN
+_TABLE_BITS = 13
+_TABLE_SIZE = 1 << _TABLE_BITS
+_BATCH = 1024
 
 
 def stream(*names: object) -> np.uint64:
@@ -25,19 +26,29 @@ def _word(key: np.uint64, counter: int) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
-@compiled
 def pick(drawn: Array, key: np.uint64, start: int, table: Array, loose_bits: np.uint64) -> None:
-    """Fill `drawn` with runs from random places in a shuffled table of bit patterns, with `loose_bits` scrambled.
+    """Fill `drawn` with independent picks from a table of bit patterns, with `loose_bits` scrambled.
 
-    One random word serves a whole run, so this is as fast as a copy. `start` is a multiple of `RUN`.
+    An element uses as many random bits as it has, and 16 at least, so one word serves several. `start` is a multiple
+    of four.
     """
-    for first in range(0, drawn.size, RUN):
-        word = _word(key, (start + first) // RUN)
-        source = table[np.int64(word >> np.uint64(50)) % (table.size - RUN) :]
-        target = drawn[first : first + RUN]
-        flips = word & loose_bits
+    words = np.empty(_BATCH, np.uint64)
+    _pick(drawn, key, start, table, loose_bits, words, words.view(f"u{max(drawn.itemsize, 2)}"))
+
+
+@compiled
+def _pick(
+    drawn: Array, key: np.uint64, start: int, table: Array, loose_bits: np.uint64, words: Array, pieces: Array
+) -> None:
+    """`pieces` is a view of `words`. Two simple loops are vectorised where one would not be."""
+    per_word = pieces.size // words.size
+    for first in range(0, drawn.size, pieces.size):
+        target, counter = drawn[first : first + pieces.size], (start + first) // per_word
+        for i in range(-(-target.size // per_word)):
+            words[i] = _word(key, counter + i)
         for i in range(target.size):
-            target[i] = source[i] ^ flips
+            piece = np.uint64(pieces[i])
+            target[i] = table[piece & np.uint64(_TABLE_SIZE - 1)] ^ (piece >> np.uint64(_TABLE_BITS) & loose_bits)
 
 
 def shuffled(entries: Array, loose_bits: int) -> Array:

@@ -3,6 +3,7 @@ import pytest
 
 import ops
 from ops import Case, trials
+from ops.trials.plan import Kind
 
 
 def drawn(case, seed=0, **options):
@@ -52,3 +53,13 @@ def test_the_order_of_drawing_does_not_matter_but_the_seed_does():
         backwards = trials.draw(case, trial, 7, mapper=lambda fill, chunks: map(fill, chunks[::-1]))
         assert backwards["x"].tobytes() == trials.draw(case, trial, 7)["x"].tobytes()
         assert backwards["x"].tobytes() != trials.draw(case, trial, 8)["x"].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_typical_rows_are_independent_within_and_across_tensors_and_rounds(dtype):
+    case = Case.of("add", shapes={"x": [512, 64], "y": [512, 64]}, dtype=dtype)
+    rounds = [trials.draw(case, trials.Trial(Kind.TYPICAL, turn), 0) for turn in range(2)]
+    rows = np.concatenate([tensor.astype(float) for inputs in rounds for tensor in inputs.values()])
+    # Among two million pairs of independent rows of 64, the closest correlate by about 0.6.
+    assert np.abs(np.corrcoef(rows) - np.eye(len(rows))).max() < 0.7
+    assert np.abs(np.corrcoef(rows.T) - np.eye(64)).max() < 0.11
