@@ -14,6 +14,7 @@ from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
 from ops.bounds import Arithmetic, Step, recording
 from ops.declare import Op, Signature, get
+from ops.domains import as_read, reads_as_signed
 from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Evaluator, Expected, InProcess
@@ -140,7 +141,7 @@ class Case:
         self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None
     ) -> dict[str, Expected]:
         """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
-        return self._evaluator.expect(self, inputs, arithmetic or self.arithmetic(), region or self._whole)
+        return self._evaluator.expect(self, self._read(inputs), arithmetic or self.arithmetic(), region or self._whole)
 
     def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
         """What is expected of an output, given the order in which the kernel took equal elements."""
@@ -161,7 +162,10 @@ class Case:
 
     def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
         """Each output's values alone."""
-        return self._evaluator.values(self, inputs, region or self._whole)
+        return self._evaluator.values(self, self._read(inputs), region or self._whole)
+
+    def _read(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        return as_read(inputs, reads_as_signed(self.op.inputs, self.dtypes))
 
     @property
     def _evaluator(self) -> Evaluator:

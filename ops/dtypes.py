@@ -61,12 +61,13 @@ def is_float(dtype: DType) -> bool:
 
 
 def widened(values: Array) -> Array:
-    """The same numbers as float64 or int64, in which references compute."""
+    """The same numbers as float64 or int64, in which references compute. uint64 keeps its bits, and so wraps."""
     if not is_float(values.dtype):
         # A bool's own byte, so that one which is neither 0 nor 1 shows.
         return (bits(values) if values.dtype.kind == "b" else values).astype(np.int64, copy=False)
     if values.itemsize > 2:
-        return values.astype(np.float64, copy=False)
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            return values.astype(np.float64, copy=False)
     # NumPy converts narrow floats one at a time.
     wide = np.empty(values.shape)
     _widen(np.require(bits(values), requirements=("C", "W")).reshape(-1), *_encoding(values.dtype), wide.reshape(-1))
@@ -80,8 +81,8 @@ def flat_doubles(values: Array) -> Array:
 
 
 def as_operand(values: Array) -> Array:
-    """What a reference gets for an input: `widened`, except that a mask stays a mask."""
-    return values if values.dtype.kind == "b" else widened(values)
+    """What a reference gets for an input: `widened`, except that a mask and uint64 stay as they are."""
+    return values if values.dtype.kind == "b" or values.dtype == np.uint64 else widened(values)
 
 
 @cache
@@ -92,6 +93,15 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 def bits(values: Array) -> Array:
     """A view of the elements as unsigned integers."""
     return values.view(_UNSIGNED[values.itemsize])
+
+
+def stored_nans(nans: Array, dtype: DType) -> Array:
+    """float64 NaNs in another dtype, with the sign, top of the payload and last bit that a cast may drop."""
+    sign, mantissa, _, largest, infinity, _ = _encoding(dtype)
+    patterns = bits(nans)
+    payloads = patterns >> (52 - mantissa) & (1 << mantissa) - 1 | patterns & 1
+    magnitudes = infinity | payloads if infinity >= 0 else largest + 1
+    return np.asarray(patterns >> 63 << sign | magnitudes).astype(_UNSIGNED[dtype.itemsize]).view(dtype)
 
 
 @cache

@@ -102,7 +102,9 @@ def _case(request: Request, settings: Settings, runner: Runner | None, uploaded:
     case = case_of(request)
     _check_size(case, settings.max_tensor_bytes)
     if uploaded:
-        uploaded.check_inputs(case, special_values=request.special_values)
+        uploaded.check_inputs(
+            case, special_values=request.special_values, has_reference=bool(request.op or request.reference)
+        )
     else:
         stored_files(request, settings)
     if isinstance(case, OwnCase):

@@ -10,10 +10,10 @@ from app.planning.tensor_files import TensorFile, read_tensors
 from app.schemas.request import Request
 from app.settings import Settings
 from ops import Case, SpecError
-from ops.domains import Input
-from ops.dtypes import Array, DType, bits, format_of, is_float, widened
+from ops.domains import Input, reads_as_signed
+from ops.dtypes import Array, DType, as_operand, bits, format_of, is_float
 from ops.errors import unknown
-from ops.own.case import OwnCase
+from ops.trials.values import settled
 
 _CHUNK = 1 << 16
 
@@ -23,11 +23,11 @@ class Uploaded:
     inputs: Mapping[str, Array]
     expected: Mapping[str, Array]
 
-    def check_inputs(self, case: Case, *, special_values: bool) -> None:
+    def check_inputs(self, case: Case, *, special_values: bool, has_reference: bool) -> None:
         for name, tensor in self.inputs.items():
             _check_fit("inputs", name, tensor, case, tensor.dtype == case.dtypes.get(name))
-            declared = case.op.inputs[case.inputs.index(name)]
-            _check_domain(declared, tensor, case, special_values)
+            declared = settled(case, case.op.inputs[case.inputs.index(name)])
+            _check_domain(declared, tensor, case, special_values, has_reference)
         if self.expected and (missing := [name for name in case.inputs if name not in self.inputs]):
             raise SpecError(f"inputs.{missing[0]}", "is required, since `expected` holds the result of all the inputs")
 
@@ -79,18 +79,20 @@ def _check_fit(part: str, name: str, tensor: Array, case: Case, dtype_fits: bool
         raise SpecError(field, "expected each bool to be the byte 0 or 1")
 
 
-def _check_domain(declared: Input, tensor: Array, case: Case, special_values: bool) -> None:
+def _check_domain(declared: Input, tensor: Array, case: Case, special_values: bool, has_reference: bool) -> None:
     """Outside its domain a kernel may do anything, and would be blamed for it."""
     field, flat = f"inputs.{declared.name}", tensor.reshape(-1)
     low, high, finite = declared.low, declared.high, declared.finite or not special_values
     if declared.below is not None:
         low, high = 0, declared.index_limit(case.shapes, case.attrs) - 1
-    if tensor.dtype == np.uint64 and not isinstance(case, OwnCase) and (most := tensor.max(initial=0)) >= 1 << 63:
-        raise SpecError(field, f"expected values below 2^63, since an op's reference computes in int64, got {most}")
+    is_signed = declared.name in reads_as_signed(case.op.inputs, case.dtypes) and declared.below is None
+    if is_signed and has_reference and (most := tensor.max(initial=0)) >= 1 << 63:
+        problem = "beside integers of another dtype, a reference gets uint64 as int64"
+        raise SpecError(field, f"expected values below 2^63, got {most}: {problem}; make them all uint64")
     if not (finite or declared.has_range or declared.below is not None or declared.positive or declared.nonzero):
         return
     for start in range(0, flat.size, _CHUNK):
-        values = widened(flat[start : start + _CHUNK])
+        values = as_operand(flat[start : start + _CHUNK])
         outside = (values < low) | (values > high) | (values < 0) & declared.positive | ~np.isfinite(values) & finite
         outside |= (values == 0) & (declared.nonzero and not is_float(tensor.dtype))
         if outside.any():

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,8 @@ _LARGE_ELEMENTS = (20_000, 255_000)  # where work is split: the default `block_d
 _SMALL = (3, 2, 5, 1, 4, 7, 8)
 _EDGE_ELEMENTS = 1 << 18
 _PITCH_PADDING = 16  # elements: a whole vector, so that rows which were aligned stay aligned
+_WRAPPING_OFFSETS = (1 << 32, 1 << 31)  # in elements: an unsigned 32-bit offset wraps at one, and a signed one at both
+_MOST_MAPPINGS = 1 << 14  # each takes two of the 65,530 that Linux allows a process
 USUAL_ALIGNMENT = 64
 
 
@@ -31,6 +34,8 @@ class Arrangement:
     strides: Strides = field(default_factory=dict)
     shifts: dict[str, int] = field(default_factory=dict)
     """Bytes past an aligned address."""
+    sparse: bool = False
+    """The outermost strides are so large that only the pages which hold elements are mapped."""
 
 
 def sizes_of(case: Case) -> Sizes:
@@ -134,15 +139,57 @@ def arrangements(plan: Plan, case: Case) -> list[Arrangement]:
         found.append(Arrangement(f"all buffers aligned to {supports.alignment} bytes", shifts=shifts))
     if supports.strides:
         found += _strided(plan, case, buffers)
+    if maps_sparsely(plan):
+        found += _far_apart(plan, case, buffers)
     return found
+
+
+def maps_sparsely(plan: Plan) -> bool:
+    """A device with memory of its own would need room for the gaps too."""
+    return plan.kernel.supports.strides and not (plan.program.device.api or plan.backend.compiles_for_shapes)
+
+
+def outermost_axis(shape: Shape) -> int:
+    """The first that has a second place, so that its stride counts."""
+    return next((axis for axis, size in enumerate(shape) if size > 1), len(shape))
+
+
+def _far_apart(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangement]:
+    """As many buffers at once as can be mapped, each with its last row past what a 32-bit offset reaches."""
+    passed, mappings = plan.strides_passed(), 0
+    strides: dict[str, Shape] = {}
+    for buffer in buffers:
+        names, shape = _names_of(plan, buffer), case.shapes[buffer]
+        axis = outermost_axis(shape)
+        if not (any((name, axis) in passed for name in names) and case.size(buffer)) or shape[axis] > _MOST_MAPPINGS:
+            continue
+        if mappings + shape[axis] > _MOST_MAPPINGS:
+            yield _sparse(strides)
+            strides, mappings = {}, 0
+        for offset in _WRAPPING_OFFSETS:
+            # A whole number of pages, with a gap after each row.
+            step = (max(offset // (shape[axis] - 1), math.prod(shape[axis + 1 :])) // mmap.PAGESIZE + 2) * mmap.PAGESIZE
+            steps = _with(contiguous(shape), axis, step)
+            if _is_claimed(plan, case, wanted := strides | dict.fromkeys(names, steps)):
+                strides, mappings = wanted, mappings + shape[axis]
+                break
+    if strides:
+        yield _sparse(strides)
+
+
+def _sparse(strides: Strides) -> Arrangement:
+    return Arrangement(f"{' and '.join(strides)} strided past 32-bit offsets", strides, sparse=True)
+
+
+def _names_of(plan: Plan, buffer: str) -> list[str]:
+    return [buffer, *(output for output, source in plan.kernel.inplace.items() if source == buffer)]
 
 
 def _strided(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangement]:
     passed = plan.strides_passed()
     padded: dict[str, Shape] = {}
     for position, buffer in enumerate(buffers):
-        names = [buffer, *(output for output, source in plan.kernel.inplace.items() if source == buffer)]
-        shape = case.shapes[buffer]
+        names, shape = _names_of(plan, buffer), case.shapes[buffer]
         # A stride that the kernel is not told must stay as it is.
         told = next(axis for axis in itertools.count() if not any((name, axis) in passed for name in names))
         layouts = {}
@@ -168,8 +215,13 @@ def _padded(shape: Shape, axes: int, padding: int) -> Shape:
 
 
 def _if_claimed(plan: Plan, case: Case, name: str, strides: Strides) -> Iterator[Arrangement]:
+    if _is_claimed(plan, case, strides):
+        yield Arrangement(name, strides)
+
+
+def _is_claimed(plan: Plan, case: Case, strides: Strides) -> bool:
     try:
         plan.check_claimed(case, strides)
     except SpecError:
-        return
-    yield Arrangement(name, strides)
+        return False
+    return True

@@ -27,6 +27,16 @@ class Window(NamedTuple):
     address: int
     offset: int
     length: int
+    pieces: int = 1
+    span: int = 0
+    """It is mapped in equal pieces, evenly spread over this many bytes."""
+
+    def map(self, arena: int) -> None:
+        size = self.length // self.pieces
+        step = (self.span - size) // max(self.pieces - 1, 1)
+        for piece in range(self.pieces):
+            share(self.address + piece * step, size, arena, self.offset + piece * size)
+            prefault(self.address + piece * step, size)
 
 
 class Argument(NamedTuple):
@@ -120,11 +130,10 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> No
         (command, *details), descriptors = receive()
         if command == "map":
             for window in mapped:
-                reserve(window.address, window.length)
-            mapped = [Window(base + address, offset, length) for address, offset, length in details[0]]
-            for address, offset, length in mapped:
-                share(address, length, arena, offset)
-                prefault(address, length)
+                reserve(window.address, window.span)
+            mapped = [Window(base + address, *others) for address, *others in details[0]]
+            for window in mapped:
+                window.map(arena)
             continue
         if command == "exit":
             return

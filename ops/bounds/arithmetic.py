@@ -89,6 +89,7 @@ class Step(enum.Enum):
     ROUNDING = enum.auto()
     SUM = enum.auto()
     PRODUCT = enum.auto()
+    EXPONENTIAL = enum.auto()
 
 
 _recorded: ContextVar[set[Step] | None] = ContextVar("recorded", default=None)

@@ -84,7 +84,7 @@ class Bounded(NDArrayOperatorsMixin):
         if constant.dtype.kind in "cOUS":
             raise UnboundedCallError(f"no error bound is known for an operand of dtype {constant.dtype}")
         if constant.dtype.kind == "b" or not (is_float(constant.dtype) or self.is_float):
-            return Bounded(constant, None, self.arithmetic)
+            return _alike([self, Bounded(constant, None, self.arithmetic)])[1]
         if constant.ndim == 0:
             return Bounded(widened(constant), _constant_error(float(constant), self.arithmetic.step), self.arithmetic)
         error = conversion_error(constant.astype(np.float64), self.arithmetic.step)
@@ -244,7 +244,7 @@ class Bounded(NDArrayOperatorsMixin):
         if method != "__call__":
             return delivered(apply(f"{ufunc.__name__}.{method}", ufunc, *operands, **options), out and out[0], operands)
         dtype = options.pop("dtype", None)
-        lifted = [self.lift(each) if dtype is None else self.lift(each).astype(dtype) for each in operands]
+        lifted = _alike([self.lift(each) if dtype is None else self.lift(each).astype(dtype) for each in operands])
         return delivered(apply(ufunc.__name__, ufunc, *lifted, **options), out and out[0], lifted)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -266,6 +266,16 @@ class Bounded(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         return bool(exact(self, "a branch"))
+
+
+def _alike(operands: list[Bounded]) -> list[Bounded]:
+    """Constants and narrower unsigned integers are int64 here, and NumPy would mix that with uint64 in float64."""
+    if not any(each.dtype.kind == "u" and each.dtype.itemsize == 8 for each in operands):
+        return operands
+    return [
+        each.astype(np.uint64) if each.dtype.kind == "i" and each.value.min(initial=0) >= 0 else each
+        for each in operands
+    ]
 
 
 def _parts(index: Any) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from ops.bounds.arithmetic import conversion_error
 from ops.bounds.array import Bounded
 from ops.bounds.rules import UnboundedCallError, rule
 from ops.bounds.selection import stepped
-from ops.dtypes import Array, format_of, integer_range, is_float, widened
+from ops.dtypes import Array, as_operand, format_of, integer_range, is_float, widened
 
 
 @rule("astype")
@@ -39,7 +39,7 @@ def as_float(a: Bounded) -> Bounded:
 
 def _to_integer(a: Bounded, dtype: Any) -> Bounded:
     if not a.is_float:
-        wrapped = widened(a.value.astype(dtype))
+        wrapped = as_operand(a.value.astype(dtype))
         return Bounded(wrapped, a.error if a.is_exact else np.where(wrapped == a.value, a.margin, np.inf), a.arithmetic)
     whole, (low, high) = stepped(np.trunc, a), integer_range(dtype)
     # C leaves the conversion of NaN, and of anything out of range, undefined.

@@ -49,6 +49,7 @@ def _added(_: np.ufunc, value: Array, a: Bounded, b: Bounded) -> Array | None:
 def _exponential(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
     # GPUs and vector libraries compute exp2(x * log2(e)), which rounds the constant and the product.
     # exp2(x * log2(e) - max * log2(e)) and exp(x - logsumexp) also round the terms before they cancel.
+    record(Step.EXPONENTIAL)
     terms = a.terms if isinstance(a, _Difference) else None
     moved = compiled_rules.highest((a.value, a.error), terms, a.arithmetic.library.roundoff)
     return np.asarray(np.abs(np.subtract(ufunc(moved, out=moved), value, out=moved), out=moved))

@@ -9,20 +9,21 @@ from ops.attrs import Epsilon, Number
 from ops.axes import broadcast
 from ops.bounds import either
 from ops.declare import op, plain, sample, typed
-from ops.domains import Input, finite, limited, mask, positive, within
+from ops.domains import Input, finite, mask, positive, within, without_overflow
 from ops.dtypes import EVERY, FLOAT8, NUMBERS, UNSIGNED, WHOLE, Tensor
 
 _SAMPLE = sample({"x": [5, 9, 33], "y": [9, 1]})
 _ORDERED = NUMBERS + UNSIGNED
-_HALF_RANGE = limited("x", "y", to=2**30 - 1)
-_DIVISION = [Input("x", integer_limit=2**31 - 1), Input("y", nonzero=True)]
+_HALF_RANGE = without_overflow("x", "y", terms=2)
+_DIVISION = [*without_overflow("x"), Input("y", nonzero=True)]
+_SHIFT: list[str | Input] = ["x", Input("y", shifts="x")]
 _PAIR: dict[str, Any] = {"layout": broadcast("x", "y"), "example": _SAMPLE}
 _XY = ["x", "y"]
 _TEST = {"inputs": _XY, "outputs": [typed("bool")], "dtypes": _ORDERED + FLOAT8, **_PAIR}
 
 plain("add", np.add, "x + y. Integers wrap.", _HALF_RANGE, dtypes=_ORDERED, **_PAIR)
 plain("sub", np.subtract, "x - y. Integers wrap.", _HALF_RANGE, dtypes=_ORDERED, **_PAIR)
-plain("mul", np.multiply, "x y. Integers wrap.", limited("x", "y", to=46340), dtypes=_ORDERED, **_PAIR)
+plain("mul", np.multiply, "x y. Integers wrap.", without_overflow("x", "y", factors=2), dtypes=_ORDERED, **_PAIR)
 plain("div", np.divide, "x / y.", _XY, also=["realdiv"], **_PAIR)
 plain("div_no_nan", lambda x, y: np.where(y == 0, 0, x / y), "x / y, or 0 where y is 0.", _XY, **_PAIR)
 plain("xdivy", lambda x, y: np.where(x == 0, 0, x / y), "x / y, or 0 where x is 0.", _XY, **_PAIR)
@@ -51,8 +52,8 @@ plain("logical_xor", np.logical_xor, "x or y, but not both.", _XY, dtypes=["bool
 plain("bitwise_and", np.bitwise_and, "x & y.", _XY, dtypes=WHOLE, **_PAIR)
 plain("bitwise_or", np.bitwise_or, "x | y.", _XY, dtypes=WHOLE, **_PAIR)
 plain("bitwise_xor", np.bitwise_xor, "x ^ y.", _XY, dtypes=WHOLE, **_PAIR)
-plain("left_shift", np.left_shift, "x << y, wrapping.", ["x", within("y", 0, 7)], dtypes=UNSIGNED, **_PAIR)
-plain("right_shift", np.right_shift, "x >> y, keeping the sign.", ["x", within("y", 0, 7)], dtypes=WHOLE, **_PAIR)
+plain("left_shift", np.left_shift, "x << y, wrapping.", _SHIFT, dtypes=UNSIGNED, **_PAIR)
+plain("right_shift", np.right_shift, "x >> y, keeping the sign.", _SHIFT, dtypes=WHOLE, **_PAIR)
 
 
 @op(_DIVISION, dtypes=NUMBERS, **_PAIR)

@@ -8,7 +8,7 @@ from ops.attrs import Count, Integer
 from ops.axes import axes, broadcast, filled
 from ops.bounds import summed
 from ops.declare import op, sample, typed
-from ops.domains import Input, indices, limited, mask
+from ops.domains import Input, indices, mask, without_overflow
 from ops.dtypes import EVERY, FLOAT8, FLOATS, NUMBERS, Tensor
 from ops.layout import Layout, Shape, free, rows
 
@@ -76,7 +76,7 @@ def embedding_bag(table: Tensor, ids: Tensor, *, mode: Literal["sum", "mean"] = 
 
 
 @op(
-    [*limited("x"), indices("segments", "count")],
+    [*without_overflow("x", terms=("x", 0)), indices("segments", "count")],
     dtypes=_ADDABLE,
     layout=_SEGMENTS,
     example=sample(count=12),
@@ -104,7 +104,7 @@ def scatter_update(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
 
 
 @op(
-    [*limited("x"), indices("indices", ("x", 0)), *limited("updates")],
+    [Input("x", terms=("updates", 0)), indices("indices", ("x", 0)), Input("updates", terms=("updates", 0))],
     dtypes=_ADDABLE,
     layout=_SCATTERED,
     example=_ROWS,

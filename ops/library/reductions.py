@@ -8,9 +8,11 @@ from ops.attrs import Count, Integer
 from ops.axes import axes, require, rowwise
 from ops.bounds import composed, root
 from ops.declare import Output, op, sample, typed
-from ops.domains import Input, limited
+from ops.domains import without_overflow
 from ops.dtypes import FLOATS, NUMBERS, UNSIGNED, Tensor
 from ops.layout import Layout, Shape, filled_rows, rows
+
+_ADDENDS = without_overflow("x", terms=("x", "axis"))
 
 
 def _sum_layout(x: Shape, *, axis: int) -> Layout:
@@ -21,7 +23,7 @@ def _extreme_layout(x: Shape, *, axis: int) -> Layout:
     return dict(zip(["x", "out"], filled_rows(x, axis), strict=True))
 
 
-@op([Input("x", integer_limit=1000)], dtypes=(*FLOATS, "int32", "int64"), layout=_sum_layout)
+@op(_ADDENDS, dtypes=(*FLOATS, "int32", "int64"), layout=_sum_layout)
 def reduce_sum(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The sum along an axis, which is dropped. An empty sum is 0."""
     return np.sum(x, axis)
@@ -130,7 +132,7 @@ def equal_count(x: Tensor, y: Tensor, *, axis: Integer = -1) -> Tensor:
     return (x == y).sum(axis)
 
 
-@op(limited("x"), dtypes=(*FLOATS, "int32", "int64"), layout=_SCAN)
+@op(_ADDENDS, dtypes=(*FLOATS, "int32", "int64"), layout=_SCAN)
 def cumsum(x: Tensor, *, axis: Integer = -1, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Running sums along an axis. exclusive leaves each element out of its own sum; reverse runs from the end."""
     terms = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]

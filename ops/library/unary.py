@@ -4,16 +4,16 @@ import numpy as np
 
 from ops import special
 from ops.declare import Output, op, plain, sample, typed
-from ops.domains import limited, positive, within
+from ops.domains import positive, within, without_overflow
 from ops.dtypes import EVERY, FLOAT8, FLOATS, NUMBERS, WHOLE, Tensor
 
 _UNIT = [within("x", -1, 1)]
-_SIGNED = {"inputs": limited("x", to=2**31 - 1), "dtypes": NUMBERS}
+_SIGNED = {"inputs": without_overflow("x"), "dtypes": NUMBERS}
 
 plain("abs", np.abs, "|x|. The lowest int8 or int16 wraps to itself.", **_SIGNED)
 plain("neg", np.negative, "-x. The lowest int8 or int16 wraps to itself.", **_SIGNED)
 plain("sign", np.sign, "-1, 0 or 1. NaN stays NaN.", dtypes=NUMBERS)
-plain("square", np.square, "x^2. Integers wrap.", limited("x"), dtypes=NUMBERS)
+plain("square", np.square, "x^2. Integers wrap.", without_overflow("x", factors=2), dtypes=NUMBERS)
 plain("reciprocal", lambda x: 1 / x, "1 / x.")
 plain("sqrt", np.sqrt, "The square root. NaN below 0.")
 plain("rsqrt", lambda x: 1 / np.sqrt(x), "1 / sqrt(x).", [positive("x")])

@@ -11,6 +11,7 @@ import numpy as np
 from ops.bounds import Bounded, Step, recording
 from ops.case import Case
 from ops.declare import Input, Op, Output
+from ops.domains import as_read, reads_as_signed
 from ops.dtypes import EVERY, Array, DType, as_operand, is_float
 from ops.errors import ReferenceFaultError, shown
 from ops.evaluation import InProcess
@@ -63,7 +64,9 @@ class Function:
 
     def survey(self, shapes: dict[str, Shape], most_elements: int, *, thorough: bool, bounded: bool) -> Survey:
         """`most_elements` limits the piece that can't be cut. With `bounded`, a call that has no bound is raised."""
-        samples = {name: as_operand(np.ones((1,) * len(shape), self.dtypes[name])) for name, shape in shapes.items()}
+        samples = self._operands(
+            {name: np.ones((1,) * len(shape), self.dtypes[name]) for name, shape in shapes.items()}
+        )
         axes = (all(map(math.prod, shapes.values())) and trace(self, shapes, samples)) or {}
         numbers = {axis: number for number, axis in enumerate(axis for each in axes.values() for axis in each)}
         piece = {name: tuple(axis.size if axis.pinned else 1 for axis in each) for name, each in axes.items()} or shapes
@@ -86,15 +89,19 @@ class Function:
             survey.rows = frozenset(place for each in self.inputs for place in self._rows(each, inputs, outputs))
         return survey
 
+    def _operands(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        read = as_read(inputs, reads_as_signed(self.inputs, self.dtypes))
+        return {name: np.array(as_operand(each)) for name, each in read.items()}
+
     def _plainly(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        outputs = self({name: np.array(as_operand(each)) for name, each in inputs.items()})
+        outputs = self(self._operands(inputs))
         return {name: np.asarray(each) for name, each in outputs.items()}
 
     def _steps(self, inputs: Mapping[str, Array], outputs: Mapping[str, Shape], bounded: bool) -> frozenset[Step]:
         with contextlib.suppress(*(() if bounded else (Exception,))), recording() as steps:
             self.case({name: each.shape for name, each in inputs.items()} | dict(outputs)).expect(inputs)
             return frozenset(steps)
-        return frozenset({Step.ROUNDING, Step.SUM})
+        return frozenset({Step.ROUNDING, Step.SUM, Step.EXPONENTIAL})
 
     def _rows(self, declared: Input, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> list[Place]:
         """The axes along which two neighbours reach the same output element. This only steers the trials."""

@@ -1,31 +1,19 @@
 """Filling a case's inputs for one trial."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
-
 import numpy as np
 
-from ops.bounds import Step
 from ops.case import Case
-from ops.dtypes import Array, bits
-from ops.trials import noise, peaks
+from ops.dtypes import Array, bits, name_of
+from ops.trials import indices, infinities, noise, peaks, scores, unread
 from ops.trials.plan import Kind, Trial, plantings
 from ops.trials.planting import Rows
-from ops.trials.values import Domain, Values, domain_of, table
+from ops.trials.values import Domain, Mapper, Values, domains, fill
 
-Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
-
-_CHUNK = 1 << 18
 # So few that their sum is exact even in bfloat16. Half stand at the same places in every row, where a dot product's
 # two operands meet, and half move from row to row.
 _SPARSE_TERMS = 24
-_VALUES = {
-    Kind.WIDE: Values.WIDE,
-    Kind.TINY: Values.TINY,
-    Kind.SPARSE: Values.SMALL_INTEGERS,
-    Kind.DENSE: Values.SIGNS,
-}
+_MOST_COPIES = 8
+_VALUES = {Kind.WIDE: Values.WIDE, Kind.SPARSE: Values.SMALL_INTEGERS, Kind.DENSE: Values.SIGNS}
 
 
 def draw(
@@ -35,50 +23,48 @@ def draw(
     inputs = into or {name: np.empty(case.shapes[name], case.dtypes[name]) for name in case.inputs}
     planted = plantings(case, trial.kind)
     places = noise.stream(seed, trial.name)
-    for declared in case.op.inputs:
-        name, tensor = declared.name, inputs[declared.name]
-        domain = domain_of(declared, tensor.dtype, Step.ROUNDING in case.steps)
-        key = noise.stream(seed, trial.name, name)
-        if declared.below is not None:
-            _draw_indices(tensor, declared.index_limit(case.shapes, case.attrs), declared.distinct, trial.kind, key)
+    for name, domain in domains(case).items():
+        tensor, key = inputs[name], noise.stream(seed, trial.name, name)
+        if domain.declared.below is not None:
+            indices.draw(case, domain.declared, tensor, trial.kind, key)
             continue
-        values = Values.SETTING if declared.scalar else _VALUES.get(trial.kind, Values.TYPICAL)
+        values = _values(case, trial, domain)
         if values is Values.SMALL_INTEGERS and tensor.size:
             _draw_sparse(tensor, Rows.along(case, name), domain, key, places, mapper)
         else:
-            _fill(tensor, values, domain, key, mapper)
+            fill(tensor, values, domain, key, mapper)
+        if values is Values.WIDE and domain.every_value.size:
+            _plant_every_value(tensor, domain.every_value, trial.turn, noise.stream(seed, name))
         if trial.kind is Kind.PEAKS and (rows := Rows.along(case, name)) and rows.count:
-            peaks.plant(tensor, rows, domain, trial.turn)
+            peaks.plant(case, tensor, rows, domain, trial.turn)
         if name in planted:
             planted[name].plant(tensor, domain, trial.turn, places)
+    match trial.kind:
+        case Kind.SCORES:
+            scores.rounds(case)[trial.turn].plant(case, inputs)
+        case Kind.INFINITIES:
+            infinities.plant(case, inputs, trial.turn)
+        case Kind.UNREAD:
+            unread.rounds(case)[trial.turn].plant(case, inputs)
     return inputs
 
 
-def _fill(tensor: Array, values: Values, domain: Domain, key: np.uint64, mapper: Mapper = map) -> Array:
-    chunk = partial(_fill_chunk, bits(tensor).reshape(-1), key, *table(values, domain))
-    list(mapper(chunk, list(range(0, tensor.size, _CHUNK))))
-    return tensor
+def _values(case: Case, trial: Trial, domain: Domain) -> Values:
+    if domain.declared.scalar:
+        return Values.SETTING
+    if trial.kind is Kind.TINY and name_of(domain.dtype) == "float16":
+        return Values.TINY
+    if trial.kind is Kind.SCORES and domain.declared.name in scores.rounds(case)[trial.turn].keys:
+        return Values.LEVEL
+    return _VALUES.get(trial.kind, Values.TYPICAL)
 
 
-def _fill_chunk(flat: Array, key: np.uint64, entries: Array, loose_bits: np.uint64, start: int) -> None:
-    noise.pick(flat[start : start + _CHUNK], key, start, entries, loose_bits)
-
-
-def _draw_indices(tensor: Array, limit: int, distinct: bool, kind: Kind, key: np.uint64) -> None:
-    """Uniform, with both ends present. In the sparse trial they crowd onto the ends, so that writes collide."""
-    if not tensor.size:
-        return
-    if distinct:
-        length = tensor.shape[-1] if tensor.ndim else 1
-        orders = np.argsort(noise.below(1 << 62, tensor.size // length * limit, key).reshape(-1, limit))
-        tensor[...] = orders[:, :length].reshape(tensor.shape)
-        return
-    drawn = (
-        noise.below(2, tensor.size, key) * (limit - 1) if kind is Kind.SPARSE else noise.below(limit, tensor.size, key)
-    )
-    if kind is not Kind.TYPICAL:
-        drawn[[0, -1]] = (limit - 1, 0) if kind is Kind.WIDE else (0, limit - 1)
-    tensor[...] = drawn.reshape(tensor.shape)
+def _plant_every_value(tensor: Array, values: Array, turn: int, key: np.uint64) -> None:
+    """Each a few times, in up to half of the tensor. A small tensor goes on with them in its next round."""
+    count = values.size * min(max(tensor.size // (2 * values.size), 1), _MOST_COPIES)
+    order = np.argsort(noise.below(1 << 62, count, key)) % values.size
+    slots = np.arange(min(count, tensor.size))
+    tensor.reshape(-1)[slots] = values[order[(slots + turn * slots.size) % count]]
 
 
 def _draw_sparse(
@@ -86,19 +72,19 @@ def _draw_sparse(
 ) -> None:
     """Small integers, so that sums are exact, and never zero at the ends, where terms get lost."""
     if rows is None:
-        _fill(tensor, Values.SMALL_INTEGERS, domain, key, mapper)
+        fill(tensor, Values.SMALL_INTEGERS, domain, key, mapper)
         tensor.reshape(-1)[[0, -1]] = domain.admit(np.array([-3.0]))
         return
 
     view, half = rows.of(tensor), _SPARSE_TERMS // 2
     shared = np.array([0, rows.length - 1])
     if rows.length <= 4 * _SPARSE_TERMS or not domain.holds_zero:
-        _fill(tensor, Values.SMALL_INTEGERS, domain, key, mapper)
+        fill(tensor, Values.SMALL_INTEGERS, domain, key, mapper)
     else:
         bits(tensor).fill(0)
         shared = np.union1d(shared, noise.below(rows.length, half - 2, places))
         moving = noise.below(rows.length, rows.count * half, ~key).reshape(rows.outer, half, rows.inner)
-        terms = _fill(np.empty(moving.shape, tensor.dtype), Values.NONZERO_INTEGERS, domain, key)
+        terms = fill(np.empty(moving.shape, tensor.dtype), Values.NONZERO_INTEGERS, domain, key)
         np.put_along_axis(view, moving, terms, axis=1)
     terms = np.empty((rows.outer, shared.size, rows.inner), tensor.dtype)
-    view[:, shared, :] = _fill(terms, Values.NONZERO_INTEGERS, domain, key ^ places, mapper)
+    view[:, shared, :] = fill(terms, Values.NONZERO_INTEGERS, domain, key ^ places, mapper)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.dtypes import Array, widened
+from ops.dtypes import Array, as_operand, format_of
 from ops.trials.values import Domain
 
 Place = Callable[[int], Any]
@@ -14,6 +14,7 @@ Place = Callable[[int], Any]
 
 _PEAK = 16.0  # above every typical value
 _PIECE = 1 << 16
+_WINNERS = 96
 
 
 @dataclass
@@ -23,12 +24,11 @@ class Canvas:
     rows: Array
     domain: Domain
     admitted: bool = False
-    """It is the tensor itself. Otherwise it is a float64 copy, which the domain has yet to admit."""
+    """It is the tensor itself. Otherwise it is a copy in the domain's `exact_type`, not yet admitted."""
 
-    def put(self, place: Place, value: float) -> None:
-        self.rows[:, place(self.rows.shape[1])] = (
-            self.domain.admit(np.array([value], float)) if self.admitted else value
-        )
+    def put(self, place: Place, value: float | Array) -> None:
+        values = np.array(value, self.domain.exact_type, ndmin=1)
+        self.rows[:, place(self.rows.shape[1])] = self.domain.admit(values) if self.admitted else values
 
     def rewrite(self, change: Callable[[Array, int], Array]) -> None:
         """`change` gets some columns, and the place of the first."""
@@ -37,7 +37,7 @@ class Canvas:
             return
         for start in range(0, self.rows.shape[1], _PIECE):
             part = self.rows[:, start : start + _PIECE]
-            part[...] = self.domain.admit(change(widened(part).astype(np.float64, copy=False), start))
+            part[...] = self.domain.admit(change(as_operand(part).astype(np.float64, copy=False), start))
 
 
 Pattern = Callable[[Canvas], None]
@@ -49,6 +49,13 @@ def plain(canvas: Canvas) -> None:
 
 def _affine(scale: float, offset: float = 0.0) -> Pattern:
     return lambda canvas: canvas.rewrite(lambda values, _: values * scale + offset)
+
+
+def _small(canvas: Canvas) -> None:
+    """In a float8 these are its subnormals."""
+    domain = canvas.domain
+    is_float8 = domain.is_float and domain.dtype.itemsize == 1
+    _affine(format_of(domain.dtype).smallest_normal / 2 if is_float8 else 1e-3)(canvas)
 
 
 def _put(*placed: tuple[Place, float]) -> Pattern:
@@ -112,22 +119,31 @@ def _near_tie(lower: Place, higher: Place) -> Pattern:
     return lambda canvas: _put((lower, _PEAK), (higher, canvas.domain.above(_PEAK)))(canvas)
 
 
-def _limit(end: int, *, of_integers_only: bool = False) -> Pattern:
-    def pattern(canvas: Canvas) -> None:
-        if not (of_integers_only and canvas.domain.is_float):
-            canvas.put(_everywhere, canvas.domain.limits[end])
+def _strided_winners(canvas: Canvas) -> None:
+    """The k largest elements lie as far apart as a power of two can put them, whatever k is. So do the k smallest.
 
-    return pattern
+    They then share a lane, for any power of two of lanes, and a selection that keeps only a few of each lane is wrong.
+    """
+    length, domain = canvas.rows.shape[1], canvas.domain
+    width, ranks = (length - 1).bit_length(), np.arange(2 * _WINNERS)
+    mirrored = sum(((ranks >> bit & 1) << (width - 1 - bit) for bit in range(width)), 0 * ranks)[: 1 << width]
+    places = mirrored[mirrored < length][: min(_WINNERS, -(-length // 2))]
+    # The steps are ones that bfloat16 and int8 can tell apart.
+    floor, step = (4, 1 / 32) if domain.is_float else (16, 1)
+    sizes = floor + step * np.arange(places.size, 0, -1)
+    canvas.rewrite(lambda values, _: np.clip(values, 1 - floor, floor - 1))
+    if domain.limits[0] < 0:
+        canvas.put(lambda _: np.minimum(places + 1, length - 1), -sizes)
+    canvas.put(lambda _: places, sizes)
+
+
+def _limit(end: int) -> Pattern:
+    return lambda canvas: canvas.put(_everywhere, canvas.domain.limits[end])
 
 
 def _top_pair(lower: Place, higher: Place) -> Pattern:
     """Integers so large that a float can't tell them apart."""
-
-    def pattern(canvas: Canvas) -> None:
-        if not canvas.domain.is_float:
-            _put(*zip((lower, higher), canvas.domain.neighbours, strict=True))(canvas)
-
-    return pattern
+    return lambda canvas: _put(*zip((lower, higher), canvas.domain.neighbours, strict=True))(canvas)
 
 
 def _neighbour(which: int) -> Pattern:
@@ -138,8 +154,15 @@ def _all(value: float) -> Pattern:
     return _put((_everywhere, value))
 
 
+def _nan(pattern: int) -> float:
+    return float(np.uint64(pattern).view(np.float64))
+
+
+# x86 makes the first of these, and NVIDIA's GPUs the second.
+_NEGATIVE_NAN, _FULL_NAN, _NEGATIVE_FULL_NAN = _nan(0xFFF8 << 48), _nan((1 << 63) - 1), _nan((1 << 64) - 1)
+
 SCALES = (
-    _affine(1e-3),
+    _small,
     _affine(1, 1000),
     _affine(150),
     _affine(1, -200),
@@ -162,18 +185,18 @@ FINITE_ROW_EDGES = (
     _put((_across_lanes, _PEAK)),
     _near_tie(_first, _last),
     _near_tie(_last, _middle),
-    _top_pair(_first, _last),
     _put((_everywhere, 0.0), (lambda length: slice(0, None, 2), -0.0)),
-    _limit(0, of_integers_only=True),
-    _limit(1, of_integers_only=True),
+    _strided_winners,
 )
+INTEGER_ROW_EDGES = (_top_pair(_first, _last), _limit(0), _limit(1))
 
 SPECIAL_ROW_EDGES = (
     _put((lambda length: slice(0, length // 2), -np.inf)),
     _put((_first, np.nan)),
-    _put((_last, np.nan)),
-    _put((_middle, np.nan)),
+    _put((_last, _NEGATIVE_NAN)),
+    _put((_middle, _FULL_NAN)),
     _put((_across_lanes, np.nan)),
+    _put((lambda length: length // 4, _NEGATIVE_FULL_NAN)),
     _put((_middle, np.inf)),
     _put((lambda length: slice(0, length - 1), -np.inf)),
     _put((lambda length: slice(length // 2 + 1, None), -np.inf)),
@@ -184,4 +207,6 @@ SPECIAL_ROW_EDGES = (
 FINITE_EDGES = (_all(0.0), _all(-0.0), _all(1), _all(-1), _limit(0), _limit(1))
 ROUNDING_TIES = (_all(0.5), _all(-2.5))
 NEIGHBOURS = (_neighbour(0), _neighbour(1))
-SPECIAL_EDGES = (_all(np.nan), _all(-np.inf), _all(np.inf))
+SPECIAL_EDGES = (_all(_FULL_NAN), _all(-np.inf), _all(np.inf))
+OTHER_NANS = (_all(np.nan), _all(_NEGATIVE_NAN), _all(_NEGATIVE_FULL_NAN))
+SIGNALLING_NANS = (_all(_nan(0x7FF << 52 | 1)), _all(_nan(0xFFF << 52 | 1)))

@@ -7,12 +7,14 @@ from functools import lru_cache
 from ops.bounds import Step
 from ops.case import Case
 from ops.dtypes import is_float, name_of
-from ops.trials import peaks, planting
+from ops.trials import infinities, peaks, planting, scores, unread
 from ops.trials.planting import Planting, Sprinkling
+from ops.trials.values import domains
 
 _WIDE_DRAWS = 256  # a small tensor is drawn again until it has held about this many values
 _MOST_WIDE_ROUNDS = 32
 _WIDEST_VECTOR = 64
+_SMALL_ELEMENTS = 1 << 20  # up to here, another trial costs little
 
 
 class Kind(enum.StrEnum):
@@ -21,12 +23,20 @@ class Kind(enum.StrEnum):
     SCALES = "scales"
     SPARSE = "sparse_integers"
     DENSE = "dense_integers"
+    SCORES = "extreme_scores"
     PEAKS = "peaks"
     TINY = "tiny"
     EDGES = "edge_values"
     SPECIAL = "special_values"
+    INFINITIES = "infinities_together"
+    UNREAD = "nan_where_unread"
     UPLOADED = "uploaded"
     """The caller's own tensors. Any that they leave out are drawn as typical ones."""
+
+    @property
+    def is_special(self) -> bool:
+        """It holds NaN or Inf, and `special_values` turns it off."""
+        return self in (Kind.SPECIAL, Kind.INFINITIES, Kind.UNREAD)
 
 
 @dataclass(frozen=True)
@@ -46,18 +56,31 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
     last = Kind.SPECIAL if special_values and floats else Kind.EDGES
     scales = plantings(case, Kind.SCALES)
     edges = plantings(case, last)
+    is_small = planting.work(case) <= _SMALL_ELEMENTS
+    score_rounds = len(scores.rounds(case)) if is_small or Step.PRODUCT in case.steps else 0
     rounds = {
         Kind.TYPICAL: 1,
-        Kind.WIDE: min(-(-_WIDE_DRAWS // largest), _MOST_WIDE_ROUNDS),
+        Kind.WIDE: min(max(-(-_WIDE_DRAWS // largest), _shift_rounds(case) * is_small), _MOST_WIDE_ROUNDS),
         Kind.SCALES: max((each.rounds for name, each in scales.items() if case.size(name) == largest), default=1),
         Kind.SPARSE: 1,
-        Kind.DENSE: Step.SUM in case.steps,
+        # After an exponential no sum is exact, so a large case can spare this one.
+        Kind.DENSE: Step.SUM in case.steps and (is_small or not score_rounds),
+        Kind.SCORES: score_rounds,
         Kind.PEAKS: peaks.rounds(case),
         # Devices may flush the other formats' subnormals.
         Kind.TINY: "float16" in floats,
         last: max((_edge_rounds(each, case.size(name), largest) for name, each in edges.items()), default=1),
     }
+    if last is Kind.SPECIAL:
+        rounds[Kind.INFINITIES] = infinities.rounds(case) if is_small else 0
+        rounds[Kind.UNREAD] = len(unread.rounds(case))
     return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
+
+
+def _shift_rounds(case: Case) -> int:
+    """Until a small tensor of shift counts has held them all."""
+    counts = [each.name for each in case.op.inputs if each.shifts and case.size(each.name)]
+    return max((-(-domains(case)[name].every_value.size // case.size(name)) for name in counts), default=0)
 
 
 def _edge_rounds(planted: Planting, size: int, largest: int) -> int:

@@ -6,9 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from ops.blocks import around
+from ops.bounds import Step
 from ops.case import Case
-from ops.dtypes import Array, widened
-from ops.layout import Along
+from ops.dtypes import Array, as_operand, is_float
+from ops.errors import ReferenceFaultError
+from ops.layout import Along, sizes
 from ops.trials import noise, patterns
 from ops.trials.patterns import Canvas, Pattern
 from ops.trials.values import Domain
@@ -19,6 +22,11 @@ _PLANTED_ROWS = 2048
 _ALL_PLANTED = 256
 _MOST_COPIED = 1 << 18
 _RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
+
+
+def work(case: Case) -> int:
+    """The elements of its largest tensor or intermediate, which is about what a trial costs."""
+    return max(1, *(math.prod(sizes(dims)) for dims in case.layout.values()))
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class Planting:
             for slot, (at, within) in enumerate(zip(outer, inner, strict=True)):
                 cycle[slot % period](Canvas(view[at, None, :, within], domain, admitted=True))
             return
-        matrix = widened(view[outer, :, inner]).astype(np.float64, copy=False)
+        matrix = as_operand(view[outer, :, inner]).astype(domain.exact_type, copy=False)
         for slot, pattern in enumerate(cycle):
             pattern(Canvas(matrix[slot::period], domain))
         view[outer, :, inner] = domain.admit(matrix)
@@ -102,7 +110,7 @@ class Sprinkling(Planting):
 @lru_cache(maxsize=256)
 def _constants(cycle: tuple[Pattern, ...], domain: Domain) -> tuple[Array, Array]:
     """What each pattern writes, and whether it writes at all."""
-    values = np.zeros((len(cycle), 1, 1))
+    values = np.zeros((len(cycle), 1, 1), domain.exact_type)
     for pattern, value in zip(cycle, values, strict=True):
         pattern(Canvas(value, domain))
     return domain.admit(values.reshape(-1)), np.array([each is not patterns.plain for each in cycle])
@@ -117,25 +125,49 @@ def scales(case: Case, name: str) -> Planting:
 def edges(case: Case, name: str, special: bool) -> Planting:
     if rows := Rows.along(case, name):
         cycle = patterns.FINITE_ROW_EDGES + (patterns.SPECIAL_ROW_EDGES if special else ())
+        cycle += () if is_float(case.dtypes[name]) else patterns.INTEGER_ROW_EDGES
         # Each input starts elsewhere in the cycle, so that one's NaN does not always hide another's.
         start = 7 * case.inputs.index(name) % len(cycle)
         return Planting(rows, cycle[start:] + cycle[:start])
 
     values = (patterns.SPECIAL_EDGES if special else ()) + patterns.FINITE_EDGES
     partners = [each for each in case.inputs if case.layout[each] == case.layout[name]]
-    cycle = _combinations(values, partners.index(name), len(partners))
+    nans = patterns.OTHER_NANS + (patterns.SIGNALLING_NANS if _converts_nan(case) else ()) if special else ()
+    cycle = _combinations(values, nans, partners.index(name), len(partners))
     size = case.size(name)
     ends = (patterns.SPECIAL_EDGES if special else patterns.FINITE_EDGES[-3:]) if size > len(cycle) + 1 else ()
     return Sprinkling(Rows(size, 1, 1), cycle, ends)
 
 
+def _converts_nan(case: Case) -> bool:
+    """Whether the op only converts or classifies, and a NaN shows in its result.
+
+    No other op meets a signalling NaN, since C's own fmax and pow treat one otherwise than a quiet one.
+    """
+    name, output = case.inputs[0], case.outputs[0]
+    is_plain = len(case.inputs) == 1 and not case.steps & {Step.ROUNDING, Step.SUM}
+    if not (is_plain and case.size(output) and case.dtypes[output] != case.dtypes[name]):
+        return False
+    block = around(case.layout, 1, output, (0,) * len(case.shapes[output]))
+    nans = np.full([cut.stop - cut.start for cut in block[name]], np.nan, case.dtypes[name])
+    try:
+        result = case.reference({name: nans}, block[output])[output]
+    except ReferenceFaultError as error:
+        if error.fatal:
+            raise
+        return False
+    return case.dtypes[output].kind == "b" or bool(np.isnan(result).all())
+
+
 @lru_cache(maxsize=64)
-def _combinations(values: tuple[Pattern, ...], position: int, partners: int) -> tuple[Pattern, ...]:
+def _combinations(
+    values: tuple[Pattern, ...], unpaired: tuple[Pattern, ...], position: int, partners: int
+) -> tuple[Pattern, ...]:
     """Each edge value in each of the inputs that line up, alone. Then all of them at once, in pairs and near-ties."""
-    idle = (patterns.plain,) * len(values)
+    idle = (patterns.plain,) * len(values + unpaired)
     if partners == 1:
-        return values + patterns.ROUNDING_TIES + idle[:4]
-    alone = idle * position + values + idle * (partners - position - 1)
+        return values + unpaired + patterns.ROUNDING_TIES + idle[:4]
+    alone = idle * position + values + unpaired + idle * (partners - position - 1)
     shifts = range(len(values))
     pairs = tuple(values[(slot + shift * position) % len(values)] for shift in shifts for slot in shifts)
     return alone + pairs + patterns.NEIGHBOURS[:: -1 if position % 2 else 1]

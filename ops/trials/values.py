@@ -1,16 +1,23 @@
 """The values that an input may hold, and the distributions drawn from them."""
 
 import enum
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
-from ops.domains import WIDER_IN_64_BITS, Input
-from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float, widened
-from ops.trials.noise import shuffled
+from ops.bounds import Step
+from ops.case import Case
+from ops.domains import Input, reads_as_signed
+from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float, stored_nans, widened
+from ops.trials import noise
 
+Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+_CHUNK = 1 << 18
 # Where a reference rounds, values stay between these powers of two: far past float16's range on both sides, yet a
 # product of three is still a normal float32. Only a few planted values go as far as the extreme.
 _LOWEST_BINADE, _HIGHEST_BINADE, _EXTREME_BINADE = -40, 18, 40
@@ -19,6 +26,9 @@ _SAMPLES = 1024
 _KEPT_MANTISSA_BITS = 3
 _NEAR_TIE = 2.0
 _GOLDEN = 0.618033988749895
+_FEW_VALUES = 256
+_WIDE_INTEGERS = 2048
+LEVEL, LEVEL_SPREAD = 2.0, 1 / 8
 
 
 class Values(enum.Enum):
@@ -26,6 +36,8 @@ class Values(enum.Enum):
     WIDE = enum.auto()
     TINY = enum.auto()
     """Around the smallest normal number, subnormals included."""
+    LEVEL = enum.auto()
+    """All close to `LEVEL`."""
     SETTING = enum.auto()
     SMALL_INTEGERS = enum.auto()
     NONZERO_INTEGERS = enum.auto()
@@ -52,16 +64,25 @@ class Domain:
             highest = min(format_of(self.dtype).largest, 2.0**_EXTREME_BINADE if self.rounds else np.inf)
             return -highest, highest
         (low, high), limit = integer_range(self.dtype), self.declared.integer_limit or np.inf
-        limit *= WIDER_IN_64_BITS if self.dtype.itemsize == 8 else 1
-        # The largest int64 is no float64.
-        return max(float(low), -limit), min(float(high), 2.0**63 - 1024, limit)
+        return max(low, -limit), min(high, limit)
+
+    @cached_property
+    def exact_type(self) -> type[np.floating[Any]]:
+        """A float that holds each of its values. On 64-bit Linux, a long double has 64 digits or more."""
+        return np.float64 if self.is_float or self.dtype.itemsize < 8 else np.longdouble
+
+    @cached_property
+    def _float64_limits(self) -> tuple[float, float]:
+        """Rounded towards zero."""
+        low, high = (each if abs(float(each)) <= abs(each) else np.nextafter(float(each), 0) for each in self.limits)
+        return float(low), float(high)
 
     @cached_property
     def large(self) -> float:
         """The top of the range that is drawn from."""
         if self.is_float and self.rounds:
             return min(2.0**_HIGHEST_BINADE, 2.0 ** np.floor(np.log2(self.limits[1])))
-        return self.limits[1]
+        return float(self.limits[1])
 
     def above(self, power_of_two: float) -> float:
         """The next value of the dtype."""
@@ -70,11 +91,18 @@ class Domain:
     @cached_property
     def neighbours(self) -> tuple[float, float]:
         """Two values that a narrower type would take for one."""
-        top = min(self.limits[1], 2.0**53)
+        top = self.limits[1]
         return (_NEAR_TIE, self.above(_NEAR_TIE)) if self.is_float else (top - 1, top)
 
     def admit(self, values: Array, *, subnormals: bool = False) -> Array:
-        """The nearest values that the input may hold, in its dtype."""
+        """The nearest values that the input may hold, in its dtype. A NaN keeps its bits."""
+        if not (self.is_float and np.count_nonzero(nans := np.isnan(values))):
+            return self._nearest(values, subnormals)
+        admitted = self._nearest(np.where(nans, 1, values), subnormals)
+        admitted[nans] = stored_nans(values[nans], self.dtype)
+        return admitted
+
+    def _nearest(self, values: Array, subnormals: bool) -> Array:
         if self.declared.positive:
             values = np.where(values == 0, 1, np.abs(values))
         if self.declared.has_range:
@@ -84,13 +112,15 @@ class Domain:
         if not self.is_float:
             values = np.rint(np.abs(values) if self.dtype.kind == "u" else values)
             values = np.where(values == 0, 1, values) if self.declared.nonzero else values
-            return np.clip(values, *self.limits).astype(self.dtype)
+            limits = np.array(self.limits if values.dtype == np.longdouble else self._float64_limits, values.dtype)
+            return np.asarray(np.clip(values, *limits)).astype(self.dtype)
         if self.dtype.itemsize == 1:
             # Planted numbers overflow a float8, and one of the two has no infinity.
             overflows = np.isfinite(values) | (self.dtype.name == "float8_e4m3fn")
             values = np.where(overflows, np.clip(values, *self.limits), values)
-        if not subnormals:
-            # A subnormal beside a large factor makes the result depend on the order of the multiplications.
+        elif not subnormals:
+            # A subnormal beside a large factor makes the result depend on the order of the multiplications. Those of a
+            # float8 are ordinary numbers in any format that a kernel computes in.
             smallest = format_of(self.dtype).smallest_normal
             if np.count_nonzero(subnormal := (np.abs(values) < smallest) & (values != 0)):
                 values = np.where(subnormal, np.copysign(smallest, values), values)
@@ -116,19 +146,54 @@ class Domain:
     def holds_zero(self) -> bool:
         return not self.admit(np.zeros(1)).any()
 
+    @cached_property
+    def every_value(self) -> Array:
+        """All that are finite, if they are few: an 8-bit dtype's, or a short range of integers. Otherwise none."""
+        if self.dtype.itemsize == 1 and self.dtype.kind != "b":
+            values = widened(np.arange(256, dtype=np.uint8).view(self.dtype)).astype(np.float64)
+            return np.unique(bits(self.admit(values[np.isfinite(values)]))).view(self.dtype)
+        low, high = self.ends
+        is_short = self.dtype.kind in "iu" and high - low < _FEW_VALUES
+        return self.admit(np.arange(low, high + 1) if is_short else np.empty(0))
+
 
 @lru_cache(maxsize=1024)
 def domain_of(declared: Input, dtype: DType, rounds: bool) -> Domain:
     return Domain(declared, dtype, rounds)
 
 
+def settled(case: Case, declared: Input) -> Input:
+    """The declaration with the limits that it has in this case."""
+    declared = declared.settled(
+        case.shapes, case.dtypes, case.attrs, case.dtypes[case.outputs[0]] if case.outputs else case.dtype
+    )
+    if declared.name in reads_as_signed(case.op.inputs, case.dtypes):
+        return replace(declared, integer_limit=declared.integer_limit or (1 << 63) - 1)
+    return declared
+
+
+@lru_cache(maxsize=8)
+def domains(case: Case) -> dict[str, Domain]:
+    """By input."""
+    rounds = Step.ROUNDING in case.steps
+    return {each.name: domain_of(settled(case, each), case.dtypes[each.name], rounds) for each in case.op.inputs}
+
+
+def fill(tensor: Array, values: Values, domain: Domain, key: np.uint64, mapper: Mapper = map) -> Array:
+    """With independent draws."""
+    chunk = partial(_fill_chunk, bits(tensor).reshape(-1), key, *_table(values, domain))
+    list(mapper(chunk, list(range(0, tensor.size, _CHUNK))))
+    return tensor
+
+
+def _fill_chunk(flat: Array, key: np.uint64, entries: Array, loose_bits: np.uint64, start: int) -> None:
+    noise.pick(flat[start : start + _CHUNK], key, start, entries, loose_bits)
+
+
 @lru_cache(maxsize=1024)
-def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
+def _table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
     """Equally likely bit patterns, and the mask of the low bits that each draw sets at random."""
     entries = bits(domain.admit(_samples(values, domain), subnormals=values is Values.TINY))
-    if values is Values.WIDE and domain.dtype.kind in "iu" and domain.large > 2.0**53 and not domain.declared.has_range:
-        # Drawn as float64, the largest would all end in zeros, and survive a detour through a double.
-        entries = entries | (np.abs(entries.view(domain.dtype)) > 2**53)
     whole = not domain.is_float or values in (Values.SMALL_INTEGERS, Values.NONZERO_INTEGERS, Values.SIGNS)
     loose_bits = 0 if whole else (1 << max(format_of(domain.dtype).digits - 1 - _KEPT_MANTISSA_BITS, 0)) - 1
     while domain.declared.has_range and loose_bits:
@@ -139,7 +204,7 @@ def table(values: Values, domain: Domain) -> tuple[Array, np.uint64]:
             entries = entries[safe]
             break
         loose_bits >>= 1
-    return shuffled(entries, loose_bits), np.uint64(loose_bits)
+    return noise.shuffled(entries, loose_bits), np.uint64(loose_bits)
 
 
 def _samples(values: Values, domain: Domain) -> Array:
@@ -155,6 +220,8 @@ def _samples(values: Values, domain: Domain) -> Array:
         case Values.TINY:
             smallest = format_of(domain.dtype).smallest_normal if domain.is_float else 1
             sizes = smallest * np.exp2(quantiles * 6 - 3)
+        case Values.LEVEL:
+            return LEVEL + LEVEL_SPREAD * _samples(Values.TYPICAL, domain)
         case Values.SETTING:
             return np.tile(np.exp2(quantiles * 4 - 3), 2)
         case Values.SMALL_INTEGERS:
@@ -170,7 +237,9 @@ def _wide_sizes(domain: Domain, quantiles: Array) -> Array:
     """Half of them spread over the binades of the whole range, and half where most functions bend."""
     top = np.log2(domain.large)
     if not domain.is_float:
-        return np.concatenate([np.exp2(quantiles * top), quantiles * domain.large])
+        # Random shares, since even steps would leave the same low bits in all.
+        shares = noise.below(1 << 62, _WIDE_INTEGERS, noise.stream("shares")).astype(np.longdouble) / 2.0**62
+        return np.concatenate([np.exp2(shares * top), shares * (1 - 2.0**-20 * shares) * domain.large])
     bottom = max(np.log2(format_of(domain.dtype).smallest_normal), _LOWEST_BINADE if domain.rounds else -np.inf)
     binades = np.concatenate([bottom + quantiles * (top - bottom), (2 * quantiles - 1) * _CORE_BINADES])
     return np.asarray(np.exp2(binades))

@@ -1,19 +1,25 @@
 """Where tensors lie in the shared memory, and what surrounds them."""
 
 import enum
+import math
 import mmap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
+from app.planning.plan import Plan
 from app.planning.signature import contiguous
-from app.planning.variations import USUAL_ALIGNMENT, Arrangement
+from app.planning.variations import USUAL_ALIGNMENT, Arrangement, maps_sparsely, outermost_axis
+from app.sandbox.kernel_host import GUARD
 from app.schemas.request import Kernel
 from ops import Case
 from ops.dtypes import Array, DType, bits, format_of, is_float
 from ops.layout import Shape
+
+WRAP_REACH = 1 << 31
+"""How many elements before a tensor a signed 32-bit offset can point."""
 
 
 class Side(enum.Enum):
@@ -39,6 +45,24 @@ class Buffer:
     start: int
     """Within the window."""
     length: int
+    sparse_strides: Shape | None = None
+    """The kernel's strides, where its process maps each row of the window far from the next."""
+
+    @property
+    def rows(self) -> int:
+        """How many equal pieces the window is mapped in."""
+        return self.shape[outermost_axis(self.shape)] if self.sparse_strides else 1
+
+    @cached_property
+    def as_mapped(self) -> "Buffer":
+        """As the kernel sees it."""
+        if self.sparse_strides is None:
+            return self
+        axis = outermost_axis(self.shape)
+        gaps = (self.rows - 1) * (self.sparse_strides[axis] - self.strides[axis]) * self.dtype.itemsize
+        return replace(
+            self, strides=self.sparse_strides, window_length=self.window_length + gaps, length=self.length + gaps
+        )
 
     @cached_property
     def is_contiguous(self) -> bool:
@@ -72,6 +96,8 @@ def lay_out(case: Case, kernel: Kernel, arrangement: Arrangement, side: Side) ->
             continue
         dtype, shift = case.dtypes[name], arrangement.shifts.get(name, 0)
         strides = arrangement.strides.get(name) or contiguous(shape)
+        sparse_strides = strides if arrangement.sparse and name in arrangement.strides else None
+        strides = _in_whole_pages(shape, dtype) if sparse_strides else strides
         last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
         length = (last + 1) * dtype.itemsize if case.size(name) else 0
         window = max(-(-(length + shift) // mmap.PAGESIZE), 1) * mmap.PAGESIZE
@@ -80,9 +106,16 @@ def lay_out(case: Case, kernel: Kernel, arrangement: Arrangement, side: Side) ->
             Side.END: (window - length - shift) // alignment * alignment + shift,
             Side.FLUSH: window - length,
         }[side]
-        buffers[name] = Buffer(name, dtype, shape, strides, offset, window, start, length)
+        buffers[name] = Buffer(name, dtype, shape, strides, offset, window, start, length, sparse_strides)
         offset += window
     return buffers | {output: buffers[source] for output, source in kernel.inplace.items()}
+
+
+def _in_whole_pages(shape: Shape, dtype: DType) -> Shape:
+    """Strides that give each row along the outermost axis pages of its own."""
+    axis, page = outermost_axis(shape), mmap.PAGESIZE // dtype.itemsize
+    pitch = -(-math.prod(shape[axis + 1 :]) // page) * page
+    return (pitch,) * (axis + 1) + contiguous(shape)[axis + 1 :]
 
 
 def extent(buffers: Mapping[str, Buffer]) -> int:
@@ -91,6 +124,16 @@ def extent(buffers: Mapping[str, Buffer]) -> int:
 
 def distinct(buffers: Mapping[str, Buffer]) -> Iterator[Buffer]:
     return (buffer for name, buffer in buffers.items() if buffer.name == name)
+
+
+def guard(buffer: Buffer) -> int:
+    """The unmapped bytes before it. An offset that wraps must still land in them."""
+    return GUARD + (WRAP_REACH * buffer.dtype.itemsize if buffer.sparse_strides else 0)
+
+
+def sparse_room(plan: Plan) -> int:
+    """The addresses that the gaps and guards of sparse buffers may take. Only a page that is mapped costs memory."""
+    return 4 * WRAP_REACH * sum(each.itemsize for each in plan.case.dtypes.values()) if maps_sparsely(plan) else 0
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from app.backends.base import SanitizerReport
 from app.sandbox.kernel_host import GUARD
 from app.schemas.result import Finding, FindingKind
-from app.worker.launch.buffers import Buffer
+from app.worker.launch.buffers import Buffer, guard
 from app.worker.regions import counted, locate, share_of
 from ops.dtypes import Array, bits
 
@@ -98,6 +98,9 @@ def _stray_access(address: int, access: Access, placed: Mapping[int, Buffer]) ->
     def gap(start: int) -> int:
         return max(start - address, address - start - placed[start].length)
 
+    for start, each in placed.items():
+        if each.sparse_strides and -guard(each) <= address - start < each.length:
+            return _beside_sparse(each, (address - start) // each.dtype.itemsize, access)
     nearest = min(placed, key=gap)
     if gap(nearest) > GUARD:
         return None
@@ -105,6 +108,12 @@ def _stray_access(address: int, access: Access, placed: Mapping[int, Buffer]) ->
     offset = (address - nearest) // buffer.dtype.itemsize
     # A vector access is reported at its first byte, which may still be inside.
     return _outside(buffer, offset if offset < 0 else max(offset, buffer.length // buffer.dtype.itemsize), access)
+
+
+def _beside_sparse(buffer: Buffer, offset: int, access: Access) -> Finding:
+    finding = _outside(buffer, offset, access)
+    finding.message += f", with strides {list(buffer.strides)}; does a 32-bit offset wrap?"
+    return finding
 
 
 def _outside(buffer: Buffer, offset: int, access: Access) -> Finding:

@@ -18,7 +18,7 @@ from app.schemas.result import Finding, FindingKind
 from app.settings import usable_cores
 from app.worker.errors import KernelError
 from app.worker.launch import faults
-from app.worker.launch.buffers import Buffer, distinct, extent
+from app.worker.launch.buffers import Buffer, distinct, extent, guard, sparse_room
 from app.worker.resources import Resources
 from ops.dtypes import name_of
 
@@ -46,7 +46,7 @@ class _Running:
     child: Child
     base: int | None = None
     """Of its windows' addresses. It reports that once it is ready."""
-    windows: Sequence[tuple[int, int, int]] = ()
+    windows: Sequence[tuple[int, ...]] = ()
     returned: bool = False
     """From its last launch."""
     frozen: bool = False
@@ -60,7 +60,7 @@ class _Running:
         """The buffers by their tensors' addresses in the kernel's process."""
         assert self.base is not None
         pairs = zip(self.windows, distinct(buffers), strict=True)
-        return {self.base + window[0] + each.start: each for window, each in pairs}
+        return {self.base + window[0] + each.start: each.as_mapped for window, each in pairs}
 
 
 class KernelProcess:
@@ -96,14 +96,11 @@ class KernelProcess:
             self._resources.grow_arena(needed)
         self._resources.arena.used = max(self._resources.arena.used, needed)
         self._running = running = self._running or self._start()
-        windows = [
-            (
-                (position + 1) * kernel_host.GUARD + each.window_offset,
-                each.window_offset,
-                each.window_length,
-            )
-            for position, each in enumerate(distinct(buffers))
-        ]
+        windows, address = [], 0
+        for each in distinct(buffers):
+            address += guard(each)
+            windows.append((address, each.window_offset, each.window_length, each.rows, each.as_mapped.window_length))
+            address += each.as_mapped.window_length
         if windows != running.windows:
             running.windows = windows
             running.child.send(("map", windows))
@@ -118,7 +115,7 @@ class KernelProcess:
         addresses = {each.name: address for address, each in placed.items()}
         arguments = []
         for arg, scalar in zip(self._plan.args, scalars, strict=True):
-            buffer = buffers[arg.parameter.name] if arg.parameter.is_tensor else None
+            buffer = buffers[arg.parameter.name].as_mapped if arg.parameter.is_tensor else None
             place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
             arguments.append((name_of(arg.parameter.dtype), *place))
         running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
@@ -172,7 +169,7 @@ class KernelProcess:
     def _start(self) -> _Running:
         arena = self._resources.arena
         child = self._resources.kernel_host(self._plan.backend, self._plan.program, self._sanitizer)
-        span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD
+        span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD + sparse_room(self._plan)
         allowance = self._resources.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
         on_gpu = self._device.is_gpu
         child.send((span, allowance, self._device.address, on_gpu), [arena.descriptor])
