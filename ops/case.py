@@ -12,12 +12,14 @@ import numpy as np
 from ops import blocks, dtypes, specs
 from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
-from ops.bounds import Arithmetic, Step, recording
+from ops.bounds import Allowance, Arithmetic, Step, recording
+from ops.bounds.arithmetic import DEFAULT
+from ops.bounds.array import Choices
 from ops.declare import Op, Signature, get
 from ops.domains import as_read, reads_as_signed
 from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError
-from ops.evaluation import Evaluator, Expected, InProcess
+from ops.evaluation import Evaluator, Expected, InProcess, Sample
 from ops.layout import Along, Layout, Shape, sizes
 
 # A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
@@ -128,20 +130,40 @@ class Case:
                     each.name: np.broadcast_to(np.array(each.below is None, self.dtypes[each.name]), shape)
                     for each, shape in zip(self.op.inputs, shapes, strict=False)
                 }
-                self.expect(inputs, None, block[first])
+                self.expect(inputs, DEFAULT, block[first])
             if len(_STEPS) >= _MOST_STEPS_KEPT:
                 _STEPS.clear()
             _STEPS[key] = frozenset(steps)
         return _STEPS[key]
 
-    def arithmetic(self, precision: str | None = None) -> Arithmetic:
-        return Arithmetic.allowed((self.dtype, *(self.dtypes[name] for name in self.outputs)), precision)
+    def arithmetic(self, allowance: Allowance = DEFAULT, output: str | None = None) -> Arithmetic:
+        """That which an output is held to. With no output, the finest of them."""
+        own = [self.dtypes[name] for name in self.outputs if output in (None, name)]
+        return Arithmetic.allowed((self.dtype, *own), allowance, tuple(self.dtypes[name] for name in self.inputs))
+
+    def arithmetics(self, allowance: Allowance) -> dict[Arithmetic, list[str]]:
+        """The outputs, grouped by their arithmetic. One of integers goes with the first of floats."""
+        floats = [name for name in self.outputs if dtypes.is_float(self.dtypes[name])] or self.outputs
+        groups: dict[Arithmetic, list[str]] = {}
+        for name in self.outputs:
+            groups.setdefault(self.arithmetic(allowance, name if name in floats else floats[0]), []).append(name)
+        return groups
 
     def expect(
-        self, inputs: Mapping[str, Array], arithmetic: Arithmetic | None = None, region: Region | None = None
+        self, inputs: Mapping[str, Array], allowance: Allowance = DEFAULT, region: Region | None = None
     ) -> dict[str, Expected]:
         """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
-        return self._evaluator.expect(self, self._read(inputs), arithmetic or self.arithmetic(), region or self._whole)
+        return self._evaluator.expect(self, inputs, allowance, region or self._whole)
+
+    def simulate(
+        self, inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
+    ) -> dict[str, Array]:
+        """Each output with rounding errors like an honest kernel's, before it is stored."""
+        return self._evaluator.simulate(self, inputs, allowance, region, sample)
+
+    def choices(self, inputs: Mapping[str, Array], allowance: Allowance, region: Region) -> dict[str, Choices]:
+        """For the outputs that hold places along a row which a rounding may change."""
+        return self._evaluator.choices(self, inputs, allowance, region)
 
     def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
         """What is expected of an output, given the order in which the kernel took equal elements."""
@@ -152,13 +174,8 @@ class Case:
         rows, places = dtypes.widened(inputs[source]), dtypes.widened(got)
         inside = (places >= 0) & (places < rows.shape[axis])
         taken, wanted = (np.take_along_axis(rows, each, axis) for each in (np.where(inside, places, 0), expected.value))
-        order, repeated = np.argsort(places, axis), np.zeros(places.shape, bool)
-        twice = np.diff(np.take_along_axis(places, order, axis), axis=axis) == 0
-        for end in (0, -1):
-            np.put_along_axis(marks := np.zeros(places.shape, bool), np.delete(order, end, axis), twice, axis)
-            repeated |= marks
         equal = (taken == wanted) | np.isnan(taken) & np.isnan(wanted)
-        return Expected(np.where(inside & equal & ~repeated, places, expected.value), expected.bound)
+        return Expected(np.where(inside & equal & ~repeated(places, axis), places, expected.value), expected.bound)
 
     def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
         """Each output's values alone."""
@@ -200,3 +217,13 @@ class OpCase(Case):
             if (shape := shapes.get(name)) is not None
         }
         return replace(self, layout=self.op.layout(agreed, self.attrs))._checked()
+
+
+def repeated(places: Array, axis: int) -> Array:
+    """Marks each element that has an equal along the axis."""
+    order, found = np.argsort(places, axis), np.zeros(places.shape, bool)
+    twice = np.diff(np.take_along_axis(places, order, axis), axis=axis) == 0
+    for end in (0, -1):
+        np.put_along_axis(marks := np.zeros(places.shape, bool), np.delete(order, end, axis), twice, axis)
+        found |= marks
+    return found

@@ -144,6 +144,8 @@ class Format:
     smallest_normal: float
     underflow: float
     """The absolute error near zero: one subnormal step, or all of them where GPUs flush subnormals."""
+    truncates: bool = False
+    """It has one digit more than `digits`, and cuts the rest off."""
 
     @property
     def roundoff(self) -> float:

@@ -1,15 +1,17 @@
 """Running an op's reference in this process, for its values and their bounds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from ops import dtypes
 from ops.blocks import Region
-from ops.bounds import Arithmetic, Bounded, long_rows
+from ops.bounds import Allowance, Arithmetic, Bounded, long_rows, reuse
+from ops.bounds.array import Choices
 from ops.bounds.namespace import bounding
+from ops.bounds.simulation import Simulation
 from ops.declare import Op, Output
 from ops.dtypes import Array, DType, Tensor
 
@@ -25,14 +27,30 @@ class Expected(NamedTuple):
     """Infinite where nothing can be said."""
 
 
+class Sample(NamedTuple):
+    """One simulated evaluation."""
+
+    seed: int
+    lost_digits: int = 0
+    """Makes every rounding that much coarser."""
+
+
 class Evaluator(Protocol):
     """What runs a case's reference. The inputs are those that lie under `region` of the first output."""
 
     def expect(
-        self, case: "Case", inputs: Mapping[str, Array], arithmetic: Arithmetic, region: Region
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region
     ) -> dict[str, Expected]: ...
 
     def values(self, case: "Case", inputs: Mapping[str, Array], region: Region) -> dict[str, Array]: ...
+
+    def simulate(
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
+    ) -> dict[str, Array]: ...
+
+    def choices(
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region
+    ) -> dict[str, Choices]: ...
 
 
 @dataclass(frozen=True)
@@ -40,14 +58,76 @@ class InProcess:
     op: Op
 
     def expect(
-        self, case: "Case", inputs: Mapping[str, Array], arithmetic: Arithmetic, region: Region
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region
     ) -> dict[str, Expected]:
-        operands = long_rows.operands([inputs[name] for name in case.inputs], arithmetic)
-        with bounding(arithmetic):
-            results = self.op.evaluate(operands, case.attrs, region)
         with np.errstate(all="ignore"):
-            pairs = zip(case.op.outputs, results, strict=True)
-            return {output.name: _expected(case, output, operands[0].lift(result)) for output, result in pairs}
+            results = self._results(case, inputs, allowance, region)
+            return {output.name: _expected(case, output, results[output.name]) for output in case.op.outputs}
+
+    def simulate(
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
+    ) -> dict[str, Array]:
+        with np.errstate(all="ignore"):
+            results = self._results(case, inputs, allowance, region, sample)
+            return {name: np.asarray(results[name].value, np.float64) for name in case.outputs}
+
+    def choices(
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region
+    ) -> dict[str, Choices]:
+        results = self._results(case, inputs, allowance, region)
+        return {name: each.choices for name, each in results.items() if each.choices}
+
+    def _results(
+        self,
+        case: "Case",
+        inputs: Mapping[str, Array],
+        allowance: Allowance,
+        region: Region,
+        sample: Sample | None = None,
+    ) -> dict[str, Bounded]:
+        """Each output is held to its own dtype, so the reference runs once for each arithmetic among them."""
+        results: dict[str, Bounded] = {}
+        for arithmetic, names in case.arithmetics(allowance).items():
+            narrower = {
+                name: dtypes.format_of(dtype)
+                for name in case.outputs
+                if dtypes.is_float(dtype := case.dtypes[name])
+                and dtypes.format_of(dtype).digits < arithmetic.step.digits
+            }
+            calls = reuse.Calls({}) if narrower and len(case.outputs) > 1 else None
+            found = self._run(case, inputs, arithmetic, region, sample, calls)
+            if calls and (
+                reused := {
+                    at: form
+                    for name, form in narrower.items()
+                    if (at := found[name].call) in calls.used and at is not None
+                }
+            ):
+                found = self._run(case, inputs, arithmetic, region, sample, reuse.Calls(reused))
+            results |= {name: found[name] for name in names}
+        return results
+
+    def _run(
+        self,
+        case: "Case",
+        inputs: Mapping[str, Array],
+        arithmetic: Arithmetic,
+        region: Region,
+        sample: Sample | None,
+        calls: reuse.Calls | None,
+    ) -> dict[str, Bounded]:
+        if sample:
+            arithmetic = replace(arithmetic, simulation=Simulation(*sample, arithmetic.accumulator.largest))
+        tensors = [inputs[name] for name in case.inputs]
+        # Steps that wait for a long row are taken many times, so they can't be counted.
+        operands = (
+            [Bounded.of_input(each, arithmetic) for each in tensors]
+            if calls
+            else long_rows.operands(tensors, arithmetic)
+        )
+        with bounding(arithmetic), reuse.numbering(calls):
+            results = self.op.evaluate(operands, case.attrs, region)
+        return dict(zip(case.outputs, map(operands[0].lift, results), strict=True))
 
     def values(self, case: "Case", inputs: Mapping[str, Array], region: Region) -> dict[str, Array]:
         operands = [np.array(dtypes.as_operand(inputs[name])) for name in case.inputs]

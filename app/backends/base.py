@@ -101,6 +101,10 @@ class Backend(ABC):
     def clock(self, device: Device) -> str:
         return "device events" if device.api else "monotonic"
 
+    def has_fast_math(self, options: Sequence[str]) -> bool:
+        """Whether these flags swap the library's functions for a GPU's approximate instructions."""
+        return any(each.lstrip("-") in ("use_fast_math", "cl-fast-relaxed-math") for each in options)
+
     def type_name(self, dtype: DType) -> str:
         if (name := name_of(dtype)) not in self.types:
             raise SpecError("dtype", f"{self.language} has no {name}; it has {', '.join(self.types)}")

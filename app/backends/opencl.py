@@ -7,7 +7,7 @@ from typing import Any
 
 from app.backends import c_family
 from app.backends.base import Parameter, Program, SanitizerReport, check_options
-from app.backends.devices import Device, probed
+from app.backends.devices import Device, driver_environment, probed
 from app.backends.hosted import HostedBackend, on_gpu, python_needs
 from app.sandbox.jail import Needs
 from ops.errors import SpecError
@@ -76,7 +76,10 @@ class OpenClBackend(HostedBackend):
             simulator = {"OCL_ICD_VENDORS": str(_oclgrind()), "OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "3"}
             limits = {"OCLGRIND_GLOBAL_MEM_SIZE": str(1 << 31), "OCLGRIND_LOCAL_MEM_SIZE": str(1 << 22)}
             return python_needs(self.loader, environment=_ENVIRONMENT | simulator | limits)
-        needs = python_needs(self.loader, environment=_ENVIRONMENT, readable=_PLATFORM_FILES)
+        vendors = [
+            path for name, path in driver_environment() if name == "OCL_ICD_VENDORS" and Path(path).is_absolute()
+        ]
+        needs = python_needs(self.loader, environment=_ENVIRONMENT, readable=(*_PLATFORM_FILES, *vendors))
         return on_gpu(needs) if gpu else needs
 
     def sanitizers(self, device: Device) -> Sequence[str]:

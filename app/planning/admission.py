@@ -20,7 +20,7 @@ from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
 from app.schemas.result import Result, Status
 from app.settings import Settings
 from ops import Case, SpecError
-from ops.bounds import Step
+from ops.bounds import Allowance, Step
 from ops.dtypes import name_of
 from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
 from ops.plugins import load_plugins
@@ -55,7 +55,7 @@ class Admission:
             shape=list(case.shapes[case.inputs[0]]),
             dtype=name_of(case.dtype),
             attrs={name: list(value) if isinstance(value, tuple) else value for name, value in case.attrs.items()},
-            precision=case.arithmetic(self.request.precision).precision,
+            precision=case.arithmetic(Allowance(self.request.precision)).precision,
             language=self.kernel.language,
             labels=self.request.labels,
             seed=self.seed,

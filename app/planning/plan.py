@@ -12,6 +12,7 @@ from app.planning.entry import default_entry
 from app.planning.expressions import evaluate, strides_named
 from app.planning.signature import Arg, Geometry, Scope, Strides
 from ops import Case, SpecError, trials
+from ops.bounds import Allowance
 from ops.errors import shown
 from ops.judging import Criterion, Tolerance
 from ops.trials.plan import Kind, Trial
@@ -34,7 +35,9 @@ class Plan(Admission):
         """What the request holds the kernel to, or would with these fields changed."""
         request = self.request.model_copy(update=changed) if changed else self.request
         tolerance = Tolerance(request.tolerance.rtol, request.tolerance.atol) if request.tolerance else None
-        return Criterion.of(case or self.case, request.precision, tolerance)
+        fast_math = "fast_math" in request.allow or self.backend.has_fast_math(self.kernel.options)
+        allowance = Allowance(request.precision, request.strict, fast_math)
+        return Criterion.of(case or self.case, allowance, tolerance, transforms="transforms" in request.allow)
 
     def geometry(self, scope: Scope, case: Case) -> Geometry:
         return signature.geometry(scope, case, self.kernel, self.backend)

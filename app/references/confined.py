@@ -23,9 +23,12 @@ from app.schemas.request import Request
 from app.settings import Settings
 from ops import Case, Expected
 from ops.blocks import Region
-from ops.bounds import Arithmetic
+from ops.bounds import Allowance
+from ops.bounds.arithmetic import DEFAULT
+from ops.bounds.array import Choices
 from ops.dtypes import Array, is_float
 from ops.errors import ReferenceFaultError
+from ops.evaluation import Sample
 from ops.layout import Free, Shape
 from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey
 from ops.own.function import check_size
@@ -37,6 +40,7 @@ _REPORT_TIMEOUT_S = 1
 
 class _Reply(BaseModel):
     survey: Survey | None = None
+    choices: dict[str, Choices] = {}
     error: str | None = None
     line: int | None = None
 
@@ -131,22 +135,34 @@ class ConfinedReference:
         return self._surveys[key]
 
     def expect(
-        self, case: Case, inputs: Mapping[str, Array], arithmetic: Arithmetic, region: Region
+        self, case: Case, inputs: Mapping[str, Array], allowance: Allowance, region: Region
     ) -> dict[str, Expected]:
-        return {name: Expected(*each) for name, each in self._evaluate(case, inputs, arithmetic).items()}
+        return {name: Expected(*each) for name, each in self._evaluate(case, inputs, "expect", allowance)[1].items()}
 
     def values(self, case: Case, inputs: Mapping[str, Array], region: Region) -> dict[str, Array]:
-        return {name: value for name, (value,) in self._evaluate(case, inputs, None).items()}
+        return {name: value for name, (value,) in self._evaluate(case, inputs, "values", DEFAULT)[1].items()}
+
+    def simulate(
+        self, case: Case, inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
+    ) -> dict[str, Array]:
+        results = self._evaluate(case, inputs, "simulate", allowance, sample)[1]
+        return {name: value for name, (value,) in results.items()}
+
+    def choices(
+        self, case: Case, inputs: Mapping[str, Array], allowance: Allowance, region: Region
+    ) -> dict[str, Choices]:
+        return self._evaluate(case, inputs, "choices", allowance)[0].choices
 
     def _evaluate(
-        self, case: Case, inputs: Mapping[str, Array], arithmetic: Arithmetic | None
-    ) -> dict[str, tuple[Array, ...]]:
-        key = (case, arithmetic and arithmetic.precision, *((inputs[n].shape, inputs[n].dtype) for n in case.inputs))
+        self, case: Case, inputs: Mapping[str, Array], wanted: str, allowance: Allowance, sample: Sample | None = None
+    ) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
+        key = (case, wanted, allowance, sample, *((inputs[name].shape, inputs[name].dtype) for name in case.inputs))
         if key not in self._orders:
-            self._orders[key] = self._evaluation(case, inputs, arithmetic)
-        return self._ask(self._orders[key], inputs)[1]
+            task = {"wanted": wanted, "allowance": tuple(allowance), "sample": sample and tuple(sample)}
+            self._orders[key] = self._evaluation(case, inputs, task)
+        return self._ask(self._orders[key], inputs)
 
-    def _evaluation(self, case: Case, inputs: Mapping[str, Array], arithmetic: Arithmetic | None) -> _Order:
+    def _evaluation(self, case: Case, inputs: Mapping[str, Array], task: dict[str, Any]) -> _Order:
         slots: list[Slot] = []
 
         def placed(shape: Shape, dtype: str) -> Slot:
@@ -155,16 +171,15 @@ class ConfinedReference:
 
         given = {name: placed(inputs[name].shape, inputs[name].dtype.name) for name in case.inputs}
         wanted = {
-            name: [placed(shape, "float64" if is_float(case.dtypes[name]) else "int64")]
-            + ([placed(shape, "float64")] if arithmetic else [])
+            name: [placed(shape, "float64" if is_float(case.dtypes[name]) or task["sample"] else "int64")]
+            + ([placed(shape, "float64")] if task["wanted"] == "expect" else [])
             for name, shape in _output_shapes(case, inputs).items()
         }
-        task = {
+        places = {
             "inputs": {name: tuple(slot) for name, slot in given.items()},
             "outputs": {name: [*map(tuple, each)] for name, each in wanted.items()},
-            "precision": arithmetic and arithmetic.precision,
         }
-        return self._order(case, task, given, wanted)
+        return self._order(case, task | places, given, wanted)
 
     def _order(
         self, case: Case, task: dict[str, Any], given: Mapping[str, Slot], wanted: Mapping[str, list[Slot]]

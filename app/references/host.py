@@ -21,10 +21,11 @@ import numpy as np
 from app.sandbox.confine import limit_growth
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
 from app.sandbox.kernel_host import READY
-from ops.bounds import UnboundedCallError, namespace
+from ops.bounds import Allowance, UnboundedCallError, namespace
 from ops.declare import Input
 from ops.dtypes import Array
 from ops.errors import ReferenceFaultError
+from ops.evaluation import Sample
 from ops.own.function import Function
 
 FILE = "reference.py"
@@ -90,15 +91,19 @@ def _task(packed: bytes) -> Callable[[mmap.mmap], dict[str, Any]]:
     case = function.case(
         {name: slot.shape for name, slot in given.items()} | {name: slots[0].shape for name, slots in wanted.items()}
     )
-    arithmetic = order["precision"] and case.arithmetic(order["precision"])
+    allowance = Allowance(*order["allowance"])
 
     def evaluate(memory: mmap.mmap) -> dict[str, Any]:
         inputs = {name: slot.view(memory) for name, slot in given.items()}
         results: dict[str, Any]
-        if arithmetic:
-            results = case.expect(inputs, arithmetic)
+        if order["wanted"] == "choices":
+            return {"choices": case.choices(inputs, allowance, ())}
+        if order["wanted"] == "expect":
+            results = case.expect(inputs, allowance)
         else:
-            results = {name: [value] for name, value in case.reference(inputs).items()}
+            sample = order["sample"] and Sample(*order["sample"])
+            found = case.simulate(inputs, allowance, (), sample) if sample else case.reference(inputs)
+            results = {name: [value] for name, value in found.items()}
         for name, slots in wanted.items():
             for slot, values in zip(slots, results[name], strict=True):
                 slot.view(memory)[...] = values

@@ -209,6 +209,11 @@ class Request(Strict):
     """The kernel takes its sizes at launch, so one build is also verified at edge shapes."""
     precision: Precision | None = None
     """The arithmetic that the kernel is allowed. Default: float32, or float64 for float64 tensors."""
+    strict: bool = False
+    """The kernel claims float32 inside: only its outputs and a matrix product's operands may round to 16 bits."""
+    allow: list[Annotated[Literal["fast_math", "transforms"], BeforeValidator(lower)]] = Field([], max_length=2)
+    """`fast_math`: a GPU's approximate instructions. `transforms`: errors relative to the largest output, as in FFT and
+    Winograd convolutions."""
     tolerance: Tolerance | None = None
     """Replaces the derived bound."""
     special_values: bool = True

@@ -100,6 +100,10 @@ class Errors(Model):
     max_ulp: float
     bound_used: float
     """The largest error as a share of its bound. Above 1 is a failure."""
+    vs_rounded: float | None = None
+    """The errors' root mean square, over that of the true result rounded once. 1 is the best that the dtype allows."""
+    lean: float | None = None
+    """The slope of error on value: 0.01 if the results are 1% too large."""
     not_judged: int
     """Elements for which no bound could be derived."""
     histogram: list[Bin]
@@ -120,7 +124,7 @@ class TrialReport(Model):
     bound_used: float | None = None
     not_judged: int = 0
     decisive: bool = False
-    """The bound was narrow enough that zeros would have failed at most elements."""
+    """The bound or the noise test was narrow enough that a wrong result would have failed."""
 
 
 class BuildReport(Model):

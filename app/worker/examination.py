@@ -1,6 +1,6 @@
 """Putting a kernel through a case's launches, until one fails."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from app.planning.variations import arrangements
@@ -9,12 +9,17 @@ from app.worker.errors import KernelError
 from app.worker.launch.buffers import Side
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
+from app.worker.noise_trials import NoiseTrials
 from app.worker.tensor_reports import tensor_reports
 from ops import Case
 from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
+from ops.judging.noise import Excess
 from ops.trials import Trial
 from ops.trials.plan import Kind
+
+# Most of the sparse trial's terms are zero, and most results among special values are NaN, infinite or trivial.
+_PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SPECIAL)
 
 
 @dataclass
@@ -24,6 +29,8 @@ class Failure:
     """Those that need no look at the values."""
     launched: Launched | None = None
     """Set if output values are wrong."""
+    excesses: Mapping[str, Excess] = field(default_factory=dict)
+    """By output, if all values lie within their bounds but the noise test fails."""
     repeat: bool = False
     """The same inputs had just given a right result."""
 
@@ -31,20 +38,27 @@ class Failure:
 @dataclass
 class Examination:
     case: Case
+    criterion: Criterion
+    noise: NoiseTrials
     failure: Failure | None = None
     reports: list[TrialReport] = field(default_factory=list)
     tallies: list[dict[str, Tally]] = field(default_factory=list)
-    """Of the trials that can prove something. The sparse one can't alone, since most of its terms are zero."""
+    """Of the trials that can prove something."""
+    quiet: set[str] = field(default_factory=set)
+    """The outputs that passed a noise test which a wrong kernel would have failed."""
     tensors: dict[str, TensorReport] = field(default_factory=dict)
+    elements: int = 0
+    """Of the outputs, in all trials."""
     varies: bool = False
     """Equal inputs gave unequal outputs, both within the bound."""
 
     def unproven(self) -> list[str]:
-        """The outputs for which no trial had a bound narrow enough to mean anything."""
+        """The outputs for which neither a bound nor the noise test was narrow enough to mean anything."""
         return [
             name
             for name in self.case.outputs
-            if not any(each[name].decisive for each in self.tallies)
+            if name not in self.quiet
+            and not any(each[name].decisive for each in self.tallies)
             and not all(each[name].all_zero for each in self.tallies)
         ]
 
@@ -62,14 +76,15 @@ def examine(
     launcher: Launcher, case: Case, trials: Sequence[Trial], criterion: Criterion, *, full: bool = False
 ) -> Examination:
     """With `full`, also take the first trial's stats, and launch it twice to see whether results vary."""
-    examination = Examination(case)
+    examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=case is launcher.plan.case))
     for position, setup in enumerate(setups(launcher, case, trials)):
         first = full and position == 0
         launched = _launch(launcher, setup, examination)
         if launched:
-            _judge(launcher, launched, criterion, examination, with_stats=first)
+            _judge(launcher, launched, examination, with_stats=first)
         if launched and first and not examination.failure:
-            _repeat(launcher, launched, criterion, examination)
+            _repeat(launcher, launched, examination)
+        _pool_noise(launcher, setup, examination)
         if position == 0 and not examination.failure:
             _probe_ends(launcher, setup, examination)
         if examination.failure:
@@ -77,14 +92,14 @@ def examine(
     return examination
 
 
-def checked_launch(launcher: Launcher, setup: Setup, criterion: Criterion, examination: Examination) -> Launched | None:
+def checked_launch(launcher: Launcher, setup: Setup, examination: Examination) -> Launched | None:
     """One more launch, judged like any other. None if it failed."""
     if launched := _launch(launcher, setup, examination):
-        _judge(launcher, launched, criterion, examination, with_stats=False)
+        _judge(launcher, launched, examination, with_stats=False)
     return None if examination.failure else launched
 
 
-def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool) -> TrialReport:
+def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool, quiet: Container[str] = ()) -> TrialReport:
     shape = list(setup.case.shapes[setup.case.inputs[0]])
     if not tallies:
         return TrialReport(name=setup.name, shape=shape, passed=passed)
@@ -94,7 +109,7 @@ def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool) -> Tri
         passed=passed,
         bound_used=max(each.bound_used for each in tallies.values()),
         not_judged=sum(each.unbounded for each in tallies.values()),
-        decisive=all(each.decisive for each in tallies.values()),
+        decisive=all(each.decisive or name in quiet for name, each in tallies.items()),
     )
 
 
@@ -112,23 +127,38 @@ def _fail(examination: Examination, setup: Setup, finding: Finding) -> None:
         examination.reports.append(_report(setup, None, passed=False))
 
 
-def _judge(
-    launcher: Launcher, launched: Launched, criterion: Criterion, examination: Examination, *, with_stats: bool
-) -> None:
+def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, with_stats: bool) -> None:
     case = launched.setup.case
+    typical = launched.setup.trial.kind is Kind.TYPICAL and bool(examination.noise.outputs)
     with launcher.stopwatch.stage("judge"):
-        tallies = judge(case, criterion, launched.inputs, launched.outputs, launcher.threads, with_stats=with_stats)
+        tensors = (launched.inputs, launched.outputs)
+        tallies = judge(
+            case, examination.criterion, *tensors, launcher.threads, with_stats=with_stats, with_residuals=typical
+        )
         if with_stats:
             examination.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
-    wrong = any(each.wrong for each in tallies.values())
-    if wrong or launched.findings:
-        examination.failure = Failure(launched.setup, launched.findings, launched if wrong else None)
-    if launched.setup.trial.kind is not Kind.SPARSE:
+        wrong = any(each.wrong for each in tallies.values())
+        outcomes = examination.noise.add(launched, tallies) if typical and not (wrong or launched.findings) else {}
+    excesses = {name: each.excess for name, each in outcomes.items() if each.excess}
+    if wrong or excesses or launched.findings:
+        examination.failure = Failure(
+            launched.setup, launched.findings, launched if wrong or excesses else None, excesses
+        )
+    quiet = {name for name, each in outcomes.items() if each.decisive}
+    examination.quiet |= quiet
+    if launched.setup.trial.kind not in _PROVE_NOTHING:
         examination.tallies.append(tallies)
-    examination.reports.append(_report(launched.setup, tallies, passed=not examination.failure))
+    examination.elements += sum(each.size for each in tallies.values())
+    examination.reports.append(_report(launched.setup, tallies, not examination.failure, quiet))
 
 
-def _repeat(launcher: Launcher, earlier: Launched, criterion: Criterion, examination: Examination) -> None:
+def _pool_noise(launcher: Launcher, setup: Setup, examination: Examination) -> None:
+    while examination.noise.wants_another and not examination.failure:
+        setup = replace(setup.with_other_poison(), trial=replace(setup.trial, turn=setup.trial.turn + 1))
+        checked_launch(launcher, setup, examination)
+
+
+def _repeat(launcher: Launcher, earlier: Launched, examination: Examination) -> None:
     with launcher.stopwatch.stage("judge"):
         before = earlier.output_digests()
     try:
@@ -139,7 +169,7 @@ def _repeat(launcher: Launcher, earlier: Launched, criterion: Criterion, examina
     with launcher.stopwatch.stage("judge"):
         examination.varies = launched.output_digests() != before
     if examination.varies or launched.findings:
-        _judge(launcher, launched, criterion, examination, with_stats=False)
+        _judge(launcher, launched, examination, with_stats=False)
         if examination.failure:
             examination.failure.repeat = True
 

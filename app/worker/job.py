@@ -183,7 +183,7 @@ class Job:
                 f"the values, so a wrong kernel could pass too; try {remedy}"
             )
             return
-        if not main.reports[0].decisive and not all(each.all_zero for each in main.tallies[0].values()):
+        if not all(each.decisive or each.all_zero or name in main.quiet for name, each in main.tallies[0].items()):
             verdict.notes.append(
                 f"the {rule} is wide for {main.reports[0].name} values, so the pass rests on the decisive trials"
             )
@@ -194,6 +194,9 @@ class Job:
         verdict.summary = (
             f"{counted(len(main.reports), 'trial')}{shapes} passed, using at most {used:.0%} of the {rule}"
         )
+        if not_judged := sum(each.not_judged for each in main.reports):
+            share = not_judged / main.elements
+            verdict.summary += f"; {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the elements had no bound"
 
 
 def _shapes_text(case: Case) -> str:

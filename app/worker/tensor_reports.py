@@ -7,6 +7,7 @@ from app.schemas.result import Bin, Errors, Stats, TensorReport
 from ops import Case
 from ops.dtypes import Array, name_of
 from ops.judging import Tally, stats
+from ops.judging.residuals import pooled
 from ops.judging.stats import Moments
 from ops.threads import Threads
 
@@ -21,11 +22,14 @@ def tensor_reports(
         reports[name] = reports[name].model_copy(update=stats.merged(blocks))
     for name, tally in tallies.items():
         absolute, relative, ulps = map(max, zip(*tally.errors, strict=True))
+        residuals = pooled(tally.residuals) if tally.residuals else None
         errors = Errors(
             max_abs=absolute,
             max_rel=relative,
             max_ulp=ulps,
             bound_used=tally.bound_used,
+            vs_rounded=residuals.against_rounding if residuals else None,
+            lean=residuals.lean if residuals else None,
             not_judged=tally.unbounded,
             histogram=[Bin(up_to=edge, count=count) for edge, count in tally.histogram],
         )

@@ -11,6 +11,7 @@ from app.worker.launch.buffers import Side
 from app.worker.launch.kernel_process import Elapsed
 from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup
+from app.worker.noise_trials import NoiseTrials
 from ops.judging.criterion import Criterion
 from ops.trials import Trial
 from ops.trials.plan import Kind
@@ -23,11 +24,12 @@ _MOST_OVERHEAD_NS = 5_000_000
 
 
 def time_kernel(launcher: Launcher, criterion: Criterion) -> Timing | Failure:
-    examination, samples = Examination(launcher.plan.case), []
+    case, samples = launcher.plan.case, []
+    examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=False))
     deadline = time.monotonic() + _BUDGET_S
     for turn in range(_WARM_UPS + _MOST_LAUNCHES):
         setup = Setup(launcher.plan.case, Trial(Kind.TYPICAL, _FIRST_TURN + turn), Side.START, turn, turn, timed=True)
-        launched = checked_launch(launcher, setup, criterion, examination)
+        launched = checked_launch(launcher, setup, examination)
         if launched is None:
             assert examination.failure is not None
             return examination.failure

@@ -5,7 +5,7 @@ in float64 and derives the bound. docs/bounds.md lists the rules.
 """
 
 from ops.bounds import composed, contractions, discrete, elementwise, moves, selection
-from ops.bounds.arithmetic import PRECISIONS, Arithmetic, Step, recording
+from ops.bounds.arithmetic import PRECISIONS, Allowance, Arithmetic, Step, recording
 from ops.bounds.array import Bounded, exact
 from ops.bounds.rules import UnboundedCallError
 from ops.bounds.selection import either
@@ -13,6 +13,7 @@ from ops.bounds.sums import root, summed
 
 __all__ = [
     "PRECISIONS",
+    "Allowance",
     "Arithmetic",
     "Bounded",
     "Step",

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
 from ops.bounds.array import Bounded
-from ops.dtypes import Array, flat_doubles
+from ops.dtypes import Array, Format, flat_doubles
 from ops.jit import compiled, compiled_sum
 from ops.layout import Shape
 
@@ -36,7 +36,10 @@ class Totals(NamedTuple):
     """All that the bound needs to know of a sum's terms. The parts of a long sum add up to the whole's."""
 
     sums: Array
-    """Of the values, their sizes and their errors, and the number of terms that are not zero, along its first axis."""
+    """Of the values, their sizes and their errors, and the number of terms that are not zero, along its first axis.
+
+    A simulation has no errors, and keeps the terms' squares in their place.
+    """
     terms: int
     whole: bool
 
@@ -46,15 +49,16 @@ class Totals(NamedTuple):
     def bounded(self, arithmetic: Arithmetic) -> Bounded:
         record(Step.SUM)
         total, magnitude, carried, live = (self.sums[each, ...] for each in range(4))
+        if arithmetic.simulation:
+            return simulated_sum(total, carried, live, arithmetic.accumulator, arithmetic)
         return accumulated(total, magnitude, carried, self.terms, additions(live, self.terms), self.whole, arithmetic)
 
 
 def totals_along(terms: Bounded, axis: Any, keepdims: bool) -> Totals:
     axes = tuple(range(terms.ndim)) if axis is None else normalize_axis_tuple(axis, terms.ndim)
     order, rows, shape = _as_rows(terms.shape, axes, keepdims)
-    value, error = (
-        _NOTHING if each is None else flat_doubles(each.transpose(order)) for each in (terms.value, terms.error)
-    )
+    third = np.square(terms.value) if terms.arithmetic.simulation else terms.error
+    value, error = (_NOTHING if each is None else flat_doubles(each.transpose(order)) for each in (terms.value, third))
     sums = np.zeros((4, *shape))
     _add_up(value, error, *rows, as_good_as_zero(terms.arithmetic), sums.reshape(4, math.prod(shape)))
     return Totals(sums, rows[1], whole_numbers(terms))
@@ -110,6 +114,15 @@ def _fractions(values: Array) -> int:
     return count
 
 
+def simulated_sum(
+    total: Array, squares: Array, count: Array | int, accumulator: Format, arithmetic: Arithmetic
+) -> Bounded:
+    simulation = arithmetic.simulation
+    assert simulation is not None
+    added_up = simulation.accumulated(total, squares, count, accumulator)
+    return Bounded(simulation.rounded(added_up, arithmetic.step), None, arithmetic)
+
+
 def accumulated(
     total: Array,
     magnitude: Array,
@@ -118,10 +131,11 @@ def accumulated(
     additions: Array | int,
     whole: bool,
     arithmetic: Arithmetic,
+    accumulator: Format | None = None,
 ) -> Bounded:
     """The bound on a sum of `count` terms, whose absolute values add up to `magnitude`."""
     record(Step.ROUNDING)
-    accumulator, step = arithmetic.accumulator, arithmetic.step
+    accumulator, step = accumulator or arithmetic.accumulator, arithmetic.step
     error = np.empty(total.shape)
     roundings = (accumulator.roundoff, count * accumulator.underflow + step.underflow, step.roundoff)
     _sum_error(

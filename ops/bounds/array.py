@@ -4,16 +4,25 @@ import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from ops.bounds import reuse
 from ops.bounds.arithmetic import Arithmetic, conversion_error
 from ops.bounds.rules import UnboundedCallError, apply
 from ops.dtypes import Array, DType, Format, as_operand, format_of, is_float, widened
 
 Move = Callable[[Array], Array]
+
+
+class Choices(NamedTuple):
+    """What holds for places along a row even where roundings may change them."""
+
+    limit: int
+    """Each is from 0 to one less than this."""
+    distinct: bool
 
 
 def first_bounded(*operands: Any) -> "Bounded":
@@ -50,7 +59,12 @@ class Bounded(NDArrayOperatorsMixin):
     views are made again from those.
     """
 
-    __slots__ = ("__weakref__", "_base", "_views", "_writable", "arithmetic", "error", "result_error", "value")
+    # These follow the elements through moves.
+    additions = 0
+    """How many there are in the longest chain of plain arithmetic behind it."""
+    call: int | None = None
+    """The number of the call that made it, while `reuse` counts them."""
+    choices: "Choices | None" = None
 
     def __init__(
         self, value: Any, error: Array | None, arithmetic: Arithmetic, result_error: Array | None = None
@@ -73,8 +87,7 @@ class Bounded(NDArrayOperatorsMixin):
         value = as_operand(tensor)
         if not is_float(tensor.dtype) or _loads_exactly(tensor.dtype, arithmetic.accumulator):
             return cls(value, None, arithmetic)
-        error = conversion_error(value, arithmetic.accumulator)
-        return cls(value, error, arithmetic).within_range()
+        return cls(value, None, arithmetic).narrowed(arithmetic.accumulator).within_range()
 
     def lift(self, other: Any) -> "Bounded":
         """An operand beside this one. A constant may be rounded like any other number."""
@@ -85,10 +98,32 @@ class Bounded(NDArrayOperatorsMixin):
             raise UnboundedCallError(f"no error bound is known for an operand of dtype {constant.dtype}")
         if constant.dtype.kind == "b" or not (is_float(constant.dtype) or self.is_float):
             return _alike([self, Bounded(constant, None, self.arithmetic)])[1]
-        if constant.ndim == 0:
-            return Bounded(widened(constant), _constant_error(float(constant), self.arithmetic.step), self.arithmetic)
-        error = conversion_error(constant.astype(np.float64), self.arithmetic.step)
-        return Bounded(widened(constant), error if error.any() else None, self.arithmetic)
+        if constant.ndim:
+            lifted = Bounded(widened(constant), None, self.arithmetic).narrowed(self.arithmetic.step)
+            return Bounded(lifted.value, None, self.arithmetic) if lifted.is_exact else lifted
+        # In a simulation, the step that takes a scalar rounds it.
+        error = None if self.arithmetic.simulation else _constant_error(float(constant), self.arithmetic.step)
+        return Bounded(widened(constant), error, self.arithmetic)
+
+    def narrowed(self, form: Format) -> "Bounded":
+        """After a conversion that the kernel may make. An exact number that the format holds stays as it is."""
+        error = conversion_error(self.value, form)
+        if simulation := self.arithmetic.simulation:
+            return (
+                Bounded(np.where(error == 0, self.value, simulation.rounded(self.value, form)), None, self.arithmetic)
+                if error.any()
+                else self
+            )
+        if self.error is not None:
+            rounding = (np.abs(self.value) + self.error) * form.roundoff + form.underflow
+            error = np.where((self.error == 0) | ~np.isfinite(self.value), self.error + error, self.error + rounding)
+        return Bounded(self.value, error, self.arithmetic)
+
+    def off_by(self, drift: Array) -> "Bounded":
+        """With more error, for a way of computing it that the reference's own steps don't show."""
+        if simulation := self.arithmetic.simulation:
+            return Bounded(simulation.disturbed(self.value, drift), None, self.arithmetic)
+        return Bounded(self.value, self.margin + drift, self.arithmetic)
 
     def within_range(self) -> "Bounded":
         """The same, but unusable in further steps wherever the kernel may have overflowed."""
@@ -155,6 +190,7 @@ class Bounded(NDArrayOperatorsMixin):
         """Rearrange the elements; each keeps its bound. It is a view where NumPy's result is."""
         error, result_error = (None if each is None else move(each) for each in (self.error, self.result_error))
         result = Bounded(move(self.value), error, self.arithmetic, result_error)
+        result.additions, result.call, result.choices = self.additions, self.call, self.choices
         if np.may_share_memory(result.value, self.value):
             result._base, result._writable = self, self._writable
             if not self._writable:
@@ -209,7 +245,9 @@ class Bounded(NDArrayOperatorsMixin):
             return result
         places = np.arange(self.size).reshape(self.shape)
         known = pick(places, *chosen) == pick(places, *others)
-        return Bounded(result.value, np.where(known, result.margin, np.inf), self.arithmetic)
+        unsure = Bounded(result.value, np.where(known, result.margin, np.inf), self.arithmetic)
+        unsure.choices = self.choices
+        return unsure
 
     def __getitem__(self, index: Any) -> "Bounded":
         return self.picked(lambda array, *parts: array[parts], *_parts(index))
@@ -232,6 +270,7 @@ class Bounded(NDArrayOperatorsMixin):
             raise UnboundedCallError("no error bound is known for assigning through this view; assign to its base")
         for target, values in zip((self.value, self.margin, self.final_error), written, strict=True):
             target[index] = values
+        self.additions = root.additions = max(root.additions, source.additions)
 
     def _adopt(self, value: Array, error: Array, result_error: Array) -> None:
         self.value, self.error, self.result_error, self._writable = value, error, result_error, True
@@ -284,6 +323,8 @@ def _parts(index: Any) -> tuple[Any, ...]:
 
 def delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
     """Stored in `out` if there is one, and safe from later assignments to the operands."""
+    if (calls := reuse.current.get()) and isinstance(result, Bounded):
+        result = _numbered(result, operands, calls)
     if out is not None:
         if not isinstance(out, Bounded):
             raise UnboundedCallError("storing in a plain array would drop the error bound; start from np.zeros_like")
@@ -296,6 +337,21 @@ def delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
         return out
     shared = any(isinstance(each, Bounded) and each._writable for each in operands)
     return result.copy() if shared and isinstance(result, Bounded) and result._base is None else result
+
+
+def _numbered(result: Bounded, operands: Sequence[Any], calls: reuse.Calls) -> Bounded:
+    if result.call is not None or not result.is_float:  # it was only moved
+        return result
+    calls.used.update(each.call for each in operands if isinstance(each, Bounded) and each.call is not None)
+    if form := calls.stored_as.get(calls.count):
+        stored = result.narrowed(form)
+        # As an output it is rounded once more, which is this same rounding.
+        result = Bounded(
+            stored.value, stored.error, stored.arithmetic, None if stored.error is None else result.final_error
+        )
+    result.call = calls.count
+    calls.count += 1
+    return result
 
 
 @lru_cache(maxsize=256)

@@ -43,11 +43,12 @@ class Rounded(NamedTuple):
     """The flat places that are not finite, or may pass `largest`. The formulas don't hold there."""
 
 
-def computed(operation: Operation, a: Interval, b: Interval, rounding: Rounding) -> Rounded:
+def computed(operation: Operation, a: Interval, b: Interval, rounding: Rounding, regrouping: float = 0.0) -> Rounded:
+    """A sum also errs by `regrouping` times its operands' sizes."""
     shape = _broadcast(a[0].shape, b[0].shape)
     value, error, unusual = np.empty(shape), np.empty(shape), np.empty(math.prod(shape), np.int64)
     operands = (*_repeating(*a, shape), *_repeating(*b, shape))
-    count = _compute(operation.value, *operands, *rounding, value.reshape(-1), error.reshape(-1), unusual)
+    count = _compute(operation.value, *operands, *rounding, regrouping, value.reshape(-1), error.reshape(-1), unusual)
     return Rounded(value, error, unusual[:count])
 
 
@@ -145,6 +146,7 @@ def _compute(
     relative: float,
     floor: float,
     largest: float,
+    regrouping: float,
     values: Array,
     errors: Array,
     unusual: Array,
@@ -170,7 +172,7 @@ def _compute(
         else:
             sign = 1.0 if operation == Operation.ADD.value else -1.0
             for i in range(size):
-                result, carried = a[i] + sign * b[i], a_error[i] + b_error[i]
+                result, carried = a[i] + sign * b[i], a_error[i] + b_error[i] + regrouping * (abs(a[i]) + abs(b[i]))
                 value[i], error[i] = result, (grown := _grown(result, carried, relative, floor))
                 count += _is_unusual(result, grown, largest)
         if count:

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds.arithmetic import conversion_error
 from ops.bounds.array import Bounded
 from ops.bounds.rules import UnboundedCallError, rule
 from ops.bounds.selection import stepped
-from ops.dtypes import Array, as_operand, format_of, integer_range, is_float, widened
+from ops.dtypes import Array, Format, as_operand, format_of, integer_range, is_float, widened
 
 
 @rule("astype")
@@ -21,12 +20,20 @@ def _convert(_: object, a: Bounded, dtype: Any, *, copy: bool = True) -> Any:
     if not is_float(dtype):
         return _to_integer(a, dtype)
     target, step = format_of(dtype), a.arithmetic.step
-    if target.digits < step.digits or target.largest < step.largest / 2:
+    if _is_coarser(target, step) and _is_coarser(target, a.arithmetic.tensors):
         # Coarser than the tensors, so the rounding is the point and a kernel may not skip it.
         return stepped(lambda values: widened(np.asarray(values).astype(np.float64).astype(dtype)), a)
-    if a.is_float:
-        return Bounded(a.value, a.error, a.arithmetic, a.result_error)
-    return as_float(a)
+    if _is_coarser(target, step):  # the reference names a rounding that a strict kernel may make, or skip
+        return (a if a.is_float else as_float(a)).narrowed(target)
+    if not a.is_float:
+        return as_float(a)
+    same = Bounded(a.value, a.error, a.arithmetic, a.result_error)
+    same.call = a.call
+    return same
+
+
+def _is_coarser(form: Format, other: Format) -> bool:
+    return form.digits < other.digits or form.largest < other.largest / 2
 
 
 def as_float(a: Bounded) -> Bounded:
@@ -34,13 +41,16 @@ def as_float(a: Bounded) -> Bounded:
     value, step = a.value.astype(np.float64), a.arithmetic.step
     if np.abs(value).max(initial=0) <= 2.0**step.digits:
         return Bounded(value, a.error, a.arithmetic)
-    return Bounded(value, a.margin + conversion_error(value, step), a.arithmetic)
+    return Bounded(value, a.error, a.arithmetic).narrowed(step)
 
 
 def _to_integer(a: Bounded, dtype: Any) -> Bounded:
     if not a.is_float:
         wrapped = as_operand(a.value.astype(dtype))
-        return Bounded(wrapped, a.error if a.is_exact else np.where(wrapped == a.value, a.margin, np.inf), a.arithmetic)
+        error = a.error if a.is_exact else np.where(wrapped == a.value, a.margin, np.inf)
+        converted = Bounded(wrapped, error, a.arithmetic)
+        converted.choices = a.choices if a.choices and a.choices.limit <= integer_range(dtype)[1] + 1 else None
+        return converted
     whole, (low, high) = stepped(np.trunc, a), integer_range(dtype)
     # C leaves the conversion of NaN, and of anything out of range, undefined.
     fits = (whole.value >= low) & (whole.value < min(high, 2**63 - 1) + 1.0)

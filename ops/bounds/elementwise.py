@@ -14,6 +14,7 @@ from ops.bounds.array import Bounded
 from ops.bounds.compiled_rules import Operation, Rounded, Rounding
 from ops.bounds.discrete import as_float, on_integers
 from ops.bounds.rules import rule
+from ops.bounds.simulation import Simulation
 from ops.dtypes import Array
 
 Carry = Callable[..., Array | None]
@@ -21,6 +22,11 @@ Carry = Callable[..., Array | None]
 
 # Fast library functions clamp their argument a little short of where the result underflows.
 _LIBRARY_UNDERFLOWS = 4
+# In roundings: what a chunk of 64 terms errs by at random, with room to spare.
+_MOST_REGROUPED = 16
+_LIMIT_IN_DEVIATIONS = 2
+_HARMLESS_EXPONENT = 16
+_INVERSES: dict[np.ufunc, np.ufunc] = {np.multiply: np.divide, np.divide: np.multiply}
 
 
 class _Function(NamedTuple):
@@ -29,12 +35,15 @@ class _Function(NamedTuple):
     """Allowed on top of the rounding, relative to the result."""
     absolute: bool = False
     """Count those ULPs at 1, not at the result: common approximations only promise that much near a zero."""
+    fast: "_Function | None" = None
+    """What takes its place under fast math."""
+    floor_ulps: int = 0
+    """Allowed as well, counted at 1."""
 
 
 class _Difference(Bounded):
     """A difference that remembers its terms, for `exp`."""
 
-    __slots__ = ("terms",)
     terms: tuple[Array, Array]
 
 
@@ -74,7 +83,7 @@ def _unit_slope(_: np.ufunc, value: Array, a: Bounded) -> Array | None:
 
 
 def _steep(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
-    """For functions that are computed from an exponential, and share its rounded argument."""
+    """For functions that are computed from a rounded argument: that of an exponential, or the square in 1 - x^2."""
     reach = a.margin + np.where(np.isfinite(a.value), np.abs(a.value), 0) * (2 * a.arithmetic.library.roundoff)
     return _monotone(ufunc, value, Bounded(a.value, reach, a.arithmetic))
 
@@ -82,6 +91,19 @@ def _steep(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
 def _tangent(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
     moved = _monotone(ufunc, value, a)
     return None if moved is None else np.where(a.margin >= np.abs(np.cos(a.value)), np.inf, moved)
+
+
+def _turned(_: np.ufunc, value: Array, a: Bounded) -> Array:
+    """The hardware's sine takes its angle in turns, as a rounded product."""
+    return np.asarray(
+        a.margin + np.where(np.isfinite(a.value), np.abs(a.value), 0) * (4 * a.arithmetic.library.roundoff)
+    )
+
+
+def _turned_tangent(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
+    """A quotient of the hardware's sine and cosine, whose own errors count as those of the angle."""
+    reach = _turned(ufunc, value, a) + 12 * a.arithmetic.library.roundoff
+    return _tangent(ufunc, value, Bounded(a.value, reach, a.arithmetic))
 
 
 def _angle(_: np.ufunc, value: Array, y: Bounded, x: Bounded) -> Array | None:
@@ -102,6 +124,12 @@ def _raised(ufunc: np.ufunc, value: Array, base: Bounded, exponent: Bounded) -> 
     return np.where((base.margin > 0) & (base.margin >= np.abs(base.value)), np.inf, moved)
 
 
+def _raised_roughly(ufunc: np.ufunc, value: Array, base: Bounded, exponent: Bounded) -> Array:
+    """The hardware's logarithm errs by ULPs of 1, which the exponent multiplies. It has none for a negative base."""
+    moved = np.abs(value) * np.expm1(np.abs(exponent.value) * (8 * base.arithmetic.library.roundoff))
+    return np.asarray(_raised(ufunc, value, base, exponent) + moved)
+
+
 _FUNCTIONS = {
     "add": _Function(Operation.ADD),
     "subtract": _Function(Operation.SUBTRACT),
@@ -109,17 +137,23 @@ _FUNCTIONS = {
     "divide": _Function(Operation.DIVIDE, 2),
     "sqrt": _Function(_monotone, 2),
     **dict.fromkeys(["exp", "exp2", "expm1"], _Function(_exponential, 4)),
-    **dict.fromkeys(["log", "log2", "log10", "log1p", "tanh", "arctan"], _Function(_monotone, 4)),
-    **dict.fromkeys(["sin", "cos"], _Function(_unit_slope, 4, absolute=True)),
+    **dict.fromkeys(["log1p", "arctan"], _Function(_monotone, 4)),
+    # The fast forms are NVIDIA's instructions, with the errors that CUDA's programming guide gives for them.
+    **dict.fromkeys(["log", "log2", "log10"], _Function(_monotone, 4, fast=_Function(_monotone, 4, floor_ulps=4))),
+    # 2 sigmoid(2x) - 1 is the idiom where there is no tanh.
+    "tanh": _Function(_monotone, 4, absolute=True, fast=_Function(_monotone, 4096, floor_ulps=4)),
+    **dict.fromkeys(
+        ["sin", "cos"], _Function(_unit_slope, 4, absolute=True, fast=_Function(_turned, 4, absolute=True))
+    ),
     **dict.fromkeys(["cbrt", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"], _Function(_monotone, 4)),
     **dict.fromkeys(["sinh", "cosh", "erfc"], _Function(_steep, 4)),
     # These are long polynomials, or quotients of two functions.
     **dict.fromkeys(["i0e", "i1e"], _Function(_unit_slope, 8)),
-    "erfinv": _Function(_monotone, 8),
-    "tan": _Function(_tangent, 4),
+    "erfinv": _Function(_steep, 8),
+    "tan": _Function(_tangent, 4, fast=_Function(_turned_tangent, 4)),
     "arctan2": _Function(_angle, 4),
     "hypot": _Function(_added, 4),
-    "power": _Function(_raised, 4),
+    "power": _Function(_raised, 4, fast=_Function(_raised_roughly, 4)),
     # OpenCL allows its own erf 16 ULP, which just below 1 are 8 of these.
     "erf": _Function(_error_function, 8, absolute=True),
 }
@@ -132,16 +166,46 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
         return _exactly(ufunc, *operands)
     record(Step.ROUNDING)
     operands = tuple(each if each.is_float or not each.ndim else as_float(each) for each in operands)
+    function = function.fast if arithmetic.fast_math and function.fast else function
     rounding = _rounding(function, arithmetic)
+    if arithmetic.simulation:
+        return _simulated(ufunc, function, operands, arithmetic.simulation)
+    additions = 0
     if isinstance(function.carry, Operation):
+        # A recurrence such as h = h * decay + x is a sum, which a chunked scan adds up in another order.
+        adds = function.carry in (Operation.ADD, Operation.SUBTRACT)
+        additions = max(each.additions for each in operands) + adds
+        regrouping = min(additions - 1, _MOST_REGROUPED) * arithmetic.accumulator.roundoff if adds else 0.0
         a, b = ((each.value, each.error) for each in operands)
-        step = compiled_rules.computed(function.carry, a, b, rounding)
+        step = compiled_rules.computed(function.carry, a, b, rounding, regrouping)
     else:
         value = np.asarray(ufunc(*(each.value for each in operands)), np.float64, order="C")
         step = compiled_rules.rounded(value, function.carry(ufunc, value, *operands), rounding)
-    if not step.unusual.size:
-        return Bounded(step.value, step.error, arithmetic)
-    return _with_special_values(ufunc, operands, step, rounding)
+    if step.unusual.size:
+        result = _with_special_values(ufunc, operands, step, rounding)
+    else:
+        result = Bounded(step.value, step.error, arithmetic)
+    result.additions = additions
+    return result
+
+
+def _simulated(ufunc: np.ufunc, function: _Function, operands: Sequence[Bounded], simulation: Simulation) -> Bounded:
+    arithmetic, last = operands[0].arithmetic, operands[-1]
+    values = [each.value if each.ndim else simulation.constant(each.value, arithmetic.step) for each in operands]
+    if simulation.takes_other_form and ufunc in _INVERSES and not last.ndim and 0 < abs(last.value) < np.inf:
+        ufunc, values[-1] = _INVERSES[ufunc], simulation.constant(1 / last.value, arithmetic.step)
+    value = np.asarray(ufunc(*values), np.float64)
+    if function.ulps and not isinstance(function.carry, Operation):
+        relative, floor = _library_error(function, arithmetic)
+        # What an exact argument still carries is the error of the library's own first steps.
+        inner = function.carry(ufunc, value, *operands) if function.carry is not _monotone else None
+        deviation = np.abs(value) * relative + floor + (0 if inner is None else inner)
+        value = simulation.disturbed(value, deviation / _LIMIT_IN_DEVIATIONS)
+    if function.carry is _exponential and isinstance(last, _Difference):
+        # A kernel that rounds the terms before they cancel may overflow.
+        spoiled = (np.abs(last.terms[0]) + np.abs(last.terms[1])) * arithmetic.step.roundoff > _HARMLESS_EXPONENT
+        value = np.where(spoiled & (last.value > -np.inf) & (value > 0), np.nan, value)
+    return Bounded(simulation.rounded(value, arithmetic.step), None, arithmetic)
 
 
 def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
@@ -158,12 +222,16 @@ def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
 
 @lru_cache(maxsize=256)
 def _rounding(function: _Function, arithmetic: Arithmetic) -> Rounding:
-    ulps = 2 * function.ulps * arithmetic.library.roundoff
-    relative = arithmetic.step.roundoff + (0 if function.absolute else ulps)
-    floor = arithmetic.step.underflow + (ulps if function.absolute else 0)
-    if function.ulps:
-        floor += _LIBRARY_UNDERFLOWS * arithmetic.library.underflow
-    return Rounding(relative, floor, arithmetic.accumulator.largest)
+    relative, floor = _library_error(function, arithmetic)
+    step = arithmetic.step
+    return Rounding(step.roundoff + relative, step.underflow + floor, arithmetic.accumulator.largest)
+
+
+def _library_error(function: _Function, arithmetic: Arithmetic) -> tuple[float, float]:
+    """Relative to the result, and absolute."""
+    ulp, at_one = 2 * arithmetic.library.roundoff, function.floor_ulps + function.ulps * function.absolute
+    underflows = _LIBRARY_UNDERFLOWS * arithmetic.library.underflow if function.ulps else 0
+    return 0 if function.absolute else function.ulps * ulp, at_one * ulp + underflows
 
 
 def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rounded, rounding: Rounding) -> Bounded:
@@ -185,7 +253,7 @@ def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rou
 def _subtract(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
     step = _step(ufunc, a, b)
     difference = _Difference(step.value, step.error, step.arithmetic, step.result_error)
-    difference.terms = (a.value, b.value)
+    difference.terms, difference.additions = (a.value, b.value), step.additions
     return difference
 
 

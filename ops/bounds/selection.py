@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ops.bounds import compiled_rules
-from ops.bounds.array import Bounded, exact, first_bounded
+from ops.bounds.arithmetic import Step, record
+from ops.bounds.array import Bounded, Choices, exact, first_bounded
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
 
@@ -65,7 +66,14 @@ def _index_of_extreme(function: Any, a: Bounded, axis: int | None = None, *, kee
     best, its_error = (np.take_along_axis(each, index, axis) for each in (a.value, a.error))
     rival = (_overshoot(function, a, best) + its_error >= 0) & (a.error + its_error > 0)
     distance = np.abs(np.indices(a.shape, sparse=True)[axis] - index)
-    return Bounded(value, np.where(rival, distance, 0.0).max(axis, keepdims=keepdims), a.arithmetic)
+    return _places(value, np.where(rival, distance, 0.0).max(axis, keepdims=keepdims), a, axis, distinct=False)
+
+
+def _places(places: Array, error: Array, a: Bounded, axis: int, *, distinct: bool) -> Bounded:
+    record(Step.CHOICE)
+    result = Bounded(places, error, a.arithmetic)
+    result.choices = Choices(a.shape[axis], distinct)
+    return result
 
 
 @rule("greater", "greater_equal", "less", "less_equal", "equal", "not_equal")
@@ -73,6 +81,7 @@ def _comparison(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
     value = ufunc(a.value, b.value)
     if _all_exact(a, b):
         return Bounded(value, None, a.arithmetic)
+    record(Step.CHOICE)
     reach = a.margin + b.margin
     close = (reach > 0) & (np.abs(np.subtract(a.value, b.value, dtype=np.float64)) <= reach) | np.isinf(reach)
     return Bounded(value, close.astype(np.float64), a.arithmetic)
@@ -84,6 +93,7 @@ def stepped(ufunc: Callable[[Array], Array], a: Bounded) -> Bounded:
     value = ufunc(a.value)
     if a.error is None:
         return Bounded(value, None, a.arithmetic)
+    record(Step.CHOICE)
     moved = np.fmax(np.fmax(ufunc(a.value + a.error) - value, value - ufunc(a.value - a.error)), 0)
     return Bounded(value, np.where(np.isinf(a.error), np.inf, moved), a.arithmetic)
 
@@ -140,7 +150,7 @@ def _order(_: object, a: Bounded, axis: int | None = -1, kind: Any = None, *, st
     touching, doubtful = ~(highest[..., :-1] < lowest[..., 1:]), np.zeros(value.shape, bool)
     doubtful[..., 1:] |= touching
     doubtful[..., :-1] |= touching
-    return Bounded(order, np.where(np.moveaxis(doubtful, -1, axis), np.inf, 0), a.arithmetic)
+    return _places(order, np.where(np.moveaxis(doubtful, -1, axis), np.inf, 0), a, axis, distinct=True)
 
 
 @rule("maximum.at", "minimum.at")
@@ -157,4 +167,6 @@ def either(first: Tensor, second: Tensor) -> Tensor:
     """One quantity, computed in two ways that are both in common use. A kernel may take either."""
     if not isinstance(first, Bounded):
         return first
+    if simulation := first.arithmetic.simulation:
+        return second if simulation.takes_other_form else first
     return Bounded(first.value, np.maximum(first.margin, second.margin), first.arithmetic)

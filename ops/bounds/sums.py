@@ -7,10 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ops.bounds.accumulation import accumulated, additions, as_good_as_zero, at_random, totals_along, whole_numbers
-from ops.bounds.arithmetic import Step, conversion_error, record
+from ops.bounds.accumulation import (
+    accumulated,
+    additions,
+    as_good_as_zero,
+    at_random,
+    simulated_sum,
+    totals_along,
+    whole_numbers,
+)
+from ops.bounds.arithmetic import Step, record
 from ops.bounds.array import Bounded, exact
-from ops.bounds.rules import rule
+from ops.bounds.rules import apply, rule
+from ops.bounds.simulation import noise_digits
 from ops.dtypes import Array, Tensor, is_float
 from ops.jit import compiled
 
@@ -57,7 +66,8 @@ def root(squares: Tensor) -> Tensor:
     result = np.sqrt(squares)
     if not isinstance(squares, Bounded) or not (low := squares.margin > squares.value).any():
         return result
-    highest: Tensor = np.sqrt(Bounded(squares.value + squares.margin, None, squares.arithmetic))
+    # Past NumPy, so that the calls which `reuse` counts don't depend on the bounds.
+    highest = apply("sqrt", np.sqrt, Bounded(squares.value + squares.margin, None, squares.arithmetic))
     reach = np.where(np.isinf(squares.margin), np.inf, highest.value + highest.margin)
     return Bounded(result.value, np.where(low, reach, result.margin), squares.arithmetic)
 
@@ -106,6 +116,12 @@ def _multiplied(factors: Bounded, multiply: Callable[[Array], Array], count: int
     # In some order the large factors come first and overflow, or come last and magnify an underflow.
     growth = multiply(np.where(np.isfinite(sizes), np.maximum(sizes + factors.margin, 1), 1))
     underflows = multiply(np.where(sizes > 0, np.minimum(sizes, 1), 1)) < 2 * accumulator.smallest_normal
+    if simulation := factors.arithmetic.simulation:
+        value = simulation.disturbed(value, np.abs(value) * math.sqrt(count) * 2.0 ** -noise_digits(accumulator))
+        value = np.where(
+            (growth <= accumulator.largest) & ~(underflows & (growth > 1 / accumulator.roundoff)), value, np.nan
+        )
+        return Bounded(simulation.rounded(value, step), None, factors.arithmetic)
     relative = math.expm1(min(count * accumulator.roundoff, 700)) + step.roundoff
     error = carried + (np.abs(value) + carried) * relative + step.underflow
     error = error + np.where(underflows, count * accumulator.underflow * growth, 0)
@@ -130,6 +146,11 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int | Array, s
     carried = None if terms.error is None else add_up(terms.error)
     if not terms.is_float:
         return Bounded(total, carried, terms.arithmetic)
+    if simulation := terms.arithmetic.simulation:
+        squares, arithmetic = add_up(np.square(terms.value)), terms.arithmetic
+        if scatter:
+            total = simulation.accumulated(total, squares, np.minimum(count, _ROUNDINGS_IN_MEMORY + 1), arithmetic.step)
+        return simulated_sum(total, squares, count, arithmetic.accumulator, arithmetic)
     sizes = np.abs(terms.value)
     magnitude = add_up(sizes)
     if scatter and terms.arithmetic.step.digits < terms.arithmetic.accumulator.digits:
@@ -158,6 +179,10 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         error = None if moved is None else np.where(np.isnan(moved), np.inf, moved)
         return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
     a, b = (_as_factor(each if each.is_float else each.astype(np.float64)) for each in (a, b))
+    count, arithmetic = a.shape[-1], a.arithmetic
+    if arithmetic.simulation:
+        squares = np.square(a.value) @ np.square(b.value)
+        return simulated_sum(np.asarray(a.value @ b.value), squares, count, arithmetic.product_sum, arithmetic)
     size_a, size_b = np.abs(a.value), np.abs(b.value)
     carried: Any = None
     if a.error is not None or b.error is not None:
@@ -167,8 +192,8 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         carried = carried if b.error is None else carried + (finite_a + a.margin) @ b.error
         carried = np.where(np.isnan(carried), np.inf, carried)
     whole = whole_numbers(a) and whole_numbers(b)
-    count = a.shape[-1]
-    return accumulated(*_products(a.value, b.value, size_a, size_b, whole), carried, count, count, whole, a.arithmetic)
+    total, magnitude = _products(a.value, b.value, size_a, size_b, whole)
+    return accumulated(total, magnitude, carried, count, count, whole, arithmetic, arithmetic.product_sum)
 
 
 def _products(a: Array, b: Array, size_a: Array, size_b: Array, whole: bool) -> tuple[Array, Array]:
@@ -207,9 +232,7 @@ def _integer_product(a: Array, b: Array) -> Array:
 
 
 def _as_factor(operand: Bounded) -> Bounded:
-    narrow = operand.arithmetic.factor
-    if narrow is None:
+    if (narrow := operand.arithmetic.factor) is None:
         return operand
-    rounding = (np.abs(operand.value) + operand.margin) * narrow.roundoff
-    error = np.where(operand.margin == 0, conversion_error(operand.value, narrow), operand.margin + rounding)
-    return Bounded(operand.value, error, operand.arithmetic)
+    factor = operand.narrowed(narrow)
+    return Bounded(factor.value, None, factor.arithmetic) if factor.is_exact else factor

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ops import Case, Expected
-from ops.blocks import Block, cut_to, part
+from ops.blocks import Block, part
 from ops.dtypes import Array, DType, format_of, is_float
-from ops.judging import scans, stats
+from ops.judging import residuals, scans, stats
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares
+from ops.judging.residuals import Residuals
 from ops.judging.stats import Moments
 from ops.threads import Threads
 
@@ -38,6 +39,8 @@ class Tally:
     """How many elements are past each edge of the histogram."""
     got: list[Moments] = field(default_factory=list)
     reference: list[Moments] = field(default_factory=list)
+    residuals: list[Residuals] = field(default_factory=list)
+    """One for each block."""
 
     def add(self, other: "Tally") -> None:
         if other.wrong and (not self.wrong or other.bound_used > self.bound_used):
@@ -52,6 +55,7 @@ class Tally:
         self.beyond += other.beyond
         self.got += other.got
         self.reference += other.reference
+        self.residuals += other.residuals
 
     @property
     def histogram(self) -> list[tuple[float, int]]:
@@ -77,17 +81,27 @@ def judge(
     threads: Threads,
     *,
     with_stats: bool = False,
+    with_residuals: bool = False,
     masks: Mapping[str, Array] | None = None,
 ) -> dict[str, Tally]:
     """A tally for each output. The wrong elements are marked in `masks`, if given."""
 
     def judge_block(block: Block) -> dict[str, Tally]:
         tallies = {}
-        cut_inputs = cut_to(inputs.tensors, block)
         for name, canonical in criterion.expect(case, inputs, block).items():
             got, region = part(outputs[name], block[name]), block[name]
-            expected = case.with_ties(name, canonical, got, cut_inputs)
-            tallies[name], wrong = _tally(got, expected, criterion, with_stats)
+            flat = stats.scannable(got)
+            scan = scans.compare(flat, canonical.value.ravel(), canonical.bound.ravel())
+            expected = canonical
+            # Floats that all lie within their bounds need no second look.
+            if scan[0].size or not is_float(got.dtype):
+                expected = criterion.given(case, name, canonical, got, inputs, block)
+            value, bound = expected.value.ravel(), expected.bound.ravel()
+            scan = scan if expected is canonical else scans.compare(flat, value, bound)
+            tallies[name], wrong = _tally(flat, got.dtype, Expected(value, bound), scan, criterion, with_stats)
+            if (with_stats or with_residuals) and is_float(got.dtype):
+                typical = residuals.typical_size(value)
+                tallies[name].residuals.append(residuals.measure(flat, value, bound, format_of(got.dtype), typical))
             if wrong.size:
                 worst = np.unravel_index(wrong[0], got.shape)
                 tallies[name].worst = tuple(int(at) + cut.start for at, cut in zip(worst, region, strict=True))
@@ -102,20 +116,26 @@ def judge(
     return totals
 
 
-def _tally(got: Array, expected: Expected, criterion: Criterion, with_stats: bool) -> tuple[Tally, Array]:
+def _tally(
+    flat: Array,
+    dtype: DType,
+    expected: Expected,
+    scan: tuple[Array, int, int, int, float],
+    criterion: Criterion,
+    with_stats: bool,
+) -> tuple[Tally, Array]:
     """Also the places of the wrong elements, with the worst first."""
-    flat, value, bound = stats.scannable(got), expected.value.ravel(), expected.bound.ravel()
-    wrong, unbounded, nonzero, sharp, used = scans.compare(flat, value, bound)
+    (value, bound), (wrong, unbounded, nonzero, sharp, used) = expected, scan
     if wrong.size:
         # The scan settles nearly every element. NaN, Inf and overflow take the whole rule.
-        wrong = wrong[criterion.wrong(flat[wrong], Expected(value[wrong], bound[wrong]), got.dtype)]
+        wrong = wrong[criterion.wrong(flat[wrong], Expected(value[wrong], bound[wrong]), dtype)]
     if wrong.size:
         shares = bound_shares(flat[wrong], Expected(value[wrong], bound[wrong]))
         worst = int(shares.argmax())
         wrong[[0, worst]], used = wrong[[worst, 0]], float(shares[worst])
-    tally = Tally(got.size, wrong.size, unbounded, nonzero, sharp, used)
+    tally = Tally(flat.size, wrong.size, unbounded, nonzero, sharp, used)
     if with_stats:
-        tally.errors.append(scans.largest_errors(flat, value, *_spacing(got.dtype)))
+        tally.errors.append(scans.largest_errors(flat, value, *_spacing(dtype)))
         within = np.maximum(scans.count_beyond(flat, value, bound, _SHARES_WITHIN), wrong.size)
         beyond = [np.count_nonzero(shares > edge) if wrong.size else 0 for edge in _SHARES_BEYOND]
         tally.beyond.append(np.array([*within, wrong.size, *beyond]))

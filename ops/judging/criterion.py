@@ -8,8 +8,13 @@ import numpy as np
 
 from ops import Case, Expected
 from ops.blocks import Block, Region, cut_to, part
-from ops.bounds import Arithmetic, Step
+from ops.bounds import Allowance, Arithmetic, Step
+from ops.bounds.arithmetic import DEFAULT
 from ops.dtypes import Array, DType, format_of, is_float, name_of, widened
+from ops.judging import unbounded
+
+# Winograd's F(4, 3) errs about this many times more than a direct sum does at its worst element.
+TRANSFORM_GROWTH = 8
 
 
 class Tolerance(NamedTuple):
@@ -31,15 +36,22 @@ class TrialInputs:
 
 @dataclass(frozen=True)
 class Criterion:
+    allowance: Allowance
     arithmetic: Arithmetic
+    """The finest among the outputs'."""
     tolerance: Tolerance | None
     exact_specials: bool
     """NaN must be NaN and Inf must be Inf. Otherwise either will do, since honest algorithms differ: Kahan summation
     turns Inf into NaN."""
+    transforms: bool
+    """The kernel works in another basis, as FFT and Winograd convolutions do, so each element shares in all errors."""
 
     @classmethod
-    def of(cls, case: Case, precision: str | None = None, tolerance: Tolerance | None = None) -> "Criterion":
-        return cls(case.arithmetic(precision), tolerance, tolerance is not None or Step.ROUNDING not in case.steps)
+    def of(
+        cls, case: Case, allowance: Allowance = DEFAULT, tolerance: Tolerance | None = None, *, transforms: bool = False
+    ) -> "Criterion":
+        exact_specials = tolerance is not None or Step.ROUNDING not in case.steps
+        return cls(allowance, case.arithmetic(allowance), tolerance, exact_specials, transforms)
 
     def expect(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
         """Over one block of the whole inputs."""
@@ -54,9 +66,24 @@ class Criterion:
 
     def expect_block(self, case: Case, inputs: Mapping[str, Array], region: Region) -> dict[str, Expected]:
         """For inputs that are already cut to the block under `region` of the first output."""
-        if self.tolerance is None:
-            return case.expect(inputs, self.arithmetic, region)
-        return _within(self.tolerance, case.reference(inputs, region))
+        if self.tolerance:
+            return _within(self.tolerance, case.reference(inputs, region))
+        expected = case.expect(inputs, self.allowance, region)
+        if not self.transforms:
+            return expected
+        finite = all(np.isfinite(widened(each)).all() for each in inputs.values())
+        steps = {name: case.arithmetic(self.allowance, name).step for name in expected}
+        return {name: _shared(each, steps[name].roundoff, finite) for name, each in expected.items()}
+
+    def given(
+        self, case: Case, name: str, expected: Expected, got: Array, inputs: TrialInputs, block: Block
+    ) -> Expected:
+        """What is expected of one block of an output, once it is known which ways the kernel took."""
+        tensors = cut_to(inputs.tensors, block)
+        expected = case.with_ties(name, expected, got, tensors)
+        if self.tolerance or self.transforms:
+            return expected
+        return unbounded.still_known(case, name, expected, got, tensors, self.allowance, block[case.outputs[0]])
 
     def wrong(self, got: Array, expected: Expected, dtype: DType) -> Array:
         got, (value, bound) = widened(got), expected
@@ -73,6 +100,17 @@ class Criterion:
             if not self.exact_specials:
                 right |= ~np.isfinite(got) & np.isnan(value) | np.isnan(got) & (np.abs(value) - bound > largest)
         return np.asarray(~right)
+
+
+def _shared(expected: Expected, roundoff: float, finite_inputs: bool) -> Expected:
+    """Every element gets the largest error of any. A NaN or an infinity may spread to all."""
+    value, bound = expected
+    if value.dtype.kind != "f":
+        return expected
+    largest = (bound + roundoff * np.abs(value)).max(initial=0)
+    return Expected(
+        value, np.full(value.shape, TRANSFORM_GROWTH * largest if finite_inputs and largest < np.inf else np.inf)
+    )
 
 
 def _within(tolerance: Tolerance, values: Mapping[str, Array]) -> dict[str, Expected]:

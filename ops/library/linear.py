@@ -51,7 +51,7 @@ def _added_to(start: Tensor, product: Tensor, terms: int) -> Tensor:
         return total
     size = np.abs(start.value)
     drift = np.where(np.isfinite(size), size, 0) * terms * total.arithmetic.accumulator.roundoff
-    return Bounded(total.value, total.margin + drift, total.arithmetic)
+    return total.off_by(drift)
 
 
 @op(

@@ -31,7 +31,7 @@ def _weights(like: Tensor, old: int, new: int, align_corners: bool) -> Tensor:
     # A kernel finds each place with a rounded scale, which errs more the further along it is.
     drift = 4 * like.arithmetic.library.roundoff * (np.abs(places) + 1)
     error = np.where(distances < 1 + drift, drift + weights * like.arithmetic.step.roundoff, 0)
-    return Bounded(weights, error, like.arithmetic)
+    return Bounded(weights, None, like.arithmetic).off_by(error)
 
 
 def _interpolated(x: Tensor, down: Tensor, across: Tensor, data_format: str) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 
 import ops
 from ops import Case, trials
+from ops.bounds import Allowance
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion, TrialInputs
 from ops.threads import Threads
@@ -37,7 +38,7 @@ def wrong(case, inputs, precision=None):
     return sum(
         each.wrong
         for each in judge(
-            case, Criterion.of(case, precision), TrialInputs(inputs), launch(case, inputs), THREADS
+            case, Criterion.of(case, Allowance(precision)), TrialInputs(inputs), launch(case, inputs), THREADS
         ).values()
     )
 

@@ -60,7 +60,8 @@ class Evidence:
 
     @cached_property
     def expected(self) -> Expected:
-        return self.case.with_ties(self.name, self.expected_under(self.criterion), self.got, self._cut_to(self.block))
+        canonical = self.expected_under(self.criterion)
+        return self.criterion.given(self.case, self.name, canonical, self.got, self.whole_inputs, self.block)
 
     @cached_property
     def inputs(self) -> dict[str, Array]:

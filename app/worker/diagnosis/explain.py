@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app.schemas.result import Finding, FindingKind, TensorReport
-from app.worker.diagnosis import relaunches, remedies, reproducer, when
+from app.worker.diagnosis import noise, relaunches, remedies, reproducer, when
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.relaunches import Cause
 from app.worker.diagnosis.what import characterise
@@ -39,7 +39,10 @@ def diagnose(launcher: Launcher, failure: Failure, criterion: Criterion, *, brie
     """With `brief`, only the findings' messages matter."""
     setup = failure.setup
     diagnosis = Diagnosis(list(failure.findings))
-    if failure.launched:
+    if failure.launched and failure.excesses:
+        diagnosis.findings += [noise.finding(name, each) for name, each in failure.excesses.items()]
+        diagnosis.files = reproducer.tensor_files(setup, criterion, failure.launched.inputs, failure.launched.outputs)
+    elif failure.launched:
         _explain_values(launcher, failure, criterion, diagnosis, brief)
     elif not brief:
         diagnosis.files = reproducer.tensor_files(setup, criterion, launcher.inputs(setup))

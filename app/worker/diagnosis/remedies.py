@@ -1,6 +1,7 @@
 """Request fields with which a failing kernel would pass. Each is tried before it is named."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -38,7 +39,9 @@ def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
     if evidence.criterion.tolerance:
         if evidence.whole_inputs.uploaded_outputs:
             return []
-        derived = Criterion.of(evidence.case, evidence.criterion.arithmetic.precision)
+        derived = replace(
+            Criterion.of(evidence.case, evidence.criterion.allowance), transforms=evidence.criterion.transforms
+        )
         fits = evidence.fits(evidence.expected_under(derived))
         return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
     if not is_float(evidence.dtype):
@@ -64,14 +67,14 @@ def _narrower(evidence: Evidence) -> list[str]:
     if (
         Step.PRODUCT in evidence.case.steps
         and evidence.dtype == np.float32
-        and not evidence.criterion.arithmetic.factor
+        and evidence.criterion.arithmetic.precision != "tf32"
     ):
         names.insert(0, "tf32")
     return names
 
 
 def _likeness(evidence: Evidence, precision: str) -> str | None:
-    criterion = Criterion.of(evidence.case, precision)
+    criterion = Criterion.of(evidence.case, evidence.criterion.allowance._replace(precision=precision))
     for each in (evidence.spot, evidence):
         allowed = each.expected_under(criterion)
         if criterion.wrong(each.got, allowed, each.dtype).any():

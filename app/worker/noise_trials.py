@@ -1,0 +1,56 @@
+"""Gathering a kernel's typical trials for the noise test."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from app.worker.launch.launcher import Launched
+from ops import Case
+from ops.judging import Criterion, Tally, TrialInputs, noise
+from ops.judging.noise import ENOUGH_ELEMENTS, Excerpt, Outcome
+from ops.judging.residuals import pooled
+
+_MOST_ROUNDS = 16
+_MOST_POOLED_BYTES = 16 << 20
+# The bound on a single rounding is 2.4 times its noise. One about that narrow leaves the test little to find.
+_NARROW_BOUND = 3.2
+
+
+class NoiseTrials:
+    """An output with few elements shows too little in one trial, so its errors are pooled over more."""
+
+    def __init__(self, case: Case, criterion: Criterion, *, requested: bool) -> None:
+        """`requested` is false at an edge shape, where the test is milder and gets no more rounds."""
+        self._case = case
+        self._criterion = criterion
+        self._requested = requested
+        self.outputs = [name for name in case.outputs if noise.applies(case, criterion, name)]
+        self._waiting: defaultdict[str, list[Excerpt]] = defaultdict(list)
+        self._rounds_left = min(_MOST_ROUNDS, _MOST_POOLED_BYTES // max(case.nbytes, 1)) if requested else 0
+
+    @property
+    def wants_another(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, launched: Launched, tallies: Mapping[str, Tally]) -> dict[str, Outcome]:
+        """Gives the outcome for each output that now has enough elements."""
+        self._rounds_left -= 1
+        inputs, outputs, outcomes = launched.inputs, launched.outputs, {}
+        few = [name for name in self.outputs if self._needs_more(name, tallies[name])]
+        if few:  # these have to outlast the launch
+            inputs = TrialInputs({name: each.copy() for name, each in inputs.tensors.items()})
+            outputs = {name: outputs[name].copy() for name in self.outputs}
+        for name in self.outputs:
+            pairs = zip(self._case.blocks, tallies[name].residuals, strict=True)
+            self._waiting[name] += [Excerpt(inputs, outputs, *each) for each in pairs]
+            if name not in few:
+                excerpts = self._waiting.pop(name)
+                outcomes[name] = noise.examine(self._case, self._criterion, name, excerpts, capped=self._requested)
+        if not few:
+            self._rounds_left = 0
+        return outcomes
+
+    def _needs_more(self, name: str, tally: Tally) -> bool:
+        if self._rounds_left <= 0 or self._case.dtypes[name].itemsize > 2:
+            return False
+        so_far = pooled([*tally.residuals, *(each.residuals for each in self._waiting.get(name, ()))])
+        return so_far.elements < ENOUGH_ELEMENTS and not so_far.bounds <= _NARROW_BOUND**2 * so_far.floor

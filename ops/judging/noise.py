@@ -1,0 +1,238 @@
+"""The noise test: is a kernel's error larger than honest rounding noise, or does it lean one way?
+
+The bound is a worst case for each element, and in 16 bits or after many steps it is far above any real kernel's error.
+So on typical inputs the errors are also compared, as a whole, with those of simulated honest kernels. Most kernels err
+no more than a single rounding does, which settles it with no simulation. Otherwise only the blocks that err most are
+simulated, so the cost stays flat.
+"""
+
+import enum
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ops import Case
+from ops.blocks import Block, cut_to, part
+from ops.bounds import Allowance, Step
+from ops.dtypes import Array, format_of, widened
+from ops.errors import ReferenceFaultError
+from ops.evaluation import Sample
+from ops.judging.criterion import TRANSFORM_GROWTH, Criterion, TrialInputs
+from ops.judging.residuals import Residuals, measure, pooled, typical_size
+
+ENOUGH_ELEMENTS = 256
+
+_TIMES_NOISE = 2.0
+"""How much more than the simulation a kernel may err, in the root mean square."""
+_TIMES_FLOAT32 = 3.0
+"""And how much more than one that computes in float32. Past that, its 16-bit steps are not harmless."""
+_TIMES_AT_ONE_ELEMENT = 10.0
+_DEVIATIONS = 6.0
+_SAMPLE_COUNTS = (2, 6, 16)
+_BEYOND_DOUBT = 2.0
+_MOST_BLOCKS = 16
+_DECISIVE_BELOW = 0.05
+_NARROW_DIGITS = 16
+
+
+class Symptom(enum.Enum):
+    LEANS = enum.auto()
+    """The results are too large or too small throughout."""
+    TOO_LARGE = enum.auto()
+    """The errors are more than rounding every step explains."""
+    HARMFUL_STEPS = enum.auto()
+    """16-bit steps explain the errors, but cost far more than the output's own rounding."""
+    OUTLIERS = enum.auto()
+    """Some elements err far more than their noise."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """One block of one launch."""
+
+    inputs: TrialInputs
+    outputs: Mapping[str, Array]
+    block: Block
+    residuals: Residuals
+
+
+@dataclass(frozen=True)
+class Excess:
+    """How an output fails the test. Noise is a share of an element's size plus `typical`."""
+
+    symptom: Symptom
+    times: float
+    """The errors' root mean square, over the honest noise."""
+    lean: float
+    noise: float
+    typical: float
+    excerpts: Sequence[Excerpt]
+    """Those that show it."""
+
+
+class Outcome(NamedTuple):
+    excess: Excess | None
+    decisive: bool
+    """Honest noise is so far below the values that a wrong result would have shown."""
+
+
+def applies(case: Case, criterion: Criterion, name: str) -> bool:
+    dtype = case.dtypes[name]
+    return not criterion.tolerance and Step.ROUNDING in case.steps and dtype.kind not in "iub" and dtype.itemsize > 1
+
+
+def examine(
+    case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], *, capped: bool = True
+) -> Outcome:
+    """`capped` applies the limit on 16-bit steps, which only makes sense at sizes that the caller chose."""
+    groups = [group for group in _grouped(excerpts) if any(each.residuals.elements for each in group)]
+    totals = [pooled(each.residuals for each in group) for group in groups]
+    roundoff = _lean_roundoff(case, criterion.allowance, name)
+    measures: tuple[Callable[[Residuals], float], ...] = (
+        lambda each: each.rms / each.least_noise / _TIMES_NOISE if each.squares else 0.0,
+        lambda each: each.largest / each.least_noise / _TIMES_AT_ONE_ELEMENT if each.squares else 0.0,
+        lambda each: abs(each.lean) / (roundoff / 2),
+    )
+    worst = [max(range(len(totals)), key=lambda at: share(totals[at])) for share in measures if totals]
+    doubtful = dict.fromkeys(at for at, share in zip(worst, measures, strict=False) if share(totals[at]) > 1)
+    decisive = bool(totals) and max(each.least_noise for each in totals) * _TIMES_NOISE < _DECISIVE_BELOW
+    for at in doubtful:
+        outcome = _Comparison(case, criterion, name, groups[at], capped).outcome()
+        if outcome.excess:
+            return outcome
+        decisive &= outcome.decisive
+    return Outcome(None, decisive and any(each.nonzero for each in totals))
+
+
+def _lean_roundoff(case: Case, allowance: Allowance, name: str) -> float:
+    """Float32 code may lean by many of its own roundings, as tensor cores and polynomials do."""
+    form = format_of(case.dtypes[name])
+    digits = min(form.digits, case.arithmetic(allowance, name).step.digits)
+    return 2.0**-digits if digits < _NARROW_DIGITS else math.inf
+
+
+def _grouped(excerpts: Sequence[Excerpt]) -> Iterator[Sequence[Excerpt]]:
+    """Neighbours together, until they have enough elements."""
+    size = min(-(-ENOUGH_ELEMENTS // max(excerpts[0].residuals.elements, 1)), _MOST_BLOCKS)
+    return (excerpts[start : start + size] for start in range(0, len(excerpts), size))
+
+
+class _Comparison:
+    """Of the kernel's errors in some excerpts with simulated ones."""
+
+    def __init__(self, case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], capped: bool) -> None:
+        self._case, self._name, self._excerpts = case, name, excerpts
+        self._allowance, self._form = criterion.allowance, format_of(case.dtypes[name])
+        self._growth = 2 * TRANSFORM_GROWTH if criterion.transforms else 1
+        strict = self._allowance._replace(strict=True)
+        self._capped = capped and case.arithmetic(strict, name) != case.arithmetic(self._allowance, name)
+        self._samples: dict[Allowance, list[Array]] = {self._allowance: [], strict: []}
+        expected = [criterion.expect(case, each.inputs, each.block)[name] for each in excerpts]
+        value, bound = (_joined(each) for each in zip(*expected, strict=True))
+        got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
+        self._usable = (np.abs(value) <= self._form.largest) & np.isfinite(got)
+        if Step.CHOICE in case.steps:  # an element without a bound may have gone the other way
+            self._usable &= np.isfinite(bound)
+        self._value, self._bound, got = value[self._usable], bound[self._usable], got[self._usable]
+        self._typical = typical_size(self._value)
+        self._scale = np.abs(self._value) + self._typical
+        self._errors = (got - self._value) / self._scale
+        self._residuals = measure(got, self._value, self._bound, self._form, self._typical)
+
+    def outcome(self) -> Outcome:
+        """More samples are taken for as long as the kernel looks wrong."""
+        if not self._residuals.nonzero:
+            return Outcome(None, decisive=False)
+        for count in _SAMPLE_COUNTS:
+            try:
+                symptom, share, noise = self._worst_symptom(count)
+            except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
+                return Outcome(None, decisive=False)
+            if share <= 1:
+                covered = self._value.size >= 0.9 * self._usable.size
+                return Outcome(None, covered and noise * _TIMES_NOISE < _DECISIVE_BELOW)
+            if share > _BEYOND_DOUBT and symptom is not Symptom.OUTLIERS and self._value.size >= 16 * ENOUGH_ELEMENTS:
+                break
+        times = self._residuals.rms / noise
+        return Outcome(
+            Excess(symptom, times, self._residuals.lean, noise, self._typical, self._excerpts), decisive=True
+        )
+
+    def _worst_symptom(self, count: int) -> tuple[Symptom, float, float]:
+        """With the share of its limit that the kernel takes, and the noise that it is measured by."""
+        samples = self._simulated(self._allowance, count)
+        noise = self._level(samples)
+        if (share := self._lean_share(samples, noise)) > 1:
+            return Symptom.LEANS, share, noise
+        if (share := self._rms_share(_TIMES_NOISE * noise)) > 1:
+            return Symptom.TOO_LARGE, share, noise
+        if self._capped and self._rms_share(_TIMES_FLOAT32 * self._residuals.least_noise) > 1:
+            least = self._level(self._simulated(self._allowance._replace(strict=True), count))
+            if (share := self._rms_share(_TIMES_FLOAT32 * least)) > 1:
+                return Symptom.HARMFUL_STEPS, share, least
+            noise = min(noise, least * _TIMES_FLOAT32 / _TIMES_NOISE)
+        return Symptom.OUTLIERS, self._outlier_share(samples, noise), noise
+
+    def _simulated(self, allowance: Allowance, count: int) -> Array:
+        """The errors of this many honest kernels. Where one overflows, it errs by the element's whole size."""
+        samples = self._samples[allowance]
+        for seed in range(len(samples) + 1, count + 1):
+            results = _joined([self._simulate(each, allowance, seed) for each in self._excerpts])[self._usable]
+            stored = widened(results.astype(self._case.dtypes[self._name]))
+            samples.append(np.nan_to_num((stored - self._value) / self._scale, nan=1, posinf=1, neginf=-1))
+        return np.asarray(np.array(samples) * self._growth)
+
+    def _simulate(self, excerpt: Excerpt, allowance: Allowance, seed: int) -> Array:
+        case, block = self._case, excerpt.block
+        inputs = cut_to(excerpt.inputs.tensors, block)
+        return case.simulate(inputs, allowance, block[case.outputs[0]], Sample(seed))[self._name]
+
+    def _level(self, samples: Array) -> float:
+        """The root mean square in the noisier of the two forms. A few huge errors don't raise it."""
+        sizes = np.abs(samples)
+        sizes = np.minimum(sizes, 8 * max(np.quantile(sizes[:2], 0.99), self._residuals.least_noise))
+        return max(_rms(sizes[::2]), _rms(sizes[1::2]), self._residuals.least_noise * self._growth)
+
+    def _rms_share(self, limit: float) -> float:
+        """A few huge errors don't count in full here either, and the fewer the elements, the more chance is allowed."""
+        limit *= 1 + 2 / math.sqrt(self._residuals.nonzero)
+        return _rms(np.minimum(np.abs(self._errors), 4 * limit)) / limit
+
+    def _lean_share(self, samples: Array, noise: float) -> float:
+        roundoff = _lean_roundoff(self._case, self._allowance, self._name)
+        if roundoff == math.inf:
+            return 0.0
+        limit = 4 * _TIMES_NOISE * noise
+        own, slopes = (np.clip(each, -limit, limit) @ self._direction for each in (self._errors, samples))
+        # Errors that a row shares make the slope vary more than independent ones would.
+        spread = _rms(np.concatenate([each - each.mean() for each in (slopes[::2], slopes[1::2])]))
+        independent = float(np.linalg.norm(np.clip(self._errors, -limit, limit) * self._direction))
+        return float(abs(own) / max(roundoff / 2, np.abs(slopes).max() + _DEVIATIONS * max(spread, independent)))
+
+    @cached_property
+    def _direction(self) -> Array:
+        return np.asarray(self._value / self._scale / self._residuals.signal)
+
+    def _outlier_share(self, samples: Array, noise: float) -> float:
+        """An element has to stand out from its own noise, and also take far more of its bound than the samples do."""
+        shares = np.abs(self._errors) / np.maximum(np.sqrt(np.square(samples).mean(0)), noise)
+        bounded = np.isfinite(self._bound) & (self._bound > 0)
+        if shares.max() > _TIMES_AT_ONE_ELEMENT and bounded.any():
+            per_bound = self._scale[bounded] / self._bound[bounded]
+            of_bound = (
+                np.abs(self._errors[bounded]) * per_bound / max(_rms(samples[:, bounded] * per_bound), math.ulp(0))
+            )
+            shares[bounded] = np.minimum(shares[bounded], of_bound)
+        return float(shares.max()) / _TIMES_AT_ONE_ELEMENT
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return np.concatenate([np.ravel(each) for each in parts])
+
+
+def _rms(values: Array) -> float:
+    return math.sqrt(np.square(values).mean())
