@@ -9,17 +9,14 @@ from app.worker.errors import KernelError
 from app.worker.launch.buffers import Side
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
-from app.worker.noise_trials import NoiseTrials
 from app.worker.tensor_reports import tensor_reports
 from ops import Case
 from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
 from ops.judging.noise import Excess
+from ops.judging.noise_trials import NoiseTrials
 from ops.trials import Trial
 from ops.trials.plan import Kind
-
-# Most of the sparse trial's terms are zero, and most results among special values are NaN, infinite or trivial.
-_PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SPECIAL)
 
 
 @dataclass
@@ -138,7 +135,7 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
         if with_stats:
             examination.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
         wrong = any(each.wrong for each in tallies.values())
-        outcomes = examination.noise.add(launched, tallies) if typical and not (wrong or launched.findings) else {}
+        outcomes = examination.noise.add(*tensors, tallies) if typical and not (wrong or launched.findings) else {}
     excesses = {name: each.excess for name, each in outcomes.items() if each.excess}
     if wrong or excesses or launched.findings:
         examination.failure = Failure(
@@ -146,7 +143,7 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
         )
     quiet = {name for name, each in outcomes.items() if each.decisive}
     examination.quiet |= quiet
-    if launched.setup.trial.kind not in _PROVE_NOTHING:
+    if launched.setup.trial.kind.can_prove:
         examination.tallies.append(tallies)
     examination.elements += sum(each.size for each in tallies.values())
     examination.reports.append(_report(launched.setup, tallies, not examination.failure, quiet))

@@ -11,8 +11,8 @@ from app.worker.launch.buffers import Side
 from app.worker.launch.kernel_process import Elapsed
 from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup
-from app.worker.noise_trials import NoiseTrials
 from ops.judging.criterion import Criterion
+from ops.judging.noise_trials import NoiseTrials
 from ops.trials import Trial
 from ops.trials.plan import Kind
 

@@ -24,14 +24,16 @@ from ops.evaluation import Sample
 from ops.judging.criterion import TRANSFORM_GROWTH, Criterion, TrialInputs
 from ops.judging.residuals import Residuals, measure, pooled, typical_size
 
-ENOUGH_ELEMENTS = 256
-
+_ENOUGH_ELEMENTS, _ENOUGH_FOR_A_CLOSE_CALL = 256, 2048
 _TIMES_NOISE = 2.0
 """How much more than the simulation a kernel may err, in the root mean square."""
-_TIMES_FLOAT32 = 3.0
-"""And how much more than one that computes in float32. Past that, its 16-bit steps are not harmless."""
+_COSTLY, _TIMES_NOISE_IF_COSTLY = 3.0, 1.1
+"""A kernel that errs this many times more than one in float32 has to be as good as the simulation."""
+_HARMFUL = 4.5
+"""And one whose plain errors, not relative ones, are this many times as large has a step that needs float32."""
 _TIMES_AT_ONE_ELEMENT = 10.0
 _DEVIATIONS = 6.0
+_WIDER_IF_FLIPPED = 16
 _SAMPLE_COUNTS = (2, 6, 16)
 _BEYOND_DOUBT = 2.0
 _MOST_BLOCKS = 16
@@ -85,13 +87,17 @@ def applies(case: Case, criterion: Criterion, name: str) -> bool:
     return not criterion.tolerance and Step.ROUNDING in case.steps and dtype.kind not in "iub" and dtype.itemsize > 1
 
 
+def elements_needed(so_far: Residuals) -> int:
+    return _ENOUGH_FOR_A_CLOSE_CALL if so_far.rms > _COSTLY * so_far.least_noise else _ENOUGH_ELEMENTS
+
+
 def examine(
     case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], *, capped: bool = True
 ) -> Outcome:
     """`capped` applies the limit on 16-bit steps, which only makes sense at sizes that the caller chose."""
-    groups = [group for group in _grouped(excerpts) if any(each.residuals.elements for each in group)]
-    totals = [pooled(each.residuals for each in group) for group in groups]
     roundoff = _lean_roundoff(case, criterion.allowance, name)
+    groups = [group for group in _grouped(excerpts, roundoff) if any(each.residuals.elements for each in group)]
+    totals = [pooled(each.residuals for each in group) for group in groups]
     measures: tuple[Callable[[Residuals], float], ...] = (
         lambda each: each.rms / each.least_noise / _TIMES_NOISE if each.squares else 0.0,
         lambda each: each.largest / each.least_noise / _TIMES_AT_ONE_ELEMENT if each.squares else 0.0,
@@ -115,9 +121,10 @@ def _lean_roundoff(case: Case, allowance: Allowance, name: str) -> float:
     return 2.0**-digits if digits < _NARROW_DIGITS else math.inf
 
 
-def _grouped(excerpts: Sequence[Excerpt]) -> Iterator[Sequence[Excerpt]]:
+def _grouped(excerpts: Sequence[Excerpt], roundoff: float) -> Iterator[Sequence[Excerpt]]:
     """Neighbours together, until they have enough elements."""
-    size = min(-(-ENOUGH_ELEMENTS // max(excerpts[0].residuals.elements, 1)), _MOST_BLOCKS)
+    wanted = _ENOUGH_ELEMENTS if roundoff == math.inf else _ENOUGH_FOR_A_CLOSE_CALL
+    size = min(-(-wanted // max(excerpts[0].residuals.elements, 1)), _MOST_BLOCKS)
     return (excerpts[start : start + size] for start in range(0, len(excerpts), size))
 
 
@@ -135,8 +142,11 @@ class _Comparison:
         value, bound = (_joined(each) for each in zip(*expected, strict=True))
         got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
         self._usable = (np.abs(value) <= self._form.largest) & np.isfinite(got)
-        if Step.CHOICE in case.steps:  # an element without a bound may have gone the other way
-            self._usable &= np.isfinite(bound)
+        if Step.CHOICE in case.steps:  # an element whose bound stands out may have gone the other way
+            width = bound / (np.abs(value) + typical_size(value))
+            self._usable &= np.isfinite(bound) & (
+                width <= _WIDER_IF_FLIPPED * max(np.median(width[self._usable]), self._form.roundoff)
+            )
         self._value, self._bound, got = value[self._usable], bound[self._usable], got[self._usable]
         self._typical = typical_size(self._value)
         self._scale = np.abs(self._value) + self._typical
@@ -155,7 +165,11 @@ class _Comparison:
             if share <= 1:
                 covered = self._value.size >= 0.9 * self._usable.size
                 return Outcome(None, covered and noise * _TIMES_NOISE < _DECISIVE_BELOW)
-            if share > _BEYOND_DOUBT and symptom is not Symptom.OUTLIERS and self._value.size >= 16 * ENOUGH_ELEMENTS:
+            if (
+                share > _BEYOND_DOUBT
+                and symptom is not Symptom.OUTLIERS
+                and self._value.size >= _ENOUGH_FOR_A_CLOSE_CALL
+            ):
                 break
         times = self._residuals.rms / noise
         return Outcome(
@@ -170,21 +184,29 @@ class _Comparison:
             return Symptom.LEANS, share, noise
         if (share := self._rms_share(_TIMES_NOISE * noise)) > 1:
             return Symptom.TOO_LARGE, share, noise
-        if self._capped and self._rms_share(_TIMES_FLOAT32 * self._residuals.least_noise) > 1:
-            least = self._level(self._simulated(self._allowance._replace(strict=True), count))
-            if (share := self._rms_share(_TIMES_FLOAT32 * least)) > 1:
-                return Symptom.HARMFUL_STEPS, share, least
-            noise = min(noise, least * _TIMES_FLOAT32 / _TIMES_NOISE)
+        if self._capped and self._rms_share(_COSTLY * self._residuals.least_noise) > 1:
+            in_float32 = self._simulated(self._allowance._replace(strict=True), count)
+            least = self._level(in_float32)
+            if self._rms_share(_COSTLY * least) > 1:
+                if (share := self._harm_share(in_float32)) > 1:
+                    return Symptom.HARMFUL_STEPS, share, least
+                if (share := self._close_share(samples, noise)) > 1:
+                    return Symptom.TOO_LARGE, share, noise
         return Symptom.OUTLIERS, self._outlier_share(samples, noise), noise
 
     def _simulated(self, allowance: Allowance, count: int) -> Array:
-        """The errors of this many honest kernels. Where one overflows, it errs by the element's whole size."""
+        """The errors of this many honest kernels."""
         samples = self._samples[allowance]
-        for seed in range(len(samples) + 1, count + 1):
-            results = _joined([self._simulate(each, allowance, seed) for each in self._excerpts])[self._usable]
-            stored = widened(results.astype(self._case.dtypes[self._name]))
-            samples.append(np.nan_to_num((stored - self._value) / self._scale, nan=1, posinf=1, neginf=-1))
-        return np.asarray(np.array(samples) * self._growth)
+        samples += [self._sample(allowance, seed) for seed in range(len(samples) + 1, count + 1)]
+        return np.array(samples)
+
+    def _sample(self, allowance: Allowance, seed: int) -> Array:
+        """Where it overflows, it errs by the element's whole size."""
+        results = _joined([self._simulate(each, allowance, seed) for each in self._excerpts])[self._usable]
+        stored = widened(results.astype(self._case.dtypes[self._name]))
+        return np.asarray(
+            np.nan_to_num((stored - self._value) / self._scale, nan=1, posinf=1, neginf=-1) * self._growth
+        )
 
     def _simulate(self, excerpt: Excerpt, allowance: Allowance, seed: int) -> Array:
         case, block = self._case, excerpt.block
@@ -202,6 +224,18 @@ class _Comparison:
         limit *= 1 + 2 / math.sqrt(self._residuals.nonzero)
         return _rms(np.minimum(np.abs(self._errors), 4 * limit)) / limit
 
+    def _harm_share(self, in_float32: Array) -> float:
+        """Of the errors themselves, so that results too small to matter don't count."""
+        limit = _HARMFUL * max(_rms(in_float32 * self._scale), self._residuals.least_noise * self._typical)
+        limit *= 1 + 2 / math.sqrt(self._residuals.nonzero)
+        return _rms(np.minimum(np.abs(self._errors) * self._scale, 4 * limit)) / limit
+
+    def _close_share(self, samples: Array, noise: float) -> float:
+        """With this little slack, chance is taken from how far the samples differ among themselves."""
+        own, levels = (np.sqrt(np.minimum(each**2, (8 * noise) ** 2).mean(-1)) for each in (self._errors, samples))
+        usual = max(levels[::2].mean(), levels[1::2].mean())
+        return float(own / (_TIMES_NOISE_IF_COSTLY * usual + _DEVIATIONS / 2 * _spread(levels)))
+
     def _lean_share(self, samples: Array, noise: float) -> float:
         roundoff = _lean_roundoff(self._case, self._allowance, self._name)
         if roundoff == math.inf:
@@ -209,9 +243,17 @@ class _Comparison:
         limit = 4 * _TIMES_NOISE * noise
         own, slopes = (np.clip(each, -limit, limit) @ self._direction for each in (self._errors, samples))
         # Errors that a row shares make the slope vary more than independent ones would.
-        spread = _rms(np.concatenate([each - each.mean() for each in (slopes[::2], slopes[1::2])]))
         independent = float(np.linalg.norm(np.clip(self._errors, -limit, limit) * self._direction))
-        return float(abs(own) / max(roundoff / 2, np.abs(slopes).max() + _DEVIATIONS * max(spread, independent)))
+        chance = _DEVIATIONS * max(_spread(slopes), independent)
+        if abs(own) <= max(roundoff / 2, np.abs(slopes).max() + chance):
+            return 0.0
+        # Roundings to the format's own numbers can lean where scaled ones don't, as just below a whole number.
+        plain = np.clip(self._plainly_rounded, -limit, limit) @ self._direction
+        return float(abs(own) / max(roundoff / 2, max(abs(plain), *np.abs(slopes)) + chance))
+
+    @cached_property
+    def _plainly_rounded(self) -> Array:
+        return self._sample(self._allowance, seed=0)
 
     @cached_property
     def _direction(self) -> Array:
@@ -232,6 +274,11 @@ class _Comparison:
 
 def _joined(parts: Sequence[Array]) -> Array:
     return np.concatenate([np.ravel(each) for each in parts])
+
+
+def _spread(of_samples: Array) -> float:
+    """The standard deviation within each of the simulation's two forms."""
+    return _rms(np.concatenate([each - each.mean() for each in (of_samples[::2], of_samples[1::2])]))
 
 
 def _rms(values: Array) -> float:

@@ -38,6 +38,11 @@ class Kind(enum.StrEnum):
         """It holds NaN or Inf, and `special_values` turns it off."""
         return self in (Kind.SPECIAL, Kind.INFINITIES, Kind.UNREAD)
 
+    @property
+    def can_prove(self) -> bool:
+        """Whether a pass may rest on it. In the others, most terms or results are zero, NaN or infinite."""
+        return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES)
+
 
 @dataclass(frozen=True)
 class Trial:

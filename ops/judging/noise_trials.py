@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from app.worker.launch.launcher import Launched
 from ops import Case
-from ops.judging import Criterion, Tally, TrialInputs, noise
-from ops.judging.noise import ENOUGH_ELEMENTS, Excerpt, Outcome
+from ops.dtypes import Array
+from ops.judging import noise
+from ops.judging.compare import Tally
+from ops.judging.criterion import Criterion, TrialInputs
+from ops.judging.noise import Excerpt, Outcome
 from ops.judging.residuals import pooled
 
 _MOST_ROUNDS = 16
@@ -31,10 +33,12 @@ class NoiseTrials:
     def wants_another(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, launched: Launched, tallies: Mapping[str, Tally]) -> dict[str, Outcome]:
+    def add(
+        self, inputs: TrialInputs, outputs: Mapping[str, Array], tallies: Mapping[str, Tally]
+    ) -> dict[str, Outcome]:
         """Gives the outcome for each output that now has enough elements."""
         self._rounds_left -= 1
-        inputs, outputs, outcomes = launched.inputs, launched.outputs, {}
+        outcomes = {}
         few = [name for name in self.outputs if self._needs_more(name, tallies[name])]
         if few:  # these have to outlast the launch
             inputs = TrialInputs({name: each.copy() for name, each in inputs.tensors.items()})
@@ -53,4 +57,4 @@ class NoiseTrials:
         if self._rounds_left <= 0 or self._case.dtypes[name].itemsize > 2:
             return False
         so_far = pooled([*tally.residuals, *(each.residuals for each in self._waiting.get(name, ()))])
-        return so_far.elements < ENOUGH_ELEMENTS and not so_far.bounds <= _NARROW_BOUND**2 * so_far.floor
+        return so_far.elements < noise.elements_needed(so_far) and not so_far.bounds <= _NARROW_BOUND**2 * so_far.floor
