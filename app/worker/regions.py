@@ -24,6 +24,8 @@ class Place(NamedTuple):
 
     size: float
     text: str
+    draws: int | None = None
+    """How many marks fell there independently, if not all: the marks in one row often have one cause."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -42,9 +44,13 @@ def locate(marks: Array) -> str | None:
     count = int(np.count_nonzero(marks))
     if count in (0, marks.size):
         return None
-    places = [*_along_axes(marks), *_diagonal(marks), *_describe(marks.reshape(-1), "element", ""), *_borders(marks)]
+    places = [*_along_axes(marks), *_diagonal(marks), *_in_memory_order(marks), *_borders(marks)]
     shares = [(each, each.size / marks.size) for each in places]
-    telling = [each for each, share in shares if each.size == count or (share <= _WIDEST and share**count < _BY_CHANCE)]
+    telling = [
+        each
+        for each, share in shares
+        if each.size == count or (share <= _WIDEST and share ** (each.draws or count) < _BY_CHANCE)
+    ]
     return min(telling, key=lambda each: each.size).text if telling else None
 
 
@@ -70,8 +76,15 @@ def _along_axes(marks: Array) -> Iterator[Place]:
     for axis, size in enumerate(marks.shape if marks.ndim > 1 else ()):
         line = _projected(marks, axis)
         if not line.all():
-            for covered, text in _describe(line, *_axis_names(axis, marks.ndim)):
-                yield Place(covered * (marks.size // size), text)
+            lines = int(np.count_nonzero(line))
+            for covered, text, _ in _describe(line, *_axis_names(axis, marks.ndim)):
+                yield Place(covered * (marks.size // size), text, lines if 2 * lines < covered else None)
+
+
+def _in_memory_order(marks: Array) -> Iterator[Place]:
+    rows = int(np.count_nonzero(marks.any(-1))) if marks.ndim > 1 else 0
+    for place in _describe(marks.reshape(-1), "element", ""):
+        yield place._replace(draws=rows) if rows and place.size > 4 * rows * marks.shape[-1] else place
 
 
 def _describe(line: Array, noun: str, suffix: str) -> Iterator[Place]:

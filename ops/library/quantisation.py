@@ -121,7 +121,12 @@ def _snapped(x: Tensor, step: Tensor, first: Tensor, last: Tensor) -> Tensor:
 
 def _range_layout(x: Shape, *, min: float, max: float) -> Layout:
     require(min < max, "attrs.max", f"expected more than min, which is {min}, got {max}")
-    return dict.fromkeys(["x", "dy", "out"], free(x))
+    return dict.fromkeys(["x", "out"], free(x))
+
+
+def _range_gradient_layout(x: Shape, *, min: float, max: float) -> Layout:
+    layout = _range_layout(x, min=min, max=max)
+    return layout | {"dy": layout["x"]}
 
 
 _RANGE = sample(min=-1.0, max=1.5)
@@ -134,7 +139,7 @@ def fake_quant_with_min_max_args(x: Tensor, *, min: Number = -6.0, max: Number =
     return _snapped(x, *(float(each) for each in _grid(min, max, num_bits)))
 
 
-@op(finite("x", "dy"), layout=_range_layout, example=_RANGE)
+@op(finite("x", "dy"), layout=_range_gradient_layout, example=_RANGE)
 def fake_quant_with_min_max_args_gradient(
     x: Tensor, dy: Tensor, *, min: Number = -6.0, max: Number = 6.0, num_bits: Bits = 8
 ) -> Tensor:

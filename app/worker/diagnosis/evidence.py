@@ -1,25 +1,37 @@
 """The part of a failed launch that is studied closely."""
 
-from collections.abc import Callable, Mapping
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from app.schemas.result import Element
+from app.worker.diagnosis import honest
+from app.worker.diagnosis.honest import Problem
 from app.worker.launch.launcher import Launched
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
-from ops.dtypes import Array, DType, as_operand, widened
-from ops.judging.criterion import Criterion, TrialInputs, bound_shares
+from ops.bounds import Step
+from ops.dtypes import Array, DType, as_operand, format_of, is_float, widened
+from ops.judging.criterion import Criterion, TrialInputs, bound_shares, distance
+from ops.layout import Along, Free
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
-_MOST_CHANGED = 1 << 22
+_PROBED_BLOCKS, _PROBED_OUTPUTS = (1 << 15, 1 << 17), 256
+_MOST_WORK = 1 << 22
+_PRODUCTS_PER_ELEMENT = 64  # take about as long as one element of an elementwise reference
 _SAMPLED = 256
 _WORST_LISTED = 5
+_DEVIATIONS = 10
 
-Changes = Mapping[str, Callable[[Array], Array]]
-"""What to do to some of the inputs."""
+
+class NoiseLimit(NamedTuple):
+    """What stands in for the bound after a failed noise test: a share of an element's size plus `typical`."""
+
+    share: float
+    typical: float
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,7 @@ class Evidence:
     block: Block
     got: Array
     wrong: Array
+    limit: NoiseLimit | None = None
 
     @classmethod
     def around(
@@ -49,19 +62,59 @@ class Evidence:
     def dtype(self) -> DType:
         return self.case.dtypes[self.name]
 
+    @cached_property
+    def work(self) -> int:
+        """About what running the reference on the block costs, in elements."""
+        layout = self.case.layout
+        cuts = {dim: cut for name, region in self.block.items() for dim, cut in zip(layout[name], region, strict=True)}
+        free = {dim: cut.stop - cut.start for dim, cut in cuts.items() if isinstance(dim, Free)}
+        sizes = {
+            name: math.prod(dim if isinstance(dim, int) else free.get(dim, dim.size) for dim in dims)  # type: ignore[arg-type]
+            for name, dims in layout.items()
+        }
+        terms = max(math.prod(dim.size for dim in dims if isinstance(dim, Along)) for dims in layout.values())
+        products = self.got.size * terms if Step.PRODUCT in self.case.steps else 0
+        return max(*sizes.values(), min(products // _PRODUCTS_PER_ELEMENT, 16 * max(sizes.values())))
+
     @property
-    def inputs_are_few(self) -> bool:
+    def is_affordable(self) -> bool:
         """A row is never cut, and changed copies of a very long one would take many times the tensors' memory."""
-        return all(blocks.size(self.block[name]) <= _MOST_CHANGED for name in self.case.inputs)
+        return self.work <= _MOST_WORK and self.case.evaluator is not None
 
     @cached_property
     def count(self) -> int:
         return int(np.count_nonzero(self.wrong))
 
     @cached_property
-    def expected(self) -> Expected:
+    def bounded(self) -> Expected:
         canonical = self.expected_under(self.criterion)
         return self.criterion.given(self.case, self.name, canonical, self.got, self.whole_inputs, self.block)
+
+    @cached_property
+    def expected(self) -> Expected:
+        """With the margin that the wrong elements exceed."""
+        value, bound = self.bounded
+        return Expected(value, self.limit.share * (np.abs(value) + self.limit.typical) if self.limit else bound)
+
+    @cached_property
+    def deviation(self) -> Array:
+        if not self.is_affordable:
+            return honest.rough_deviation(self.expected)
+        return honest.deviation(self.problem, self.criterion, self.bounded)
+
+    @cached_property
+    def narrowed(self) -> Expected:
+        """With the bound cut to what honest noise can reach."""
+        return Expected(self.bounded.value, np.minimum(self.bounded.bound, _DEVIATIONS * self.deviation))
+
+    @cached_property
+    def suspect(self) -> Array:
+        """The wrong elements, and those that only a wide bound lets pass."""
+        return np.asarray(self.wrong | self.criterion.wrong(self.got, self.narrowed, self.dtype))
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.case, self.inputs, self.block[self.case.outputs[0]], self.name)
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
@@ -74,9 +127,16 @@ class Evidence:
         return {name: tensor for name, tensor in self.inputs.items() if layout[name] == layout[self.name]}
 
     @cached_property
-    def spot(self) -> "Evidence":
-        """The smallest block around the worst element, on which a guess is cheap to try."""
-        block = blocks.around(self.case.layout, 1, self.name, tuple(self.worst[0].index))
+    def probe(self) -> "Evidence":
+        """A small block around the worst element, on which a guess is cheap to try."""
+        around = (
+            blocks.around(self.case.layout, each, self.name, tuple(self.worst[0].index)) for each in _PROBED_BLOCKS
+        )
+        block = next((each for each in around if blocks.size(each[self.name]) >= _PROBED_OUTPUTS), self.block)
+        # Halving leaves edges that need not line up with those of a larger block.
+        block = {name: tuple(map(_overlap, region, self.block[name])) for name, region in block.items()}
+        if block == self.block:
+            return self
         within = tuple(
             slice(cut.start - outer.start, cut.stop - outer.start)
             for cut, outer in zip(block[self.name], self.block[self.name], strict=True)
@@ -85,10 +145,6 @@ class Evidence:
 
     def expected_under(self, criterion: Criterion) -> Expected:
         return criterion.expect(self.case, self.whole_inputs, self.block)[self.name]
-
-    def _expected_if(self, changes: Changes, case: Case) -> Expected:
-        inputs = self.inputs | {name: change(self.inputs[name]) for name, change in changes.items()}
-        return self.criterion.expect_block(case, inputs, self.block[case.outputs[0]])[self.name]
 
     @cached_property
     def _sample(self) -> Array:
@@ -100,15 +156,10 @@ class Evidence:
         got, value, bound = (each.flat[self._sample] for each in (self.got, *other))
         if self.criterion.wrong(got, Expected(value, bound), self.dtype).any():
             return False
+        if np.median(distance(got, value)) > np.median(distance(got, self.bounded.value.flat[self._sample])) / 2:
+            return False
         unbounded = int(np.count_nonzero(np.isinf(other.bound) & self.wrong))
         return not self._refutes(other) and unbounded <= self.count // 2
-
-    def fits_if(self, changes: Changes, case: Case | None = None, *, everywhere: bool = False) -> bool:
-        """`fits`, for other inputs or another case with the same shapes. `everywhere`: right elements stay so."""
-        if self.spot._refutes(self.spot._expected_if(changes, case or self.case)):
-            return False
-        other = self._expected_if(changes, case or self.case)
-        return self.fits(other) and not (everywhere and self.criterion.wrong(self.got, other, self.dtype).any())
 
     def _refutes(self, other: Expected) -> bool:
         return bool((self.criterion.wrong(self.got, other, self.dtype) & self.wrong).any())
@@ -130,7 +181,13 @@ class Evidence:
             index = tuple(int(at) + cut.start for at, cut in zip(local, self.block[self.name], strict=True))
             inputs = {name: widened(values).item() for name, values in self.behind(index).items() if values.size == 1}
             value, bound = (each[local].item() for each in self.expected)
+            if is_float(self.dtype) and bound == format_of(self.dtype).largest:
+                bound = math.inf  # any number would have passed
             elements.append(
                 Element(index=list(index), got=self.got[local].item(), expected=value, bound=bound, inputs=inputs)
             )
         return elements
+
+
+def _overlap(first: slice, second: slice) -> slice:
+    return slice(max(first.start, second.start), min(first.stop, second.stop))

@@ -1,30 +1,24 @@
 """From a failed launch to its findings."""
 
-import contextlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from app.schemas.result import Finding, FindingKind, TensorReport
-from app.worker.diagnosis import noise, relaunches, remedies, reproducer, when
+from app.worker.diagnosis import noise, relaunches, remedies, reproducer
+from app.worker.diagnosis.containment import optional
 from app.worker.diagnosis.evidence import Evidence
+from app.worker.diagnosis.mismatch import Mismatch
 from app.worker.diagnosis.relaunches import Cause
-from app.worker.diagnosis.what import characterise
 from app.worker.examination import Failure
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
 from app.worker.regions import error_map, locate, share_of
 from app.worker.tensor_reports import tensor_reports
 from ops.dtypes import Array
-from ops.errors import ReferenceFaultError
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion
-from ops.trials.plan import Kind
-
-# In the other trials, values are planted by position, so a pattern of positions would say nothing about the kernel.
-_EVENLY_DRAWN = (Kind.TYPICAL, Kind.WIDE, Kind.DENSE, Kind.TINY, Kind.UPLOADED)
 
 
 @dataclass
@@ -36,21 +30,27 @@ class Diagnosis:
 
 
 def diagnose(launcher: Launcher, failure: Failure, criterion: Criterion, *, brief: bool = False) -> Diagnosis:
-    """With `brief`, only the findings' messages matter."""
-    setup = failure.setup
+    """With `brief`, only the findings' messages matter. It gives a finding whatever goes wrong on the way."""
     diagnosis = Diagnosis(list(failure.findings))
-    if failure.launched and failure.excesses:
-        diagnosis.findings += [noise.finding(name, each) for name, each in failure.excesses.items()]
-        diagnosis.files = reproducer.tensor_files(setup, criterion, failure.launched.inputs, failure.launched.outputs)
-    elif failure.launched:
-        _explain_values(launcher, failure, criterion, diagnosis, brief)
-    elif not brief:
-        diagnosis.files = reproducer.tensor_files(setup, criterion, launcher.inputs(setup))
+    with optional("its findings"), np.errstate(all="ignore"):
+        if failure.launched and failure.excesses:
+            shown = noise.launch_that_shows(launcher, failure.launched, next(iter(failure.excesses.values())))
+            failure = replace(failure, setup=shown.setup, launched=shown)
+        if failure.launched:
+            _explain_values(launcher, failure, criterion, diagnosis, brief)
+        elif not brief:
+            diagnosis.files = reproducer.tensor_files(failure.setup, criterion, launcher.inputs(failure.setup))
+    diagnosis.findings = diagnosis.findings or _unexplained(failure)
     for finding in diagnosis.findings:
-        finding.trial = setup.name
-        if setup.arrangement.name:
-            finding.message = f"with {setup.arrangement.name}, {finding.message}"
+        finding.trial = failure.setup.name
+        if failure.setup.arrangement.name:
+            finding.message = f"with {failure.setup.arrangement.name}, {finding.message}"
     return diagnosis
+
+
+def _unexplained(failure: Failure) -> list[Finding]:
+    messages = [f"{name}: {noise.symptom(each)}" for name, each in failure.excesses.items()]
+    return [Finding(kind=FindingKind.MISMATCH, message=each) for each in messages or ["some output values are wrong"]]
 
 
 def _explain_values(
@@ -62,7 +62,10 @@ def _explain_values(
     tallies = judge(
         case, criterion, launched.inputs, launched.outputs, launcher.threads, with_stats=not brief, masks=wrong
     )
+    noisy = {name: noise.mark(launcher, launched, criterion, name, each) for name, each in failure.excesses.items()}
+    wrong |= {name: each.marks for name, each in noisy.items()}
     worst = {name: tally.worst for name, tally in tallies.items() if tally.wrong}
+    worst |= {name: each.worst for name, each in noisy.items()}
     if not brief:
         diagnosis.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
         diagnosis.files = reproducer.tensor_files(
@@ -72,18 +75,20 @@ def _explain_values(
     studied = _without_unwritten(launcher, launched, criterion, wrong, worst, diagnosis)
     if not studied:
         return
+    studied = [replace(each, limit=noisy[each.name].limit) if each.name in noisy else each for each in studied]
     cause = relaunches.cause(launcher, setup, studied[0])
     if failure.repeat and cause is not Cause.READS_OUTPUT:
         cause = Cause.VARIES
     diagnosis.findings += _from_cause(cause, setup)
+    mismatches = [
+        Mismatch(each, wrong[each.name], setup.trial, cause, failure.excesses.get(each.name), noisy.get(each.name))
+        for each in studied
+    ]
     remedy = None
     if not (diagnosis.findings or cause or brief):
-        with contextlib.suppress(ReferenceFaultError):  # it may have no bound, or not take other inputs
-            remedy = remedies.first_that_passes(launcher, case, remedies.candidates(studied[0], setup.trial))
-    for evidence in studied:
-        finding = _mismatch(evidence, wrong[evidence.name], setup, cause)
-        _word(finding, share_of(wrong[evidence.name]), when.example(evidence), remedy)
-        diagnosis.findings.append(finding)
+        with optional("a remedy"):
+            remedy = remedies.find(launcher, setup, mismatches)
+    diagnosis.findings += [each.finding(remedy) for each in mismatches]
 
 
 def _without_unwritten(
@@ -132,37 +137,6 @@ def _unwritten(name: str, marks: Array) -> Finding:
         where=where,
         error_map=error_map(marks),
     )
-
-
-def _mismatch(evidence: Evidence, marks: Array, setup: Setup, cause: Cause | None) -> Finding:
-    if cause is Cause.READS_OUTPUT:
-        what: str | None = "they depend on what the output held before the launch (is it added to, but never cleared?)"
-    else:
-        what = characterise(evidence)
-    return Finding(
-        kind=FindingKind.MISMATCH,
-        message="",
-        tensor=evidence.name,
-        count=int(np.count_nonzero(marks)),
-        where=(locate(marks) if setup.trial.kind in _EVENLY_DRAWN else None) or when.condition(evidence),
-        what=what,
-        worst=evidence.worst,
-        error_map=error_map(marks),
-    )
-
-
-def _word(finding: Finding, share: str, example: str, remedy: remedies.Remedy | None) -> None:
-    parts = [example]
-    if remedy:
-        parts.append(f"it passes with {json.dumps(remedy.fields)[1:-1]}")
-        finding.accepted_with = remedy.fields
-        if "special_values" in remedy.fields:
-            finding.kind, finding.what = FindingKind.SPECIAL_VALUES, finding.what or remedy.what
-        else:
-            finding.what = f"{finding.what} ({remedy.what})" if finding.what else remedy.what
-    where = finding.where and (finding.where if finding.where.startswith("only") else f"in {finding.where}")
-    head = ", ".join(filter(None, [f"{share} {'is' if finding.count == 1 else 'are'} wrong", where]))
-    finding.message = "; ".join([": ".join(filter(None, [finding.tensor, head, finding.what])), *parts])
 
 
 def _from_cause(cause: Cause | None, setup: Setup) -> list[Finding]:

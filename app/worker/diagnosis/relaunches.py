@@ -10,11 +10,18 @@ import numpy as np
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.errors import KernelError
 from app.worker.launch.buffers import poison
+from app.worker.launch.inputs import InputSource
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
+from ops import Case, Expected
 from ops.blocks import part
-from ops.dtypes import Array, bits, widened
-from ops.judging.criterion import distance
+from ops.dtypes import Array, bits, is_float, widened
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion, TrialInputs, distance
+from ops.trials.plan import Kind, Trial
+
+# In place of an infinity: past where exp overflows, yet every dtype but float8 holds it.
+_LARGE = 1024.0
 
 
 class Cause(enum.Enum):
@@ -42,18 +49,19 @@ def confirm_unwritten(launcher: Launcher, setup: Setup, marks: Mapping[str, Arra
 
 
 def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
+    reach = (evidence.narrowed if evidence.limit else evidence.expected).bound
+
     def relaunched(changed: Setup) -> Array:
         output = launcher.launch(changed).outputs[evidence.name]
         return widened(part(output, evidence.block[evidence.name]))
 
     def differs(changed: Setup) -> bool:
-        """By more than two honest results could, as atomics make them."""
-        again, before = relaunched(changed), evidence.got
-        alike = (
-            (distance(again, before) <= 2 * evidence.expected.bound)
-            | (again == before)
-            | np.isnan(again) & np.isnan(before)
-        )
+        return is_other(relaunched(changed))
+
+    def is_other(again: Array) -> bool:
+        """By more than two honest results could differ, as atomics make them."""
+        before = evidence.got
+        alike = (distance(again, before) <= 2 * reach) | (again == before) | np.isnan(again) & np.isnan(before)
         return bool((evidence.wrong & ~alike).any())
 
     try:
@@ -65,10 +73,32 @@ def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
                 # A race that shows now and then would look the same once, but hardly twice.
                 return found if not differs(setup) and differs(changed) else Cause.VARIES
         launcher.process.close()
-        return (
-            None
-            if evidence.criterion.wrong(relaunched(setup), evidence.expected, evidence.dtype).any()
-            else Cause.KEEPS_STATE
-        )
+        afresh = relaunched(setup)
+        is_right = not evidence.criterion.wrong(afresh, Expected(evidence.expected.value, reach), evidence.dtype).any()
+        return Cause.KEEPS_STATE if is_right and (not evidence.limit or is_other(afresh)) else None
     except KernelError:
         return Cause.VARIES
+
+
+class _FiniteInputs(InputSource):
+    """A trial's inputs, with a large number for each infinity and a typical one for each NaN."""
+
+    def get(self, case: Case, trial: Trial, into: dict[str, Array] | None = None) -> TrialInputs:
+        tensors, typical = dict(super().get(case, trial).tensors), super().get(case, Trial(Kind.TYPICAL)).tensors
+        for each in case.op.inputs:
+            if is_float((tensor := tensors[each.name]).dtype):
+                finite = np.where(np.isfinite(tensor), tensor, typical[each.name])
+                if not each.has_range and tensor.itemsize > 1:
+                    finite[np.isinf(tensor)] = np.sign(widened(tensor[np.isinf(tensor)])) * _LARGE
+                tensors[each.name] = finite
+        return TrialInputs(tensors)
+
+
+def fails_when_finite(launcher: Launcher, setup: Setup, criterion: Criterion) -> bool:
+    """Whether a trial with NaN and Inf would have failed without them too."""
+    try:
+        launched = launcher.with_source(_FiniteInputs(launcher.plan, launcher.threads)).launch(setup)
+    except KernelError:
+        return True
+    tallies = judge(setup.case, criterion, launched.inputs, launched.outputs, launcher.threads)
+    return any(each.wrong for each in tallies.values())

@@ -1,104 +1,177 @@
-"""Request fields with which a failing kernel would pass. Each is tried before it is named."""
+"""Request fields with which a failing kernel would pass.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+A looser setting lets small mistakes through too. So one is offered only if the errors look like what it is meant for,
+and only after every trial has passed with it.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import JsonValue
 
+from app.worker.diagnosis import honest, relaunches, what
 from app.worker.diagnosis.evidence import Evidence
+from app.worker.diagnosis.mismatch import Mismatch, Remedy
+from app.worker.diagnosis.slips import to_digits
 from app.worker.examination import examine
 from app.worker.launch.launcher import Launcher
-from ops import Case
+from app.worker.launch.setup import Setup
+from ops import Expected
 from ops.bounds import Step
-from ops.dtypes import Array, format_of, is_float
+from ops.dtypes import format_of, is_float, name_of
 from ops.judging.criterion import Criterion, bound_shares
-from ops.trials import Trial
+from ops.layout import Free
 from ops.trials.plan import Kind
 
-# An error far below what a narrower format allows is not that format's doing.
-_LEAST_SHARE_USED = 1e-3
 # Mishandling NaN or Inf spoils a result outright. A slight error beside one is only an inaccuracy that it exposed.
 _SLIGHT = 1e-2
+# Of a simulated kernel's noise, which rounds every term. One that rounds a tile of 256 at a time has a sixteenth.
+_NOISE_SHARES = (0.04, 1.7)
+# The median size of normal noise is 0.67 of its root mean square. A mistake's errors are often far less even.
+_EVENNESS = 0.3
+_MOST_TRIED = 2
 
 
-class Remedy(NamedTuple):
-    what: str
-    fields: dict[str, JsonValue]
-
-
-def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
-    """From the failed launch alone."""
-    if trial.kind is Kind.SPECIAL:
-        got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
-        if np.isfinite(value).all() and np.allclose(got, value, rtol=_SLIGHT, atol=0):
-            return []
-        return [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
-    if evidence.criterion.tolerance:
-        if evidence.whole_inputs.uploaded_outputs:
-            return []
-        derived = replace(
-            Criterion.of(evidence.case, evidence.criterion.allowance), transforms=evidence.criterion.transforms
-        )
-        fits = evidence.fits(evidence.expected_under(derived))
-        return [Remedy("no more than honest rounding", {"tolerance": None})] if fits else []
-    if not is_float(evidence.dtype):
-        return []
-    # A wide bound would also let small real bugs through, so a precision is named only if the errors look like its own.
-    likenesses = {precision: _likeness(evidence, precision) for precision in _narrower(evidence)}
-    return [Remedy(what, {"precision": precision}) for precision, what in likenesses.items() if what]
-
-
-def first_that_passes(launcher: Launcher, case: Case, remedies: Sequence[Remedy]) -> Remedy | None:
-    for remedy in remedies:
+def find(launcher: Launcher, setup: Setup, mismatches: Sequence[Mismatch]) -> Remedy | None:
+    if setup.trial.kind.is_special and _only_special_values(launcher, setup, mismatches[0].evidence):
+        candidates = [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
+    else:
+        candidates = []
+    if not any(map(_is_mistake, mismatches)):
+        candidates += _looser_settings(launcher, mismatches[0])
+    for remedy in candidates[:_MOST_TRIED]:
         request = launcher.plan.request.model_copy(update=remedy.fields)
-        planned = launcher.plan.trials(case, special_values=request.special_values)
-        examination = examine(launcher, case, planned, launcher.plan.criterion(case, **remedy.fields))
-        if not examination.failure and not examination.unproven():
+        planned = launcher.plan.trials(setup.case, special_values=request.special_values)
+        examination = examine(launcher, setup.case, planned, launcher.plan.criterion(setup.case, **remedy.fields))
+        if examination.failure:
+            continue
+        if not examination.unproven():
             return remedy
+        # Such a run would have missed a mistake as well, so the errors have to be plain noise.
+        if remedy.what.endswith("accumulation") and not (mismatches[0].plain or mismatches[0].explanation):
+            return remedy._replace(proves=False)
     return None
 
 
-def _narrower(evidence: Evidence) -> list[str]:
-    digits = evidence.criterion.arithmetic.accumulator.digits
-    names = [name for name in ("float32", "float16", "bfloat16") if format_of(name).digits < digits]
+def _only_special_values(launcher: Launcher, setup: Setup, evidence: Evidence) -> bool:
+    got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
+    if np.isfinite(value).all() and np.allclose(got, value, rtol=_SLIGHT, atol=0):
+        return False
+    # A caller with finite data may still have garbage where nothing should be read.
+    return setup.trial.kind is not Kind.UNREAD and not relaunches.fails_when_finite(launcher, setup, evidence.criterion)
+
+
+def _is_mistake(mismatch: Mismatch) -> bool:
+    return (
+        mismatch.plain == what.TRUNCATED
+        or bool(mismatch.pattern)
+        or (not mismatch.plain and mismatch.fitting.is_systematic)
+    )
+
+
+def _looser_settings(launcher: Launcher, mismatch: Mismatch) -> Iterator[Remedy]:
+    evidence, probe, request = mismatch.evidence, mismatch.evidence.probe, launcher.plan.request
+
+    def admitted(**fields: JsonValue) -> bool:
+        """The setting makes a difference to the failed launch, and lets it pass."""
+        criterion = launcher.plan.criterion(evidence.case, **fields)
+        allowed = evidence.expected_under(criterion)
+        differs = not np.array_equal(allowed.bound, evidence.expected_under(evidence.criterion).bound, equal_nan=True)
+        return differs and not criterion.wrong(evidence.got, allowed, evidence.dtype).any()
+
+    if evidence.criterion.tolerance:
+        if not evidence.whole_inputs.uploaded_outputs and admitted(tolerance=None):
+            yield Remedy("no more than honest rounding", {"tolerance": None})
+        return
+    if not is_float(evidence.dtype):
+        return
+    if request.strict and admitted(strict=False):
+        yield Remedy("some step rounds to 16 bits, which strict rules out", {"strict": False})
+    for precision in _narrower(probe):
+        if likeness := _likeness(mismatch, precision):
+            yield Remedy(likeness, {"precision": precision})
+    if mismatch.explanation and mismatch.explanation.rounds_to:
+        return
+    if not evidence.criterion.allowance.fast_math and admitted(allow=(allow := [*request.allow, "fast_math"])):
+        yield Remedy("no more than approximate instructions such as tanh.approx and lg2.approx err", {"allow": allow})
     if (
-        Step.PRODUCT in evidence.case.steps
-        and evidence.dtype == np.float32
-        and evidence.criterion.arithmetic.precision != "tf32"
+        not evidence.criterion.transforms
+        and _slides(probe)
+        and admitted(allow=(allow := [*request.allow, "transforms"]))
     ):
+        yield Remedy("the errors follow the largest outputs, as in FFT and Winograd convolutions", {"allow": allow})
+
+
+def _slides(evidence: Evidence) -> bool:
+    """Whether the op is like a convolution: linear in an input, with outputs whose sums of products share elements."""
+    problem = evidence.problem
+    case, inputs = problem.case, problem.inputs
+    if not {Step.SUM, Step.PRODUCT} & case.steps or {Step.EXPONENTIAL, Step.CHOICE} & case.steps:
+        return False
+    floats = [name for name in case.inputs if is_float(case.dtypes[name])]
+    if (
+        len(floats) < 2
+        or not evidence.is_affordable
+        or all(isinstance(dim, Free) for dim in case.layout[evidence.name])
+    ):
+        return False
+
+    def is_linear_in(name: str) -> bool:
+        none, once, twice = (
+            problem._replace(inputs={**inputs, name: inputs[name] * each}).values() for each in range(3)
+        )
+        reach = 1e-9 * np.abs(once).max(where=np.isfinite(once), initial=0)
+        return not (np.abs(twice - 2 * once + none) > reach).any()
+
+    return all(map(is_linear_in, floats))
+
+
+def _narrower(evidence: Evidence) -> list[str]:
+    arithmetic = evidence.criterion.arithmetic
+    names = [
+        name for name in ("float32", "float16", "bfloat16") if format_of(name).digits < arithmetic.accumulator.digits
+    ]
+    if Step.PRODUCT in evidence.case.steps and evidence.dtype == np.float32 and arithmetic.precision != "tf32":
         names.insert(0, "tf32")
     return names
 
 
-def _likeness(evidence: Evidence, precision: str) -> str | None:
+def _likeness(mismatch: Mismatch, precision: str) -> str | None:
+    evidence = mismatch.evidence.probe
     criterion = Criterion.of(evidence.case, evidence.criterion.allowance._replace(precision=precision))
-    for each in (evidence.spot, evidence):
-        allowed = each.expected_under(criterion)
-        if criterion.wrong(each.got, allowed, each.dtype).any():
-            return None
-    shares = bound_shares(evidence.got, allowed)[evidence.wrong]
-    at_fault = evidence.got[evidence.wrong]
-    spoiled = ~np.isfinite(at_fault) | (at_fault == 0)
-    if precision == "float16" and (spoiled & (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares))).all():
-        return "matches an overflow in float16"
-    digits = format_of("float16" if precision == "tf32" else precision).digits
-    floats = [name for name in evidence.case.inputs if is_float(evidence.case.dtypes[name])]
-    for rounding in (np.rint, _round_half_away, np.trunc) if evidence.inputs_are_few else ():
-        if evidence.fits_if(dict.fromkeys(floats, partial(_to_digits, digits=digits, rounding=rounding))):
-            return f"matches {precision}" if precision == "tf32" else f"matches inputs rounded to {precision}"
-    got = evidence.got[np.isfinite(evidence.got)]
-    if precision == "tf32" or (_to_digits(got, digits, np.rint) != got).any() or np.median(shares) < _LEAST_SHARE_USED:
+    allowed = evidence.expected_under(criterion)
+    if criterion.wrong(evidence.got, allowed, evidence.dtype).any():
         return None
-    return f"matches {precision} {'accumulation' if Step.SUM in evidence.case.steps else 'arithmetic'}"
+    form = format_of("float16" if precision == "tf32" else precision)
+    if (found := mismatch.explanation) and found.rounds_to:
+        return None if found.rounds_to != form.name else "matches tf32" if precision == "tf32" else found.text
+    got = evidence.got[np.isfinite(evidence.got)]
+    # Results that a format holds exactly have been through it, unless they have been through a narrower one.
+    held = min((each for each in (8, 11, 24) if (to_digits(got, each, np.rint) == got).all()), default=53)
+    if precision == "tf32" or (held != form.digits and precision != name_of(evidence.case.dtype)):
+        return None
+    at_fault, shares = evidence.got[evidence.wrong], bound_shares(evidence.got, allowed)[evidence.wrong]
+    if (~np.isfinite(at_fault) | (at_fault == 0)).all():
+        overflows = (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares)).all()
+        return "matches an overflow in float16" if precision == "float16" and overflows else None
+    if not _is_noise_of(evidence, criterion, allowed):
+        return None
+    sums = bool({Step.SUM, Step.PRODUCT} & evidence.case.steps)
+    if format_of(evidence.dtype).digits > form.digits:
+        return f"matches {precision} {'accumulation' if sums else 'arithmetic'}"
+    # Every result is held by its own dtype, so there is only the noise to go by. Noise shows on typical values.
+    if not sums or mismatch.trial.kind not in (Kind.TYPICAL, Kind.UPLOADED):
+        return None
+    return f"as noisy as {precision} accumulation"
 
 
-def _round_half_away(values: Array) -> Array:
-    return np.asarray(np.trunc(values + np.copysign(0.5, values)))
-
-
-def _to_digits(values: Array, digits: int, rounding: Callable[[Array], Array]) -> Array:
-    mantissa, exponent = np.frexp(values)
-    return np.asarray(np.ldexp(rounding(np.ldexp(mantissa, digits)), exponent - digits))
+def _is_noise_of(evidence: Evidence, criterion: Criterion, allowed: Expected) -> bool:
+    if not evidence.is_affordable:
+        return False
+    deviation = honest.deviation(evidence.problem, criterion, allowed)
+    sizes = honest.deviations_off(evidence.got, allowed.value, deviation, evidence.dtype)[allowed.value != 0]
+    rms = math.sqrt(np.square(sizes).mean()) if sizes.size else 0.0
+    print("NOISE",criterion.allowance.precision, rms, np.median(sizes)/rms, np.isinf(deviation).mean())
+    least, most = _NOISE_SHARES
+    return least <= rms <= most * (1 + 2 / math.sqrt(sizes.size)) and bool(np.median(sizes) >= _EVENNESS * rms)

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from app.planning.plan import Plan
+from app.worker.diagnosis.containment import optional
 from app.worker.launch.setup import Setup
 from ops import Case, blocks
 from ops.blocks import Block, cut_to
@@ -41,6 +42,18 @@ def tensor_files(
     worst: tuple[str, tuple[int, ...]] | None = None,
 ) -> dict[str, bytes]:
     """The whole tensors if they fit the limit, else the largest independent block around the worst element."""
+    with optional("the reproducer's tensors"):
+        return _tensor_files(setup, criterion, inputs, outputs, worst)
+    return {}
+
+
+def _tensor_files(
+    setup: Setup,
+    criterion: Criterion,
+    inputs: TrialInputs,
+    outputs: Mapping[str, Array] | None,
+    worst: tuple[str, tuple[int, ...]] | None,
+) -> dict[str, bytes]:
     case = setup.case
     block = _fitting_block(case, *(worst or (case.outputs[0], (0,) * len(case.shapes[case.outputs[0]]))))
     about: dict[str, object] = {

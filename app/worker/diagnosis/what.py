@@ -1,42 +1,42 @@
 """What the wrong values have in common. Each guess is put to the same rule as the kernel, and kept only if it fits."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from app.worker.diagnosis.evidence import Changes, Evidence
-from app.worker.regions import TILES, counted
-from ops import Case, Expected, SpecError
+from app.worker.diagnosis import factors
+from app.worker.diagnosis.evidence import Evidence
+from app.worker.diagnosis.slips import to_digits
+from ops import Expected
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float, widened
-from ops.errors import ReferenceFaultError
+from ops.judging.criterion import distance
 from ops.layout import Along
 
 Guess = tuple[str, Expected]
-Slip = tuple[str, Changes, Case]
-"""A guess that is the reference again, on other inputs or with other attrs."""
+
+TRUNCATED = "rounded toward zero, not to nearest"
 
 _FITTED_LEAST = 6  # a constant fitted to fewer wrong elements proves nothing
 _GUESSED_LEAST = 3
+_NEARLY_ALL = 0.9
 _SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4, 8, -8, 16, -16)
 
 
-def characterise(evidence: Evidence) -> str | None:
-    with np.errstate(all="ignore"):
-        if plain := _not_finite(evidence) or _rounding(evidence):
-            return plain
-        guesses = itertools.chain(_simple(evidence), _fitted(evidence)) if evidence.count >= _GUESSED_LEAST else ()
-        found = itertools.chain(
-            (text for text, guess in guesses if evidence.fits(guess)),
-            _other_ties(evidence),
-            _fitting_slips(evidence) if evidence.inputs_are_few else (),
-            (text for text, guess in _moved(evidence) if evidence.fits(guess)),
-        )
-        return next(found, None)
+def plain_to_see(evidence: Evidence) -> str | None:
+    """What says more than any mistake that would give the same values."""
+    guesses = _simple(evidence) if evidence.count >= _GUESSED_LEAST else ()
+    found = itertools.chain((text for text, guess in guesses if evidence.fits(guess)), _other_ties(evidence))
+    return _not_finite(evidence) or _rounding(evidence) or _narrow_integers(evidence) or next(found, None)
+
+
+def pattern(evidence: Evidence) -> str | None:
+    """What holds for the wrong elements, though perhaps not for the others."""
+    return next(
+        (text for text, guess in itertools.chain(_fitted(evidence), _moved(evidence)) if evidence.fits(guess)), None
+    )
 
 
 def _not_finite(evidence: Evidence) -> str | None:
@@ -60,12 +60,18 @@ def _rounding(evidence: Evidence) -> str | None:
         return None
     own = format_of(evidence.dtype)
     finite = np.isfinite(evidence.got) & np.isfinite(evidence.expected.value)
-    got, value, bound = (each[evidence.wrong & finite] for each in (evidence.got, *evidence.expected))
+    got, value, bound = (each[evidence.wrong & finite] for each in (evidence.got, *evidence.narrowed))
     if got.size < _FITTED_LEAST:
         return None
     distance = np.abs(got - value)
-    if (np.abs(got) < np.abs(value)).all() and (distance <= bound + np.abs(value) * own.roundoff).all():
-        return "rounded toward zero, not to nearest"
+    # A slight lean also leaves the wrong elements too small, but the others are then not cut off exactly.
+    cut_off = evidence.got[finite] == to_digits(evidence.expected.value[finite], own.digits, np.trunc)
+    if (
+        (np.abs(got) < np.abs(value)).all()
+        and cut_off.mean() >= _NEARLY_ALL
+        and cut_off[evidence.wrong[finite]].mean() >= _NEARLY_ALL
+    ):
+        return TRUNCATED
     for narrow in map(format_of, ("bfloat16", "float16", "float32")):
         held = narrow.digits < own.digits and (got.astype(narrow.name).astype(np.float64) == got).all()
         if held and got.any() and (distance <= bound + 4 * (np.abs(value) * narrow.roundoff + narrow.underflow)).all():
@@ -73,8 +79,25 @@ def _rounding(evidence: Evidence) -> str | None:
     return None
 
 
+def _narrow_integers(evidence: Evidence) -> str | None:
+    if evidence.dtype.kind not in "iu":
+        return None
+    got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
+    for narrow in map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32", "uint32")):
+        is_telling = got.any() and narrow.itemsize * got.size > 1
+        if is_telling and narrow.itemsize < evidence.dtype.itemsize and (value.astype(narrow) == got).all():
+            return f"wrapped around as in {narrow}"
+    for form in map(format_of, ("float32", "float64")):
+        held = (got.astype(form.name).astype(np.int64) == got).all()
+        large = (np.abs(value) > 2.0**form.digits).mean() > 0.5
+        close = np.median(distance(got, value) / np.abs(value)) < 64 * form.roundoff
+        if held and large and close and got.size >= _FITTED_LEAST:
+            return f"the low bits are lost, as in {form.name}"
+    return None
+
+
 def _simple(evidence: Evidence) -> Iterator[Guess]:
-    value, bound = evidence.expected
+    value, bound = evidence.bounded
     exact = np.zeros(value.shape)
     if not evidence.got[evidence.wrong].any():
         yield "they are zero", Expected(exact, exact)
@@ -92,7 +115,7 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
 
 
 def _fitted(evidence: Evidence) -> Iterator[Guess]:
-    value, bound = evidence.expected
+    value, bound = evidence.narrowed
     usable = evidence.wrong & np.isfinite(evidence.got) & np.isfinite(value) & (value != 0)
     got, wanted = evidence.got[usable], value[usable]
     if np.unique(wanted[:1000]).size < _FITTED_LEAST:
@@ -100,52 +123,12 @@ def _fitted(evidence: Evidence) -> Iterator[Guess]:
     if (got == got[0]).all():
         yield f"always {got[0]:.6g}", Expected(np.full(value.shape, got[0]), np.zeros(value.shape))
     # Errors that barely leave the bound would fit any constant close to 1 or 0.
-    if np.median(np.abs(got - wanted) / bound[usable]) > 3:
-        roundoff = 4 * evidence.criterion.arithmetic.step.roundoff
-        slack = 2 * bound + np.abs(value) * roundoff
+    roundoff = 4 * evidence.criterion.arithmetic.step.roundoff
+    slack = 2 * bound + np.abs(value) * roundoff
+    if np.median(np.abs(got - wanted) / slack[usable]) > 2:
         factor, offset = float(np.median(got / wanted)), float(np.median(got - wanted))
-        yield f"scaled by {_factor(factor)}", Expected(value * factor, slack * abs(factor))
+        yield f"scaled by {factors.shown(factor)}", Expected(value * factor, slack * abs(factor))
         yield f"off by {offset:+.6g}", Expected(value + offset, slack + abs(offset) * roundoff)
-        axes = tuple(axis for axis, dim in enumerate(evidence.case.layout[evidence.name]) if isinstance(dim, Along))
-        if len(axes) == 1 and value.shape[axes[0]] >= _FITTED_LEAST:
-            factors = np.median(evidence.got / value, axes, keepdims=True)
-            span = " to ".join(_factor(end(factors)) for end in (np.nanmin, np.nanmax))
-            text = f"each row is scaled by a factor of its own, from {span}"
-            yield text, Expected(value * factors, slack * np.abs(factors))
-
-
-def _factor(factor: float) -> str:
-    return f"1 {'+' if factor > 1 else '-'} {abs(factor - 1):.2g}" if 0 < abs(factor - 1) < 1e-4 else f"{factor:.6g}"
-
-
-def _fitting_slips(evidence: Evidence) -> Iterator[str]:
-    # A user's reference need not take the changed inputs, and the kernel has failed all the same.
-    with contextlib.suppress(ReferenceFaultError):
-        for text, changes, case in _slips(evidence):
-            if evidence.fits_if(changes, case, everywhere=True):
-                yield text
-
-
-def _slips(evidence: Evidence) -> Iterator[Slip]:
-    case = evidence.case
-    if Step.SUM in case.steps and evidence.got.size >= _GUESSED_LEAST:
-        yield from _without_terms(evidence)
-    if evidence.count < _GUESSED_LEAST:
-        return
-    for name, tensor in evidence.inputs.items():
-        if tensor.dtype.kind != "b" and (tensor < 0).any():
-            yield f"as if {name} had lost its sign", {name: np.abs}, case
-        yield f"as if {name} were 0", {name: np.zeros_like}, case
-    for name, value in case.attrs.items():
-        if isinstance(value, bool) or (isinstance(value, float) and value):
-            other = not value if isinstance(value, bool) else 0.0
-            try:
-                changed = replace(case, attrs={**case.attrs, name: case.op.attrs[name].parse(other)})
-                if changed.resized(case.shapes).shapes != case.shapes:
-                    continue
-            except SpecError:
-                continue
-            yield f"as if {name} were {str(other).lower()}", {}, changed
 
 
 def _rows(evidence: Evidence) -> Iterator[tuple[str, Array, int]]:
@@ -155,23 +138,6 @@ def _rows(evidence: Evidence) -> Iterator[tuple[str, Array, int]]:
         if len(axes) == 1:
             yield name, tensor, axes[0]
             return
-
-
-def _without_terms(evidence: Evidence) -> Iterator[Slip]:
-    for name, tensor, axis in _rows(evidence):
-        length = tensor.shape[axis]
-        tails = sorted({1, *(length % tile for tile in TILES if tile < length)} - {0})
-        lost = [
-            (f"last {'term' if tail == 1 else counted(tail, 'term')}", slice(length - tail, None)) for tail in tails
-        ]
-        for which, terms in [*lost, ("first term", slice(0, 1))]:
-            yield f"the sum lacks its {which} of {length:,}", {name: partial(_zeroed, axis, terms)}, evidence.case
-
-
-def _zeroed(axis: int, terms: slice, tensor: Array) -> Array:
-    shortened = tensor.copy()
-    shortened.swapaxes(0, axis)[terms] = 0
-    return shortened
 
 
 def _other_ties(evidence: Evidence) -> Iterator[str]:
@@ -190,7 +156,7 @@ def _other_ties(evidence: Evidence) -> Iterator[str]:
 
 def _moved(evidence: Evidence) -> Iterator[Guess]:
     """These must explain nearly the whole output, since a value that repeats would fit by chance."""
-    value, bound = evidence.expected
+    value, bound = evidence.bounded
     if evidence.count < max(_FITTED_LEAST, value.size // 4):
         return
     if value.ndim >= 2:

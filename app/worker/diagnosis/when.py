@@ -47,7 +47,7 @@ def _tests(name: str, values: Array, at_fault: Array) -> Iterator[tuple[str, Arr
 def example(evidence: Evidence) -> str:
     """The worst element, and what went into it."""
     worst = evidence.worst[0]
-    given = [f"{name} = {value:.7g}" for name, value in worst.inputs.items()]
+    given = [f"{name} = {value if isinstance(value, int) else f'{value:.7g}'}" for name, value in worst.inputs.items()]
     behind = evidence.behind(tuple(worst.index))
     rows = [
         name
@@ -56,8 +56,9 @@ def example(evidence: Evidence) -> str:
     ]
     given += [f"{name} {_summary(scannable(behind[name]))}" for name in rows]
     digits = next((each for each in (7, 10) if f"{worst.got:.{each}g}" != f"{worst.expected:.{each}g}"), 19)
-    margin = f" ± {worst.bound:.2g}" if worst.bound else ""
-    text = f"at {worst.index} got {worst.got:.{digits}g}, expected {worst.expected:.{digits}g}{margin}"
+    got, expected = (each if isinstance(each, int) else f"{each:.{digits}g}" for each in (worst.got, worst.expected))
+    margin = f" ± {worst.bound:.2g}" if 0 < worst.bound < np.inf else ""
+    text = f"at {worst.index} got {got}, expected {expected}{margin}"
     return f"{text}, for {', '.join(given)}" if given else text
 
 
@@ -66,4 +67,6 @@ def _summary(values: Array) -> str:
     parts = [f"from {finite.min():.4g} to {finite.max():.4g}"] if finite.size else []
     specials = {"NaN": np.isnan(values), "-Inf": values == -np.inf, "+Inf": values == np.inf}
     parts += [f"{np.count_nonzero(found):,} {name}" for name, found in specials.items() if found.any()]
-    return " with ".join(parts) if finite.size else f"holding {' and '.join(parts)}"
+    if not finite.size:
+        return f"holding {' and '.join(parts)}"
+    return " with ".join(filter(None, [parts[0], " and ".join(parts[1:])]))

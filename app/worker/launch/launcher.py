@@ -66,6 +66,9 @@ class Launcher:
         self._source = source
         self._placement: Placement | None = None
 
+    def with_source(self, source: InputSource) -> "Launcher":
+        return Launcher(self.plan, self._resources, self.process, source, self.stopwatch)
+
     def inputs(self, setup: Setup) -> TrialInputs:
         """Apart from the buffers, so that no launch changes them."""
         return self._source.get(setup.case, setup.trial)
