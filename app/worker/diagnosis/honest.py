@@ -1,6 +1,6 @@
 """How far an honest kernel typically lies from each true value. In 16 bits that is far less than the bound."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from ops.evaluation import Sample
 from ops.judging import Criterion
 from ops.judging.residuals import typical_size
 
-_SAMPLES = [Sample(seed) for seed in range(1, 5)]
+BOTH_FORMS = tuple(map(Sample, (1, 2, 3, 4)))
+WITHOUT_LEAN = tuple(map(Sample, (2, 4, 6, 8)))
 _TIMES_FLOAT32 = 2.5
 _FARTHEST = 1e6
 
@@ -38,7 +39,7 @@ def rough_deviation(expected: Expected) -> Array:
     return np.asarray(expected.bound / 2)
 
 
-def deviation(problem: Problem, criterion: Criterion, expected: Expected) -> Array:
+def deviation(problem: Problem, criterion: Criterion, expected: Expected, samples: Sequence[Sample] = BOTH_FORMS) -> Array:
     """Each element's root mean square error, with 16-bit steps only as far as they are harmless."""
     case, name, allowance = problem.case, problem.output, criterion.allowance
     if criterion.tolerance or criterion.transforms or Step.ROUNDING not in case.steps:
@@ -47,18 +48,18 @@ def deviation(problem: Problem, criterion: Criterion, expected: Expected) -> Arr
         return rough_deviation(expected)
     strict = allowance._replace(strict=True)
     try:
-        found = _simulated(problem, allowance, expected)
+        found = _simulated(problem, allowance, expected, samples)
         if case.arithmetic(strict, name) != case.arithmetic(allowance, name):
-            found = np.minimum(found, _TIMES_FLOAT32 * _simulated(problem, strict, expected))
+            found = np.minimum(found, _TIMES_FLOAT32 * _simulated(problem, strict, expected, samples))
     except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
         return rough_deviation(expected)
     return np.asarray(np.minimum(found, expected.bound))
 
 
-def _simulated(problem: Problem, allowance: Allowance, expected: Expected) -> Array:
+def _simulated(problem: Problem, allowance: Allowance, expected: Expected, samples: Sequence[Sample]) -> Array:
     case, name, (value, bound) = problem.case, problem.output, expected
-    errors = (case.simulate(problem.inputs, allowance, problem.region, each)[name] - value for each in _SAMPLES)
-    sampled = np.sqrt(sum(map(np.square, errors), np.zeros(value.shape)) / len(_SAMPLES))
+    errors = (case.simulate(problem.inputs, allowance, problem.region, each)[name] - value for each in samples)
+    sampled = np.sqrt(sum(map(np.square, errors), np.zeros(value.shape)) / len(samples))
     # A few samples say little about one element, so none is taken for quieter than those like it.
     sizes = np.abs(value) + typical_size(value.ravel())
     usual = np.fmin(_in_proportion(sampled, sizes), _in_proportion(sampled, bound))

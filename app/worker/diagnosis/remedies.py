@@ -169,7 +169,7 @@ def _likeness(mismatch: Mismatch, precision: str) -> str | None:
 def _is_noise_of(evidence: Evidence, criterion: Criterion, allowed: Expected) -> bool:
     if not evidence.is_affordable:
         return False
-    deviation = honest.deviation(evidence.problem, criterion, allowed)
+    deviation = honest.deviation(evidence.problem, criterion, allowed, honest.WITHOUT_LEAN)
     sizes = honest.deviations_off(evidence.got, allowed.value, deviation, evidence.dtype)[allowed.value != 0]
     rms = math.sqrt(np.square(sizes).mean()) if sizes.size else 0.0
     print("NOISE",criterion.allowance.precision, rms, np.median(sizes)/rms, np.isinf(deviation).mean())

@@ -132,7 +132,9 @@ def _loops(problem: Problem) -> Iterator[_Loop]:
         groups.setdefault((length, axis if shared else None), []).append((name, axis))
     for (length, only), group in groups.items():
         kept = [at for at, dim in enumerate(outputs) if dim in (length, Along(length)) and only in (None, at)]
-        if not kept or outputs[kept[0]] == Along(length):
+        # Under sliding windows, a shorter input would move the padding too.
+        slides = any(isinstance(each, tuple) for each in case.attrs.values())
+        if not slides and (not kept or outputs[kept[0]] == Along(length)):
             yield _Loop(length, group, kept[0] if kept else None)
 
 
