@@ -74,6 +74,11 @@ def widened(values: Array) -> Array:
     return wide
 
 
+def unwrapped(values: Array, dtype: DType) -> Array:
+    """The numbers to show for `widened` values of this dtype."""
+    return values.astype(np.uint64) if dtype == np.uint64 else values
+
+
 def flat_doubles(values: Array) -> Array:
     """For a compiled loop. Numba would compile it again for a read-only or a strided array."""
     is_plain = values.flags.carray and values.dtype == np.float64

@@ -7,7 +7,7 @@ import numpy as np
 
 from ops import Case, Expected
 from ops.blocks import Block, cut_to, part
-from ops.dtypes import Array, DType, format_of, is_float
+from ops.dtypes import Array, DType, format_of, is_float, unwrapped
 from ops.judging import scans, stats
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares
 from ops.judging.stats import Moments
@@ -119,8 +119,8 @@ def _tally(got: Array, expected: Expected, criterion: Criterion, with_stats: boo
         within = np.maximum(scans.count_beyond(flat, value, bound, _SHARES_WITHIN), wrong.size)
         beyond = [np.count_nonzero(shares > edge) if wrong.size else 0 for edge in _SHARES_BEYOND]
         tally.beyond.append(np.array([*within, wrong.size, *beyond]))
-        tally.got.append(stats.moments(flat))
-        tally.reference.append(stats.moments(value))
+        tally.got.append(stats.moments(unwrapped(flat, got.dtype)))
+        tally.reference.append(stats.moments(unwrapped(value, got.dtype)))
     return tally, wrong
 
 

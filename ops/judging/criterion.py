@@ -78,7 +78,7 @@ class Criterion:
 def _within(tolerance: Tolerance, values: Mapping[str, Array]) -> dict[str, Expected]:
     with np.errstate(all="ignore"):
         return {
-            name: Expected(value, np.where(np.isfinite(value), tolerance.atol + tolerance.rtol * np.abs(value), 0.0))
+            name: Expected(value, np.where(np.isfinite(value), tolerance.atol + tolerance.rtol * np.fabs(value), 0.0))
             for name, value in values.items()
         }
 

@@ -26,7 +26,7 @@ def scannable(values: Array) -> Array:
 
 
 def moments(values: Array) -> Moments:
-    return Moments(*scans.moments(scannable(values)))
+    return Moments(*scans.moments(scannable(values.astype(np.float64) if values.dtype == np.uint64 else values)))
 
 
 def merged(blocks: Iterable[Moments]) -> dict[str, float]:

@@ -30,6 +30,8 @@ def _repeating(count: int, limit: int, kind: Kind, key: np.uint64) -> Array:
         drawn = np.sort(drawn[: -(-count // 2)]).repeat(2)[:count]
     if kind is not Kind.TYPICAL:
         drawn[[0, -1]] = (limit - 1, 0) if kind is Kind.WIDE else (0, limit - 1)
+    elif count > 1:
+        drawn[0] = limit - 1  # other strides are tried on this trial, and the last row is where an offset wraps
     return drawn
 
 

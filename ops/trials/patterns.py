@@ -142,8 +142,8 @@ def _limit(end: int) -> Pattern:
 
 
 def _top_pair(lower: Place, higher: Place) -> Pattern:
-    """Integers so large that a float can't tell them apart."""
-    return lambda canvas: _put(*zip((lower, higher), canvas.domain.neighbours, strict=True))(canvas)
+    """Integers so large that a float can't tell them apart. The higher is put first."""
+    return lambda canvas: _put(*zip((higher, lower), canvas.domain.neighbours[::-1], strict=True))(canvas)
 
 
 def _neighbour(which: int) -> Pattern:
@@ -188,7 +188,7 @@ FINITE_ROW_EDGES = (
     _put((_everywhere, 0.0), (lambda length: slice(0, None, 2), -0.0)),
     _strided_winners,
 )
-INTEGER_ROW_EDGES = (_top_pair(_first, _last), _limit(0), _limit(1))
+INTEGER_ROW_EDGES = (_top_pair(_first, _last), _top_pair(_last, _everywhere), _limit(0), _limit(1))
 
 SPECIAL_ROW_EDGES = (
     _put((lambda length: slice(0, length // 2), -np.inf)),

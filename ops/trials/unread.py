@@ -1,7 +1,8 @@
 """NaN in the elements that the reference never reads, such as padding or the unused tail of a page.
 
 A kernel that multiplies them by zero is right until one is NaN. Lengths, indices and masks decide which they are, so
-those are made alike everywhere. What is read is then a box, and a few runs of the reference find its sides.
+those are made alike everywhere. What is read is then a box or a triangle, and a few runs of the reference find its
+sides.
 """
 
 import bisect
@@ -14,14 +15,15 @@ import numpy as np
 
 from ops import blocks
 from ops.bounds import Step
-from ops.case import Case
+from ops.case import Case, OpCase
 from ops.dtypes import Array, is_float
 from ops.errors import ReferenceFaultError
+from ops.layout import Free
 from ops.trials import noise
 from ops.trials.values import Domain, Values, domains, fill
 
 Slab = tuple[Any, ...]
-"""An index that cuts one axis."""
+"""An index that cuts one axis, or takes a triangle of the last two."""
 
 _SHORT = 3  # elements: less than any vector or page
 _MOST_PROBED = 1 << 22  # elements
@@ -43,7 +45,11 @@ class Round:
 @lru_cache(maxsize=8)
 def rounds(case: Case) -> tuple[Round, ...]:
     """Those in which something is left unread. They are the same for every seed."""
-    if not (any(map(_steers, domains(case).values())) and _poisonable(case) and all(map(case.size, case.shapes))):
+    is_steered = any(map(_steers, domains(case).values()))
+    is_elementwise = all(isinstance(dim, Free) or dim == 1 for name in case.inputs for dim in case.layout[name])
+    # Only a request's own reference may leave out a fixed part, such as padding up to an attr.
+    may_skip = is_steered or not (is_elementwise or isinstance(case, OpCase))
+    if not (may_skip and _poisonable(case) and all(map(case.size, case.shapes))):
         return ()
     # A large gather is not worth another pass.
     if len(case.blocks) > 1 and Step.ROUNDING not in case.steps:
@@ -52,7 +58,8 @@ def rounds(case: Case) -> tuple[Round, ...]:
     if elements > _MOST_PROBED:
         return ()
     is_small = len(case.blocks) == 1 and elements <= _MOST_PROBED_TWICE and Step.ROUNDING in case.steps
-    found = (Round(is_long, tuple(_unread(case, is_long))) for is_long in (False, True)[: 1 + is_small])
+    lengths = (False, True) if is_steered and is_small else (False,)
+    found = (Round(is_long, tuple(_unread(case, is_long))) for is_long in lengths)
     return tuple(each for each in found if each.slabs)
 
 
@@ -130,9 +137,17 @@ def _unread(case: Case, is_long: bool) -> Iterator[tuple[str, Slab]]:
         if is_unread(name, (...,)):
             yield name, (...,)
             continue
-        for axis, size in enumerate(case.shapes[name]):
+        shape, probe = case.shapes[name], partial(is_unread, name)
+        for axis, size in enumerate(shape):
             if size > 1 and inputs[name].shape[axis] == size:
-                yield from ((name, slab) for slab in _ends(partial(is_unread, name), axis, size))
+                yield from ((name, slab) for slab in _ends(probe, axis, size))
+        if len(shape) > 1 and shape[-1] == shape[-2] > 1 and inputs[name].shape[-2:] == shape[-2:]:
+            yield from ((name, slab) for slab in _triangles(probe, shape[-1]))
+
+
+def _triangles(is_unread: Callable[[Slab], bool], size: int) -> Iterator[Slab]:
+    lower = np.tri(size, k=-1, dtype=bool)
+    return filter(is_unread, ((..., part) for part in (lower, lower.T, np.eye(size, dtype=bool))))
 
 
 def _ends(is_unread: Callable[[Slab], bool], axis: int, size: int) -> Iterator[Slab]:

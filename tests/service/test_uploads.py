@@ -20,6 +20,7 @@ from ops import SpecError
 from tests.support import RELU, kinds, relu
 
 X = np.linspace(-3, 3, 35, dtype=np.float32).reshape(5, 7)
+HIGH = np.array([1, 1 << 63, (1 << 63) + 5, (1 << 64) - 1], np.uint64)
 OUT = np.maximum(X, 0)
 SPEC = {name: value for name, value in relu().items() if name != "shape"}
 OWN = SPEC | {"op": None, "reference": {"source": "def reference(x): return {'out': x.clip(0)}"}}
@@ -116,7 +117,8 @@ REFUSED = {
     "no tensor": (SPEC, save({}), None, "holds no tensor"),
     "no rule": (SPEC | {"op": None}, save({"x": X}), save({"out": X}), "tolerance: is required"),
     "domain": (OWN | {"domains": {"x": {"low": 0}}}, save({"x": X}), None, "got -3.0 at [0, 0]"),
-    "past int64": ({"op": "reduce_min"}, save({"x": np.array([1, 1 << 63], np.uint64)}), None, "below 2^63"),
+    "past int64": ({"op": "left_shift"}, save({"x": HIGH, "y": np.ones(4, np.uint8)}), None, "below 2^63"),
+    "shift count": ({"op": "left_shift"}, save({"x": HIGH, "y": np.full(4, 64, np.uint64)}), None, "the width of x"),
     "long safetensors": (SPEC, save({"x": X}) + b"\0", None, "damaged"),
     "misplaced data": (SPEC, save({"x": X}).replace(b"[0,140]", b"[4,144]"), None, "damaged"),
     "short safetensors": (SPEC, save({"x": X})[:-1], None, "truncated"),
@@ -159,3 +161,31 @@ def test_golden_data_alone_is_judged_whole_and_so_has_a_limit(tmp_path):
 def test_an_unknown_id_is_refused(server):
     reply = server.post("/verify", json=relu(uploads={"inputs": "0" * 64}))
     assert (reply.status_code, reply.json()["errors"][0]["field"]) == (422, "uploads.inputs")
+
+
+@pytest.mark.parametrize("tolerance", [None, {"rtol": 1e-30, "atol": 0}])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "x >> 1",
+        "x // 3 + x % 7",
+        "np.maximum(x, 2)",
+        "np.where(x > 5, x, 0)",
+        "(x ^ x >> 33) * np.uint64(0xFF51AFD7ED558CCD)",
+        "(x >> 32).astype(np.uint32) + np.sort(x)",
+    ],
+)
+def test_an_own_reference_reads_uint64_over_its_whole_range(server, formula, tolerance):
+    def verdict(result):
+        spec = {
+            "dtype": "uint64",
+            "reference": {"source": f"import numpy as np\ndef reference(x): return {formula}"},
+            "kernel": {"language": "python", "source": f"import numpy as np\ndef kernel(x, out): out[...] = {result}"},
+            "tolerance": tolerance,
+        }
+        return post(server, spec, save({"x": HIGH})).json()
+
+    right, wrong = verdict(formula), verdict(f"(lambda x: {formula})(x & (1 << 63) - 1)")
+    assert (right["status"], wrong["status"]) == ("passed", "failed"), (right["summary"], wrong["summary"])
+    assert (right["tensors"]["x"]["min"], right["tensors"]["x"]["max"]) == (1, 2.0**64)
+    assert all(min(each["got"], each["expected"]) >= 0 for each in wrong["findings"][0]["worst"])

@@ -108,3 +108,34 @@ def test_claimed_strides_are_tried(server, column_step, passes):
     result = server.verify({"op": "relu", "shape": [7, 9], "kernel": kernel})
     assert result["passed"] is passes
     assert not passes or {"typical, x transposed", "typical, out padded"} <= {each["name"] for each in result["trials"]}
+
+
+def pitched_copy(offset_type, shape, *, stride_type="int32", **supports):
+    source = f"""{HEADERS} void relu(float *x, float *out, long rows, long columns, long xr, long pitch) {{
+      for (long r = 0; r < rows; r++) for (long c = 0; c < columns; c++) {{
+        float v = x[({offset_type})(r * xr) + c]; out[r * pitch + c] = v < 0 ? 0 : v; }} }}"""
+    strides = [f"{stride_type}:{name}.strides[-2]" for name in ("x", "out")]
+    args = ["x", "out", "int64:x.shape[-2]", "int64:x.shape[-1]", *strides]
+    return {"op": "relu", "shape": shape, "kernel": {"source": source, "args": args, "supports": supports}}
+
+
+@pytest.mark.parametrize("shape", [[4, 9], [1, 7, 2000], [10_000, 3]], ids=str)
+@pytest.mark.parametrize("offset_type", ["int64_t", "int32_t", "uint32_t"])
+def test_claimed_strides_reach_past_32_bit_offsets(server, offset_type, shape):
+    result = server.verify(pitched_copy(offset_type, shape, strides=True))
+    assert result["passed"] is (offset_type == "int64_t")
+    assert any("past 32-bit offsets" in each["name"] for each in result["trials"])
+    assert result["passed"] or "does a 32-bit offset wrap?" in result["summary"]
+
+
+def test_a_huge_stride_is_one_that_the_kernel_can_be_told_and_claims(server):
+    assert not server.verify(pitched_copy("int32_t", [3, 9], strides=True))["passed"]
+    assert not server.verify(pitched_copy("int32_t", [2, 9], stride_type="int64", strides=True))["passed"]
+    assert server.verify(pitched_copy("int32_t", [2, 9], strides=True))["passed"]
+    assert server.verify(pitched_copy("int32_t", [7, 9], strides=True, at_most={"x.strides[0]": 4096}))["passed"]
+
+
+@pytest.mark.slow
+def test_huge_strides_work_at_edge_shapes_and_under_sanitizers(server):
+    request = pitched_copy("int64_t", [7, 9], strides=True) | {"dynamic": True, "sanitize": True}
+    assert (result := server.verify(request))["passed"], result["summary"]

@@ -10,7 +10,7 @@ from app.schemas.result import Element
 from app.worker.launch.launcher import Launched
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
-from ops.dtypes import Array, DType, as_operand, widened
+from ops.dtypes import Array, DType, as_operand, unwrapped, widened
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
@@ -127,9 +127,12 @@ class Evidence:
         for place in places[np.argsort(-shares, kind="stable")[:_WORST_LISTED]]:
             local = np.unravel_index(place, self.got.shape)
             index = tuple(int(at) + cut.start for at, cut in zip(local, self.block[self.name], strict=True))
-            inputs = {name: widened(values).item() for name, values in self.behind(index).items() if values.size == 1}
-            value, bound = (each[local].item() for each in self.expected)
-            elements.append(
-                Element(index=list(index), got=self.got[local].item(), expected=value, bound=bound, inputs=inputs)
-            )
+            inputs = {
+                name: unwrapped(widened(values), values.dtype).item()
+                for name, values in self.behind(index).items()
+                if values.size == 1
+            }
+            got, value = (unwrapped(each[local], self.dtype).item() for each in (self.got, self.expected.value))
+            bound = self.expected.bound[local].item()
+            elements.append(Element(index=list(index), got=got, expected=value, bound=bound, inputs=inputs))
         return elements

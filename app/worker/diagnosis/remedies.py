@@ -15,7 +15,6 @@ from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float
 from ops.judging.criterion import Criterion, bound_shares
 from ops.trials import Trial
-from ops.trials.plan import Kind
 
 # An error far below what a narrower format allows is not that format's doing.
 _LEAST_SHARE_USED = 1e-3
@@ -30,7 +29,7 @@ class Remedy(NamedTuple):
 
 def candidates(evidence: Evidence, trial: Trial) -> list[Remedy]:
     """From the failed launch alone."""
-    if trial.kind is Kind.SPECIAL:
+    if trial.kind.is_special:
         got, value = evidence.got[evidence.wrong], evidence.expected.value[evidence.wrong]
         if np.isfinite(value).all() and np.allclose(got, value, rtol=_SLIGHT, atol=0):
             return []
