@@ -153,17 +153,17 @@ class Case:
         self, inputs: Mapping[str, Array], allowance: Allowance = DEFAULT, region: Region | None = None
     ) -> dict[str, Expected]:
         """Each output's values and bounds. For one block's inputs, `region` is its part of the first output."""
-        return self._evaluator.expect(self, inputs, allowance, region or self._whole)
+        return self._evaluator.expect(self, self._read(inputs), allowance, region or self._whole)
 
     def simulate(
         self, inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
     ) -> dict[str, Array]:
         """Each output with rounding errors like an honest kernel's, before it is stored."""
-        return self._evaluator.simulate(self, inputs, allowance, region, sample)
+        return self._evaluator.simulate(self, self._read(inputs), allowance, region, sample)
 
     def choices(self, inputs: Mapping[str, Array], allowance: Allowance, region: Region) -> dict[str, Choices]:
         """For the outputs that hold places along a row which a rounding may change."""
-        return self._evaluator.choices(self, inputs, allowance, region)
+        return self._evaluator.choices(self, self._read(inputs), allowance, region)
 
     def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
         """What is expected of an output, given the order in which the kernel took equal elements."""

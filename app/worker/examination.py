@@ -19,7 +19,8 @@ from ops.trials import Trial
 from ops.trials.plan import Kind
 
 # Most of the sparse trial's terms are zero, and most results among special values are NaN, infinite or trivial.
-_PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SPECIAL)
+# So are those of level keys, and of the few elements that are read.
+_PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SCORES, *(kind for kind in Kind if kind.is_special))
 
 
 @dataclass

@@ -139,8 +139,8 @@ def _tally(
         within = np.maximum(scans.count_beyond(flat, value, bound, _SHARES_WITHIN), wrong.size)
         beyond = [np.count_nonzero(shares > edge) if wrong.size else 0 for edge in _SHARES_BEYOND]
         tally.beyond.append(np.array([*within, wrong.size, *beyond]))
-        tally.got.append(stats.moments(unwrapped(flat, got.dtype)))
-        tally.reference.append(stats.moments(unwrapped(value, got.dtype)))
+        tally.got.append(stats.moments(unwrapped(flat, dtype)))
+        tally.reference.append(stats.moments(unwrapped(value, dtype)))
     return tally, wrong
 
 
