@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ops.bounds.array import Bounded
 from ops.bounds.rules import UnboundedCallError, rule
 from ops.bounds.sums import root
 from ops.dtypes import Tensor
 
+_LOGISTIC_ULPS = 2
 _REDUCTIONS: dict[str, Any] = {
     "add.reduce": np.sum,
     "multiply.reduce": np.prod,
@@ -35,9 +37,12 @@ def _every_pair(ufunc: np.ufunc, a: Tensor, b: Tensor) -> Tensor:
 
 
 def logistic(x: Tensor) -> Tensor:
-    """1 / (1 + exp(-x)), in a form that never overflows."""
+    """1 / (1 + exp(-x)), in a form that never overflows. Kernels that take (1 + tanh(x / 2)) / 2 err by ULPs of 1."""
     decay = np.exp(-np.abs(x))
-    return np.where(x >= 0, 1, decay) / (1 + decay)
+    result = np.where(x >= 0, 1, decay) / (1 + decay)
+    if not isinstance(result, Bounded):
+        return result
+    return result.off_by(np.where(np.isfinite(result.value), _LOGISTIC_ULPS * 2 * result.arithmetic.library.roundoff, 0))
 
 
 def softmax(x: Tensor, axis: Any = None) -> Tensor:
