@@ -71,9 +71,18 @@ class Criterion:
         expected = case.expect(inputs, self.allowance, region)
         if not self.transforms:
             return expected
-        finite = all(np.isfinite(widened(each)).all() for each in inputs.values())
-        steps = {name: case.arithmetic(self.allowance, name).step for name in expected}
-        return {name: _shared(each, steps[name].roundoff, finite) for name, each in expected.items()}
+        if not all(np.isfinite(widened(each)).all() for each in inputs.values()):  # a NaN or an infinity spreads to all
+            return {name: _shared(each, np.inf) for name, each in expected.items()}
+        # A transform also multiplies elements that meet in no output, and it rounds even sums of small integers.
+        extremes = case.reference({name: _at_its_largest(each) for name, each in inputs.items()}, region)
+        shared = {}
+        for name, (value, bound) in expected.items():
+            arithmetic = case.arithmetic(self.allowance, name)
+            direct = (bound + arithmetic.step.roundoff * np.abs(value)).max(initial=0)
+            extreme = np.abs(extremes[name]).max(initial=0, where=np.isfinite(extremes[name]))
+            largest = np.maximum(direct, 2 * arithmetic.accumulator.roundoff * extreme)
+            shared[name] = _shared(expected[name], np.inf if extreme > arithmetic.accumulator.largest else largest)
+        return shared
 
     def given(
         self, case: Case, name: str, expected: Expected, got: Array, inputs: TrialInputs, block: Block
@@ -102,21 +111,24 @@ class Criterion:
         return np.asarray(~right)
 
 
-def _shared(expected: Expected, roundoff: float, finite_inputs: bool) -> Expected:
-    """Every element gets the largest error of any. A NaN or an infinity may spread to all."""
-    value, bound = expected
-    if value.dtype.kind != "f":
+def _at_its_largest(tensor: Array) -> Array:
+    if not is_float(tensor.dtype):
+        return tensor
+    return np.full(tensor.shape, np.abs(widened(tensor)).max(initial=0), tensor.dtype)
+
+
+def _shared(expected: Expected, largest: float) -> Expected:
+    """Every element gets the largest error of any."""
+    if expected.value.dtype.kind != "f":
         return expected
-    largest = (bound + roundoff * np.abs(value)).max(initial=0)
-    return Expected(
-        value, np.full(value.shape, TRANSFORM_GROWTH * largest if finite_inputs and largest < np.inf else np.inf)
-    )
+    bound = TRANSFORM_GROWTH * largest if largest < np.inf else np.inf
+    return Expected(expected.value, np.full(expected.value.shape, bound))
 
 
 def _within(tolerance: Tolerance, values: Mapping[str, Array]) -> dict[str, Expected]:
     with np.errstate(all="ignore"):
         return {
-            name: Expected(value, np.where(np.isfinite(value), tolerance.atol + tolerance.rtol * np.abs(value), 0.0))
+            name: Expected(value, np.where(np.isfinite(value), tolerance.atol + tolerance.rtol * np.fabs(value), 0.0))
             for name, value in values.items()
         }
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ops import trials
 from ops.bounds import Allowance
+from ops.dtypes import format_of, is_float
 from ops.judging import Criterion, TrialInputs, judge
 from ops.judging.noise_trials import NoiseTrials
 from ops.threads import Threads
@@ -38,5 +39,13 @@ def fails(case, kernel, seed=0, **options):
 
 
 def stored(case, results):
-    with np.errstate(all="ignore"):
-        return {name: np.array(result).astype(case.dtypes[name]) for name, result in results.items()}
+    """Rounded once to each output's dtype."""
+    outputs = {}
+    for output in case.op.outputs:
+        dtype, result = case.dtypes[output.name], np.asarray(results[output.name])
+        if output.saturates and dtype.itemsize == 1:
+            largest = format_of(dtype).largest if is_float(dtype) else 127
+            result = np.clip(result, -largest - (not is_float(dtype)), largest)
+        with np.errstate(all="ignore"):
+            outputs[output.name] = np.array(result).astype(dtype)
+    return outputs

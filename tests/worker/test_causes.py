@@ -73,7 +73,7 @@ def unary(op, dtype, expression, shape=(64, 128), **fields):
     return python(op, dtype, list(shape), f"def kernel(x, out):\n    X = f(x)\n    out[...] = {expression}", **fields)
 
 
-def winograd(dtype="float32", last="1", **fields):
+def winograd(dtype="float32", last="1", operand="f(each)", **fields):
     """F(4 x 4, 3 x 3), with Lavin and Gray's matrices."""
     source = f"""
 B = f([[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0], [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0],
@@ -84,7 +84,8 @@ def kernel(x, w, out):
     P, Q = out.shape[2:]
     X = np.pad(f(x), [(0, 0), (0, 0), (0, -P % 4), (0, -Q % 4)])
     tiles = np.lib.stride_tricks.sliding_window_view(X, (6, 6), (2, 3))[:, :, ::4, ::4]
-    y = A @ np.einsum("ncpqij,kcij->nkpqij", B @ tiles @ B.T, G @ f(w) @ G.T) @ A.T
+    operands = [{operand} for each in (B @ tiles @ B.T, G @ f(w) @ G.T)]
+    y = A @ np.einsum("ncpqij,kcij->nkpqij", *operands) @ A.T
     out[...] = y.swapaxes(3, 4).reshape(*y.shape[:2], 4 * y.shape[2], -1)[:, :, :P, :Q]
 """
     return python("conv2d", dtype, **{"shapes": {"x": [2, 8, 18, 17], "w": [4, 8, 3, 3]}, "source": source} | fields)
@@ -201,11 +202,24 @@ def test_special_values_are_not_blamed_for_what_finite_inputs_show_too(server):
 
 
 def test_a_noise_failure_has_a_whole_finding_and_a_reproducer_of_its_block(server):
-    spoiled = "h * np.where(np.arange(len(h)) == 1900, 1 + np.resize(f([1, -1, -1]), n) / 90, 1)".replace(
-        "np.arange(len(h))", "np.arange(len(h))[:, None]"
-    )
-    result = server.verify(layer_norm("bfloat16", normed=f"f({spoiled})", shape=(2048, 512)))
-    print(result["summary"])
+    source = """
+def kernel(x, out):
+    p = np.exp(f(x) - f(x).max(1, keepdims=True))
+    p[1900] *= 1 + np.resize(f([1, -1]), p.shape[1]) / 150
+    out[...] = p / p.sum(1, keepdims=True)
+"""
+    result = server.verify(python("softmax", "float16", [2048, 1024], source))
+    (finding,) = result["findings"]
+    assert result["tensors"]["out"]["errors"]["bound_used"] < 1
+    assert (finding["kind"], finding["where"], finding["trial"]) == ("mismatch", "row 1,900", "typical")
+    assert "rounding noise" in finding["what"]
+    assert 0 < finding["count"] <= 1024
+    assert np.array(finding["error_map"]["cells"]).any(1).nonzero()[0].tolist() == [1900 // 64]
+    with zipfile.ZipFile(io.BytesIO(server.get(result["reproducer"]).content)) as archive:
+        top = json.loads(archive.read("trial.json"))["regions"]["out"][0][0]
+        actual = safetensors.numpy.load(archive.read("actual.safetensors"))["out"]
+    row, column = finding["worst"][0]["index"]
+    assert (row, actual[row - top, column]) == (1900, finding["worst"][0]["got"])
 
 
 def test_a_harmful_step_is_called_that(server):
@@ -220,7 +234,7 @@ def test_a_harmful_step_is_called_that(server):
 @pytest.mark.parametrize(
     ("scale", "kind", "words"),
     [
-        ("(1 + np.random.default_rng().standard_normal(s_shape) / 20)", "nondeterministic", "a race"),
+        ("(1 + np.random.default_rng().standard_normal(s_shape) / 40)", "nondeterministic", "a race"),
         ("(1 + np.nan_to_num(np.sign(f(out[..., :1])), nan=2) / 50)", "mismatch", "what the output held"),
     ],
     ids=["race", "reads the output"],
@@ -236,7 +250,6 @@ def test_a_nan_without_a_bound_is_shown_without_a_margin(server):
     source = "def kernel(x, y, out):\n    out[...] = np.nan"
     reference = {"source": "import numpy as np\ndef reference(x, y):\n    return np.arctan2(x * 0.1 - x * 0.1, -y * y - 1)"}
     result = server.verify(python(None, "float32", {"x": [64], "y": [64]}, source + " * f(x)", reference=reference))
-    print(result["summary"])
     assert "got nan" in result["summary"]
     assert "±" not in result["summary"]
 

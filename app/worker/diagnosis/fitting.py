@@ -31,6 +31,7 @@ _LEFT_OVER = 0.5
 """The share of the reference's loss that a guess may leave."""
 _HONEST_RMS = 1.5
 _SHORTEST_ROW = 8
+_LIBRARY_LEAN = 8  # roundings
 
 
 class Explanation(NamedTuple):
@@ -193,7 +194,9 @@ class Fitting:
             if not step or (visit(number + step) > before * 0.99 and turn):
                 break
         loss, number, _ = min(points, key=lambda point: point[0])
-        if loss > self._unexplained - _LEAST_GAIN:
+        # A library's own lean is no mistake.
+        is_slight = abs(number - right) < _LIBRARY_LEAN * self._probe.criterion.arithmetic.library.roundoff * abs(right)
+        if is_slight or loss > self._unexplained - _LEAST_GAIN:
             return None
         for text, simple in _simplest_first(number, right, named) if loss < self._unexplained * 0.9 else ():
             if (simple_loss := visit(simple)) <= loss * 1.02 + 2:

@@ -172,6 +172,5 @@ def _is_noise_of(evidence: Evidence, criterion: Criterion, allowed: Expected) ->
     deviation = honest.deviation(evidence.problem, criterion, allowed, honest.WITHOUT_LEAN)
     sizes = honest.deviations_off(evidence.got, allowed.value, deviation, evidence.dtype)[allowed.value != 0]
     rms = math.sqrt(np.square(sizes).mean()) if sizes.size else 0.0
-    print("NOISE",criterion.allowance.precision, rms, np.median(sizes)/rms, np.isinf(deviation).mean())
     least, most = _NOISE_SHARES
     return least <= rms <= most * (1 + 2 / math.sqrt(sizes.size)) and bool(np.median(sizes) >= _EVENNESS * rms)
