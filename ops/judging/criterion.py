@@ -15,6 +15,8 @@ from ops.judging import unbounded
 
 # Winograd's F(4, 3) errs about this many times more than a direct sum does at its worst element.
 TRANSFORM_GROWTH = 8
+# With that growth, over twice what it errs by on inputs that are all at their largest, in roundings of their sum.
+_TRANSFORM_ROUNDINGS = 16
 
 
 class Tolerance(NamedTuple):
@@ -80,7 +82,7 @@ class Criterion:
             arithmetic = case.arithmetic(self.allowance, name)
             direct = (bound + arithmetic.step.roundoff * np.abs(value)).max(initial=0)
             extreme = np.abs(extremes[name]).max(initial=0, where=np.isfinite(extremes[name]))
-            largest = np.maximum(direct, 2 * arithmetic.accumulator.roundoff * extreme)
+            largest = np.maximum(direct, _TRANSFORM_ROUNDINGS * arithmetic.accumulator.roundoff * extreme)
             shared[name] = _shared(expected[name], np.inf if extreme > arithmetic.accumulator.largest else largest)
         return shared
 

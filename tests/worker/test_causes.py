@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def python(op, dtype, shapes, source, **fields):
     return {"op": op, "dtype": dtype, **sized, "kernel": kernel, "seed": 1, **fields}
 
 
-def attention(dtype, scale="1", seen="j < S", op="attention", keys=250, **fields):
+def attention(dtype, scale="1", seen="j < S", op="attention", keys=250, queries=64, heads=2, **fields):
     source = f"""
 def kernel(q, k, v, out):
     S = k.shape[2]
@@ -43,14 +44,14 @@ def kernel(q, k, v, out):
     p = np.exp(s - s.max(-1, keepdims=True))
     out[...] = like(p, q) @ f(v) / p.sum(-1, keepdims=True)
 """
-    return python(op, dtype, {"q": [1, 2, 64, 64], "k": [1, 2, keys, 64]}, source, **fields)
+    return python(op, dtype, {"q": [1, heads, queries, 64], "k": [1, heads, keys, 64]}, source, **fields)
 
 
-def layer_norm(dtype, divisor="n", epsilon=1e-5, gain="f(gamma)", normed="h", shape=(32, 256), **fields):
+def layer_norm(dtype, divisor="n", epsilon=1e-5, gain="f(gamma)", normed="h", mean=1, shape=(32, 256), **fields):
     source = f"""
 def kernel(x, gamma, beta, out):
     n = x.shape[1]
-    d = f(x) - f(x).mean(1, keepdims=True)
+    d = f(x) - f(x).mean(1, keepdims=True) * F({mean})
     h = d / np.sqrt((d * d).sum(1, keepdims=True) / F({divisor}) + F({epsilon}))
     out[...] = {normed} * {gain} + f(beta)
 """
@@ -141,6 +142,7 @@ def test_a_mistake_is_named_and_no_looser_setting_is_offered(server, request_, w
     assert "precision" not in result["summary"]
 
 
+FEW_CHANNELS = {"x": [2, 3, 40, 41], "w": [8, 3, 3, 3]}
 APPROXIMATE_TANH = "np.tanh(X) * (1 + F(2**-12) * np.sin(np.clip(X, -9, 9) * 997))"
 LOOSER = [
     (matmul("float16", "like(total + part, a)"), {"precision": "float16"}),
@@ -163,6 +165,14 @@ def test_rounding_is_offered_the_setting_that_is_meant_for_it(server, request_, 
     assert server.verify(request_ | fields)["passed"]
 
 
+def test_an_unnamed_mistake_of_the_size_of_rounding_noise_is_not_taken_for_it(server):
+    request = layer_norm("bfloat16", mean=1.05, shape=(33, 65))
+    assert server.verify(request | {"precision": "bfloat16"})["passed"]
+    result = server.verify(request)
+    assert result["status"] == "failed"
+    assert "precision" not in result["summary"]
+
+
 def test_a_mistake_that_only_strict_finds_is_not_told_to_drop_it(server):
     result = server.verify(layer_norm("bfloat16", divisor="n - 1", strict=True))
     assert "sqrt((n - 1) / n)" in result["summary"]
@@ -170,7 +180,11 @@ def test_a_mistake_that_only_strict_finds_is_not_told_to_drop_it(server):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("kernel", [winograd, fft, lambda *given, **fields: fft(*given, stride=2, **fields)])
+@pytest.mark.parametrize(
+    "kernel",
+    [winograd, partial(winograd, shapes=FEW_CHANNELS), fft, partial(fft, stride=2)],
+    ids=["winograd", "few channels", "fft", "strided"],
+)
 def test_right_transforms_pass_where_they_are_allowed(server, kernel, dtype):
     for seed in range(3):
         result = server.verify(kernel(dtype, allow=["transforms"], seed=seed))
@@ -194,7 +208,7 @@ def test_wrong_transforms_fail_and_are_not_offered_the_allowance(server, request
 
 
 def test_special_values_are_not_blamed_for_what_finite_inputs_show_too(server):
-    # Only the special trial has both zeros and ties, and only that with NaN and Inf has them beside -1.
+    # No trial draws 1,024 by itself, but it is what takes an infinity's place.
     body = f"{RELU} int special = 0; for (int64_t i = 0; i < n; i++) special |= fabsf(x[i]) == 1024 || isinf(x[i]);"
     result = server.verify(relu(f"{body} if (special) out[0] = -1;", seed=1))
     assert result["findings"][0]["trial"].startswith("special_values")
@@ -202,24 +216,20 @@ def test_special_values_are_not_blamed_for_what_finite_inputs_show_too(server):
 
 
 def test_a_noise_failure_has_a_whole_finding_and_a_reproducer_of_its_block(server):
-    source = """
-def kernel(x, out):
-    p = np.exp(f(x) - f(x).max(1, keepdims=True))
-    p[1900] *= 1 + np.resize(f([1, -1]), p.shape[1]) / 150
-    out[...] = p / p.sum(1, keepdims=True)
-"""
-    result = server.verify(python("softmax", "float16", [2048, 1024], source))
+    spoiled = "np.where(i == 15_000, 1 + np.resize(f([1, -1, 0]), S) / 22, 1)"
+    result = server.verify(attention("bfloat16", scale=spoiled, keys=64, queries=16_384, heads=1))
     (finding,) = result["findings"]
     assert result["tensors"]["out"]["errors"]["bound_used"] < 1
-    assert (finding["kind"], finding["where"], finding["trial"]) == ("mismatch", "row 1,900", "typical")
+    assert (finding["kind"], finding["where"]) == ("mismatch", "position 15,000 along axis 2")
     assert "rounding noise" in finding["what"]
-    assert 0 < finding["count"] <= 1024
-    assert np.array(finding["error_map"]["cells"]).any(1).nonzero()[0].tolist() == [1900 // 64]
+    assert 0 < finding["count"] <= 64
+    assert np.array(finding["error_map"]["cells"]).any(1).nonzero()[0].tolist() == [15_000 // 512]
     with zipfile.ZipFile(io.BytesIO(server.get(result["reproducer"]).content)) as archive:
-        top = json.loads(archive.read("trial.json"))["regions"]["out"][0][0]
-        actual = safetensors.numpy.load(archive.read("actual.safetensors"))["out"]
-    row, column = finding["worst"][0]["index"]
-    assert (row, actual[row - top, column]) == (1900, finding["worst"][0]["got"])
+        top = json.loads(archive.read("trial.json"))["regions"]["out"][2][0]
+        expected = safetensors.numpy.load(archive.read("expected.safetensors"))["out"]
+    worst = finding["worst"][0]
+    assert top > 0
+    assert expected[0, 0, 15_000 - top, worst["index"][3]] == pytest.approx(worst["expected"])
 
 
 def test_a_harmful_step_is_called_that(server):
@@ -248,7 +258,9 @@ def test_causes_are_told_apart_within_the_bound(server, scale, kind, words):
 
 def test_a_nan_without_a_bound_is_shown_without_a_margin(server):
     source = "def kernel(x, y, out):\n    out[...] = np.nan"
-    reference = {"source": "import numpy as np\ndef reference(x, y):\n    return np.arctan2(x * 0.1 - x * 0.1, -y * y - 1)"}
+    reference = {
+        "source": "import numpy as np\ndef reference(x, y):\n    return np.arctan2(x * 0.1 - x * 0.1, -y * y - 1)"
+    }
     result = server.verify(python(None, "float32", {"x": [64], "y": [64]}, source + " * f(x)", reference=reference))
     assert "got nan" in result["summary"]
     assert "±" not in result["summary"]
@@ -279,13 +291,14 @@ def kernel(*tensors):
 """
     kernel = {"language": "python", "source": PRELUDE + source}
     with caplog.at_level(logging.ERROR):
-        verdict, archive = in_process({"op": op.name, "dtype": dtype, **op.example, "kernel": kernel, "seed": 1}, resources)
+        verdict, archive = in_process(
+            {"op": op.name, "dtype": dtype, **op.example, "kernel": kernel, "seed": 1}, resources
+        )
     assert not caplog.records
     assert (verdict.status, verdict.findings[0].kind) == ("failed", "mismatch")
     assert verdict.findings[0].worst
     assert verdict.findings[0].accepted_with is None
     assert "actual.safetensors" in zipfile.ZipFile(io.BytesIO(archive)).namelist()
-    print("WHAT", op.name, verdict.findings[0].what)
 
 
 @pytest.mark.parametrize(

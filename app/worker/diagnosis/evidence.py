@@ -9,6 +9,7 @@ import numpy as np
 
 from app.schemas.result import Element
 from app.worker.diagnosis import honest
+from app.worker.diagnosis.containment import Patience
 from app.worker.diagnosis.honest import Problem
 from app.worker.launch.launcher import Launched
 from ops import Case, Expected, blocks
@@ -16,12 +17,12 @@ from ops.blocks import Block, part
 from ops.bounds import Step
 from ops.dtypes import Array, DType, as_operand, format_of, is_float, unwrapped, widened
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares, distance
-from ops.layout import Along, Free
+from ops.layout import Along, Free, sizes
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
 _PROBED_BLOCKS, _PROBED_OUTPUTS = (1 << 15, 1 << 17), 256
-_MOST_WORK = 1 << 22
-_PRODUCTS_PER_ELEMENT = 64  # take about as long as one element of an elementwise reference
+_MOST_WORK = 1 << 21
+_PRODUCTS_PER_ELEMENT = 256  # take about as long as one element of an elementwise reference
 _SAMPLED = 256
 _WORST_LISTED = 5
 _DEVIATIONS = 10
@@ -45,18 +46,25 @@ class Evidence:
     block: Block
     got: Array
     wrong: Array
+    patience: Patience
     limit: NoiseLimit | None = None
 
     @classmethod
     def around(
-        cls, launched: Launched, criterion: Criterion, name: str, marks: Array, index: tuple[int, ...]
+        cls,
+        launched: Launched,
+        criterion: Criterion,
+        name: str,
+        marks: Array,
+        index: tuple[int, ...],
+        patience: Patience,
     ) -> "Evidence":
         """It copies its part of the output, and keeps a view of the marks."""
         case = launched.setup.case
         small = max(map(case.size, case.shapes)) <= _STUDIED_WHOLE
         block = blocks.around(case.layout, _STUDIED_WHOLE if small else _STUDIED_BLOCK, name, index)
         got = widened(part(launched.outputs[name], block[name]).copy())
-        return cls(case, criterion, launched.inputs, name, block, got, part(marks, block[name]))
+        return cls(case, criterion, launched.inputs, name, block, got, part(marks, block[name]), patience)
 
     @property
     def dtype(self) -> DType:
@@ -67,19 +75,21 @@ class Evidence:
         """About what running the reference on the block costs, in elements."""
         layout = self.case.layout
         cuts = {dim: cut for name, region in self.block.items() for dim, cut in zip(layout[name], region, strict=True)}
-        free = {dim: cut.stop - cut.start for dim, cut in cuts.items() if isinstance(dim, Free)}
-        sizes = {
-            name: math.prod(dim if isinstance(dim, int) else free.get(dim, dim.size) for dim in dims)  # type: ignore[arg-type]
-            for name, dims in layout.items()
-        }
-        terms = max(math.prod(dim.size for dim in dims if isinstance(dim, Along)) for dims in layout.values())
-        products = self.got.size * terms if Step.PRODUCT in self.case.steps else 0
-        return max(*sizes.values(), min(products // _PRODUCTS_PER_ELEMENT, 16 * max(sizes.values())))
+        free: dict[object, int] = {dim: cut.stop - cut.start for dim, cut in cuts.items() if isinstance(dim, Free)}
+        # Intermediates, such as attention's scores, are in the layout but not in the block.
+        counts = [math.prod(map(free.get, dims, sizes(dims))) for dims in layout.values()]
+        if Step.PRODUCT not in self.case.steps:
+            return max(counts)
+        uncut = [dim for dims in layout.values() for dim in dims if not isinstance(dim, Free)]
+        products = self.got.size * max(sizes(tuple(uncut)), default=1) * len(self.case.outputs)
+        # Where products feed an exponential, each of their results takes many steps.
+        per_element = _PRODUCTS_PER_ELEMENT // (4 if Step.EXPONENTIAL in self.case.steps else 1)
+        return max(*counts, products // per_element)
 
     @property
     def is_affordable(self) -> bool:
         """A row is never cut, and changed copies of a very long one would take many times the tensors' memory."""
-        return self.work <= _MOST_WORK and self.case.evaluator is not None
+        return self.work <= _MOST_WORK and self.case.evaluator is not None and not self.patience.has_run_out
 
     @cached_property
     def count(self) -> int:
@@ -100,7 +110,8 @@ class Evidence:
     def deviation(self) -> Array:
         if not self.is_affordable:
             return honest.rough_deviation(self.expected)
-        return honest.deviation(self.problem, self.criterion, self.bounded)
+        with self.patience.spending():
+            return honest.deviation(self.problem, self.criterion, self.bounded)
 
     @cached_property
     def narrowed(self) -> Expected:

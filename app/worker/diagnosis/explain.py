@@ -7,7 +7,7 @@ import numpy as np
 
 from app.schemas.result import Finding, FindingKind, TensorReport
 from app.worker.diagnosis import noise, relaunches, remedies, reproducer
-from app.worker.diagnosis.containment import optional
+from app.worker.diagnosis.containment import Patience, optional
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.mismatch import Mismatch
 from app.worker.diagnosis.relaunches import Cause
@@ -103,8 +103,9 @@ def _without_unwritten(
     setup = launched.setup
     unwritten = {name: wrong[name].copy() for name in worst}
     relaunches.keep_poisoned(launcher, launched, unwritten)
+    patience = Patience()
     studied = [
-        Evidence.around(launched, criterion, name, wrong[name], _centre(wrong[name], unwritten[name], index))
+        Evidence.around(launched, criterion, name, wrong[name], _centre(wrong[name], unwritten[name], index), patience)
         for name, index in worst.items()
     ]
     relaunches.confirm_unwritten(launcher, setup, unwritten)

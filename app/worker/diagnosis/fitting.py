@@ -5,8 +5,7 @@ better than the reference does: lying within the bound is not enough, since in 1
 """
 
 import math
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -20,15 +19,15 @@ from ops.dtypes import Array, is_float
 from ops.errors import ReferenceFaultError
 from ops.layout import Along
 
-# The work is counted, so that a replay finds the same. The clock only stops a reference that is slow for its size.
-_MOST_WORK, _LEAST_WORK, _MOST_SECONDS = 1 << 25, 1 << 16, 10
+_MOST_WORK, _LEAST_WORK = 1 << 25, 1 << 16
 _RANKED_ON, _RANKED_WRONG = 4096, 256
 _CONFIRMED = 3
-_FITTED_LEAST = 6
+_GUESSED_LEAST, _FITTED_LEAST = 3, 6
 _FIT_STEPS = 5
 _LEAST_GAIN = 12
-_LEFT_OVER = 0.5
-"""The share of the reference's loss that a guess may leave."""
+_LEFT_OVER, _LEFT_OVER_BY_ROW, _SYSTEMATIC = 0.5, 0.25, 0.7
+"""Shares of the reference's loss that a guess may leave."""
+_NEARLY = 0.05
 _HONEST_RMS = 1.5
 _SHORTEST_ROW = 8
 _LIBRARY_LEAN = 8  # roundings
@@ -40,10 +39,13 @@ class Explanation(NamedTuple):
     """Set if the formula is right, and an input is taken in this narrower format."""
     by_row: bool = False
     """It names only the errors' form, which a row's sum in too narrow a format would give too."""
+    is_roundabout: bool = False
+    """A simple pattern in the wrong values would say more."""
 
 
 class _Guess(NamedTuple):
-    loss: float
+    values: Array | None
+    """At the places that are ranked on. None if the reference can't be run that way."""
     explanation: Explanation
     holds: Callable[[], bool]
 
@@ -59,38 +61,53 @@ class Fitting:
         self._got, self._value = self._ranked(probe.got), self._ranked(probe.bounded.value)
         self._deviation = self._ranked(np.hypot(probe.deviation, honest.storing(probe.got, probe.dtype)))
         self._evaluations_left = _MOST_WORK // max(probe.work, _LEAST_WORK) if probe.is_affordable else 0
-        self._deadline = time.monotonic() + _MOST_SECONDS
         self._unexplained = self._loss(self._value)
 
     @cached_property
     def explanation(self) -> Explanation | None:
-        for guesses in (self._guesses, self._by_row()):
-            remaining = [each for each in guesses if each.loss < self._unexplained - _LEAST_GAIN]
-            for _ in range(min(_CONFIRMED, len(remaining))):
-                least = min(each.loss for each in remaining)
-                # Of those that do about as well, the first is the plainest.
-                best = next(each for each in remaining if each.loss <= _about(least))
-                if best.holds():
-                    return best.explanation
-                remaining.remove(best)
+        for guesses in (self._guesses, self._better(self._by_row())):
+            if found := next((each for each in guesses[:_CONFIRMED] if each.holds()), None):
+                return found.explanation
+        if self._guesses and self._comes_close(best := self._guesses[0]):
+            return Explanation(f"nearly, but not quite: {best.explanation.text}", is_roundabout=True)
         return None
 
     @property
     def is_systematic(self) -> bool:
         """Some mistake in the formula accounts for much of the error, if not for all. Rounding noise has none."""
-        limit = min(self._unexplained * 0.7, self._unexplained - _LEAST_GAIN)
         if (found := self.explanation) and not found.by_row:
             return not found.rounds_to
-        return any(each.loss < limit and not each.explanation.rounds_to for each in self._guesses)
+        mistakes = (each for each in self._guesses if not each.explanation.rounds_to)
+        return any(self._loss(each.values) < _SYSTEMATIC * self._unexplained for each in mistakes)
 
     @cached_property
     def _guesses(self) -> list[_Guess]:
         if not is_float(self._probe.dtype):
-            return list(self._slips())
+            return self._better(self._slips())
         # The fits get their share of the work first, but a guess with nothing fitted wins a tie.
-        scaled, fitted = list(self._scaled()), list(self._fitted_slips())
-        named = [each for each in scaled if " = " in each.explanation.text]
-        return [*named, *self._slips(), *scaled, *fitted]
+        (named, unnamed), fitted = self._scaled(), list(self._fitted_slips())
+        return self._better([*named, *self._slips(), *unnamed, *fitted])
+
+    def _better(self, guesses: Iterable[_Guess]) -> list[_Guess]:
+        """Those that beat the reference, best first. Of those that do about as well, the earlier is the plainer."""
+        losses = [
+            (loss, each) for each in guesses if (loss := self._loss(each.values)) < self._unexplained - _LEAST_GAIN
+        ]
+        least = min((loss for loss, _ in losses), default=0)
+        return [each for _, each in sorted(losses, key=lambda pair: max(pair[0], least * 1.05 + 2))]
+
+    def _comes_close(self, guess: _Guess) -> bool:
+        """It takes away nearly all of nearly every wrong element's error, and spoils no right one."""
+        if guess.values is None or guess.explanation.rounds_to or not is_float(self._probe.dtype):
+            return False
+        before, after = (np.abs(self._got - each) for each in (self._value, guess.values))
+        wrong = self._ranked(self._probe.wrong)
+        if (
+            np.unique(self._got[wrong]).size < 2 * _FITTED_LEAST
+            or (after > 2 * before + 4 * self._deviation).mean() > 0.01
+        ):
+            return False
+        return bool(np.quantile(after[wrong] / before[wrong], 0.9) < _NEARLY)
 
     def _ranked(self, values: Array) -> Array:
         return np.asarray(values.reshape(-1)[self._places])
@@ -102,12 +119,13 @@ class Fitting:
         return float(np.log1p(honest.deviations_off(self._got, values, self._deviation, self._probe.dtype) ** 2).sum())
 
     def _values(self, change: Change, omits: Omitted = None) -> Array | None:
-        if self._evaluations_left <= 0 or time.monotonic() > self._deadline:
+        if self._evaluations_left <= 0 or self._probe.patience.has_run_out:
             return None
         try:
             problem = change(self._probe.problem)
             self._evaluations_left -= 1
-            values = _filled(problem.values(), omits, self._probe.bounded.value)
+            with self._probe.patience.spending():
+                values = _filled(problem.values(), omits, self._probe.bounded.value)
         except ReferenceFaultError as error:
             self._evaluations_left *= not error.fatal
             return None
@@ -117,8 +135,7 @@ class Fitting:
 
     def _slips(self) -> Iterator[_Guess]:
         for text, change, rounds_to, omits in slips.slips(self._probe.problem) if self._evaluations_left > 0 else ():
-            loss = self._loss(self._values(change, omits))
-            yield _Guess(loss, Explanation(text, rounds_to), partial(self._holds, change, omits))
+            yield _Guess(self._values(change, omits), Explanation(text, rounds_to), partial(self._holds, change, omits))
 
     def _fitted_slips(self) -> Iterator[_Guess]:
         def reproduces(change: Change) -> bool:
@@ -130,18 +147,23 @@ class Fitting:
             if self._evaluations_left <= reserved:
                 return
             if found := self._fit(partial(self._member, family), family.right, family.starts, family.named):
-                loss, text, number = found
+                values, text, number = found
                 holds = partial(self._holds, partial(family.change, number), fitted=1)
-                yield _Guess(loss, Explanation(family.text(text)), holds)
+                yield _Guess(values, Explanation(family.text(text), is_roundabout=not family.right), holds)
 
     def _member(self, family: Family, number: float) -> Array | None:
         return self._values(partial(family.change, number))
 
-    def _scaled(self) -> Iterator[_Guess]:
-        if found := self._fit(lambda factor: self._value * factor, 1.0, [2.0], factors.named(self._probe.case)):
-            loss, text, factor = found
-            holds = partial(self._holds_afterwards, np.array(factor), np.array(0.0))
-            yield _Guess(loss, Explanation("the sign is flipped" if factor == -1 else f"scaled by {text}"), holds)
+    def _scaled(self) -> tuple[list[_Guess], list[_Guess]]:
+        """The result times a factor: in the first list if that has a name, else in the second."""
+        named = factors.named(self._probe.case)
+        if not (found := self._fit(lambda factor: self._value * factor, 1.0, [2.0], named)):
+            return [], []
+        values, text, factor = found
+        guess = _Guess(
+            values, Explanation(f"scaled by {text}"), partial(self._holds_afterwards, np.array(factor), np.array(0.0))
+        )
+        return ([guess], []) if text in named else ([], [guess])
 
     def _by_row(self) -> Iterator[_Guess]:
         probe = self._probe
@@ -164,8 +186,13 @@ class Fitting:
             (f"each row is scaled by a factor of its own, from {span}", 1 + slope, np.array(0.0)),
             (f"each row is off by an amount of its own, from {shifts} (is a term lost?)", np.array(1.0), offset),
         ):
+            # The smallest values weigh most, and can bend a row's fit where the large errors stay.
+            if np.nansum(np.abs(probe.got - (value * factor + added))) > np.nansum(np.abs(errors)) / 2:
+                continue
             holds = partial(self._holds_afterwards, factor, added)
-            yield _Guess(self._loss(self._ranked(value * factor + added)), Explanation(text, by_row=True), holds)
+            yield _Guess(
+                self._ranked(value * factor + added), Explanation(text, by_row=True, is_roundabout=True), holds
+            )
 
     def _fit(
         self,
@@ -173,8 +200,8 @@ class Fitting:
         right: float,
         starts: Sequence[float],
         named: Mapping[str, float],
-    ) -> tuple[float, str, float] | None:
-        """By secant steps. Gives the loss, text and value of the simplest number that does as well as the best."""
+    ) -> tuple[Array, str, float] | None:
+        """By secant steps. Gives the simplest number that does as well as the best, after its values and its text."""
         points = [(self._unexplained, right, self._value)]
 
         def visit(number: float) -> float:
@@ -193,15 +220,16 @@ class Fitting:
             step = self._median_step(values, (other_values - values) / (other - number))
             if not step or (visit(number + step) > before * 0.99 and turn):
                 break
-        loss, number, _ = min(points, key=lambda point: point[0])
+        loss, number, values = min(points, key=lambda point: point[0])
         # A library's own lean is no mistake.
         is_slight = abs(number - right) < _LIBRARY_LEAN * self._probe.criterion.arithmetic.library.roundoff * abs(right)
         if is_slight or loss > self._unexplained - _LEAST_GAIN:
             return None
+        as_good = loss * 1.02 + 2 + min(self._places.size / 100, self._unexplained / 500)
         for text, simple in _simplest_first(number, right, named) if loss < self._unexplained * 0.9 else ():
-            if (simple_loss := visit(simple)) <= loss * 1.02 + 2:
-                return simple_loss, text, simple
-        return loss, f"{number:.8g}", number
+            if visit(simple) <= as_good:
+                return points[-1][2], text, simple
+        return values, factors.shown(number), number
 
     def _median_step(self, values: Array, slopes: Array) -> float:
         steps = (self._got - values) / slopes
@@ -223,7 +251,8 @@ class Fitting:
         try:
             problem = change(probe.problem)
             expected = problem.expected(probe.criterion)
-            noise = Expected(expected.value, honest.deviation(problem, probe.criterion, expected))
+            with probe.patience.spending():
+                noise = Expected(expected.value, honest.deviation(problem, probe.criterion, expected))
             if not self._leaves_noise(whole(expected, probe), whole(noise, probe).bound, fitted):
                 return False
             if probe is not evidence:
@@ -260,13 +289,15 @@ class Fitting:
             for pair in ((probe.got, value), (probe.got, guess.value), (guess.value, value))
         )
         touched = (moved > 0.25) | probe.wrong
-        if np.isinf(deviation[probe.wrong]).mean() > 0.5 or not (moved > 0.25).any():
+        if np.isinf(deviation[probe.wrong]).mean() > 0.5 or np.count_nonzero(moved > 0.25) < _GUESSED_LEAST:
             return False
         if fitted and np.unique(value[touched][: 1000 * fitted]).size < _FITTED_LEAST * fitted:
             return False
         lost, left = (float(np.log1p(each[touched] ** 2).sum()) for each in (before, after))
         rms = math.sqrt(np.square(np.minimum(after[touched], 8 * _HONEST_RMS)).mean())
-        return rms <= _HONEST_RMS and left <= min(_LEFT_OVER * lost, lost - _LEAST_GAIN)
+        return rms <= _HONEST_RMS and left <= min(
+            (_LEFT_OVER_BY_ROW if fitted > 1 else _LEFT_OVER) * lost, lost - _LEAST_GAIN
+        )
 
 
 def _filled(values: Array, omits: Omitted, otherwise: Array) -> Array:
@@ -275,10 +306,6 @@ def _filled(values: Array, omits: Omitted, otherwise: Array) -> Array:
     (axis, cut), filled = omits, otherwise.copy()
     filled.swapaxes(0, axis)[np.delete(np.arange(filled.shape[axis]), cut)] = values.swapaxes(0, axis)
     return filled
-
-
-def _about(loss: float) -> float:
-    return loss * 1.05 + 2
 
 
 def _simplest_first(number: float, right: float, named: Mapping[str, float]) -> Iterator[tuple[str, float]]:

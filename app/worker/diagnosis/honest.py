@@ -39,7 +39,9 @@ def rough_deviation(expected: Expected) -> Array:
     return np.asarray(expected.bound / 2)
 
 
-def deviation(problem: Problem, criterion: Criterion, expected: Expected, samples: Sequence[Sample] = BOTH_FORMS) -> Array:
+def deviation(
+    problem: Problem, criterion: Criterion, expected: Expected, samples: Sequence[Sample] = BOTH_FORMS
+) -> Array:
     """Each element's root mean square error, with 16-bit steps only as far as they are harmless."""
     case, name, allowance = problem.case, problem.output, criterion.allowance
     if criterion.tolerance or criterion.transforms or Step.ROUNDING not in case.steps:

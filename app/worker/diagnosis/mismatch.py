@@ -65,7 +65,7 @@ class Mismatch:
     @cached_property
     def pattern(self) -> str | None:
         with optional("a pattern"):
-            if not self.plain and (not self.explanation or self.explanation.by_row or "added" in self.explanation.text):
+            if not self.plain and (not self.explanation or self.explanation.is_roundabout):
                 return what.pattern(self.evidence)
         return None
 
@@ -105,7 +105,7 @@ class Mismatch:
     def _apply(self, remedy: Remedy, finding: Finding) -> str:
         if "special_values" in remedy.fields:
             finding.kind, finding.what = FindingKind.SPECIAL_VALUES, finding.what or remedy.what
-        elif not finding.what or ("precision" in remedy.fields and self.explanation and self.explanation.rounds_to):
+        elif not finding.what or ("precision" in remedy.fields and self.explanation):
             finding.what = remedy.what
         else:
             finding.what = f"{finding.what} ({remedy.what})"
@@ -116,7 +116,7 @@ class Mismatch:
 
     def _where(self) -> str | None:
         evidence, marks = self.evidence, self.marks
-        if self.noisy and not self.noisy.stand_out:
+        if self.noisy and not (self.noisy.stand_out and evidence.count > 1):
             return None
         # A fault that is everywhere may leave a wide bound in a few places only. Those would be a false trail.
         if np.count_nonzero(evidence.suspect) > 1.5 * evidence.count + evidence.wrong.size / 500:
@@ -126,4 +126,4 @@ class Mismatch:
             evidence = replace(evidence, wrong=marks)
         is_everywhere = self.explanation is not None and not self.pattern
         place = locate(marks) if self.trial.kind in _EVENLY_DRAWN and not is_everywhere else None
-        return place or when.condition(evidence)
+        return place or when.condition(evidence, on_result=not is_everywhere)

@@ -17,11 +17,13 @@ from ops import Case, Expected
 from ops.blocks import part
 from ops.dtypes import Array, bits, is_float, widened
 from ops.judging.compare import judge
-from ops.judging.criterion import Criterion, TrialInputs, distance
+from ops.judging.criterion import TrialInputs, distance
 from ops.trials.plan import Kind, Trial
 
 # In place of an infinity: past where exp overflows, yet every dtype but float8 holds it.
 _LARGE = 1024.0
+_NUDGE, _MOST_CORRELATED = 1 / 16, 0.4
+_FARTHEST = 10  # deviations, so that no few elements decide
 
 
 class Cause(enum.Enum):
@@ -80,25 +82,48 @@ def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
         return Cause.VARIES
 
 
-class _FiniteInputs(InputSource):
-    """A trial's inputs, with a large number for each infinity and a typical one for each NaN."""
+class _GivenInputs(InputSource):
+    def __init__(self, tensors: Mapping[str, Array]) -> None:
+        self._inputs = TrialInputs(tensors)
 
     def get(self, case: Case, trial: Trial, into: dict[str, Array] | None = None) -> TrialInputs:
-        tensors, typical = dict(super().get(case, trial).tensors), super().get(case, Trial(Kind.TYPICAL)).tensors
-        for each in case.op.inputs:
-            if is_float((tensor := tensors[each.name]).dtype):
-                finite = np.where(np.isfinite(tensor), tensor, typical[each.name])
-                if not each.has_range and tensor.itemsize > 1:
-                    finite[np.isinf(tensor)] = np.sign(widened(tensor[np.isinf(tensor)])) * _LARGE
-                tensors[each.name] = finite
-        return TrialInputs(tensors)
+        return self._inputs
 
 
-def fails_when_finite(launcher: Launcher, setup: Setup, criterion: Criterion) -> bool:
-    """Whether a trial with NaN and Inf would have failed without them too."""
+def fails_when_finite(launcher: Launcher, setup: Setup, evidence: Evidence) -> bool:
+    """Whether it still fails with a large number for each infinity and a typical one for each NaN."""
+    tensors = dict(evidence.whole_inputs.tensors)
+    typical = launcher.inputs(replace(setup, trial=Trial(Kind.TYPICAL))).tensors
+    for each in setup.case.op.inputs:
+        if is_float((tensor := tensors[each.name]).dtype):
+            finite = np.where(np.isfinite(tensor), tensor, typical[each.name])
+            if not each.has_range and tensor.itemsize > 1:
+                finite[np.isinf(tensor)] = np.sign(widened(tensor[np.isinf(tensor)])) * _LARGE
+            tensors[each.name] = finite
     try:
-        launched = launcher.with_source(_FiniteInputs(launcher.plan, launcher.threads)).launch(setup)
+        launched = launcher.with_source(_GivenInputs(tensors)).launch(setup)
     except KernelError:
         return True
-    tallies = judge(setup.case, criterion, launched.inputs, launched.outputs, launcher.threads)
+    tallies = judge(setup.case, evidence.criterion, launched.inputs, launched.outputs, launcher.threads)
     return any(each.wrong for each in tallies.values())
+
+
+def errs_at_random(launcher: Launcher, setup: Setup, evidence: Evidence) -> bool:
+    """Inputs that are a few percent smaller give quite other rounding errors, but leave a mistake's nearly as is."""
+    tensors, random = dict(evidence.whole_inputs.tensors), np.random.default_rng(0)
+    for name, values in evidence.inputs.items():
+        if is_float(tensors[name].dtype) and values.size:
+            tensors[name] = tensors[name].copy()
+            nudged = values * random.uniform(1 - _NUDGE, 1, values.shape)
+            part(tensors[name], evidence.block[name])[...] = np.clip(nudged, values.min(), values.max())
+    try:
+        launched = launcher.with_source(_GivenInputs(tensors)).launch(setup)
+    except KernelError:
+        return False
+    got = widened(part(launched.outputs[evidence.name], evidence.block[evidence.name]))
+    value = replace(evidence, whole_inputs=launched.inputs).problem.values()
+    before, after = (
+        np.nan_to_num(np.clip(errors / evidence.deviation, -_FARTHEST, _FARTHEST))
+        for errors in (evidence.got - evidence.bounded.value, got - value)
+    )
+    return bool((before * after).sum() <= _MOST_CORRELATED * np.sqrt((before**2).sum() * (after**2).sum()))

@@ -5,7 +5,8 @@ and only after every trial has passed with it.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 from pydantic import JsonValue
@@ -39,7 +40,7 @@ def find(launcher: Launcher, setup: Setup, mismatches: Sequence[Mismatch]) -> Re
     else:
         candidates = []
     if not any(map(_is_mistake, mismatches)):
-        candidates += _looser_settings(launcher, mismatches[0])
+        candidates += _looser_settings(launcher, setup, mismatches)
     for remedy in candidates[:_MOST_TRIED]:
         request = launcher.plan.request.model_copy(update=remedy.fields)
         planned = launcher.plan.trials(setup.case, special_values=request.special_values)
@@ -59,19 +60,20 @@ def _only_special_values(launcher: Launcher, setup: Setup, evidence: Evidence) -
     if np.isfinite(value).all() and np.allclose(got, value, rtol=_SLIGHT, atol=0):
         return False
     # A caller with finite data may still have garbage where nothing should be read.
-    return setup.trial.kind is not Kind.UNREAD and not relaunches.fails_when_finite(launcher, setup, evidence.criterion)
+    return setup.trial.kind is not Kind.UNREAD and not relaunches.fails_when_finite(launcher, setup, evidence)
 
 
 def _is_mistake(mismatch: Mismatch) -> bool:
-    return (
-        mismatch.plain == what.TRUNCATED
-        or bool(mismatch.pattern)
-        or (not mismatch.plain and mismatch.fitting.is_systematic)
+    found = mismatch.explanation
+    return bool(
+        mismatch.plain == what.TRUNCATED or mismatch.pattern or (found and not (found.rounds_to or found.by_row))
     )
 
 
-def _looser_settings(launcher: Launcher, mismatch: Mismatch) -> Iterator[Remedy]:
-    evidence, probe, request = mismatch.evidence, mismatch.evidence.probe, launcher.plan.request
+def _looser_settings(launcher: Launcher, setup: Setup, mismatches: Sequence[Mismatch]) -> Iterator[Remedy]:
+    mismatch, request = mismatches[0], launcher.plan.request
+    evidence, probe = mismatch.evidence, mismatch.evidence.probe
+    is_noise = not any(not each.plain and each.fitting.is_systematic for each in mismatches)
 
     def admitted(**fields: JsonValue) -> bool:
         """The setting makes a difference to the failed launch, and lets it pass."""
@@ -86,21 +88,22 @@ def _looser_settings(launcher: Launcher, mismatch: Mismatch) -> Iterator[Remedy]
         return
     if not is_float(evidence.dtype):
         return
-    if request.strict and admitted(strict=False):
+    at_random = cache(partial(relaunches.errs_at_random, launcher, setup, evidence))
+    if is_noise and request.strict and admitted(strict=False) and at_random():
         yield Remedy("some step rounds to 16 bits, which strict rules out", {"strict": False})
-    for precision in _narrower(probe):
-        if likeness := _likeness(mismatch, precision):
+    for precision in _narrower(probe) if is_noise else ():
+        if likeness := _likeness(mismatch, precision, at_random):
             yield Remedy(likeness, {"precision": precision})
     if mismatch.explanation and mismatch.explanation.rounds_to:
         return
-    if not evidence.criterion.allowance.fast_math and admitted(allow=(allow := [*request.allow, "fast_math"])):
-        yield Remedy("no more than approximate instructions such as tanh.approx and lg2.approx err", {"allow": allow})
-    if (
-        not evidence.criterion.transforms
-        and _slides(probe)
-        and admitted(allow=(allow := [*request.allow, "transforms"]))
-    ):
-        yield Remedy("the errors follow the largest outputs, as in FFT and Winograd convolutions", {"allow": allow})
+    fast_math, transforms = (list[JsonValue]([*request.allow, each]) for each in ("fast_math", "transforms"))
+    # An approximation errs smoothly, so its errors need not look like noise.
+    if not evidence.criterion.allowance.fast_math and admitted(allow=fast_math):
+        yield Remedy("as accurate as approximate instructions, such as tanh.approx or lg2.approx", {"allow": fast_math})
+    if is_noise and not evidence.criterion.transforms and _slides(probe) and admitted(allow=transforms):
+        yield Remedy(
+            "the errors follow the largest outputs, as in FFT and Winograd convolutions", {"allow": transforms}
+        )
 
 
 def _slides(evidence: Evidence) -> bool:
@@ -137,7 +140,7 @@ def _narrower(evidence: Evidence) -> list[str]:
     return names
 
 
-def _likeness(mismatch: Mismatch, precision: str) -> str | None:
+def _likeness(mismatch: Mismatch, precision: str, at_random: Callable[[], bool]) -> str | None:
     evidence = mismatch.evidence.probe
     criterion = Criterion.of(evidence.case, evidence.criterion.allowance._replace(precision=precision))
     allowed = evidence.expected_under(criterion)
@@ -155,7 +158,7 @@ def _likeness(mismatch: Mismatch, precision: str) -> str | None:
     if (~np.isfinite(at_fault) | (at_fault == 0)).all():
         overflows = (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares)).all()
         return "matches an overflow in float16" if precision == "float16" and overflows else None
-    if not _is_noise_of(evidence, criterion, allowed):
+    if not _is_noise_of(evidence, criterion, allowed) or not at_random():
         return None
     sums = bool({Step.SUM, Step.PRODUCT} & evidence.case.steps)
     if format_of(evidence.dtype).digits > form.digits:

@@ -82,7 +82,7 @@ def families(problem: Problem, reproduces: Callable[[Change], bool]) -> Iterator
 
 
 def _attr_text(name: str, right: float, value: str) -> str:
-    hint = " (is it lost, or added after the root?)" if "eps" in name and float(value) < right / 50 else ""
+    hint = " (is it lost, or added at another step?)" if "eps" in name and float(value) < right / 50 else ""
     return f"as if {name} were {value}, not {right:.6g}{hint}"
 
 
@@ -144,6 +144,8 @@ def _ends(length: int, noun: str) -> Iterator[tuple[str, slice]]:
     yield f"first {noun}", slice(0, 1)
     for tail in sorted({length % tile or tile for tile in (2, *TILES) if tile < length} - {1}):
         yield f"last {counted(tail, noun)}", slice(length - tail, length)
+    if length % 2 and length > 1:  # lost between two halves
+        yield f"middle {noun}", slice(length // 2, length // 2 + 1)
 
 
 def _lost_terms(problem: Problem) -> Iterator[Slip]:
@@ -247,7 +249,7 @@ def _displaced(axis: int, step: int, problem: Problem) -> Problem:
 
 
 def _stepped(step: int, low: int | None, high: int | None, tensor: Array) -> Array:
-    return np.clip(tensor + step, low, high)
+    return np.asarray(np.clip(tensor + step, low, high))
 
 
 def _read_beside(axis: int, step: int, tensor: Array) -> Array:
@@ -278,7 +280,8 @@ def _relatives(problem: Problem) -> Iterator[Slip]:
         for op in ops.catalogue()
         if op is not case.op
         and words & set(op.name.split("_")) - {"grad", "apply"}
-        and [each.name for each in (*op.inputs, *op.outputs)] == [*case.inputs, *case.outputs]
+        and tuple(each.name for each in op.inputs) == case.inputs
+        and tuple(each.name for each in op.outputs) == case.outputs
     ]
     for op in sorted(alike, key=lambda op: len(words ^ set(op.name.split("_"))))[:_MOST_RELATIVES]:
         yield Slip(f"it computes {op.name}", partial(_as_op, op))
@@ -308,8 +311,8 @@ def _narrowed(problem: Problem) -> Iterator[Slip]:
             yield Slip(f"matches inputs {verb} to {narrow}", change, narrow)
         for name in numbers if len(numbers) > 1 else ():
             if name in wider or name not in floats:
-                change = _on(name, partial(to_digits, digits=digits, rounding=np.rint))
-                yield Slip(f"as if {name} were rounded to {narrow}", change, narrow)
+                alone = _on(name, partial(to_digits, digits=digits, rounding=np.rint))
+                yield Slip(f"as if {name} were rounded to {narrow}", alone, narrow)
 
 
 def _round_half_away(values: Array) -> Array:

@@ -49,7 +49,8 @@ def _not_finite(evidence: Evidence) -> str | None:
         and (np.abs(got) == format_of(evidence.dtype).largest).all()
         and (np.abs(value) > np.abs(got)).all()
     ):
-        return "they saturate instead of overflowing to Inf"
+        is_overflow = np.isfinite(value).any()
+        return "they saturate instead of overflowing to Inf" if is_overflow else "the largest number stands in for Inf"
     if np.isnan(value).all() and not np.isnan(got).any():
         return "a NaN is lost"
     return None

@@ -13,19 +13,19 @@ _LEAST = 6
 _MOSTLY_WRONG = 0.8
 
 
-def condition(evidence: Evidence) -> str | None:
+def condition(evidence: Evidence, *, on_result: bool) -> str | None:
     """A test on one input, or on the result, that holds at every wrong element and at few right ones."""
     if not _LEAST <= evidence.count < evidence.wrong.size * _MOSTLY_WRONG:
         return None
     tensors = evidence.aligned_inputs | (
-        {"the result": evidence.expected.value} if evidence.dtype == evidence.case.dtype else {}
+        {"the result": evidence.expected.value} if on_result and evidence.dtype == evidence.case.dtype else {}
     )
     tests = [
         (int(np.count_nonzero(holds)), text)
         for name, values in tensors.items()
         if values.dtype.kind != "b"
         for text, holds in _tests(name, values, values[evidence.wrong])
-        if holds[evidence.wrong].all()
+        if holds[evidence.wrong].all() and np.count_nonzero(holds) < holds.size * _MOSTLY_WRONG
     ]
     narrowest = min(tests, key=lambda test: test[0], default=None)
     return f"only where {narrowest[1]}" if narrowest and narrowest[0] * _MOSTLY_WRONG <= evidence.count else None
