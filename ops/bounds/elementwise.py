@@ -221,10 +221,13 @@ def _simulated(ufunc: np.ufunc, function: _Function, operands: Sequence[Bounded]
         # What an exact argument still carries is the error of the library's own first steps.
         inner = function.carry(ufunc, value, *operands) if function.carry is not _monotone else None
         deviation = np.abs(value) * relative + floor + (0 if inner is None else inner)
-        value = simulation.disturbed(value, deviation / _LIMIT_IN_DEVIATIONS)
+        # Every library gives exactly 0 for exp(-Inf).
+        value = simulation.disturbed(value, np.where(np.isinf(last.value), 0, deviation) / _LIMIT_IN_DEVIATIONS)
     if not isinstance(function.carry, Operation):
         factor = np.asarray(function.factor if simulation.takes_other_form else 1 / function.factor)
-        value = value * (simulation.constant(factor, arithmetic.step) / factor) ** (-1 if simulation.takes_other_form else 1)
+        value = value * (simulation.constant(factor, arithmetic.step) / factor) ** (
+            -1 if simulation.takes_other_form else 1
+        )
         for _ in range(function.steps - 1):
             value = simulation.rounded(value, arithmetic.step)
     if function.carry in (_exponential, _power_of_two) and isinstance(last, _Difference):

@@ -97,6 +97,17 @@ def test_a_row_and_its_running_maximum_are_minus_infinity_together(rows):
     assert not any(trial.kind.is_special for trial in trials.plan(case, special_values=False))
 
 
+def test_two_empty_states_merge_without_nan():
+    def merged(a, la, b, lb, empty_peak=0):
+        peak = np.where(np.maximum(la, lb) == -np.inf, empty_peak, np.maximum(la, lb))
+        p, q = np.exp(la - peak), np.exp(lb - peak)
+        total = np.where(p + q == 0, 1, p + q)
+        return a * (p / total)[:, None] + b * (q / total)[:, None]
+
+    case = own(merged, {"a": (8, 16), "la": (8,), "b": (8, 16), "lb": (8,), "out": (8, 16)})
+    assert_told_apart(case, merged, lambda *inputs: merged(*inputs, empty_peak=-np.inf))
+
+
 def patterns_met(case, name="x"):
     tensors = [trials.draw(case, trial, 0)[name] for trial in trials.plan(case)]
     return set(np.concatenate([each.view(f"u{each.itemsize}").ravel() for each in tensors]).tolist())
