@@ -119,7 +119,7 @@ class Bounded(NDArrayOperatorsMixin):
             error = np.where((self.error == 0) | ~np.isfinite(self.value), self.error + error, self.error + rounding)
         return Bounded(self.value, error, self.arithmetic)
 
-    def off_by(self, drift: Array) -> "Bounded":
+    def off_by(self, drift: Array | float) -> "Bounded":
         """With more error, for a way of computing it that the reference's own steps don't show."""
         if simulation := self.arithmetic.simulation:
             return Bounded(simulation.disturbed(self.value, drift), None, self.arithmetic)

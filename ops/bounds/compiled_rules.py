@@ -173,7 +173,9 @@ def _compute(
             sign = 1.0 if operation == Operation.ADD.value else -1.0
             for i in range(size):
                 result, carried = a[i] + sign * b[i], a_error[i] + b_error[i] + regrouping * (abs(a[i]) + abs(b[i]))
-                value[i], error[i] = result, (grown := _grown(result, carried, relative, floor))
+                # Exact numbers that cancel leave nothing to round.
+                grown = 0.0 if (result == 0) & (carried == 0) else _grown(result, carried, relative, floor)
+                value[i], error[i] = result, grown
                 count += _is_unusual(result, grown, largest)
         if count:
             found += _list_unusual(value, error, largest, start, unusual[found:])

@@ -42,7 +42,7 @@ def logistic(x: Tensor) -> Tensor:
     result = np.where(x >= 0, 1, decay) / (1 + decay)
     if not isinstance(result, Bounded):
         return result
-    return result.off_by(np.where(np.isfinite(result.value), _LOGISTIC_ULPS * 2 * result.arithmetic.library.roundoff, 0))
+    return result.off_by(_LOGISTIC_ULPS * 2 * result.arithmetic.library.roundoff)
 
 
 def softmax(x: Tensor, axis: Any = None) -> Tensor:

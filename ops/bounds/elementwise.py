@@ -224,7 +224,9 @@ def _simulated(ufunc: np.ufunc, function: _Function, operands: Sequence[Bounded]
         value = simulation.disturbed(value, deviation / _LIMIT_IN_DEVIATIONS)
     if not isinstance(function.carry, Operation):
         factor = np.asarray(function.factor if simulation.takes_other_form else 1 / function.factor)
-        value = value * (simulation.constant(factor, arithmetic.step) / factor) ** (-1 if simulation.takes_other_form else 1)
+        value = value * (simulation.constant(factor, arithmetic.step) / factor) ** (
+            -1 if simulation.takes_other_form else 1
+        )
         for _ in range(function.steps - 1):
             value = simulation.rounded(value, arithmetic.step)
     if function.carry in (_exponential, _power_of_two) and isinstance(last, _Difference):

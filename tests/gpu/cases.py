@@ -64,7 +64,10 @@ KERNELS = [
     ("cooperative_sum.cu", "float32", 1),
     ("tiled_matmul.py", "float16", 1),
     ("tiled_matmul.py", "bfloat16", 1),
+    ("scaled_matmul.py", "float8_e4m3fn", 1),
+    ("scaled_matmul.py", "float8_e5m2", 1),
     ("flash_attention.py", "float16", 0.01),
+    ("flash_attention.py", "bfloat16", 0.01),
     ("row_layer_norm.py", "float32", 1),
     ("row_layer_norm.py", "bfloat16", 1),
 ]

@@ -57,3 +57,48 @@ def test_the_sanitizer_finds_a_read_that_changes_no_result(server, past):
     result = server.verify(spec | {"sanitize": True})
     assert (kinds(result), result["findings"][0]["line"]) == (["out_of_bounds"], 4), result["summary"]
     assert "Invalid __global__ read" in result["stdout"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_attention_over_8192_keys_is_judged_to_one_percent(server, dtype):
+    shapes = {"q": [1, 2, 128, 128], "k": [1, 2, 8192, 128]}
+    right, wrong = (
+        server.verify(request("flash_attention.py", dtype, fault=each, shapes=shapes)) for each in (0, 0.01)
+    )
+    assert (right["status"], wrong["status"]) == ("passed", "failed"), (right["summary"], wrong["summary"])
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "fields"),
+    [
+        ("tiled_matmul.py", "float16", {"dtypes": {"out": "float32"}}),
+        ("tiled_matmul.py", "float32", {"precision": "tf32"}),
+        ("wmma_matmul.cu", "bfloat16", {"strict": True}),
+        ("scaled_matmul.py", "float8_e4m3fn", {}),
+        ("scaled_matmul.py", "float8_e4m3fn", {"dtypes": {"out": "bfloat16"}}),
+    ],
+)
+def test_tensor_cores_may_truncate_a_long_sum(server, name, dtype, fields):
+    spec = {"shapes": {"a": [64, 16385], "b": [16385, 64]}, **fields}
+    right, wrong = (server.verify(request(name, dtype, fault=each, **spec)) for each in (0, 1))
+    assert (right["status"], wrong["status"]) == ("passed", "failed"), (right["summary"], wrong["summary"])
+
+
+@pytest.mark.parametrize(
+    ("op", "formula"),
+    [
+        *((name, f"{name}f(v)") for name in ("tanh", "log", "log2", "log10", "exp", "sin", "cos", "tan", "sqrt")),
+        ("sigmoid", "1 / (1 + expf(-v))"),
+        ("softplus", "v > 20 ? v : log1pf(expf(v))"),
+        ("gelu_tanh", "0.5f * v * (1 + tanhf(0.7978845608f * (v + 0.044715f * v * v * v)))"),
+    ],
+)
+def test_fast_math_is_allowed_what_it_declares(server, op, formula):
+    source = f"""__global__ void kernel(const float *x, float *out) {{
+      const int i = blockIdx.x * 256 + threadIdx.x;
+      const float v = x[i];
+      out[i] = {formula};
+    }}"""
+    kernel = {"language": "cuda", "source": source, "options": ["--use_fast_math"]}
+    result = server.verify({"op": op, "shape": [1 << 20], "kernel": kernel})
+    assert result["passed"], result["summary"]

@@ -7,50 +7,24 @@ import pytest
 import torch
 
 import ops
-from ops import Case, trials
-from ops.bounds import Allowance
-from ops.judging.compare import judge
-from ops.judging.criterion import Criterion, TrialInputs
-from ops.threads import Threads
+from ops import Case
+from ops.judging import Criterion, TrialInputs, judge
 from ops.trials.plan import Kind
-from tests.ops.independent import KERNELS
+from tests.judging.libraries.pytorch import KERNELS, kernel
+from tests.judging.verdicts import THREADS, failures
 
 DTYPES = ("float32", "float16", "bfloat16")
 SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
-THREADS = Threads(1)
-torch.set_num_threads(1)
 
 
-def launch(case, inputs):
-    tensors = [
-        torch.tensor(each.view(f"i{each.itemsize}")).view(getattr(torch, each.dtype.name)) for each in inputs.values()
-    ]
-    results = KERNELS[case.op.name](*tensors, **case.attrs)
-    results = results if isinstance(results, tuple) else (results,)
-    with np.errstate(all="ignore"):
-        return {
-            name: result.detach().double().numpy().astype(case.dtypes[name])
-            for name, result in zip(case.outputs, results, strict=True)
-        }
-
-
-def wrong(case, inputs, precision=None):
-    return sum(
-        each.wrong
-        for each in judge(
-            case, Criterion.of(case, Allowance(precision)), TrialInputs(inputs), launch(case, inputs), THREADS
-        ).values()
-    )
+def wrong(case, inputs):
+    tallies = judge(case, Criterion.of(case), TrialInputs(inputs), kernel(case)(inputs), THREADS)
+    return sum(each.wrong for each in tallies.values())
 
 
 def failing_trials(name, dtype, precision=None):
     case = Case.of(name, dtype=dtype, **ops.get(name).example)
-    return {
-        trial.kind
-        for seed in SEEDS
-        for trial in trials.plan(case)
-        if wrong(case, trials.draw(case, trial, seed), precision)
-    }
+    return {trial.kind for seed in SEEDS for trial, _ in failures(case, kernel(case), seed, precision=precision)}
 
 
 # Real deviations of PyTorch 2.13, each with one element of each input that shows it, and the trials that may meet it.

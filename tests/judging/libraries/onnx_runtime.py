@@ -31,7 +31,10 @@ def kernel(case):
     others = {name: value for name, value in attrs.items() if name != "axes"}
     node = helper.make_node(kind, [*case.inputs, *(each.name for each in constants)], case.outputs, **others)
     inputs, outputs = (
-        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(case.dtypes[n]), case.shapes[n]) for n in names]
+        [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(case.dtypes[n]), case.shapes[n])
+            for n in names
+        ]
         for names in (case.inputs, case.outputs)
     )
     graph = helper.make_graph([node], "one", inputs, outputs, constants)
