@@ -13,7 +13,7 @@
 
 A keyword that holds a function derives that word's size, from the attrs and the sizes by their words. A pattern may be
 a dict that the attr `data_format` chooses from. A tensor whose name starts with `_` is an intermediate that
-blocks must keep small.
+blocks must keep small. Where its shape is awkward to write, `temporary` gives its elements for the smallest block.
 """
 
 import inspect
@@ -25,6 +25,7 @@ import numpy as np
 
 from ops.errors import SpecError
 from ops.layout import Along, Dims, Free, Layout, Shape, free, require_rank, rows, sizes
+from ops.memory import with_temporary
 
 Pattern = str | Mapping[str, str]
 Rule = Callable[..., Layout]
@@ -32,7 +33,12 @@ Rule = Callable[..., Layout]
 _GROUPS = ("...", "<", ">")
 
 
-def axes(*, check: Callable[[Any], object] | None = None, **words: Pattern | Callable[[Any], int]) -> Rule:
+def axes(
+    *,
+    check: Callable[[Any], object] | None = None,
+    temporary: Callable[[Any], int] | None = None,
+    **words: Pattern | Callable[[Any], int],
+) -> Rule:
     """`check` may raise `SpecError`. It sees what the functions see, before they run."""
     derived = {word: each for word, each in words.items() if callable(each)}
     patterns = {name: each for name, each in words.items() if not callable(each)}
@@ -55,10 +61,11 @@ def axes(*, check: Callable[[Any], object] | None = None, **words: Pattern | Cal
             check(known)
         needed = {word for pattern in chosen.values() for word in pattern}
         bound |= {word: (_dim(word, size(known)),) for word, size in derived.items() if word in needed}
-        return {
+        layout: Layout = {
             name: tuple(dim for word in pattern for dim in ((int(word),) if word.isdigit() else bound[word]))
             for name, pattern in chosen.items()
         }
+        return with_temporary(layout, temporary(known)) if temporary else layout
 
     return _taking(rule, sized)
 

@@ -1,5 +1,7 @@
 """Image formats, and windows over planes. References compute in NCHW and convert at their ends."""
 
+import itertools
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ops.bounds import summed
 from ops.dtypes import Array, Tensor
 from ops.layout import Shape
-from ops.windows import Pad, Pair, Windows, slide
+from ops.windows import Pad, Pair, Taps, Windows, slide
 
 Format = Literal["NCHW", "NHWC", "NC1HWC0"]
 
@@ -48,34 +50,53 @@ def counts(known: Any) -> list[Windows]:
     return slide((known.H, known.W), known.kernel, known.stride, known.pad)
 
 
-def margins(windows: list[Windows]) -> list[tuple[int, int]]:
-    """The padding before and after each axis that the windows reach."""
-    return [(w.before, max((w.count - 1) * w.stride + w.width - w.before - w.size, 0)) for w in windows]
+def _taps(windows: list[Windows], kernel: Shape, dilation: Pair) -> list[Taps]:
+    return [Taps(w.count, taps, w.stride, step) for w, taps, step in zip(windows, kernel, dilation, strict=True)]
+
+
+def padded_cells(plane: Shape, kernel: Shape, stride: Pair, pad: Pad, dilation: Pair = (1, 1)) -> int:
+    """The size of the copy that `unfold` makes of a plane."""
+    taps = _taps(slide(plane, dilated(kernel, dilation), stride, pad), kernel, dilation)
+    return math.prod(max(size, each.packed.span) for size, each in zip(plane, taps, strict=True))
 
 
 def unfold(x: Tensor, kernel: Shape, stride: Pair, pad: Pad, dilation: Pair = (1, 1), fill: float = 0) -> Tensor:
     """The windows of x [N, C, H, W], as [N, C, P, Q, kh, kw]."""
-    span = dilated(kernel, dilation)
-    down, across = slide(x.shape[2:], span, stride, pad)
-    widths = margins([down, across])
-    padded = np.pad(x, [(0, 0), (0, 0), *widths], constant_values=fill) if any(map(any, widths)) else x
-    windows = sliding_window_view(padded, span, (2, 3))[
-        :, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]
+    windows = slide(x.shape[2:], dilated(kernel, dilation), stride, pad)
+    taps = _taps(windows, kernel, dilation)
+    # A wide dilation or stride may skip most of the padding. Such an axis gets one cell of it, and is gathered.
+    gathered = [each.packed.span < each.span > w.size for w, each in zip(windows, taps, strict=True)]
+    widths = [
+        (0, 1) if gathers else (w.before, max(each.span - w.before - w.size, 0))
+        for w, each, gathers in zip(windows, taps, gathered, strict=True)
     ]
-    return windows[:, :, : down.count, : across.count]
+    if any(map(any, widths)):
+        x = np.pad(x, [(0, 0), (0, 0), *widths], constant_values=fill)
+    for axis in itertools.compress((0, 1), gathered):
+        places, size = taps[axis].places() - windows[axis].before, windows[axis].size
+        x = x.take(np.where((places >= 0) & (places < size), places, size), 2 + axis)
+        taps[axis] = taps[axis].packed
+    return windows_of(x, *taps)
+
+
+def windows_of(x: Tensor, down: Taps, across: Taps) -> Tensor:
+    """As `unfold`, for planes that need no padding."""
+    span = dilated((down.taps, across.taps), (down.dilation, across.dilation))
+    windows = sliding_window_view(x, span, (2, 3))
+    spaced = windows[:, :, :: down.stride, :: across.stride, :: down.dilation, :: across.dilation]
+    return spaced[:, :, : down.count, : across.count]
 
 
 def fold(windows: Tensor, plane: Shape, stride: Pair, pad: Pad) -> Tensor:
     """The reverse of `unfold`, adding where windows overlap."""
-    n, c, p, q, height, width = windows.shape
+    n, c, _, _, height, width = windows.shape
     down, across = slide(plane, (height, width), stride, pad)
-    (top, bottom), (left, right) = margins([down, across])
 
     def add_up(terms: Array) -> Array:
-        total = np.zeros((n, c, top + plane[0] + bottom, left + plane[1] + right), terms.dtype)
-        for i, j in np.ndindex(height, width):
-            total[:, :, i :: stride[0], j :: stride[1]][:, :, :p, :q] += terms[..., i, j]
-        return total[:, :, top : top + plane[0], left : left + plane[1]]
+        total = np.zeros((n, c, *plane), terms.dtype)
+        for (i, p, rows), (j, q, columns) in itertools.product(down.covering(), across.covering()):
+            total[:, :, rows, columns] += terms[:, :, p, q, i, j]
+        return total
 
     return summed(windows, add_up, down.overlap * across.overlap, scatter=True)
 

@@ -1,6 +1,7 @@
 """The geometry of sliding windows, one axis at a time."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -36,6 +37,16 @@ class Windows:
     def overlap(self) -> int:
         """The most windows that cover one cell."""
         return min(-(-self.width // self.stride), self.count)
+
+    def covering(self) -> Iterator[tuple[int, slice, slice]]:
+        """For each cell of a window that is not always padding: the windows in which it is not, and where it lies."""
+        for cell in range(self.width):
+            start = cell - self.before
+            first = max(-(start // self.stride), 0)
+            stop = min((self.size - 1 - start) // self.stride + 1, self.count)
+            if first < stop:
+                places = slice(start + first * self.stride, start + stop * self.stride, self.stride)
+                yield cell, slice(first, stop), places
 
     def gather(self, cells: Array, axis: int) -> Array:
         """The sum of each window."""
@@ -76,6 +87,44 @@ def _add_lines(
                 source, target = (window_at, cell_at) if scatter else (cell_at, window_at)
                 for i in range(inner):
                     total[np.uint64(target + i)] += terms[np.uint64(source + i)]
+
+
+@dataclass(frozen=True)
+class Taps:
+    """The cells that `count` windows read along an axis: `taps` each, `dilation` apart."""
+
+    count: int
+    taps: int
+    stride: int
+    dilation: int
+
+    @property
+    def span(self) -> int:
+        return max((self.count - 1) * self.stride + (self.taps - 1) * self.dilation + 1, 0)
+
+    @property
+    def packed(self) -> "Taps":
+        """The same windows side by side, if that takes fewer cells than they span."""
+        return Taps(self.count, self.taps, self.taps, 1) if 0 < self.count * self.taps < self.span else self
+
+    def places(self) -> Array:
+        """Where each cell of `packed` lies, counted from the start of the first window."""
+        if self.packed is self:
+            return np.arange(self.span)
+        return np.add.outer(np.arange(self.count) * self.stride, np.arange(self.taps) * self.dilation).ravel()
+
+
+def trimmed(plane: Shape, kernel: Pair, stride: Pair, pad: Pad) -> tuple[Pair, Pair, Pad]:
+    """The kernel, stride and pad of the same windows, without the cells that are padding in every one of them."""
+    widths, margins = [], []
+    for each in slide(plane, kernel, stride, pad):
+        last_start = (each.count - 1) * each.stride
+        before = min(each.before, last_start)
+        width = min(each.width - (each.before - before), before + each.size)
+        widths.append(width)
+        margins += [before, max(last_start + width - before - each.size, 0)]
+    top, bottom, left, right = margins
+    return (widths[0], widths[1]), stride, (top, bottom, left, right)
 
 
 def slide(plane: Shape, kernel: Pair, stride: Pair, pad: Pad) -> list[Windows]:

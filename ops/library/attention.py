@@ -102,6 +102,12 @@ def masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, *, scale: Sc
     return _attend(q, k, v, scale, mask)
 
 
+def _group_scores(known: Any) -> int:
+    """One query's scores in all heads of a group. Up to an ordinary block's size, they need no smaller blocks."""
+    scores = int(known._h // max(known._g, 1) * known._s)
+    return scores if scores > 1 << 18 else 0
+
+
 def _check_groups(known: Any) -> None:
     filled("D", "_s")(known)
     quotient(known._h, known._g, "the heads of q", "shapes.q")
@@ -109,7 +115,15 @@ def _check_groups(known: Any) -> None:
 
 @op(
     _QKV,
-    layout=axes(check=_check_groups, q="b _h l D", k="b _g _s D", v="b _g _s D", out="b _h l D", _scores="b l _s"),
+    layout=axes(
+        check=_check_groups,
+        temporary=_group_scores,
+        q="b _h l D",
+        k="b _g _s D",
+        v="b _g _s D",
+        out="b _h l D",
+        _scores="b l _s",
+    ),
     positions=True,
     example=sample({"q": [2, 6, 13, 16], "k": [2, 2, 19, 16]}),
 )

@@ -4,6 +4,8 @@ Weights are in the images' format, with output channels K in place of N: [K, C /
 skip the padding or multiply by it, which differ at NaN and Inf, so whatever meets the padding is finite.
 """
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,9 +17,22 @@ from ops.declare import op, sample
 from ops.domains import finite
 from ops.dtypes import FLOATS, Array, Tensor
 from ops.errors import SpecError
-from ops.images import Format, counts, dilated, fold, from_nchw, image, plane_of, to_nchw, unfold
+from ops.images import (
+    Format,
+    counts,
+    dilated,
+    fold,
+    from_nchw,
+    image,
+    padded_cells,
+    plane_of,
+    to_nchw,
+    unfold,
+    windows_of,
+)
+from ops.layout import Shape
 from ops.stitching import stitched
-from ops.windows import Pad, Pair, Windows, slide
+from ops.windows import Pad, Pair, Taps, Windows, slide
 
 _SAMPLE = sample({"x": [2, 6, 9, 11], "w": [8, 6, 3, 3]}, stride=[2, 1], pad="SAME")
 _X, _W, _Y = image("n C H W"), image("_k G R S"), image("n _o P Q")
@@ -40,13 +55,42 @@ def _count(axis: int, known: Any) -> int:
         raise SpecError("shapes.w", error.message) from None
 
 
-def _convolution(**tensors: Any) -> Rule:
-    return axes(**tensors, _o=_out_channels, P=partial(_count, 0), Q=partial(_count, 1))
+def _padded(known: Any) -> int:
+    return padded_cells((known.H, known.W), (known.R, known.S), known.stride, known.pad, known.dilation)
 
 
-def _spaced(windows: Windows) -> Array:
-    """The window that starts at each cell, from the first that can reach the axis. `count` stands for none."""
-    window, between = np.divmod(np.arange(1 - windows.width, windows.size) + windows.before, windows.stride)
+def _forward_cells(known: Any) -> int:
+    """For one channel: its padded plane, or the windows of one row of the output."""
+    return int(max(_padded(known), _count(1, known) * known.R * known.S))
+
+
+def _forward_temporary(known: Any) -> int:
+    return int(known.C * getattr(known, "_c0", 1) * _forward_cells(known))
+
+
+def _input_temporary(known: Any) -> int:
+    plane = (known.H, known.W)
+    spans = [each.packed.span for each in _backward_taps(plane, (known.R, known.S), known.dilation)]
+    spaced = math.prod(max(span, _count(axis, known)) for axis, span in enumerate(spans))
+    return int(known._k * max(spaced, known.W * known.R * known.S))
+
+
+def _filter_temporary(known: Any) -> int:
+    windows = _count(0, known) * _count(1, known) * known.R * known.S
+    return int(known.N * known.groups * max(_padded(known), windows))
+
+
+def _convolution(temporary: Callable[[Any], int], **tensors: Any) -> Rule:
+    return axes(temporary=temporary, **tensors, _o=_out_channels, P=partial(_count, 0), Q=partial(_count, 1))
+
+
+def _backward_taps(plane: Shape, kernel: Shape, dilation: Pair) -> list[Taps]:
+    return [Taps(size, taps, 1, step) for size, taps, step in zip(plane, kernel, dilation, strict=True)]
+
+
+def _spaced(windows: Windows, taps: Taps) -> Array:
+    """The window that starts at each place, from the first that can reach the axis. `count` stands for none."""
+    window, between = np.divmod(taps.places() + 1 - windows.width + windows.before, windows.stride)
     return np.where((between == 0) & (window >= 0) & (window < windows.count), window, windows.count)
 
 
@@ -67,7 +111,12 @@ def _correlated(windows: Tensor, w: Tensor, groups: int) -> Tensor:
     return stitched(rows, p, axis=2, each=n * c * q * r * s, least=w.size)[0]
 
 
-@op(["x", *finite("w")], layout=_convolution(x=_X, w=_W, out=_Y), example=_SAMPLE, also=["conv", "group_conv"])
+@op(
+    ["x", *finite("w")],
+    layout=_convolution(_forward_temporary, x=_X, w=_W, out=_Y),
+    example=_SAMPLE,
+    also=["conv", "group_conv"],
+)
 def conv2d(
     x: Tensor,
     w: Tensor,
@@ -85,7 +134,7 @@ def conv2d(
     return from_nchw(_correlated(windows, w, groups), data_format, x.shape[-1])
 
 
-@op(finite("x", "w", "dy"), layout=_convolution(x=_X, w=_W, dy=_Y, out=_X), example=_SAMPLE)
+@op(finite("x", "w", "dy"), layout=_convolution(_input_temporary, x=_X, w=_W, dy=_Y, out=_X), example=_SAMPLE)
 def conv_backprop_input(
     x: Tensor,
     w: Tensor,
@@ -102,15 +151,16 @@ def conv_backprop_input(
     (k, c, r, s), span = w.shape, dilated(w.shape[2:], dilation)
     down, across = slide(plane_of(x, data_format), span, stride, pad)
     # With zeros between its cells, dy correlates with the flipped weights, so that each result is one sum.
-    spaced = np.pad(dy, [(0, 0), (0, 0), (0, 1), (0, 1)]).take(_spaced(down), 2).take(_spaced(across), 3)
-    windows = unfold(spaced, (r, s), (1, 1), "VALID", dilation)
+    rows, columns = _backward_taps(plane_of(x, data_format), (r, s), dilation)
+    spaced = np.pad(dy, [(0, 0), (0, 0), (0, 1), (0, 1)]).take(_spaced(down, rows), 2).take(_spaced(across, columns), 3)
+    windows = windows_of(spaced, rows.packed, columns.packed)
     flipped = w[:, :, ::-1, ::-1].reshape(groups, k // groups, c, r, s).swapaxes(1, 2).reshape(groups * c, -1)
     return from_nchw(_correlated(windows, flipped, groups), data_format, x.shape[-1])
 
 
 @op(
     finite("x", "w", "dy"),
-    layout=_convolution(x=image("N C H W"), w=_W, dy=image("N _o P Q"), out=_W),
+    layout=_convolution(_filter_temporary, x=image("N C H W"), w=_W, dy=image("N _o P Q"), out=_W),
     example=_SAMPLE,
 )
 def conv_backprop_filter(
@@ -141,6 +191,7 @@ def conv_backprop_filter(
     ["x", *finite("w")],
     layout=axes(
         check=filled("c", "R", "S"),
+        temporary=_forward_cells,
         x=image("n c H W", "c0"),
         w=image("1 c R S", "c0"),
         out=image("n c P Q", "c0"),
@@ -167,7 +218,7 @@ def depthwise_conv2d(
 
 @op(
     ["x", *finite("w")],
-    layout=axes(check=filled("c", "L", "R"), x="n c L", w="c R", out="n c L"),
+    layout=axes(check=filled("c", "L", "R"), temporary=lambda s: s.L * s.R, x="n c L", w="c R", out="n c L"),
     example=sample({"x": [2, 9, 37], "w": [9, 4]}),
 )
 def causal_conv1d(x: Tensor, w: Tensor) -> Tensor:
@@ -177,6 +228,7 @@ def causal_conv1d(x: Tensor, w: Tensor) -> Tensor:
 
 
 _COLUMNS: dict[str, Any] = {
+    "temporary": lambda s: padded_cells((s.H, s.W), s.kernel, s.stride, s.pad),
     "_r": lambda s: s.kernel[0],
     "_s": lambda s: s.kernel[1],
     "P": lambda s: counts(s)[0].count,

@@ -11,7 +11,8 @@ from ops.domains import finite, indices
 from ops.dtypes import FLOATS, Tensor
 from ops.images import Format, counts, fold, from_nchw, image, plane_of, to_nchw, unfold
 from ops.layout import Along, Free, Layout, Shape, require_rank
-from ops.windows import Pad, Pair, slide
+from ops.memory import with_temporary
+from ops.windows import Pad, Pair, slide, trimmed
 
 _EXAMPLE = {"shape": [2, 2, 10, 12, 16], "attrs": {"kernel": [3, 3], "stride": [2, 2], "pad": "SAME"}}
 
@@ -20,12 +21,16 @@ def _pool_layout(x: Shape, *, kernel: Pair, stride: Pair, pad: Pad) -> Layout:
     require_rank(x, [5], "as in [N, C1, H, W, C0]")
     n, c1, c0 = Free(x[0]), Free(x[1]), Free(x[4])
     down, across = slide(x[2:4], kernel, stride, pad)
-    return {"x": (n, c1, Along(x[2]), Along(x[3]), c0), "out": (n, c1, Along(down.count), Along(across.count), c0)}
+    layout: Layout = {
+        "x": (n, c1, Along(x[2]), Along(x[3]), c0),
+        "out": (n, c1, Along(down.count), Along(across.count), c0),
+    }
+    return with_temporary(layout, down.count * x[3])
 
 
 def _pool_grad_layout(x: Shape, *, kernel: Pair, stride: Pair, pad: Pad) -> Layout:
     forward = _pool_layout(x, kernel=kernel, stride=stride, pad=pad)
-    return {"x": forward["x"], "dy": forward["out"], "out": forward["x"]}
+    return forward | {"dy": forward["out"], "out": forward["x"]}
 
 
 @op(layout=_pool_layout, example=_EXAMPLE)
@@ -57,15 +62,20 @@ def _check_cover(known: Any) -> None:
         require(covered and each.size, "attrs.pad", "expected every window to cover a cell of x")
 
 
+def _window_cells(known: Any) -> int:
+    kernel, _, _ = trimmed((known.H, known.W), known.kernel, known.stride, known.pad)
+    return math.prod(each.count for each in counts(known)) * math.prod(kernel)
+
+
 def _pooling(**tensors: Any) -> Rule:
-    return axes(
-        check=_check_cover, x=_PLANES, P=lambda s: counts(s)[0].count, Q=lambda s: counts(s)[1].count, **tensors
-    )
+    sizes: dict[str, Any] = {"P": lambda s: counts(s)[0].count, "Q": lambda s: counts(s)[1].count}
+    return axes(check=_check_cover, temporary=_window_cells, x=_PLANES, **sizes, **tensors)
 
 
 def _candidates(x: Tensor, kernel: Pair, stride: Pair, pad: Pad, data_format: str) -> Tensor:
     """[N, C, P, Q, kh kw], with padding that never wins."""
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(np.int64).min
+    kernel, stride, pad = trimmed(plane_of(x, data_format), kernel, stride, pad)
     windows = unfold(to_nchw(x, data_format), kernel, stride, pad, fill=lowest)
     return windows.reshape(*windows.shape[:4], kernel[0] * kernel[1])
 
@@ -95,11 +105,12 @@ def maxpool_grad(
     x: Tensor, dy: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID", data_format: Format = "NCHW"
 ) -> Tensor:
     """The gradient of maxpool: each dy goes to its window's largest element, the first of equals in row order."""
+    plane = plane_of(x, data_format)
+    kernel, stride, pad = trimmed(plane, kernel, stride, pad)
     winners = _candidates(x, kernel, stride, pad, data_format).argmax(-1)[..., None, None]
     shares = np.where(
         winners == np.arange(math.prod(kernel)).reshape(kernel), to_nchw(dy, data_format)[..., None, None], 0
     )
-    plane = plane_of(x, data_format)
     return from_nchw(fold(shares, plane, stride, pad), data_format, x.shape[-1])
 
 
@@ -127,8 +138,10 @@ def avgpool2d(
 ) -> Tensor:
     """The mean of each window. Unlike avgpool, it divides by the cells inside x, unless count_include_pad."""
     planes = to_nchw(x, data_format)
-    inside = unfold(np.ones((1, 1, *planes.shape[2:])), kernel, stride, pad, fill=count_include_pad).sum((4, 5))
-    return from_nchw(unfold(planes, kernel, stride, pad).sum((4, 5)) / inside, data_format, x.shape[-1])
+    geometry = trimmed(planes.shape[2:], kernel, stride, pad)
+    inside = unfold(np.ones((1, 1, *planes.shape[2:])), *geometry).sum((4, 5))
+    cells = np.full_like(inside, kernel[0] * kernel[1]) if count_include_pad else inside
+    return from_nchw(unfold(planes, *geometry).sum((4, 5)) / cells, data_format, x.shape[-1])
 
 
 _GLOBAL = axes(check=filled("H", "W"), x=_PLANES, out=image("n c 1 1", "c0"))

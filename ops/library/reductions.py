@@ -64,7 +64,7 @@ def reduce_mean(x: Tensor, *, axis: Integer = -1) -> Tensor:
     return x.mean(axis)
 
 
-@op(layout=_ANY_LENGTH, example=_SHORT_ROWS)
+@op(layout=axes(x="< N >", out="< >", _factors="< N >"), example=_SHORT_ROWS)
 def reduce_prod(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The product along an axis, which is dropped. An empty product is 1."""
     return x.prod(axis)

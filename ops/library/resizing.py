@@ -1,5 +1,6 @@
 """Resizing planes to the attr `size`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,15 @@ from ops.windows import Pair
 _SAMPLE = sample([2, 3, 7, 9], size=[12, 5])
 
 
-def _resized(source: str) -> Rule:
+def _weight_cells(known: Any) -> int:
+    """Each axis has a matrix of weights, and the first is applied before the second."""
+    height, width = known.size
+    return int(max(height * known.H, width * known.W, height * known.W))
+
+
+def _resized(source: str, temporary: Callable[[Any], int] | None = _weight_cells) -> Rule:
     tensors: dict[str, Any] = {source: image("n c H W", "c0"), "out": image("n c P Q", "c0")}
-    return axes(check=filled("H", "W"), **tensors, P=lambda s: s.size[0], Q=lambda s: s.size[1])
+    return axes(check=filled("H", "W"), temporary=temporary, **tensors, P=lambda s: s.size[0], Q=lambda s: s.size[1])
 
 
 def _weights(like: Tensor, old: int, new: int, align_corners: bool) -> Tensor:
@@ -59,7 +66,7 @@ def resize_bilinear_grad(
     return _interpolated(dy, down.T, across.T, data_format)
 
 
-@op(dtypes=(*FLOATS, "int8", "uint8"), layout=_resized("x"), example=_SAMPLE, also=["upsampling"])
+@op(dtypes=(*FLOATS, "int8", "uint8"), layout=_resized("x", None), example=_SAMPLE, also=["upsampling"])
 def resize_nearest(x: Tensor, *, size: Pair, data_format: Format = "NCHW") -> Tensor:
     """Output cell p is input cell floor(p H / P), in exact arithmetic."""
     down, across = (np.arange(new) * old // new for old, new in zip(plane_of(x, data_format), size, strict=True))
