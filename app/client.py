@@ -63,8 +63,8 @@ class Client:
 
     def cancel_suite(self, suite_id: str) -> None:
         """Tried once: whoever pressed Ctrl-C is waiting."""
-        self._retry_s = 0
-        self._call("POST", f"/suites/{quote(suite_id, safe='')}/cancel", "cases", timeout_s=_CONNECT_TIMEOUT_S)
+        path = f"/suites/{quote(suite_id, safe='')}/cancel"
+        self._call("POST", path, "cases", timeout_s=_CONNECT_TIMEOUT_S, retries=False)
 
     def compare(self, base: str, head: str) -> Fields:
         return self._call("GET", f"/suites/{quote(head, safe='')}/compare?base={quote(base, safe='')}", "regressed")
@@ -77,6 +77,7 @@ class Client:
         body: Fields | None = None,
         files: Sequence[tuple[str, tuple[str, bytes]]] = (),
         timeout_s: int | None = _READ_TIMEOUT_S,
+        retries: bool = True,
     ) -> Fields:
         content = None if body is None else json.dumps(body).encode()
         headers = {"Idempotency-Key": uuid.uuid4().hex} if content else {}
@@ -93,7 +94,7 @@ class Client:
                 headers=headers,
                 timeout=httpx.Timeout(timeout_s, connect=_CONNECT_TIMEOUT_S),
             )
-            reply = self._send(request)
+            reply = self._send(request, self._retry_s if retries else 0)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise ServiceError(f"no answer from {self.url}: {error}") from error
         try:
@@ -109,7 +110,7 @@ class Client:
         hint = "; set KVERIFY_TOKEN" if reply.status_code == httpx.codes.UNAUTHORIZED else ""
         raise ServiceError(detail + hint)
 
-    def _send(self, request: httpx.Request) -> httpx.Response:
+    def _send(self, request: httpx.Request, retry_s: float) -> httpx.Response:
         first_failure, pause_s = None, 0.1
         while True:
             outcome: httpx.Response | Exception
@@ -119,7 +120,7 @@ class Client:
                 outcome = error
             self._reached |= not isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
             first_failure = first_failure or time.monotonic()
-            patience_s = self._retry_s if self._reached else min(self._retry_s, _FIRST_CONTACT_S)
+            patience_s = retry_s if self._reached else min(retry_s, _FIRST_CONTACT_S)
             giving_up = time.monotonic() + pause_s > first_failure + patience_s
             if isinstance(outcome, httpx.Response):
                 if giving_up or outcome.status_code not in _PASSING_STATUSES:

@@ -1,6 +1,10 @@
 """Logs, as one JSON object a line on standard error."""
 
+import contextlib
 import logging
+import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 from pythonjsonlogger.json import JsonFormatter
 
@@ -8,15 +12,36 @@ from app.schemas.history import Record
 from app.schemas.result import Status
 from app.settings import Settings
 
+logger = logging.getLogger(__name__)
 _jobs = logging.getLogger("app.jobs")
+_job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 
 
 def configure(settings: Settings) -> None:
     handler = logging.StreamHandler()
     renamed = {"levelname": "level", "name": "logger"}
     handler.setFormatter(JsonFormatter("%(levelname)s %(name)s %(message)s", rename_fields=renamed, timestamp="time"))
+    handler.addFilter(_name_job)
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("app").setLevel(settings.log_level.upper())
+    logging.captureWarnings(True)
+    threading.excepthook = lambda ended: logger.critical("a thread ended", exc_info=ended.exc_value)
+
+
+@contextlib.contextmanager
+def about(job_id: str | None) -> Iterator[None]:
+    """Whatever this thread logs meanwhile names the job."""
+    earlier = _job_id.set(job_id)
+    try:
+        yield
+    finally:
+        _job_id.reset(earlier)
+
+
+def _name_job(record: logging.LogRecord) -> bool:
+    if job_id := _job_id.get():
+        vars(record).setdefault("job_id", job_id)
+    return True
 
 
 def finished(result: Record) -> None:

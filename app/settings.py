@@ -1,6 +1,9 @@
 """What a deployment can set, as flags or as KVERIFY_* environment variables."""
 
+import contextlib
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,8 +16,25 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+def usable_memory(root: Path = Path("/")) -> int:
+    """The machine's memory, or the lowest limit of a cgroup that this process is in, as a container has."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for file in _cgroup_limit_files(root):
+        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _cgroup_limit_files(root: Path) -> Iterator[Path]:
+    try:
+        memberships = (root / "proc/self/cgroup").read_text()
+    except OSError:
+        return
+    for controller, path in re.findall(r"^\d+:(memory|):/(.*)$", memberships, re.MULTILINE):
+        name = "memory.limit_in_bytes" if controller else "memory.max"  # cgroups v1 and v2
+        # Up to the top, since a parent's limit holds too, and a container may see its own group there.
+        for group in (Path(path), *Path(path).parents):
+            yield root / "sys/fs/cgroup" / controller / group / name
 
 
 class Settings(BaseSettings):
@@ -32,7 +52,7 @@ class Settings(BaseSettings):
     cxx: str = "c++"
     build_cache_size: ByteSize = ByteSize(1 << 30)
     build_timeout_s: float = Field(60, gt=0)
-    max_tensor_bytes: ByteSize = Field(default_factory=lambda: ByteSize(physical_memory() // 3))
+    max_tensor_bytes: ByteSize = Field(default_factory=lambda: ByteSize(usable_memory() // 3))
     kernel_memory: ByteSize = ByteSize(2 << 30)
     """What a compiler or a kernel may allocate, beyond twice its tensors' size."""
     max_upload_bytes: ByteSize = ByteSize(1 << 30)

@@ -2,11 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
+from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 
+from app.api.common import heavy
 from app.api.guard import MAX_BODY_BYTES
 from app.planning import upload_intake
 from app.planning.tensor_files import TensorFile
@@ -16,31 +19,54 @@ from ops.errors import unknown
 
 PARTS = ("spec", "source", "reference", *upload_intake.PARTS)
 _MOST_FILES = 72
+# Up to this size, reading a body is quicker than the step to a thread.
+_LIGHT_BYTES = 16 << 10
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+@dataclass
+class Body:
+    texts: dict[str, tuple[bytes, str | None]] = field(default_factory=dict)
+    """By part, each with its file's name. A plain body is the part `body`."""
+    files: dict[str, list[TensorFile]] = field(default_factory=dict)
+
+    def spec(self) -> dict[str, Any]:
+        """With its sources."""
+        texts, part = self.texts, "body" if "body" in self.texts else "spec"
+        if part not in texts:
+            raise SpecError("spec", "is required, as in -F spec=@spec.json")
+        spec = read_spec(texts[part][0], part)
+        spec = with_source(spec, *texts["source"]) if "source" in texts else spec
+        return with_reference(spec, texts["reference"][0]) if "reference" in texts else spec
+
+    async def read_as(self, model: type[_Model]) -> _Model:
+        def read() -> _Model:
+            return model.model_validate(self.spec())
+
+        # A source is only ever passed over, but a spec has a cost for each value.
+        is_light = all(len(self.texts[part][0]) <= _LIGHT_BYTES for part in self.texts.keys() & {"body", "spec"})
+        return read() if is_light else await heavy(read)
 
 
 @asynccontextmanager
-async def posted(request: Request) -> AsyncIterator[tuple[dict[str, Any], dict[str, list[TensorFile]]]]:
-    """The spec with its sources, and any tensor files by their part. The files are open until the block ends."""
+async def posted(request: Request) -> AsyncIterator[Body]:
+    """Its files are open until the block ends."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        yield read_spec(await request.body()), {}
+        yield Body({"body": (await request.body(), None)})
         return
-    texts: dict[str, tuple[bytes, str | None]] = {}
-    files: dict[str, list[TensorFile]] = {}
+    body = Body()
     async with request.form(max_files=_MOST_FILES, max_fields=8, max_part_size=MAX_BODY_BYTES) as form:
         for name, part in form.multi_items():
-            if name not in PARTS or name in texts:
-                raise SpecError(name[:100], "is given twice" if name in texts else unknown("form part", name, PARTS))
+            if name not in PARTS or name in body.texts:
+                raise SpecError(name[:100], "is given twice" if name in PARTS else unknown("form part", name, PARTS))
             if name not in upload_intake.PARTS:
-                texts[name] = await _text(name, part)
+                body.texts[name] = await _text(name, part)
             elif isinstance(part, UploadFile):
-                files.setdefault(name, []).append(TensorFile(part.filename or "", part.file))
+                body.files.setdefault(name, []).append(TensorFile(part.filename or "", part.file))
             else:
                 raise SpecError(name, f"expected a file, as in -F {name}=@{name}.safetensors")
-        if "spec" not in texts:
-            raise SpecError("spec", "is required, as in -F spec=@spec.json")
-        spec = read_spec(texts["spec"][0], "spec")
-        spec = with_source(spec, *texts["source"]) if "source" in texts else spec
-        yield with_reference(spec, texts["reference"][0]) if "reference" in texts else spec, files
+        yield body
 
 
 async def _text(name: str, part: UploadFile | str) -> tuple[bytes, str | None]:

@@ -25,9 +25,9 @@ _CONTENT = {"schema": _SCHEMA, "example": EXAMPLES["submitted"]["value"]}
 )
 async def build(request: Request, service: Running) -> Response:
     """The log, the generated source, and an id for `"kernel": {"id": ...}`. Never a pass."""
-    async with posted(request) as (spec, files):
-        if files:
-            raise SpecError(next(iter(files)), "needs a launch; post tensors to /verify")
-        checked = BuildRequest.model_validate(spec)
+    async with posted(request) as body:
+        if body.files:
+            raise SpecError(next(iter(body.files)), "needs a launch; post tensors to /verify")
+        checked = await body.read_as(BuildRequest)
     pending = await run_in_threadpool(service.build, checked)
     return json_response(await asyncio.wrap_future(pending))

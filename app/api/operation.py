@@ -34,10 +34,12 @@ async def health(request: Request, service: Running) -> dict[str, Any]:
 
 @router.get("/ready", responses={503: {"model": Refusal}})
 def ready(service: Running) -> dict[str, str]:
-    """Readiness: the store answers, and the service is not stopping."""
+    """Readiness: the store answers, jobs can run, and the service is not stopping."""
     service.store.revision()
     if service.dispatcher.stopping:
         raise HTTPException(503, "the service is stopping")
+    if not service.dispatcher.is_whole:
+        raise HTTPException(503, "a thread that jobs depend on has ended; see the log, and restart the service")
     return {"status": "ready"}
 
 

@@ -100,5 +100,5 @@ async def replay(
     """Run the stored request again with its seed, as a new result of the same case."""
     place = Place.model_validate(vars(await stored_result(service, result_id)) | {"suite": None})
     stored = found(await run_in_threadpool(service.store.request_json, result_id), "result", result_id)
-    job_id = await run_in_threadpool(service.submit, VerifyRequest.model_validate_json(stored), idempotency_key, place)
+    job_id = await run_in_threadpool(lambda: service.submit(VerifyRequest.stored(stored), idempotency_key, place))
     return await answer(job_id, waiting, service)

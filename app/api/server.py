@@ -15,10 +15,16 @@ from app.dispatch.worker_handle import StartError
 from app.settings import Settings
 from app.store import tokens
 
+# For answers that are under way. A caller who never finishes its body must not keep the service from ending.
+_GRACE_S = 5
+
 
 class _Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
-        super().__init__(uvicorn.Config(create_app(service), access_log=False, log_config=None, lifespan="off"))
+        app = create_app(service)
+        super().__init__(
+            uvicorn.Config(app, access_log=False, log_config=None, lifespan="off", timeout_graceful_shutdown=_GRACE_S)
+        )
         self._service = service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

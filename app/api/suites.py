@@ -6,7 +6,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.common import Fresh, IdempotencyKey, Paging, Running, Tick, Waiting, found, json_response, verdict_of
+from app.api.common import (
+    Fresh,
+    IdempotencyKey,
+    Paging,
+    Running,
+    Tick,
+    Waiting,
+    found,
+    heavy,
+    json_response,
+    verdict_of,
+)
 from app.dispatch.service import Service
 from app.schemas.history import SuitePage, SuiteRun
 from app.schemas.reading import read_spec
@@ -60,12 +71,12 @@ async def submit_suite(
     request: Request, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Check every case, then run them in parallel."""
-    body = await run_in_threadpool(read_spec, await request.body())
-    suite_id = await run_in_threadpool(service.submit_suite, body, idempotency_key)
+    body = await request.body()
+    suite_id = await heavy(lambda: service.submit_suite(read_spec(body), idempotency_key))
     while waiting.wait and (left := await run_in_threadpool(suites.unfinished_jobs, service.store, suite_id)):
         await verdict_of(service, left[-1])
     run = await run_in_threadpool(_run_json, service, suite_id)
-    status = waiting.status(passed=waiting.gate and json.loads(run)["passed"])
+    status = waiting.status(passed=waiting.gate and (await run_in_threadpool(json.loads, run))["passed"])
     return json_response(run, status, {"Location": f"/suites/{suite_id}"})
 
 

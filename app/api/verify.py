@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.body import PARTS, posted
-from app.api.common import IdempotencyKey, Running, Waiting, json_response, stored_result, verdict_of
+from app.api.body import PARTS, Body, posted
+from app.api.common import IdempotencyKey, Running, Waiting, heavy, json_response, stored_result, verdict_of
 from app.api.examples import EXAMPLES
 from app.dispatch.service import Service
 from app.planning import upload_intake
@@ -40,15 +40,16 @@ async def verify(
     request: Request, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Build a kernel, launch it, and compare it with the op's reference or with your own."""
-    async with posted(request) as (spec, files):
-        try:
-            if files:
-                checked = await run_in_threadpool(upload_intake.request_with_uploads, spec, files, service.settings)
-            else:  # quicker than the step to a thread
-                checked = VerifyRequest.model_validate(spec)
-        except OSError as error:
-            raise HTTPException(503, "the upload can't be stored just now; is the disk full?") from error
+    async with posted(request) as body:
+        checked = await (heavy(_with_uploads, body, service) if body.files else body.read_as(VerifyRequest))
     return await answer(await run_in_threadpool(service.submit, checked, idempotency_key), waiting, service)
+
+
+def _with_uploads(body: Body, service: Service) -> VerifyRequest:
+    try:
+        return upload_intake.request_with_uploads(body.spec(), body.files, service.settings)
+    except OSError as error:
+        raise HTTPException(503, "the upload can't be stored just now; is the disk full?") from error
 
 
 async def answer(job_id: str, waiting: Waiting, service: Service) -> Response:

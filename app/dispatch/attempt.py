@@ -1,5 +1,6 @@
 """One try at a job, and the rules around it. The embedded pool and a fleet's machines both go by these."""
 
+import logging
 import math
 import threading
 import time
@@ -7,11 +8,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from app import logs
 from app.dispatch.pause_detector import PauseDetector
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
-from app.schemas.request import Request
+from app.schemas.orders import MoreMemoryNeeded, Order
 from app.schemas.result import BuildResult, Status, Verdict
 from app.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 3
 
@@ -24,10 +28,18 @@ class Outcome(NamedTuple):
 class Retry(NamedTuple):
     counts: bool
     """Towards `MOST_ATTEMPTS`. A stop that was asked for is not the job's doing."""
+    memory_bytes: int | None = None
+    """What to set aside for it from now on."""
 
 
 def error(summary: str) -> Outcome:
     return Outcome(Verdict(status=Status.ERROR, summary=summary))
+
+
+def mishap(problem: Exception) -> Outcome:
+    """For an exception that nothing foresaw. It ends the job, and never the thread that serves it."""
+    logger.error("a job ended in an error", exc_info=problem)
+    return error(f"the service could not finish this job: {problem!a}"[:500])
 
 
 def as_built(verdict: Verdict | BuildResult) -> BuildResult:
@@ -36,7 +48,7 @@ def as_built(verdict: Verdict | BuildResult) -> BuildResult:
 
 
 def room_beside(running_bytes: Iterable[int], settings: Settings) -> float:
-    """The most tensor bytes that one more job may have. A job alone always starts."""
+    """The most memory that one more job may have. A job alone always starts."""
     in_use = sum(running_bytes)
     return settings.max_tensor_bytes - in_use if in_use else math.inf
 
@@ -89,32 +101,44 @@ class WorkerSlot:
             self._worker = worker
         return self._worker
 
-    def run(self, attempt: Attempt, request: Request, on_start: Callable[[], None] = lambda: None) -> Outcome | Retry:
+    def run(self, attempt: Attempt, order: Order, on_start: Callable[[], None] = lambda: None) -> Outcome | Retry:
+        with logs.about(order.job_id):
+            try:
+                return self._run(attempt, order, on_start)
+            except Exception as problem:
+                return mishap(problem)
+
+    def _run(self, attempt: Attempt, order: Order, on_start: Callable[[], None]) -> Outcome | Retry:
         if attempt.earlier >= MOST_ATTEMPTS:
             return error(f"its worker died each of the {MOST_ATTEMPTS} times that this job was started")
         try:
             worker = self.make_ready()
         except StartError as problem:
             return error(f"no worker could start: {problem}")
-        started, outcome = time.monotonic(), None
+        started, outcome, needed_bytes = time.monotonic(), None, None
         try:
             if attempt._assign(worker):
-                worker.send(request)
+                worker.send(order)
                 on_start()
                 outcome = Outcome(*worker.receive())
+        except MoreMemoryNeeded as needed:
+            needed_bytes = needed.memory_bytes
         except WorkerLostError:
-            pass
+            if not attempt.stopped:
+                logger.warning("a worker died during a job")
         finally:
-            if not attempt._assign(None) or outcome is None:
+            if not attempt._assign(None) or not (outcome or needed_bytes):
                 self.close()
+        if needed_bytes:
+            return Retry(counts=False, memory_bytes=needed_bytes)
         if outcome is None or self._pauses.may_have_caused(outcome.verdict, started):
             return Retry(counts=not attempt.stopped)
         return outcome
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()
 
 
 def start_slots(

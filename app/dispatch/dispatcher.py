@@ -39,7 +39,7 @@ def promised() -> Future[Any]:
 @dataclass(eq=False)
 class Ticket:
     job: StoredJob
-    tensor_bytes: int = 0
+    memory_bytes: int = 0
     build: Hashable = None
     """Equal for jobs that can share a build."""
     queue_name: str = ""
@@ -59,7 +59,7 @@ class Ticket:
 class BuildTicket:
     request: BuildRequest
     queue_name: str
-    tensor_bytes: int = 0
+    memory_bytes: int = 0
     done: Future[BuildResult] = field(default_factory=promised)
 
 
@@ -95,6 +95,10 @@ class Dispatcher(Protocol):
 
     def counts(self) -> Counts:
         """It does not block."""
+
+    @property
+    def is_whole(self) -> bool:
+        """False once a thread that jobs depend on has ended."""
 
     def hosts(self) -> list[Host]: ...
 

@@ -1,5 +1,6 @@
 """The embedded worker pool: a thread for each worker process, fed from a queue that the store backs."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -7,16 +8,29 @@ from concurrent.futures import Future, wait
 
 from app import logs
 from app.backends.capabilities import this_host
-from app.dispatch.attempt import Attempt, Outcome, Retry, WorkerSlot, as_built, ends_suite, room_beside, start_slots
+from app.dispatch.attempt import (
+    Attempt,
+    Outcome,
+    Retry,
+    WorkerSlot,
+    as_built,
+    ends_suite,
+    mishap,
+    room_beside,
+    start_slots,
+)
 from app.dispatch.dispatcher import CANCELLED, FAILED_FAST, BuildTicket, Counts, StoppingError, Ticket
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
 from app.schemas.history import Record, SuiteBrief
+from app.schemas.orders import Order
 from app.schemas.request import Request
 from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
+
+logger = logging.getLogger(__name__)
 
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
@@ -65,6 +79,10 @@ class Pool:
         with self._lock:
             alone, in_suites = self._lanes.lengths()
             return Counts(alone + len(self._builds), in_suites, len(self._running), self.settings.workers)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._recorder.is_alive and all(thread.is_alive() for thread in self._threads)
 
     def hosts(self) -> list[Host]:
         return [this_host(self.settings)]
@@ -123,18 +141,25 @@ class Pool:
         self._wake(len(self._idle))
 
     def _serve(self, slot: WorkerSlot) -> None:
-        while taken := self._take():
-            ticket, attempt = taken
+        while not self.stopping:
             try:
-                if isinstance(ticket, BuildTicket):
-                    self._build(ticket, attempt, slot)
-                else:
-                    self._run(ticket, attempt, slot)
-            finally:
-                with self._lock:
-                    del self._running[ticket]
-                    if any(self._lanes.lengths()):
-                        self._wake(len(self._idle))
+                if taken := self._take():
+                    self._attend(*taken, slot)
+            except Exception:
+                logger.exception("a worker could not take or finish a job")
+                self._closed.wait(_RECHECK_S)
+
+    def _attend(self, ticket: Ticket | BuildTicket, attempt: Attempt, slot: WorkerSlot) -> None:
+        try:
+            if isinstance(ticket, BuildTicket):
+                self._build(ticket, attempt, slot)
+            else:
+                self._run(ticket, attempt, slot)
+        finally:
+            with self._lock:
+                del self._running[ticket]
+                if any(self._lanes.lengths()):
+                    self._wake(len(self._idle))
 
     def _take(self) -> tuple[Ticket | BuildTicket, Attempt] | None:
         with self._lock:
@@ -160,12 +185,12 @@ class Pool:
             self._idle.pop().notify()
 
     def _can_start(self, ticket: Ticket) -> bool:
-        room = room_beside((each.tensor_bytes for each in self._running), self.settings)
-        return ticket.tensor_bytes <= room and ticket not in self._running and self._recorder.has_room()
+        room = room_beside((each.memory_bytes for each in self._running), self.settings)
+        return ticket.memory_bytes <= room and ticket not in self._running and self._recorder.has_room()
 
     def _build(self, ticket: BuildTicket, attempt: Attempt, slot: WorkerSlot) -> None:
         """A build is not stored, so it is not tried again either."""
-        ended = slot.run(attempt, ticket.request)
+        ended = slot.run(attempt, Order(ticket.request))
         lost = BuildResult(status="error", summary="its worker ended before this build did; post it again")
         ticket.done.set_result(as_built(ended.verdict) if isinstance(ended, Outcome) else lost)
 
@@ -176,18 +201,24 @@ class Pool:
             job.attempts += 1
             self._mark(ticket, Status.RUNNING, attempt=1)
 
-        match slot.run(attempt, job.request, count):
-            case Retry(counts):
+        try:
+            self._settle(ticket, attempt, slot.run(attempt, Order(job.request, ticket.id, ticket.memory_bytes), count))
+        except Exception as problem:  # as for a verdict that can't be written out
+            with logs.about(ticket.id):
+                self._settle(ticket, attempt, mishap(problem))
+
+    def _settle(self, ticket: Ticket, attempt: Attempt, ended: Outcome | Retry) -> None:
+        match ended:
+            case Retry(counts, memory_bytes):
                 with self._lock:
                     if ticket in self._undecided:
-                        self._mark(ticket, Status.QUEUED, attempt=0 if counts else attempt.earlier - job.attempts)
+                        uncounted = 0 if counts else attempt.earlier - ticket.job.attempts
+                        ticket.job.attempts += uncounted
+                        ticket.memory_bytes = memory_bytes or ticket.memory_bytes
+                        self._mark(ticket, Status.QUEUED, attempt=uncounted)
                         self._lanes.put_back(ticket)
             case Outcome(Verdict() as verdict, reproducer):
-                try:
-                    self._conclude(ticket, verdict, reproducer)
-                except ValueError as error:
-                    summary = f"the service could not store this job's verdict: {error!a}"
-                    self._conclude(ticket, Verdict(status=Status.ERROR, summary=summary))
+                self._conclude(ticket, verdict, reproducer)
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
         result = marked(ticket.job.result, status)
@@ -212,6 +243,7 @@ class Pool:
         for change in stored:
             if change.result.status not in UNFINISHED:
                 with self._lock:
-                    ticket = self._tickets.pop(change.result.id)
-                ticket.done.set_result(change.result)
+                    ticket = self._tickets.pop(change.result.id, None)
+                if ticket:
+                    ticket.done.set_result(change.result)
                 logs.finished(change.result)

@@ -6,8 +6,6 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from sqlalchemy.exc import SQLAlchemyError
-
 from app.store.jobs import Change, JobStore
 
 logger = logging.getLogger(__name__)
@@ -55,6 +53,10 @@ class Recorder:
                 if self._pending:
                     self._changed.notify_all()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
     def has_room(self) -> bool:
         """False while the store is so far behind that more verdicts should not pile up in memory."""
         return self._waiting_bytes < _MOST_WAITING_BYTES
@@ -88,7 +90,7 @@ class Recorder:
             try:
                 self._store.change(batch)
                 return True
-            except SQLAlchemyError:
+            except Exception:
                 logger.exception("%d changes could not be stored", len(batch))
             if self._closing.wait(_RETRY_S):
                 return False

@@ -150,7 +150,7 @@ def running(settings: Settings, store_dir: Path | None = None) -> Iterator[Servi
         pool = Pool(settings, store)
         stack.callback(pool.stop)
         pool.start()
-        pool.put([resumed(job, settings) for job in store.unfinished()])
+        pool.put(resumed(store.unfinished(), settings))
         yield Service(store, pool)
 
 

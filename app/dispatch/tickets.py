@@ -2,16 +2,18 @@
 
 import contextlib
 import os
+import time
 import uuid
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from app.dispatch.dispatcher import BuildTicket, Dispatcher, Ticket
+from app.dispatch.dispatcher import BuildTicket, Dispatcher, StoppingError, Ticket
 from app.dispatch.queue_names import queue_name_of
 from app.planning.admission import Admission, admit, admit_build
-from app.planning.plan import check_ahead
+from app.planning.plan import check_ahead, tuning_deadline
+from app.planning.tuning import most_candidates
 from app.schemas.history import Place, Record, SuiteBrief, case_key
 from app.schemas.problems import first_problem
 from app.schemas.reading import with_source
@@ -20,12 +22,13 @@ from app.schemas.result import Result, Status
 from app.schemas.suite import CaseHead, SuiteHead
 from app.settings import Settings
 from app.store.jobs import StoredJob
-from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
+from app.suites.expansion import MOST_SUITE_CHARACTERS, SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
 from ops import Case
 from ops.dtypes import name_of
 from ops.errors import SpecError, shown
 
-_MOST_SUITE_CHARACTERS = 256 << 20
+_MOST_SUITE_CANDIDATES = 100_000
+_LONGEST_SUITE_CHECK_S = 30
 
 
 def _fetch(request: Request, dispatcher: Dispatcher) -> None:
@@ -43,26 +46,30 @@ def build_ticket(request: BuildRequest, dispatcher: Dispatcher) -> BuildTicket:
     return BuildTicket(request.model_copy(update={"kernel": admission.request.kernel}), queue_name_of(admission))
 
 
-def ticket_for(request: VerifyRequest, dispatcher: Dispatcher, place: Place | None = None) -> Ticket:
+def ticket_for(
+    request: VerifyRequest, dispatcher: Dispatcher, place: Place | None = None, deadline: float | None = None
+) -> Ticket:
     """Raises `SpecError`. The job holds its kernel's source, not its id, so that it runs anywhere and at any time."""
     _fetch(request, dispatcher)
     admission = admit(request, dispatcher.settings)
-    build, queued = _build_key(admission), admission.queued_result()
+    build, queued = _build_key(admission, deadline), admission.queued_result()
     result = Record(**vars(queued), **vars(place or _place_alone(admission.case, queued)))
     job = StoredJob(request.model_copy(update={"kernel": admission.request.kernel, "seed": admission.seed}), result)
-    return Ticket(job, admission.case.nbytes, build, queue_name_of(admission))
+    return Ticket(job, admission.memory_bytes, build, queue_name_of(admission))
 
 
-def resumed(job: StoredJob, settings: Settings) -> Ticket:
-    try:
-        admission = admit(job.request, settings)
-        return Ticket(job, admission.case.nbytes, _build_key(admission))
-    except SpecError:  # under new settings; its worker will say so
-        return Ticket(job)
+def resumed(jobs: Sequence[StoredJob], settings: Settings) -> list[Ticket]:
+    tickets, deadline = [Ticket(job) for job in jobs], tuning_deadline()
+    for ticket in tickets:
+        # Under new settings it may be invalid. Its worker will say so, and the service must start.
+        with contextlib.suppress(Exception):
+            admission = admit(ticket.job.request, settings)
+            ticket.memory_bytes, ticket.build = admission.memory_bytes, _build_key(admission, deadline)
+    return tickets
 
 
-def _build_key(admission: Admission) -> Hashable:
-    program = check_ahead(admission)
+def _build_key(admission: Admission, deadline: float | None) -> Hashable:
+    program = check_ahead(admission, deadline)
     settings = repr((program.defines, program.options, program.alignment, program.problem))
     return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
 
@@ -71,6 +78,25 @@ def _place_alone(case: Case, queued: Result) -> Place:
     """With no name to go by, a case is what it computes, and in which language."""
     types = {name: name_of(dtype) for name, dtype in case.dtypes.items()}
     return Place(case=case_key(queued.op, dict(case.shapes), types, queued.attrs, queued.language))
+
+
+class _SuiteCost:
+    """A short suite can expand to a great deal."""
+
+    def __init__(self) -> None:
+        self._characters = self._candidates = 0
+        self._started = time.thread_time()
+
+    def add(self, request: Request, origin: str) -> None:
+        self._characters += len(request.model_dump_json())
+        self._candidates += most_candidates(request)
+        for used, most, unit in (
+            (self._characters, MOST_SUITE_CHARACTERS, "characters, counting a source once for each case"),
+            (self._candidates, _MOST_SUITE_CANDIDATES, "candidates to tune, counting each case's `budget`"),
+            (time.thread_time() - self._started, _LONGEST_SUITE_CHECK_S, "seconds to check its cases"),
+        ):
+            if used > most:
+                raise SpecError(origin, f"takes the suite past the limit of {most:,} {unit}; split it")
 
 
 def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, list[Ticket]]:
@@ -82,27 +108,26 @@ def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, lis
         raise first_problem(error.errors()) from None
     suite_id, files = uuid.uuid4().hex, typed(body, "files", dict, "")
     tickets: list[Ticket] = []
-    characters = 0
+    cost, deadline = _SuiteCost(), tuning_deadline()
     for case in expand(body, head.name):
+        if dispatcher.stopping:
+            raise StoppingError
         try:
-            ticket = _case_ticket(case, suite_id, files, dispatcher)
+            ticket = _case_ticket(case, suite_id, files, dispatcher, deadline)
         except (SpecError, ValidationError) as error:
             problem = error if isinstance(error, SpecError) else first_problem(error.errors())
             raise SpecError(f"{case.origin}.{problem.field}", f"{problem.message} (in {shown(case.name)})") from None
         ticket.job.fail_fast = head.fail_fast
         tickets.append(ticket)
-        characters += len(ticket.job.request.model_dump_json())
-        if characters > _MOST_SUITE_CHARACTERS:
-            limit = f"{_MOST_SUITE_CHARACTERS:,} characters, counting a source once for each case"
-            raise SpecError(case.origin, f"takes the suite past the limit of {limit}; split it")
+        cost.add(ticket.job.request, case.origin)
     counts = {Status.QUEUED: len(tickets)}
     return SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts), tickets
 
 
-def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, dispatcher: Dispatcher) -> Ticket:
+def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, dispatcher: Dispatcher, deadline: float) -> Ticket:
     head = CaseHead(name=case.name, group=case.group, tags=case.tags)
     place = Place(case=case_key(head.group, head.name), suite=suite_id, **vars(head))
-    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), dispatcher, place)
+    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), dispatcher, place, deadline)
 
 
 def _with_files(request: Fields, files: Fields) -> Fields:
@@ -117,7 +142,7 @@ def _with_files(request: Fields, files: Fields) -> Fields:
         if "source" in fields:
             raise SpecError(f"{holder}.source", "is given twice, as text and as a file")
         if holder == "kernel":  # the file's ending gives its language
-            request = with_source(request | {holder: fields}, text.encode(errors="replace"), file)
+            request = with_source(request | {holder: fields}, text, file)
         else:
             request = request | {holder: fields | {"source": text}}
     return request

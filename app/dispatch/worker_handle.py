@@ -9,7 +9,7 @@ from multiprocessing import Pipe
 
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
 from app.sandbox.linux import pidfd_open, pidfd_send_signal
-from app.schemas.request import Request
+from app.schemas.orders import MoreMemoryNeeded, Order
 from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
 
@@ -77,17 +77,21 @@ class WorkerHandle:
         with self._closing:
             return self._process is not None and not self._ending.poll(0)
 
-    def send(self, request: Request) -> None:
+    def send(self, order: Order) -> None:
         try:
-            self._connection.send(request)
+            self._connection.send(order)
         except OSError as error:
             raise WorkerLostError from error
 
     def receive(self) -> tuple[Verdict | BuildResult, bytes | None]:
+        """Raises `WorkerLostError` and `MoreMemoryNeeded`."""
         try:
-            verdict, reproducer = self._connection.recv()
+            answer = self._connection.recv()
         except (EOFError, OSError) as error:
             raise WorkerLostError from error
+        if isinstance(answer, MoreMemoryNeeded):
+            raise answer
+        verdict, reproducer = answer
         return verdict, reproducer
 
     def kill(self) -> None:

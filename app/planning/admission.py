@@ -16,14 +16,20 @@ from app.planning import kept_kernels, signature
 from app.planning.cases import case_of
 from app.planning.seeds import seed_of
 from app.planning.upload_checks import Uploaded, stored_files
+from app.schemas.orders import MoreMemoryNeeded
 from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
 from app.schemas.result import Result, Status
 from app.settings import Settings
 from ops import Case, SpecError
 from ops.bounds import Step
 from ops.dtypes import name_of
+from ops.memory import reference_bytes
 from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
 from ops.plugins import load_plugins
+
+# So much more than was set aside for a job is not worth a second wait.
+_SPARE_BYTES = 64 << 20
+_ORDINARY_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,22 @@ class Admission:
     uploaded: Uploaded | None
     launches: bool
     """False if the kernel is only to be built."""
+    memory_limit: int
+
+    @property
+    def memory_bytes(self) -> int:
+        """What counts against the limit: the tensors, or what the reference needs if that is more."""
+        return max(self.case.nbytes, _reference_bytes(self.case, self.request))
+
+    def check_reserved(self, reserved_bytes: float) -> None:
+        """Raises `MoreMemoryNeeded`."""
+        if self.memory_bytes > reserved_bytes + _SPARE_BYTES:
+            raise MoreMemoryNeeded(self.memory_bytes)
+
+    def check_affordable(self, other: Case) -> None:
+        """Raises `SpecError` for other sizes at which the reference would need far more than this job may."""
+        if other is not self.case:
+            _check_reference(other, self.request, max(self.memory_bytes, min(_ORDINARY_BYTES, self.memory_limit)))
 
     @property
     def knows_outputs(self) -> bool:
@@ -95,7 +117,8 @@ def _admitted(
     kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
     backend = backend_for(kernel.language, settings)
     _check_launch_fields(kernel, backend, case)
-    return Admission(request, case, kernel, backend, devices(backend, settings), seed_of(request), uploaded, launches)
+    chosen, seed = devices(backend, settings), seed_of(request)
+    return Admission(request, case, kernel, backend, chosen, seed, uploaded, launches, settings.max_tensor_bytes)
 
 
 def _case(request: Request, settings: Settings, runner: Runner | None, uploaded: Uploaded | None) -> Case:
@@ -111,6 +134,7 @@ def _case(request: Request, settings: Settings, runner: Runner | None, uploaded:
         elif runner:
             case = case.surveyed(runner)
         _check_size(case, settings.max_tensor_bytes)
+    _check_reference(case, request, settings.max_tensor_bytes)
     return case
 
 
@@ -176,8 +200,22 @@ def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings
     return devices
 
 
+def _reference_bytes(case: Case, request: Request) -> int:
+    return reference_bytes(case.layout, case.inputs, bounded=not request.tolerance) if _knows_outputs(case) else 0
+
+
+def _shape_field(case: Case) -> str:
+    return "shape" if len(case.op.sized_inputs) == 1 else "shapes"
+
+
+def _check_reference(case: Case, request: Request, most: int) -> None:
+    if (needed := _reference_bytes(case, request)) > most:
+        problem = f"the reference needs about {needed:,} bytes at once, and the limit is {most:,}"
+        raise SpecError(_shape_field(case), f"{'with these attrs, ' * bool(case.attrs)}{problem}")
+
+
 def _check_size(case: Case, most: ByteSize) -> None:
-    field = "shape" if len(case.op.sized_inputs) == 1 else "shapes"
+    field = _shape_field(case)
     if case.nbytes > most:
         raise SpecError(field, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
     if _knows_outputs(case) and not any(map(case.size, case.outputs)):

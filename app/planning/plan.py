@@ -1,6 +1,8 @@
 """An admitted request, ready to build and run."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
@@ -15,6 +17,8 @@ from ops import Case, SpecError, trials
 from ops.errors import shown
 from ops.judging import Criterion, Tolerance
 from ops.trials.plan import Kind, Trial
+
+_TUNING_AHEAD_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Plan(Admission):
     def check_claimed(self, case: Case, strides: Strides | None = None) -> None:
         """Raises `SpecError` unless this build of the kernel claims to handle a case."""
         scope, supports = self.scope(case, strides), self.kernel.supports
+        self.check_affordable(case)
         signature.check_inplace(case, self.kernel.inplace)
         for arg in self.args:
             if arg.expression is not None:
@@ -80,21 +85,33 @@ def _size(text: str, scope: Scope, claim: str) -> int:
 
 def make_plan(admission: Admission) -> Plan:
     """For an admission that knows its outputs. Raises `SpecError` if the kernel's fields don't fit the case."""
+    found = dict(_candidates(admission, math.inf))
+    candidates = [found[number] for number in sorted(found)]  # in the order of the request's lists
+    if not candidates:
+        return _planned(admission)
+    return replace(candidates[0][1], request=admission.request, candidates=candidates)
+
+
+def _candidates(admission: Admission, deadline: float) -> Iterator[tuple[int, tuple[dict[str, Define], Plan]]]:
     request, kernel, seed = admission.request, admission.kernel, admission.seed
-    candidates = []
-    for defines in tuning.combinations(request, admission.case, kernel, admission.backend, seed):
+    for number, defines in tuning.combinations(request, admission.case, kernel, admission.backend, seed, deadline):
         tuned = kernel.with_defines(defines)
         alone = {"kernel": tuned, "seed": seed, "benchmark": True, "tune": {}, "restrictions": []}
-        candidates.append(
-            (defines, _planned(replace(admission, request=request.model_copy(update=alone), kernel=tuned)))
-        )
-    return replace(candidates[0][1], request=request, candidates=candidates) if candidates else _planned(admission)
+        yield number, (defines, _planned(replace(admission, request=request.model_copy(update=alone), kernel=tuned)))
 
 
-def check_ahead(admission: Admission) -> Program:
+def tuning_deadline() -> float:
+    """A search for combinations can take minutes. Past this `thread_time`, it is left to a worker."""
+    return time.thread_time() + _TUNING_AHEAD_S
+
+
+def check_ahead(admission: Admission, deadline: float | None = None) -> Program:
     """Raises the `SpecError` that planning would, as far as can be told yet. Gives what is known of the build."""
     if admission.knows_outputs:
-        return make_plan(admission).program
+        if found := dict(_candidates(admission, deadline or tuning_deadline())):
+            return found[min(found)][1].program
+        if not admission.request.tune:
+            return _planned(admission).program
     case, kernel = admission.case, admission.kernel
     inputs = tuple(Parameter(name, case.dtypes[name], is_tensor=True) for name in case.inputs)
     known = Program(kernel.language, kernel.source, "", inputs, kernel.defines, kernel.options, admission.devices[0], 0)

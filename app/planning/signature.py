@@ -29,6 +29,14 @@ def contiguous(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@lru_cache(maxsize=256)
+def _literal(text: str) -> Any:
+    """The text "8" is as good a tile size as 8."""
+    with contextlib.suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text) if text.lstrip("-")[:1].isdigit() else text
+    return text
+
+
 class Scope(Mapping[str, Any]):
     """The names that an expression can use: tensors, attrs and defines, which may use each other."""
 
@@ -60,10 +68,7 @@ class Scope(Mapping[str, Any]):
         if name in self._known:
             return self._known[name]
         value = self.define(name)
-        # "8" is as good a tile size as 8.
-        with contextlib.suppress(ValueError, SyntaxError):
-            return ast.literal_eval(value) if isinstance(value, str) and value.lstrip("-")[:1].isdigit() else value
-        return value
+        return _literal(value) if isinstance(value, str) else value
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self._known, *self._kernel.defines])

@@ -1,6 +1,8 @@
 """Reading the files in which people save tensors. Nothing is ever unpickled."""
 
+import io
 import math
+import re
 import tokenize
 import zipfile
 import zlib
@@ -57,11 +59,22 @@ def _dtype(name: str, field: str) -> DType:
     return dtypes.parse(name, field)
 
 
+def _npy_header(content: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
+    is_first_version = npy.read_magic(content) == (1, 0)
+    length = content.read(2 if is_first_version else 4)
+    header = content.read(min(int.from_bytes(length, "little"), _MOST_HEADER_BYTES))
+    # NumPy saves float8_e5m2 as a float of one byte, which it can't read back.
+    readable = re.sub(rb"'[<>|]f1'", b"'|u1'", header)
+    read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, fortran_order, saved = read(io.BytesIO(length + readable))
+    is_e5m2 = readable != header and saved == np.uint8
+    return shape, fortran_order, dtypes.parse("float8_e5m2", "dtype") if is_e5m2 else saved
+
+
 def _npy(content: IO[bytes], field: str, room: int) -> Array:
     """The header is checked first, since NumPy would allocate whatever it claims."""
-    read_header = npy.read_array_header_1_0 if npy.read_magic(content) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran_order, saved = read_header(content)
-    # NumPy saves bfloat16 and float8 as bare bytes, which only the request can give a dtype.
+    shape, fortran_order, saved = _npy_header(content)
+    # NumPy saves bfloat16 and float8_e4m3fn as bare bytes, which only the request can give a dtype.
     raw = saved.kind == "V" and saved.fields is None and saved.itemsize <= 2
     dtype = saved if raw else _dtype(saved.name, field)
     _check_room(math.prod(shape) * saved.itemsize, field, room)

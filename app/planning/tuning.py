@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Iterator
 
 from app.backends.base import Backend, Define
@@ -17,28 +18,38 @@ def space_size(request: Request) -> int:
     return math.prod(map(len, request.tune.values()))
 
 
-def combinations(request: Request, case: Case, kernel: Kernel, backend: Backend, seed: int) -> list[dict[str, Define]]:
-    """Those that meet the restrictions, or a seeded sample of them, in the order of the request's lists."""
+def most_candidates(request: Request) -> int:
+    return min(space_size(request), request.budget) if request.tune else 0
+
+
+def combinations(
+    request: Request, case: Case, kernel: Kernel, backend: Backend, seed: int, deadline: float
+) -> Iterator[tuple[int, dict[str, Define]]]:
+    """Those that meet the restrictions, or a seeded sample of them, each with its place among all combinations.
+
+    It stops early once `thread_time` has passed the deadline.
+    """
     if not request.tune:
         if request.restrictions:
             raise SpecError("restrictions", "needs `tune`, whose combinations it restricts")
-        return []
+        return
     for name, values in request.tune.items():
         if name in case.shapes or name in case.attrs:
             raise SpecError(f"tune.{name}", "is also the name of a tensor or an attr; give the define another")
         if len(set(map(repr, values))) < len(values):
             raise SpecError(f"tune.{name}", "lists a value twice")
-    chosen = {}
+    chosen: set[int] = set()
     for number in _shuffled(space_size(request), random.Random(seed)):
         defines = _combination(request, number)
         scope = Scope(case, kernel.with_defines(defines), backend)
-        if all(evaluate(text, scope, f"restrictions[{at}]") for at, text in enumerate(request.restrictions)):
-            chosen[number] = defines
-            if len(chosen) == request.budget:
-                break
+        meets = all(evaluate(text, scope, f"restrictions[{at}]") for at, text in enumerate(request.restrictions))
+        if meets and number not in chosen:
+            chosen.add(number)
+            yield number, defines
+        if len(chosen) == request.budget or time.thread_time() > deadline:
+            return
     if not chosen:
         raise SpecError("restrictions", f"none of {min(space_size(request), _MOST_DRAWS):,} combinations meets them")
-    return [chosen[number] for number in sorted(chosen)]
 
 
 def _shuffled(count: int, generator: random.Random) -> Iterator[int]:

@@ -8,7 +8,7 @@ from app.schemas.result import Problem, Refusal
 from ops.errors import SpecError, shown
 
 _MOST_LISTED = 10
-_NO_VALUE_SHOWN = ("missing", "unknown_field", "too_long", "string_too_long", "extra_forbidden")
+_NO_VALUE_SHOWN = ("missing", "unknown_field", "limit", "too_long", "string_too_long", "extra_forbidden")
 # What pydantic puts in a path that is no field or key: the member of a union that it tried.
 _NOT_A_FIELD = re.compile(r"bool|int|float|constrained-\w+|\[key\]|(function-\w+|tuple)\[.*")
 
@@ -22,7 +22,7 @@ def from_pydantic(errors: Sequence[Mapping[str, Any]]) -> Refusal:
     typed: set[str] = set()
     for error in errors[: 4 * _MOST_LISTED]:
         path = [part for part in error["loc"] if not _NOT_A_FIELD.fullmatch(str(part))]
-        if error["type"] == "unknown_field":
+        if error["type"] in ("unknown_field", "limit"):
             path.append(error["ctx"]["field"])
         field = (
             "".join(f"[{part}]" if isinstance(part, int) else f".{part[:100]}" for part in path).lstrip(".") or "body"

@@ -2,9 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
+from app.schemas.as_typed import keep_as_typed
+from app.schemas.limits import DEEPEST, check_source, measured
 from ops.errors import SpecError
 
 _LANGUAGE_BY_SUFFIX = {
@@ -17,29 +21,35 @@ _LANGUAGE_BY_SUFFIX = {
     ".py": "python",
 }
 _LANGUAGE_BY_IMPORT = re.compile(r"^(?:import|from) (triton|tvm)\b", re.MULTILINE)
-_DEEPEST = 16
 
 
-def read_spec(content: bytes | str, field: str = "body") -> dict[str, Any]:
+def read_spec(content: bytes | str, field: str = "body", as_text: Callable[[], Any] | None = None) -> dict[str, Any]:
+    """A request or a suite. If the JSON was made from another format, `as_text` reads that with its scalars as text."""
     if not content.strip():
         raise SpecError(field, 'is empty; expected JSON such as {"op": "bias_add", "shape": [8, 64]}')
     try:
         spec = json.loads(content, object_pairs_hook=_without_repeats)
-        too_deep = _is_deeper(spec, _DEEPEST)
     except RecursionError:
-        too_deep = True
+        raise SpecError(field, f"is nested more than {DEEPEST} deep") from None
     except SpecError:
         raise
     except ValueError as error:
         raise SpecError(field, f"is not valid JSON: {error}") from None
-    if too_deep:
-        raise SpecError(field, f"is nested more than {_DEEPEST} deep")
     if not isinstance(spec, dict):
         raise SpecError(field, f"expected a JSON object, got {type(spec).__name__}")
+    measured(spec, field)
+    keep_as_typed(spec, as_text or partial(json.loads, content, parse_int=str, parse_float=str, parse_constant=str))
     return spec
 
 
-def with_source(spec: dict[str, Any], content: bytes, file_name: str | None) -> dict[str, Any]:
+def source_text(content: bytes | str, field: str) -> str:
+    """From UTF-8, or from UTF-16 as Windows saves it. Raises `SpecError` for a binary file."""
+    text = content if isinstance(content, str) else content.decode(json.detect_encoding(content), errors="replace")
+    check_source(text, field)
+    return text.removeprefix("\ufeff")
+
+
+def with_source(spec: dict[str, Any], content: bytes | str, file_name: str | None) -> dict[str, Any]:
     """The spec with a file as its kernel's source. The file's ending gives the language, unless the spec does."""
     kernel = _holding(spec, "kernel", content)
     language = _LANGUAGE_BY_SUFFIX.get(PurePath(file_name or "").suffix.lower(), "c")
@@ -53,13 +63,13 @@ def with_reference(spec: dict[str, Any], content: bytes) -> dict[str, Any]:
     return spec | {"reference": _holding(spec, "reference", content)}
 
 
-def _holding(spec: dict[str, Any], holder: str, content: bytes) -> dict[str, Any]:
+def _holding(spec: dict[str, Any], holder: str, content: bytes | str) -> dict[str, Any]:
     fields = spec.get(holder) or {}
     if not isinstance(fields, dict):
         raise SpecError(holder, "expected an object")
     if "source" in fields:
         raise SpecError(f"{holder}.source", "is given twice, in the spec and as a file")
-    return fields | {"source": content.decode("utf-8-sig", errors="replace")}
+    return fields | {"source": source_text(content, f"{holder}.source")}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -69,11 +79,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise SpecError(ascii(name)[1:-1][:100], "is given twice")
         fields[name] = value
     return fields
-
-
-def _is_deeper(value: object, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    return not levels or any(
-        _is_deeper(each, levels - 1) for each in (value.values() if isinstance(value, dict) else value)
-    )

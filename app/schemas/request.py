@@ -1,13 +1,14 @@
 """What a caller posts."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    FailFast,
     Field,
     JsonValue,
     StrictInt,
@@ -18,13 +19,15 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from app.schemas.limits import check_request
 from ops.dtypes import canonical
-from ops.errors import unknown
+from ops.errors import SpecError, unknown
 
 MAX_SOURCE_CHARACTERS = 1 << 20
 MAX_REFERENCE_CHARACTERS = 1 << 17
 MAX_RANK = 8
 
+_STORED = "stored"
 _LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp", "cu": "cuda", "cl": "opencl", "py": "python"}
 
 
@@ -217,7 +220,9 @@ class Request(Strict):
     """Adds a run under the language's sanitizer: ASan and UBSan, Oclgrind, or compute-sanitizer."""
     benchmark: bool = False
     """Times the kernel once it has passed."""
-    tune: dict[Identifier, Annotated[list[Define], Field(min_length=1, max_length=1000)]] = Field({}, max_length=32)
+    tune: dict[Identifier, Annotated[list[Define], Field(min_length=1, max_length=1000), FailFast()]] = Field(
+        {}, max_length=32
+    )
     """Each combination is added to `kernel.defines`, verified and timed."""
     restrictions: list[Line] = Field([], max_length=32)
     """Expressions, such as `TILE * UNROLL <= 256`, that a combination must meet."""
@@ -230,6 +235,22 @@ class Request(Strict):
     timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
     """The limit for one launch."""
     labels: dict[Name, Annotated[Line, BeforeValidator(_label_text)]] = Field({}, max_length=50)
+
+    @classmethod
+    def stored(cls, text: str) -> Self:
+        """It may date from before a limit, so those on what is posted don't apply."""
+        return cls.model_validate_json(text, context=_STORED)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _within_limits(cls, given: Any, info: ValidationInfo) -> Any:
+        """Before any field, since pydantic would word an error for each item of a huge one."""
+        try:
+            if isinstance(given, dict) and info.context != _STORED:
+                check_request(given)
+        except SpecError as error:
+            raise PydanticCustomError("limit", "{problem}", {"field": error.field, "problem": error.message}) from None
+        return given
 
     @field_validator("op")
     @classmethod

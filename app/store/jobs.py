@@ -191,7 +191,7 @@ class JobStore:
         with self.engine.connect() as connection:
             rows = connection.execute(query).all()
         return [
-            StoredJob(VerifyRequest.model_validate_json(request), Record.model_validate_json(result), tries, bool(fast))
+            StoredJob(VerifyRequest.stored(request), Record.model_validate_json(result), tries, bool(fast))
             for result, fast, request, tries in rows
         ]
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
+from app.schemas.limits import MOST_VALUES, Size, request_size
 from ops.errors import SpecError, shown, unknown
 
 MAX_CASES = 10_000
+MOST_SUITE_CHARACTERS = 256 << 20
 SOURCE_HOLDERS = ("kernel", "reference")
 
 Fields = dict[str, Any]
@@ -26,6 +28,7 @@ _RIVALS = {"": {"op": "reference", "reference": "op"}} | {
 }
 _IN_A_DEFAULT_NAME = ("op", "dtype", "dtypes", "shape", "shapes", "attrs")
 _LONGEST_NAME = 300
+_MOST_AXES = 100
 _TOO_MANY = f"takes the suite past the limit of {MAX_CASES:,} cases; split it"
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
@@ -57,22 +60,27 @@ def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
     suite_name = typed(suite, "name", str, "") or default_name
     shared_tags = _tags(defaults, "defaults")
     seen: Counter[tuple[str, str]] = Counter()
-    total = 0
+    total = values = characters = 0
     for origin, case in (declared or {"matrix": {}}).items():
         if not isinstance(case, dict):
             raise SpecError(origin, f"expected an object, got {shown(case)}")
         own_axes = _axes(typed(case, "matrix", dict, f"{origin}."), f"{origin}.matrix")
         kept = {
-            path: values
-            for path, values in shared_axes.items()
-            if path not in own_axes and any(merged(value, case) != case for value in values)
+            path: axis
+            for path, axis in shared_axes.items()
+            if path not in own_axes and not all(_hides(case, value) for value in axis)
         }
-        total += math.prod(len(values) for values in (kept | own_axes).values())
+        total += math.prod(len(axis) for axis in (kept | own_axes).values())
         if total > MAX_CASES:
             raise SpecError(origin, _TOO_MANY)
         tags = list(dict.fromkeys(shared_tags + _tags(case, origin)))
         for chosen in itertools.product(*kept.values(), *own_axes.values()):
             request = merged(base, *chosen[: len(kept)], case, *chosen[len(kept) :])
+            size = _size(request, origin)
+            values, characters = values + size.values, characters + size.characters
+            if values > MOST_VALUES or characters > MOST_SUITE_CHARACTERS:
+                limit = f"{MOST_VALUES:,} values and {MOST_SUITE_CHARACTERS:,} characters"
+                raise SpecError(origin, f"takes the suite past the limit of {limit} in all its cases; split it")
             group = typed(request, "group", str, f"{origin}.") or suite_name
             name = _name(typed(request, "name", str, f"{origin}."), request, merged({}, *chosen))
             seen[group, name] += 1
@@ -104,27 +112,55 @@ def merged(lowest: Fields, *layers: Fields, path: str = "") -> Fields:
     return fields
 
 
+def _hides(upper: Fields, lower: Fields, path: str = "") -> bool:
+    """Whether merging would leave nothing of `lower`."""
+    rivals = _RIVALS.get(path, {})
+
+    def hidden(name: str, value: object) -> bool:
+        if name not in upper:
+            return name in rivals and upper.get(rivals[name]) is not None
+        nested = isinstance(value, dict) and isinstance(upper[name], dict)
+        return not nested or _hides(upper[name], lower[name], f"{path}.{name}")
+
+    return all(itertools.starmap(hidden, lower.items()))
+
+
+def _size(request: Fields, origin: str) -> Size:
+    try:
+        return request_size({key: value for key, value in request.items() if key != "matrix"})
+    except SpecError as error:
+        raise SpecError(origin if error.field == "body" else f"{origin}.{error.field}", error.message) from None
+
+
 def _tags(case: Fields, origin: str) -> list[str]:
     tags = [case["tags"]] if isinstance(case.get("tags"), str) else typed(case, "tags", list, f"{origin}.")
     return [str(tag).strip().lower() for tag in tags]
 
 
-def _axes(matrix: Fields, field: str, prefix: str = "") -> dict[str, list[Fields]]:
+def _dotted(matrix: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, values in matrix.items():
+        if isinstance(values, dict):
+            yield from _dotted(values, f"{prefix}{key}."[:_LONGEST_NAME])
+        else:
+            yield prefix + key, values
+
+
+def _axes(matrix: Fields, field: str) -> dict[str, list[Fields]]:
     """By dotted path, each value as the part of a request that it sets."""
     axes: dict[str, list[Fields]] = {}
-    for key, values in matrix.items():
-        path = prefix + key
-        where = f"{field}.{ascii(path)[1:-1][:100]}"
-        if path.count(".") > 4 or path == "tags":
+    for path, values in _dotted(matrix):
+        where = f"{field}.{ascii(path[:100])[1:-1]}"
+        if path.count(".") > 4 or path.partition(".")[0] == "tags" or len(path) >= _LONGEST_NAME:
             raise SpecError(where, "is no field of a request")
-        if isinstance(values, dict):
-            axes |= _axes(values, field, f"{path}.")
-            continue
+        if isinstance(values, list) and len(values) > MAX_CASES:
+            raise SpecError(where, _TOO_MANY)
         if not isinstance(values, list) or not values:
             raise SpecError(where, f"expected a list of one or more values, got {shown(values)}")
         # A list of plain shapes or dtypes is naturally written under the plural.
         if path in ("shapes", "dtypes") and not isinstance(values[0], dict):
             path = path.removesuffix("s")
+        if len(axes) == _MOST_AXES:
+            raise SpecError(field, f"has more than {_MOST_AXES} axes")
         if path in axes:
             raise SpecError(where, "is given twice")
         for part in reversed(path.split(".")):

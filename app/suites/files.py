@@ -1,14 +1,13 @@
 """Reading suite files and the sources that they name."""
 
 import contextlib
-import json
 import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from app.schemas.reading import read_spec
+from app.schemas.reading import read_spec, source_text
 from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, digest, expand, typed
 from ops.errors import SpecError, shown
 
@@ -74,10 +73,12 @@ class _Sources:
         if file not in self._keys:
             path = self._folder / file.replace("\\", "/")
             try:
-                text = typed(self._embedded, file, str, "files.") or path.read_text("utf-8-sig", errors="replace")
+                content = typed(self._embedded, file, str, "files.") or path.read_bytes()
             except (OSError, ValueError) as error:
                 reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
                 raise SpecError(field, f"can't read {path}: {reason}") from None
+            # The same text, whichever line ends a checkout has given the file.
+            text = content if isinstance(content, str) else re.sub(r"\r\n?", "\n", source_text(content, field))
             self._keys[file] = self._keep(text, path.suffix)
         return self._keys[file]
 
@@ -90,13 +91,13 @@ class _Sources:
 def _parsed(path: Path) -> Fields:
     if path.suffix.lower() == ".json":
         return read_spec(path.read_bytes(), "suite")
-    from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
+    from app.suites.yaml_text import YamlSuite
+
     try:
-        # As JSON, since that is what is posted: dates and keys become text.
-        fields = YAML(typ="safe", pure=True).load(path.read_bytes())
-        return read_spec(json.dumps({} if fields is None else fields, default=str), "suite")
+        suite = YamlSuite(path.read_bytes())
+        return read_spec(suite.json(), "suite", suite.as_text)
     except SpecError:
         raise
     except (YAMLError, ValueError, TypeError, RecursionError) as error:

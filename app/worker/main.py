@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import math
 import os
 import select
 from collections.abc import Callable, Iterator
@@ -10,12 +11,14 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
+from app import logs
 from app.planning import upload_checks
 from app.planning.admission import Admission, admit, admit_build
 from app.planning.plan import Plan, make_plan
 from app.references.confined import ConfinedReference
 from app.sandbox.children import SandboxError
 from app.sandbox.fork_server import CHANNEL
+from app.schemas.orders import MoreMemoryNeeded, Order
 from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.schemas.result import BuildResult, Status, Verdict
 from app.settings import Settings
@@ -47,7 +50,9 @@ def _summary(error: Exception, what: str) -> str:
     return f"the service could not finish this {what}: {str(error) or type(error).__name__}"
 
 
-def verify(request: VerifyRequest, resources: Resources) -> tuple[Verdict, bytes | None]:
+def verify(
+    request: VerifyRequest, resources: Resources, reserved_bytes: float = math.inf
+) -> tuple[Verdict, bytes | None]:
     """The verdict and, for a failure, its reproducer. A fault of ours is an `error`, never the kernel's."""
     try:
         # NaN and overflow are what the trials are made of.
@@ -56,10 +61,13 @@ def verify(request: VerifyRequest, resources: Resources) -> tuple[Verdict, bytes
             _planned(request, resources, admit) as plan,
             resources.locks.using(plan.devices) as device,
         ):
+            plan.check_reserved(reserved_bytes)
             check_expected(plan, resources.threads)
             if plan.candidates:
                 return tune(plan, resources, device)
             return Job(plan, resources, device, InputSource(plan, resources.threads)).run()
+    except MoreMemoryNeeded:
+        raise
     except Exception as error:
         summary, line = _summary(error, "job"), error.line if isinstance(error, ReferenceFaultError) else None
         return Verdict(
@@ -75,16 +83,21 @@ def build(request: BuildRequest, resources: Resources) -> BuildResult:
         return BuildResult(status="error", summary=_summary(error, "build"))
 
 
-_WORK: dict[type[Request], Callable[..., tuple[Verdict | BuildResult, bytes | None]]] = {
-    VerifyRequest: verify,
-    BuildRequest: lambda request, resources: (build(request, resources), None),
-}
+def _answer(order: Order, resources: Resources) -> tuple[Verdict | BuildResult, bytes | None] | MoreMemoryNeeded:
+    if isinstance(order.request, BuildRequest):
+        return build(order.request, resources), None
+    assert isinstance(order.request, VerifyRequest)
+    try:
+        return verify(order.request, resources, order.reserved_bytes)
+    except MoreMemoryNeeded as needed:
+        return needed
 
 
 def main(_: Callable[[], None]) -> None:
     os.set_inheritable(CHANNEL, False)
     parent = Connection(CHANNEL)
     settings: Settings = parent.recv()
+    logs.configure(settings)
     try:
         load_plugins(settings.plugins)
         resources = Resources(settings)
@@ -95,8 +108,11 @@ def main(_: Callable[[], None]) -> None:
     trial_run = verify(VerifyRequest(op="bias_add", shape=[3, 5]), resources)[0]
     parent.send(None if trial_run.status is Status.PASSED else f"a bundled kernel did not pass: {trial_run.summary}")
     gc.freeze()
-    with contextlib.suppress(EOFError, ConnectionError), contextlib.closing(resources):
-        _serve(parent, resources)
+    try:
+        with contextlib.suppress(EOFError, ConnectionError), contextlib.closing(resources):
+            _serve(parent, resources)
+    except Exception:
+        logger.exception("a worker ended, and will be replaced")
 
 
 def _serve(parent: Connection, resources: Resources) -> None:
@@ -107,5 +123,6 @@ def _serve(parent: Connection, resources: Resources) -> None:
             resources.tidy()
         if not arrivals.poll(MEMORY_KEPT_S * 1000):
             resources.rest()
-        request = parent.recv()
-        parent.send(_WORK[type(request)](request, resources))
+        order: Order = parent.recv()
+        with logs.about(order.job_id):
+            parent.send(_answer(order, resources))

@@ -15,6 +15,7 @@ from app.backends.python import PythonBackend
 from app.dispatch.worker_handle import WorkerHandle
 from app.planning.admission import admit_build
 from app.planning.plan import make_plan
+from app.schemas.orders import Order
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.worker.doctor import doctor
@@ -108,7 +109,7 @@ def test_a_worker_builds_and_its_kernel_id_is_reused(resources):
     worker = WorkerHandle(resources.settings)
     try:
         worker.wait_until_ready()
-        worker.send(BuildRequest.model_validate(relu("tvm")))
+        worker.send(Order(BuildRequest.model_validate(relu("tvm"))))
         first, _ = worker.receive()
     finally:
         worker.close()

@@ -71,7 +71,7 @@ def test_a_bad_request_names_its_field(server, request_, field, words):
         (b"[]", 422, "expected a JSON object"),
         (b"\xff\x00\xfe", 422, "not valid JSON"),
         (b'{"op": "relu", "op": "gelu"}', 422, "op: is given twice"),
-        (b'{"op": "\\ud800", "\\ud800": 1}', 422, "unknown field"),
+        (b'{"op": "\\ud800", "\\ud800": 1}', 422, "surrogate"),
         (b'{"op": "relu", "shape": [3], "kernel": {"source": "\\ud800"}}', 422, "kernel.source"),
         (b'{"op": "relu", "shape": [3], "attrs": {"a": "\\ud800"}}', 422, "attrs"),
         (b"[" * 100_000, 422, "nested"),

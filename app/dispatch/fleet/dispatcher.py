@@ -72,13 +72,14 @@ class FleetDispatcher:
         self._counts = Counts(0, 0, 0, 0)
         self._unserved_since: dict[str, float] = {}
         self._upkeep_due = 0.0
+        self._upkeep = threading.Thread(target=self._serve, daemon=True)
 
     def start(self) -> None:
         with self._store.engine.begin() as connection:
             roster.declare_version(connection)
         self._survey()
         listen(self._store.engine, [queue.ENDED_CHANNEL, roster.CHANNEL], self._hear, self._closed)
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._upkeep.start()
 
     def stop(self) -> None:
         """Callers who already wait get `drain_s` for their verdicts. Their jobs go on either way."""
@@ -102,7 +103,7 @@ class FleetDispatcher:
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         # By its place in its suite, so that single jobs go first and suites interleave.
         works = [
-            Work("verify", each.id, each.queue_name, each.tensor_bytes, -place if suite else 0)
+            Work("verify", each.id, each.queue_name, each.memory_bytes, -place if suite else 0)
             for place, each in enumerate(tickets, 1)
         ]
         self._admit(works, [each.job.request for each in tickets])
@@ -129,6 +130,10 @@ class FleetDispatcher:
     def counts(self) -> Counts:
         return self._counts
 
+    @property
+    def is_whole(self) -> bool:
+        return self._upkeep.is_alive()
+
     def hosts(self) -> list[Host]:
         self._survey()
         return [each.host for each in self._members]
@@ -145,10 +150,8 @@ class FleetDispatcher:
                 raise SpecError(
                     "device", f"no one worker has all of {work.queue_name}; GET /workers shows what each has"
                 )
-            if work.tensor_bytes > min(limits):  # since any of them may take it
-                raise SpecError(
-                    "shape", f"the tensors take {work.tensor_bytes:,} bytes, and the limit is {min(limits):,}"
-                )
+            if work.memory_bytes > min(limits):  # since any of them may take it
+                raise SpecError("shape", f"the job takes {work.memory_bytes:,} bytes, and the limit is {min(limits):,}")
         for upload in {upload for request in requests for upload in request.upload_ids}:
             files.push(self._store.engine, self.settings.uploads_dir / upload)
 

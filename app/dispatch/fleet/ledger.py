@@ -4,6 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -82,7 +83,7 @@ class Ledger:
             unstarted = suites.unfinished_jobs(self.store, suite, [Status.QUEUED])
             self.abandon(unstarted, Outcome(FAILED_FAST), running_too=False)
 
-    def give_back(self, entry: Entry, *, counts: bool = True) -> None:
+    def give_back(self, entry: Entry, *, counts: bool = True, memory_bytes: int | None = None) -> None:
         """For another turn. One that ended by no fault of the job does not count as an attempt."""
         with self.engine.begin() as connection:
             if not queue.hold(connection, entry):
@@ -92,7 +93,7 @@ class Ledger:
                 queue.retry(connection, entry)
             else:
                 queue.finish(connection, entry)
-                queue.add(connection, [entry.work])
+                queue.add(connection, [replace(entry.work, memory_bytes=memory_bytes or entry.work.memory_bytes)])
             self._mark(connection, entry.work, Status.QUEUED)
         logger.warning("job queued again", extra={"job_id": entry.work.id, "counts_as_attempt": counts})
 

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
+from app import logs
 from app.backends.capabilities import this_host
 from app.backends.registry import offer
-from app.dispatch.attempt import Attempt, Outcome, Retry, WorkerSlot, error, room_beside, start_slots
+from app.dispatch.attempt import Attempt, Outcome, Retry, WorkerSlot, error, mishap, room_beside, start_slots
 from app.dispatch.fleet import ledger, queue, roster
 from app.dispatch.fleet.listener import listen
 from app.dispatch.fleet.queue import Entry
 from app.dispatch.worker_handle import StartError
+from app.schemas.orders import Order
 from app.schemas.problems import from_pydantic
 from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.schemas.result import BuildResult
@@ -124,6 +126,8 @@ class Node:
             except StartError as refusal:
                 self._refusal = refusal
                 self.stop_requested.set()
+            except Exception:  # without this thread the machine would be taken for dead
+                logger.exception("a worker's upkeep failed")
             self._check_turns.wait(timeout_s / _BEATS_IN_A_TIMEOUT)
             self._check_turns.clear()
 
@@ -181,7 +185,7 @@ class Node:
                 strays = queue.taken_by(connection, self._id).keys() - running
             for stray in strays:
                 self._ledger.give_back(stray)
-        room = room_beside((each.work.tensor_bytes for each in running), self._settings)
+        room = room_beside((each.work.memory_bytes for each in running), self._settings)
         with self._autocommitting.connect() as connection:
             if not (entry := queue.take(connection, self._member.queue_names, self._id, room)):
                 return None
@@ -200,9 +204,12 @@ class Node:
             with self._shown_as_running(entry):
                 ended = self._attempt(turn, slot)
             if isinstance(ended, Retry):
-                self._persist(functools.partial(self._ledger.give_back, entry, counts=ended.counts))
+                self._persist(functools.partial(self._ledger.give_back, entry, **ended._asdict()))
             else:
                 self._persist(functools.partial(self._ledger.end, entry, ended))
+        except Exception as problem:  # as for a verdict that can't be written out
+            with logs.about(entry.work.id):
+                self._persist(functools.partial(self._ledger.end, entry, mishap(problem)))
         finally:
             with self._lock:
                 self._turns.remove(turn)
@@ -223,10 +230,10 @@ class Node:
         """With the files that the job needs brought here first, and the kernel that a build keeps sent back."""
         logger.info("job started", extra={"job_id": turn.entry.work.id, "attempt": turn.entry.attempts + 1})
         try:
-            request = _REQUESTS[turn.entry.work.kind].model_validate_json(turn.request_json)
+            request = _REQUESTS[turn.entry.work.kind].stored(turn.request_json)
             for upload in request.upload_ids:
                 self._persist(functools.partial(files.pull, self._engine, self._settings.uploads_dir / upload))
-            ended = slot.run(turn.attempt, request)
+            ended = slot.run(turn.attempt, Order(request, turn.entry.work.id, turn.entry.work.memory_bytes))
             match ended:
                 case Outcome(BuildResult(id=str(kernel))):
                     self._persist(functools.partial(files.push, self._engine, self._settings.kernels_dir / kernel))

@@ -34,7 +34,7 @@ class Work:
     kind: Kind
     id: str
     queue_name: str
-    tensor_bytes: int = 0
+    memory_bytes: int = 0
     priority: int = 0
     """Below 0 for a suite's case."""
 
@@ -69,7 +69,7 @@ def add(connection: Connection, works: Sequence[Work]) -> None:
             "queue_name": each.queue_name,
             "task_name": each.kind,
             "priority": each.priority,
-            "args": {"id": each.id, "bytes": each.tensor_bytes},
+            "args": {"id": each.id, "bytes": each.memory_bytes},
         }
         for each in works
     ]
@@ -81,7 +81,7 @@ def add(connection: Connection, works: Sequence[Work]) -> None:
 def take(
     connection: Connection, queue_names: Collection[str], worker: int, room_bytes: float = math.inf
 ) -> Entry | None:
-    """The first that waits. If its tensors don't fit, it stays first, for a machine with room or for later."""
+    """The first that waits. If its memory does not fit, it stays first, for a machine with room or for later."""
     # Procrastinate's own fetch looks for rival locks, which takes quadratic time if it was planned for an empty queue.
     query = """UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker
                WHERE id = (SELECT id FROM procrastinate_jobs WHERE status = 'todo' AND queue_name = ANY(:queue_names)

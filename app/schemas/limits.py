@@ -1,0 +1,89 @@
+"""Limits on what is posted, checked before anything is spent on its fields."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from ops.errors import SpecError
+
+DEEPEST = 16
+MOST_REQUEST_VALUES = 1 << 16
+MOST_ENTRIES = 1024
+MOST_VALUES = 4_000_000
+"""In a body, in a suite file with its aliases written out, and in a suite's cases."""
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_BINARY_STARTS = {"\x7fELF": "a compiled library or program", "!<arch>\n": "a static library", "PK\x03\x04": "a zip"}
+
+
+class Size(NamedTuple):
+    values: int
+    characters: int
+
+
+class _Fault(Exception):
+    def __init__(self, message: str) -> None:
+        self.message = message
+        self.path: list[object] = []
+        """From the innermost key outwards."""
+
+
+def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_entries: float = math.inf) -> Size:
+    """Raises `SpecError` for JSON data that is too large or too deep, or holds text that can't be written out."""
+    values = characters = 0
+
+    def visit(value: Any, depth: int) -> None:
+        nonlocal values, characters
+        if isinstance(value, str):
+            characters += len(value)
+            _check_text(value)
+        elif isinstance(value, dict | list):
+            values += len(value)
+            if depth == DEEPEST:
+                raise SpecError(field, f"is nested more than {DEEPEST} deep")
+            if isinstance(value, dict) and len(value) > most_entries:
+                raise _Fault(f"has {len(value):,} entries, and the limit is {most_entries:,}")
+            if values > most_values:
+                raise _Fault(f"passes the limit of {most_values:,} values in all")
+            for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+                try:
+                    if isinstance(key, str):
+                        visit(key, depth)
+                    if not isinstance(each, int):
+                        visit(each, depth + 1)
+                except _Fault as fault:
+                    fault.path.append(key)
+                    raise
+
+    try:
+        visit(whole, 0)
+    except _Fault as fault:
+        parts = (f"[{key}]" if isinstance(key, int) else f".{ascii(key)[1:-1][:100]}" for key in reversed(fault.path))
+        raise SpecError("".join(parts).lstrip(".") or field, fault.message) from None
+    return Size(values, characters)
+
+
+def _check_text(text: str) -> None:
+    if not text.isascii() and (found := _SURROGATE.search(text)):
+        raise _Fault(f"holds {ascii(found[0])[1:-1]}, which is half of a surrogate pair and no character")
+
+
+def request_size(request: dict[str, Any]) -> Size:
+    """Raises `SpecError`."""
+    return measured(request, "body", most_values=MOST_REQUEST_VALUES, most_entries=MOST_ENTRIES)
+
+
+def check_request(request: dict[str, Any]) -> None:
+    request_size(request)
+    for holder in ("kernel", "reference"):
+        if isinstance(fields := request.get(holder), dict) and isinstance(source := fields.get("source"), str):
+            check_source(source, f"{holder}.source")
+
+
+def check_source(source: str, field: str) -> None:
+    """A compiler would blame the kernel for what is no source at all."""
+    for start, kind in _BINARY_STARTS.items():
+        if source.startswith(start):
+            raise SpecError(field, f"expected source text, got {kind} (a binary file)")
+    if source.count("\0", 0, 1000) > 1:
+        raise SpecError(field, "expected source text, got NUL bytes: a binary file, or UTF-16 that was read as UTF-8")

@@ -1,0 +1,106 @@
+"""Exceptions that nothing foresaw end one job, and never the service."""
+
+import json
+import socket
+import threading
+
+import pytest
+from fastapi import HTTPException
+
+from app.api.operation import ready
+from app.client import Client, ServiceError
+from app.dispatch.lanes import Lanes
+from app.dispatch.pool import Pool
+from app.dispatch.service import running
+from app.dispatch.worker_handle import WorkerHandle
+from app.schemas.request import BuildRequest, VerifyRequest
+from app.settings import Settings
+from app.store.jobs import JobStore
+from tests.support import ROOT, Server, eventually, relu
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with running(Settings(data_dir=tmp_path_factory.mktemp("data"), workers=1)) as started:
+        yield started
+
+
+def raise_once(monkeypatch, owner, name, error):
+    usual = getattr(owner, name)
+
+    def raising(*_, **__):
+        setattr(owner, name, usual)
+        raise error
+
+    monkeypatch.setattr(owner, name, raising)
+
+
+def verdict(service):
+    job = service.submit(VerifyRequest(**relu()))
+    return eventually(lambda: service.store.finished([job]))[job]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "status"),
+    [
+        (WorkerHandle, "receive", "error"),
+        (WorkerHandle, "send", "error"),
+        (Pool, "_conclude", "error"),
+        (Lanes, "upcoming", "passed"),
+        (JobStore, "change", "passed"),
+    ],
+)
+def test_the_only_worker_goes_on_after_an_exception(service, monkeypatch, owner, name, status):
+    raise_once(monkeypatch, owner, name, KeyError("unforeseen"))
+    first = verdict(service)
+    assert (first.status, "unforeseen" in first.summary) == (status, status == "error")
+    assert verdict(service).passed and ready(service)
+
+
+def test_a_build_is_answered_after_an_exception(service, monkeypatch):
+    raise_once(monkeypatch, WorkerHandle, "receive", KeyError("unforeseen"))
+    assert "unforeseen" in service.build(BuildRequest(**relu())).result(60).summary
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_service_that_has_lost_a_thread_is_not_ready(tmp_path, monkeypatch):
+    with running(Settings(data_dir=tmp_path, workers=1)) as service:
+        raise_once(monkeypatch, Lanes, "upcoming", SystemExit())
+        service.submit(VerifyRequest(**relu()))
+        eventually(lambda: not service.dispatcher.is_whole)
+        with pytest.raises(HTTPException, match="503"):
+            ready(service)
+
+
+def test_a_workers_error_is_a_json_line_with_its_job(tmp_path):
+    (tmp_path / "broken_ops.py").write_text("from ops.declare import op\n@op()\ndef broken(x): return {}['unforeseen']")
+    env = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "KVERIFY_PLUGINS": "broken_ops"}
+    with (
+        (tmp_path / "log").open("w") as log,
+        Server(tmp_path / "data", "--workers", "1", env=env, stderr=log) as server,
+    ):
+        result = server.verify(relu(op="broken"))
+    (error,) = (
+        line for line in map(json.loads, (tmp_path / "log").read_text().splitlines()) if line["level"] == "ERROR"
+    )
+    assert (result["status"], error["job_id"]) == ("error", result["id"])
+    assert "KeyError: 'unforeseen'" in error["exc_info"]
+
+
+def test_a_client_tries_a_cancellation_once_and_later_calls_again():
+    def answer(*statuses):
+        for status in statuses:
+            with listener.accept()[0] as connection:
+                connection.recv(1 << 16)
+                body = '{"detail": "not now", "cases": []}'
+                head = f"HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {len(body)}"
+                connection.sendall(f"{head}\r\n\r\n{body}".encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, args=[503, 503, 200], daemon=True).start()
+        client = Client(f"127.0.0.1:{listener.getsockname()[1]}", retry_s=60)
+        with pytest.raises(ServiceError, match="not now"):
+            client.cancel_suite("a")
+        assert client.suite("a")["cases"] == []
