@@ -21,7 +21,7 @@ from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
 from app.schemas.result import Result, Status
 from app.settings import Settings
 from ops import Case, SpecError
-from ops.bounds import Step
+from ops.bounds import Allowance, Step
 from ops.dtypes import name_of
 from ops.memory import reference_bytes
 from ops.own.case import MOST_TENSORS, UNCUT_BYTES_PER_ELEMENT, OwnCase, Runner, Survey
@@ -77,7 +77,7 @@ class Admission:
             shape=list(case.shapes[case.inputs[0]]),
             dtype=name_of(case.dtype),
             attrs={name: list(value) if isinstance(value, tuple) else value for name, value in case.attrs.items()},
-            precision=case.arithmetic(self.request.precision).precision,
+            precision=case.arithmetic(Allowance(self.request.precision)).precision,
             language=self.kernel.language,
             labels=self.request.labels,
             seed=self.seed,
@@ -125,7 +125,9 @@ def _case(request: Request, settings: Settings, runner: Runner | None, uploaded:
     case = case_of(request)
     _check_size(case, settings.max_tensor_bytes)
     if uploaded:
-        uploaded.check_inputs(case, special_values=request.special_values)
+        uploaded.check_inputs(
+            case, special_values=request.special_values, has_reference=bool(request.op or request.reference)
+        )
     else:
         stored_files(request, settings)
     if isinstance(case, OwnCase):
