@@ -50,6 +50,25 @@ def eventually(condition, timeout_s=60):
     return outcome
 
 
+def check_large_outputs_take_turns(server):
+    """For two workers with 100 MB in all. Only running its reference shows that each job takes 80 MB."""
+    outer = {
+        "reference": {"source": "def reference(x, y): return x[:, None] * y"},
+        "shapes": {"x": [5000], "y": [4000]},
+        "kernel": {"source": "#include <unistd.h>\nvoid kernel(float *x, float *y, float *out) { pause(); }"},
+        "timeout_s": 600,
+    }
+    jobs = [server.enqueue(outer), server.enqueue(outer)]
+
+    def statuses():
+        return sorted(server.result(job)["status"] for job in jobs)
+
+    assert server.post("/builds", json=relu()).json()["id"]  # had both gone on, no worker would be free
+    eventually(lambda: statuses() == ["queued", "running"])
+    server.post(f"/results/{next(job for job in jobs if server.result(job)['status'] == 'running')}/cancel")
+    eventually(lambda: statuses() == ["cancelled", "running"])
+
+
 def descendants(pid):
     found = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from app.api.common import heavy
 from app.api.guard import MAX_BODY_BYTES
 from app.planning import upload_intake
 from app.planning.tensor_files import TensorFile
+from app.schemas.limits import MOST_REQUEST_VALUES
 from app.schemas.reading import read_spec, with_reference, with_source
 from ops import SpecError
 from ops.errors import unknown
@@ -36,7 +37,7 @@ class Body:
         texts, part = self.texts, "body" if "body" in self.texts else "spec"
         if part not in texts:
             raise SpecError("spec", "is required, as in -F spec=@spec.json")
-        spec = read_spec(texts[part][0], part)
+        spec = read_spec(texts[part][0], part, MOST_REQUEST_VALUES)
         spec = with_source(spec, *texts["source"]) if "source" in texts else spec
         return with_reference(spec, texts["reference"][0]) if "reference" in texts else spec
 
@@ -46,7 +47,7 @@ class Body:
 
         # A source is only ever passed over, but a spec has a cost for each value.
         is_light = all(len(self.texts[part][0]) <= _LIGHT_BYTES for part in self.texts.keys() & {"body", "spec"})
-        return read() if is_light else await heavy(read)
+        return read() if is_light else await run_in_threadpool(read)
 
 
 @asynccontextmanager

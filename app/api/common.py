@@ -1,10 +1,8 @@
 """What the routes share."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Header, HTTPException, Request, Response
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
@@ -20,13 +18,6 @@ RETRY = {"Retry-After": "5"}
 STORE_FAILED = "the store can't be used just now; is its database down, or its disk full?"
 
 _RECHECK_S = 0.05
-_HEAVY_AT_ONCE = CapacityLimiter(2)
-_T = TypeVar("_T")
-
-
-async def heavy(work: Callable[..., _T], *arguments: Any) -> _T:
-    """For work that grows with a body. Little of it runs at once, so that other calls keep their threads and memory."""
-    return await to_thread.run_sync(work, *arguments, limiter=_HEAVY_AT_ONCE)
 
 
 async def _service(request: Request) -> Service:

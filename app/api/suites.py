@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
@@ -14,12 +15,12 @@ from app.api.common import (
     Tick,
     Waiting,
     found,
-    heavy,
     json_response,
     verdict_of,
 )
 from app.dispatch.service import Service
 from app.schemas.history import SuitePage, SuiteRun
+from app.schemas.limits import MOST_POSTED_SUITE_VALUES
 from app.schemas.reading import read_spec
 from app.schemas.request import Line, Name, Strict
 from app.schemas.result import Refusal
@@ -32,6 +33,8 @@ from app.suites.expansion import Fields
 
 router = APIRouter(prefix="/suites", tags=["suites"], responses={404: {"model": Refusal}})
 
+# A suite can take seconds to check. These have threads of their own, so that other calls always get one.
+_CHECKED_AT_ONCE = CapacityLimiter(4)
 _EXAMPLE = {
     "name": "smoke",
     "defaults": {"shape": [33, 35]},
@@ -72,7 +75,11 @@ async def submit_suite(
 ) -> Response:
     """Check every case, then run them in parallel."""
     body = await request.body()
-    suite_id = await heavy(lambda: service.submit_suite(read_spec(body), idempotency_key))
+
+    def submit() -> str:
+        return service.submit_suite(read_spec(body, "body", MOST_POSTED_SUITE_VALUES), idempotency_key)
+
+    suite_id = await to_thread.run_sync(submit, limiter=_CHECKED_AT_ONCE)
     while waiting.wait and (left := await run_in_threadpool(suites.unfinished_jobs, service.store, suite_id)):
         await verdict_of(service, left[-1])
     run = await run_in_threadpool(_run_json, service, suite_id)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api.body import PARTS, Body, posted
-from app.api.common import IdempotencyKey, Running, Waiting, heavy, json_response, stored_result, verdict_of
+from app.api.common import IdempotencyKey, Running, Waiting, json_response, stored_result, verdict_of
 from app.api.examples import EXAMPLES
 from app.dispatch.service import Service
 from app.planning import upload_intake
@@ -41,7 +41,10 @@ async def verify(
 ) -> Response:
     """Build a kernel, launch it, and compare it with the op's reference or with your own."""
     async with posted(request) as body:
-        checked = await (heavy(_with_uploads, body, service) if body.files else body.read_as(VerifyRequest))
+        if body.files:
+            checked = await run_in_threadpool(_with_uploads, body, service)
+        else:
+            checked = await body.read_as(VerifyRequest)
     return await answer(await run_in_threadpool(service.submit, checked, idempotency_key), waiting, service)
 
 

@@ -1,5 +1,6 @@
 """Limits on what is posted, checked before anything is spent on its fields."""
 
+import itertools
 import math
 import re
 from typing import Any, NamedTuple
@@ -9,9 +10,11 @@ from ops.errors import SpecError
 DEEPEST = 16
 MOST_REQUEST_VALUES = 1 << 16
 MOST_ENTRIES = 1024
+MOST_POSTED_SUITE_VALUES = 1_000_000
 MOST_VALUES = 4_000_000
-"""In a body, in a suite file with its aliases written out, and in a suite's cases."""
+"""In a suite file with its aliases written out, and in a suite's cases."""
 
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BINARY_STARTS = {"\x7fELF": "a compiled library or program", "!<arch>\n": "a static library", "PK\x03\x04": "a zip"}
 
@@ -26,6 +29,28 @@ class _Fault(Exception):
         self.message = message
         self.path: list[object] = []
         """From the innermost key outwards."""
+
+
+def check_unparsed(text: str, field: str, most_values: int) -> None:
+    """Counts JSON's values by their punctuation. Parsing millions would hold up every thread, and fill the memory."""
+
+    def count(marks: str, start: int = 0, stop: int = len(text)) -> int:
+        return sum(text.count(mark, start, stop) for mark in marks)
+
+    if count(",[{") <= most_values:
+        return
+    values = depth = start = 0
+    for earlier, string in enumerate(itertools.chain(_JSON_STRING.finditer(text), [None])):
+        stop = string.start() if string else len(text)
+        values += count(",[{", start, stop)
+        if values > most_values:
+            raise SpecError(field, f"passes the limit of {most_values:,} values in all")
+        depth += count("[{", start, stop) - count("]}", start, stop)
+        if not string or earlier > 2 * values:  # the end, or more strings than JSON can have
+            return
+        if depth == 1:
+            field = ascii(string[0][1:-1][:100])[1:-1]
+        start = string.end()
 
 
 def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_entries: float = math.inf) -> Size:

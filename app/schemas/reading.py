@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from app.schemas.as_typed import keep_as_typed
-from app.schemas.limits import DEEPEST, check_source, measured
+from app.schemas.limits import DEEPEST, MOST_VALUES, check_source, check_unparsed, measured
 from ops.errors import SpecError
 
 _LANGUAGE_BY_SUFFIX = {
@@ -23,12 +23,16 @@ _LANGUAGE_BY_SUFFIX = {
 _LANGUAGE_BY_IMPORT = re.compile(r"^(?:import|from) (triton|tvm)\b", re.MULTILINE)
 
 
-def read_spec(content: bytes | str, field: str = "body", as_text: Callable[[], Any] | None = None) -> dict[str, Any]:
+def read_spec(
+    content: bytes | str, field: str = "body", most_values: int = MOST_VALUES, as_text: Callable[[], Any] | None = None
+) -> dict[str, Any]:
     """A request or a suite. If the JSON was made from another format, `as_text` reads that with its scalars as text."""
     if not content.strip():
         raise SpecError(field, 'is empty; expected JSON such as {"op": "bias_add", "shape": [8, 64]}')
     try:
-        spec = json.loads(content, object_pairs_hook=_without_repeats)
+        text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
+        check_unparsed(text, field, most_values)
+        spec = json.loads(text, object_pairs_hook=_without_repeats)
     except RecursionError:
         raise SpecError(field, f"is nested more than {DEEPEST} deep") from None
     except SpecError:
@@ -38,7 +42,7 @@ def read_spec(content: bytes | str, field: str = "body", as_text: Callable[[], A
     if not isinstance(spec, dict):
         raise SpecError(field, f"expected a JSON object, got {type(spec).__name__}")
     measured(spec, field)
-    keep_as_typed(spec, as_text or partial(json.loads, content, parse_int=str, parse_float=str, parse_constant=str))
+    keep_as_typed(spec, as_text or partial(json.loads, text, parse_int=str, parse_float=str, parse_constant=str))
     return spec
 
 

@@ -51,6 +51,8 @@ def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
     defaults = typed(suite, "defaults", dict, "")
     base = merged({"labels": typed(suite, "labels", dict, "")}, defaults)
     shared_axes = _axes(typed(defaults, "matrix", dict, "defaults.") | typed(suite, "matrix", dict, ""), "matrix")
+    if len(typed(suite, "cases", list, "")) > MAX_CASES:
+        raise SpecError("cases", _TOO_MANY)
     declared = {f"cases[{at}]": case for at, case in enumerate(typed(suite, "cases", list, ""))}
     if not declared and not shared_axes:
         raise SpecError("cases", "is empty, and a suite that runs nothing can't pass; give cases or a matrix")

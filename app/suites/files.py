@@ -97,7 +97,7 @@ def _parsed(path: Path) -> Fields:
 
     try:
         suite = YamlSuite(path.read_bytes())
-        return read_spec(suite.json(), "suite", suite.as_text)
+        return read_spec(suite.json(), "suite", as_text=suite.as_text)
     except SpecError:
         raise
     except (YAMLError, ValueError, TypeError, RecursionError) as error:

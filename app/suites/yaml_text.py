@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from app.schemas.limits import MOST_VALUES, Size
@@ -33,7 +33,8 @@ class YamlSuite:
     def __init__(self, content: bytes) -> None:
         self._yaml = YAML(typ="safe", pure=True)
         self._root = root = self._yaml.compose(content)
-        self._sizes: dict[int, Size] = {}
+        self._sizes: dict[int, Size | None] = {}
+        """None while a node is being visited."""
         if not isinstance(root, MappingNode):
             if root is not None:
                 raise SpecError("suite", f"expected fields such as `cases`, got a {root.id}")
@@ -50,14 +51,16 @@ class YamlSuite:
         if isinstance(node, ScalarNode):
             return Size(0, len(node.value))
         if id(node) not in self._sizes:
-            self._sizes[id(node)] = Size(MOST_VALUES + 1, 0)  # for one that holds itself
+            self._sizes[id(node)] = None
             children = node.value
             if isinstance(node, MappingNode):
                 node.value = [(_as_key(key), value) for key, value in node.value]
                 children = [each for pair in node.value for each in pair]
             sizes = [Size(len(node.value), 0), *map(self._prepared, children)]
             self._sizes[id(node)] = Size(*map(sum, zip(*sizes, strict=True)))
-        return self._sizes[id(node)]
+        if (size := self._sizes[id(node)]) is None:
+            raise ConstructorError(problem="an anchor holds an alias of itself", problem_mark=node.start_mark)
+        return size
 
     def json(self) -> str:
         return json.dumps(self._constructed(_Json), default=str)

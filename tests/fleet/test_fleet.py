@@ -22,7 +22,7 @@ from app.store.database import open_postgresql
 from app.store.tables import metadata
 from ops import SpecError
 from tests.cluster import Fleet, sql
-from tests.support import HANG, RELU, eventually, kinds, kverify, relu, slow
+from tests.support import HANG, RELU, check_large_outputs_take_turns, eventually, kinds, kverify, relu, slow
 
 pytestmark = pytest.mark.slow
 
@@ -64,6 +64,13 @@ def test_requests_are_checked_against_the_workers(fleet):
     ):
         reply = fleet.one.post("/verify", json=request)
         assert (reply.status_code, reply.json()["errors"][0]["field"]) == (422, field)
+
+
+def test_jobs_wait_for_the_room_that_an_own_references_outputs_take(postgres, tmp_path):
+    with Fleet(postgres.new_database(), tmp_path, max_tensor_bytes="100MB", drain_s=0) as own:
+        server = own.api()
+        own.worker(2)
+        check_large_outputs_take_turns(server)
 
 
 def test_routes_follow_language_and_architecture():

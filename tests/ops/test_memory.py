@@ -75,7 +75,7 @@ def sweep():
         tracemalloc.start()
         try:
             block = case.blocks[0]
-            case.expect(blocks.cut_to(inputs, block), None, block[case.outputs[0]])
+            case.expect(blocks.cut_to(inputs, block), region=block[case.outputs[0]])
             peak = tracemalloc.get_traced_memory()[1]
         except Exception as error:
             peak = repr(error)

@@ -74,7 +74,7 @@ def test_a_bad_request_names_its_field(server, request_, field, words):
         (b'{"op": "\\ud800", "\\ud800": 1}', 422, "surrogate"),
         (b'{"op": "relu", "shape": [3], "kernel": {"source": "\\ud800"}}', 422, "kernel.source"),
         (b'{"op": "relu", "shape": [3], "attrs": {"a": "\\ud800"}}', 422, "attrs"),
-        (b"[" * 100_000, 422, "nested"),
+        (b"[" * 50_000, 422, "nested"),
         (b" " * (9 << 20), 413, "larger than"),
         (iter([b" " * (1 << 20)] * 9), 413, "larger than"),
     ],

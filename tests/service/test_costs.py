@@ -1,6 +1,7 @@
 """No small request makes the service spend much memory or time before it answers."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,17 +14,11 @@ from app.planning.variations import edge_cases
 from app.schemas.request import VerifyRequest
 from app.settings import Settings, usable_memory
 from ops.memory import reference_bytes
-from tests.support import Server, eventually, relu
+from tests.support import Server, check_large_outputs_take_turns, eventually, relu
 
 ZEROS = {"language": "python", "source": "def kernel(*tensors): tensors[-1][...] = 0"}
 PLANE_MAX = {"language": "python", "source": "def kernel(x, out): out[...] = x.max((2, 3), keepdims=True)"}
 RARE = relu(tune={f"T{at}": [1, 2, 4, 8] for at in range(8)}, restrictions=["T0*T1*T2*T3*T4*T5 == 1"])
-OUTER = {
-    "reference": {"source": "def reference(x, y): return x[:, None] * y"},
-    "shapes": {"x": [5000], "y": [4000]},
-    "kernel": {"source": "#include <unistd.h>\nvoid kernel(float *x, float *y, float *out) { pause(); }"},
-    "timeout_s": 600,
-}
 
 
 def refusal(reply):
@@ -88,26 +83,18 @@ def test_the_memory_is_that_of_the_cgroup(tmp_path, memberships, files, limit):
 
 @pytest.mark.slow
 def test_jobs_wait_for_the_room_that_an_own_references_outputs_take(tmp_path):
-    def statuses():
-        return sorted(server.result(job)["status"] for job in jobs)
-
     with Server(tmp_path, "--workers", "2", env={"KVERIFY_MAX_TENSOR_BYTES": "100MB"}) as server:
-        jobs = [server.enqueue(OUTER), server.enqueue(OUTER)]
-        assert server.post("/builds", json=relu()).json()["id"]  # had both gone on, no worker would be free
-        eventually(lambda: statuses() == ["queued", "running"])
-        running = next(job for job in jobs if server.result(job)["status"] == "running")
-        server.post(f"/results/{running}/cancel")
-        eventually(lambda: statuses() == ["cancelled", "running"])
+        check_large_outputs_take_turns(server)
 
 
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"shapes": {f"x{at}": [-1] * 8 for at in range(230_000)}}, "shapes: has 230,000 entries"),
+        ({"shapes": {f"x{at}": [-1] * 8 for at in range(230_000)}}, r"(shapes|cases): passes the limit of .* values"),
         ({"dtypes": dict.fromkeys(map(str, range(2000)), 1)}, "dtypes: has 2,000 entries"),
-        ({"attrs": {"a": [0] * 70_000}}, "attrs.a: passes the limit of 65,536 values"),
+        ({"attrs": {"a": [0] * 70_000}}, "attrs(.a)?: passes the limit of 65,536 values"),
         ({"shape": ["x"] * 70_000}, "shape: passes the limit"),
-        ({"tune": {f"T{at}": [[]] * 1000 for at in range(32)}}, "tune.T0[0]"),
+        ({"tune": {f"T{at}": [[]] * 1000 for at in range(32)}}, r"tune.T0\[0]"),
     ],
     ids=["shapes", "dtypes", "attrs", "shape", "tune"],
 )
@@ -115,7 +102,11 @@ def test_jobs_wait_for_the_room_that_an_own_references_outputs_take(tmp_path):
 def test_a_huge_collection_is_refused_before_its_items_are_checked(server, path, fields, words):
     request = {"op": "relu", **fields}
     body = json.dumps({"cases": [request]} if path == "/suites" else request, separators=",:")
-    assert words in refusal(server.post(path, content=body))
+    assert re.search(words, refusal(server.post(path, content=body)))
+
+
+def test_punctuation_in_a_source_is_no_value(server):
+    assert server.verify(relu(prelude="/*" + '\\",[{' * 70_000 + "*/"))["passed"]
 
 
 def test_a_suite_may_tune_only_so_much(server):

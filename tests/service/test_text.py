@@ -67,7 +67,7 @@ def test_aliases_cost_only_where_they_are_used(tmp_path, form):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("cases: &self [*self]", "with its aliases written out"),
+        ("cases: &self [*self]", "an alias of itself"),
         (
             json.dumps({"defaults": {"attrs": {"a": [0] * 999}}, "matrix": {"seed": [0] * 100, "op": [0] * 99}}),
             "values",
