@@ -39,6 +39,10 @@ class _Function(NamedTuple):
     """What takes its place under fast math."""
     floor_ulps: int = 0
     """Allowed as well, counted at 1."""
+    steps: int = 1
+    """How many roundings it takes where libraries build it from simpler functions, as XLA does in 16 bits."""
+    factor: float = 1.0
+    """A constant among those steps."""
 
 
 class _Difference(Bounded):
@@ -62,6 +66,14 @@ def _exponential(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
     terms = a.terms if isinstance(a, _Difference) else None
     moved = compiled_rules.highest((a.value, a.error), terms, a.arithmetic.library.roundoff)
     return np.asarray(np.abs(np.subtract(ufunc(moved, out=moved), value, out=moved), out=moved))
+
+
+def _power_of_two(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
+    """It may be exp(x ln 2), whose constant and product round as any step does."""
+    drift = np.where(np.isfinite(a.value), np.abs(a.value), 0) * (2 * a.arithmetic.step.roundoff)
+    scaled = _Difference(a.value, a.margin + drift, a.arithmetic)
+    scaled.terms = a.terms if isinstance(a, _Difference) else (np.zeros(()), np.zeros(()))
+    return _exponential(ufunc, value, scaled)
 
 
 def _monotone(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
@@ -130,29 +142,38 @@ def _raised_roughly(ufunc: np.ufunc, value: Array, base: Bounded, exponent: Boun
     return np.asarray(_raised(ufunc, value, base, exponent) + moved)
 
 
+def _logarithm(steps: int = 1, factor: float = 1.0) -> _Function:
+    accurate = _Function(_monotone, 4, steps=steps, factor=factor)
+    return accurate._replace(fast=accurate._replace(floor_ulps=4))
+
+
 _FUNCTIONS = {
     "add": _Function(Operation.ADD),
     "subtract": _Function(Operation.SUBTRACT),
     "multiply": _Function(Operation.MULTIPLY),
-    "divide": _Function(Operation.DIVIDE, 2),
+    "divide": _Function(Operation.DIVIDE, 2, steps=2),  # a product with the reciprocal
     "sqrt": _Function(_monotone, 2),
-    **dict.fromkeys(["exp", "exp2", "expm1"], _Function(_exponential, 4)),
+    "exp": _Function(_exponential, 4),
+    "exp2": _Function(_power_of_two, 4),
+    "expm1": _Function(_exponential, 4, steps=4),
     **dict.fromkeys(["log1p", "arctan"], _Function(_monotone, 4)),
     # The fast forms are NVIDIA's instructions, with the errors that CUDA's programming guide gives for them.
-    **dict.fromkeys(["log", "log2", "log10"], _Function(_monotone, 4, fast=_Function(_monotone, 4, floor_ulps=4))),
+    "log": _logarithm(),
+    "log2": _logarithm(steps=3, factor=math.log(2)),
+    "log10": _logarithm(steps=3, factor=math.log(10)),
     # 2 sigmoid(2x) - 1 is the idiom where there is no tanh.
     "tanh": _Function(_monotone, 4, absolute=True, fast=_Function(_monotone, 4096, floor_ulps=4)),
     **dict.fromkeys(
         ["sin", "cos"], _Function(_unit_slope, 4, absolute=True, fast=_Function(_turned, 4, absolute=True))
     ),
-    **dict.fromkeys(["cbrt", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"], _Function(_monotone, 4)),
+    **dict.fromkeys(["cbrt", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"], _Function(_monotone, 4, steps=3)),
     **dict.fromkeys(["sinh", "cosh", "erfc"], _Function(_steep, 4)),
     # These are long polynomials, or quotients of two functions.
     **dict.fromkeys(["i0e", "i1e"], _Function(_unit_slope, 8)),
     "erfinv": _Function(_steep, 8),
     "tan": _Function(_tangent, 4, fast=_Function(_turned_tangent, 4)),
     "arctan2": _Function(_angle, 4),
-    "hypot": _Function(_added, 4),
+    "hypot": _Function(_added, 4, steps=3),
     "power": _Function(_raised, 4, fast=_Function(_raised_roughly, 4)),
     # OpenCL allows its own erf 16 ULP, which just below 1 are 8 of these.
     "erf": _Function(_error_function, 8, absolute=True),
@@ -201,7 +222,12 @@ def _simulated(ufunc: np.ufunc, function: _Function, operands: Sequence[Bounded]
         inner = function.carry(ufunc, value, *operands) if function.carry is not _monotone else None
         deviation = np.abs(value) * relative + floor + (0 if inner is None else inner)
         value = simulation.disturbed(value, deviation / _LIMIT_IN_DEVIATIONS)
-    if function.carry is _exponential and isinstance(last, _Difference):
+    if not isinstance(function.carry, Operation):
+        factor = np.asarray(function.factor if simulation.takes_other_form else 1 / function.factor)
+        value = value * (simulation.constant(factor, arithmetic.step) / factor) ** (-1 if simulation.takes_other_form else 1)
+        for _ in range(function.steps - 1):
+            value = simulation.rounded(value, arithmetic.step)
+    if function.carry in (_exponential, _power_of_two) and isinstance(last, _Difference):
         # A kernel that rounds the terms before they cancel may overflow.
         spoiled = (np.abs(last.terms[0]) + np.abs(last.terms[1])) * arithmetic.step.roundoff > _HARMLESS_EXPONENT
         value = np.where(spoiled & (last.value > -np.inf) & (value > 0), np.nan, value)
@@ -224,7 +250,7 @@ def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
 def _rounding(function: _Function, arithmetic: Arithmetic) -> Rounding:
     relative, floor = _library_error(function, arithmetic)
     step = arithmetic.step
-    return Rounding(step.roundoff + relative, step.underflow + floor, arithmetic.accumulator.largest)
+    return Rounding(step.roundoff * function.steps + relative, step.underflow + floor, arithmetic.accumulator.largest)
 
 
 def _library_error(function: _Function, arithmetic: Arithmetic) -> tuple[float, float]:
