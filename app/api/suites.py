@@ -3,12 +3,24 @@
 import json
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.common import Fresh, IdempotencyKey, Paging, Running, Tick, Waiting, found, json_response, verdict_of
+from app.api.common import (
+    Fresh,
+    IdempotencyKey,
+    Paging,
+    Running,
+    Tick,
+    Waiting,
+    found,
+    json_response,
+    verdict_of,
+)
 from app.dispatch.service import Service
 from app.schemas.history import SuitePage, SuiteRun
+from app.schemas.limits import MOST_POSTED_SUITE_VALUES
 from app.schemas.reading import read_spec
 from app.schemas.request import Line, Name, Strict
 from app.schemas.result import Refusal
@@ -21,6 +33,8 @@ from app.suites.expansion import Fields
 
 router = APIRouter(prefix="/suites", tags=["suites"], responses={404: {"model": Refusal}})
 
+# A suite can take seconds to check. These have threads of their own, so that other calls always get one.
+_CHECKED_AT_ONCE = CapacityLimiter(4)
 _EXAMPLE = {
     "name": "smoke",
     "defaults": {"shape": [33, 35]},
@@ -60,12 +74,16 @@ async def submit_suite(
     request: Request, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Check every case, then run them in parallel."""
-    body = await run_in_threadpool(read_spec, await request.body())
-    suite_id = await run_in_threadpool(service.submit_suite, body, idempotency_key)
+    body = await request.body()
+
+    def submit() -> str:
+        return service.submit_suite(read_spec(body, "body", MOST_POSTED_SUITE_VALUES), idempotency_key)
+
+    suite_id = await to_thread.run_sync(submit, limiter=_CHECKED_AT_ONCE)
     while waiting.wait and (left := await run_in_threadpool(suites.unfinished_jobs, service.store, suite_id)):
         await verdict_of(service, left[-1])
     run = await run_in_threadpool(_run_json, service, suite_id)
-    status = waiting.status(passed=waiting.gate and json.loads(run)["passed"])
+    status = waiting.status(passed=waiting.gate and (await run_in_threadpool(json.loads, run))["passed"])
     return json_response(run, status, {"Location": f"/suites/{suite_id}"})
 
 
