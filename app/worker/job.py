@@ -9,6 +9,7 @@ from app.planning.variations import edge_cases
 from app.schemas.result import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
 from app.worker.build.kernel_build import Build
 from app.worker.diagnosis import reproducer
+from app.worker.diagnosis.containment import optional
 from app.worker.diagnosis.explain import Diagnosis, diagnose
 from app.worker.diagnosis.shrinking import shrink
 from app.worker.errors import KernelError
@@ -115,7 +116,8 @@ class Job:
         if case is not self._plan.case:
             verdict.summary = f"at shape {_shapes_text(case)}, "
         if self._plan.request.dynamic and not self._brief:
-            verdict.smallest_failing = self._smallest(failure, diagnosis)
+            with optional("the smallest failing shape"):
+                verdict.smallest_failing = self._smallest(failure, diagnosis)
 
     def _smallest(self, failure: Failure, diagnosis: Diagnosis) -> FailingShape:
         def failure_at(case: Case) -> Failure | None:

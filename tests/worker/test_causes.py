@@ -114,6 +114,7 @@ MISTAKES = [
     (layer_norm("float32", epsilon=3e-5), "as if epsilon were 3e-05, not 1e-05"),
     (layer_norm("bfloat16", gain="(1 + f(gamma))"), "as if 1 were added to gamma"),
     (layer_norm("bfloat16", gain="1"), "as if gamma were 1"),
+    (unary("softmax", "float16", "(p := np.exp(X - 4)) / (p.sum(1, keepdims=True) + 1)"), "each row is scaled"),
     (unary("reduce_mean", "bfloat16", "X.sum(-1) / F(127)"), "n / (n - 1) for n = 128"),
     (unary("reduce_var", "float16", "X.var(-1, ddof=1)"), "n / (n - 1) for n = 128"),
     (unary("reduce_max", "float32", "X[:, :-4].max(-1)", shape=(256, 100)), "lacks its last 4 elements of 100"),

@@ -43,7 +43,7 @@ def each_element(expression, **fields):
         (CORPUS["apply_adagrad/loses_sign"], "as if grad had lost its sign"),
         (CORPUS["avgpool_grad/assumes_zeroed"], "what the output held before"),
         (CORPUS["matmul/k_tail_dropped"], "the sum lacks its last term of 1,025"),
-        (CORPUS["softmax/sum_misses_last"], "each row is scaled"),
+        (CORPUS["softmax/sum_misses_last"], "the sum lacks its last term of 1,025"),
         (CORPUS["argmax/last_of_ties"], "another of several equal elements"),
         (relu(f"{RELU} out[-2] = 0;"), "out: write 2 elements before its start"),
         (relu(f"{RELU} volatile float v = x[n];"), "x: read 1 element past its end"),
@@ -67,7 +67,7 @@ def test_the_summary_says_what_is_wrong(server, request_, words):
     ("name", "words", "fields"),
     [
         ("matmul/tf32", "matches tf32", {"precision": "tf32"}),
-        ("matmul/sums_in_half", "matches float16 accumulation", {"precision": "float16"}),
+        ("matmul/sums_in_half", "as noisy as float16 accumulation", {"precision": "float16"}),
         ("inv_grad/square_overflows_half", "overflow in float16", {"precision": "float16"}),
         ("reduce_max/drops_nan", "a NaN is lost", {"special_values": False}),
     ],

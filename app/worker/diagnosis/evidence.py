@@ -17,7 +17,7 @@ from ops.blocks import Block, part
 from ops.bounds import Step
 from ops.dtypes import Array, DType, as_operand, format_of, is_float, unwrapped, widened
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares, distance
-from ops.layout import Along, Free, sizes
+from ops.layout import Free, sizes
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
 _PROBED_BLOCKS, _PROBED_OUTPUTS = (1 << 15, 1 << 17), 256

@@ -60,7 +60,8 @@ class Fitting:
         self._places = np.union1d(spread, wrong[:: max(wrong.size // _RANKED_WRONG, 1)])
         self._got, self._value = self._ranked(probe.got), self._ranked(probe.bounded.value)
         self._deviation = self._ranked(np.hypot(probe.deviation, honest.storing(probe.got, probe.dtype)))
-        self._evaluations_left = _MOST_WORK // max(probe.work, _LEAST_WORK) if probe.is_affordable else 0
+        work = max(probe.work * len(probe.case.outputs), _LEAST_WORK)  # each wrong output has its own fitting
+        self._evaluations_left = _MOST_WORK // work if probe.is_affordable else 0
         self._unexplained = self._loss(self._value)
 
     @cached_property

@@ -79,7 +79,7 @@ def _looser_settings(launcher: Launcher, setup: Setup, mismatches: Sequence[Mism
         """The setting makes a difference to the failed launch, and lets it pass."""
         criterion = launcher.plan.criterion(evidence.case, **fields)
         allowed = evidence.expected_under(criterion)
-        differs = not np.array_equal(allowed.bound, evidence.expected_under(evidence.criterion).bound, equal_nan=True)
+        differs = not np.array_equal(allowed.bound, evidence.bounded.bound, equal_nan=True)
         return differs and not criterion.wrong(evidence.got, allowed, evidence.dtype).any()
 
     if evidence.criterion.tolerance:

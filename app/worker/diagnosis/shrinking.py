@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases, sizes_of, smaller_cases
-from app.worker.diagnosis.containment import optional
 from app.worker.examination import Failure
 from ops import Case
 
@@ -26,11 +25,10 @@ def shrink(plan: Plan, failure: Failure, failure_at: Callable[[Case], Failure | 
             passing.add(sizes_of(candidate))
         return None
 
-    with optional("a smaller failing shape"):
-        if failure.setup.case is plan.case:
-            # Starting from a small failing shape makes each later step cheap.
-            failure = first_failure(each for each in edge_cases(plan) if each.nbytes < plan.case.nbytes) or failure
-        axes = range(len(sizes_of(plan.case)))
-        while smaller := first_failure(each for axis in axes for each in smaller_cases(plan, failure.setup.case, axis)):
-            failure = smaller
+    if failure.setup.case is plan.case:
+        # Starting from a small failing shape makes each later step cheap.
+        failure = first_failure(each for each in edge_cases(plan) if each.nbytes < plan.case.nbytes) or failure
+    axes = range(len(sizes_of(plan.case)))
+    while smaller := first_failure(each for axis in axes for each in smaller_cases(plan, failure.setup.case, axis)):
+        failure = smaller
     return failure
