@@ -174,6 +174,15 @@ def test_an_unnamed_mistake_of_the_size_of_rounding_noise_is_not_taken_for_it(se
     assert "precision" not in result["summary"]
 
 
+def test_an_underflow_after_a_wrong_maximum_is_not_called_an_overflow(server):
+    request = attention("float16", keys=1000)
+    source = request["kernel"]["source"].replace("s.max(-1, keepdims=True)", "s.max(-1, keepdims=True, initial=0)")
+    for seed in range(4):
+        result = server.verify(request | {"kernel": {"language": "python", "source": source}, "seed": seed})
+        assert result["status"] == "failed"
+        assert "float16" not in result["summary"]
+
+
 def test_a_mistake_that_only_strict_finds_is_not_told_to_drop_it(server):
     result = server.verify(layer_norm("bfloat16", divisor="n - 1", strict=True))
     assert "sqrt((n - 1) / n)" in result["summary"]

@@ -20,8 +20,9 @@ from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup
 from ops import Expected
 from ops.bounds import Step
-from ops.dtypes import format_of, is_float, name_of
-from ops.judging.criterion import Criterion, bound_shares
+from ops.dtypes import Array, format_of, is_float, name_of
+from ops.evaluation import Sample
+from ops.judging.criterion import Criterion
 from ops.layout import Free
 from ops.trials.plan import Kind
 
@@ -31,6 +32,7 @@ _SLIGHT = 1e-2
 _NOISE_SHARES = (0.04, 1.7)
 # The median size of normal noise is 0.67 of its root mean square. A mistake's errors are often far less even.
 _EVENNESS = 0.3
+_MOSTLY = 0.8
 _MOST_TRIED = 2
 
 
@@ -154,10 +156,9 @@ def _likeness(mismatch: Mismatch, precision: str, at_random: Callable[[], bool])
     held = min((each for each in (8, 11, 24) if (to_digits(got, each, np.rint) == got).all()), default=53)
     if precision == "tf32" or (held != form.digits and precision != name_of(evidence.case.dtype)):
         return None
-    at_fault, shares = evidence.got[evidence.wrong], bound_shares(evidence.got, allowed)[evidence.wrong]
+    at_fault = evidence.got[evidence.wrong]
     if (~np.isfinite(at_fault) | (at_fault == 0)).all():
-        overflows = (np.isinf(allowed.bound[evidence.wrong]) | np.isinf(shares)).all()
-        return "matches an overflow in float16" if precision == "float16" and overflows else None
+        return "matches an overflow in float16" if precision == "float16" and _overflows(evidence) else None
     if not _is_noise_of(evidence, criterion, allowed) or not at_random():
         return None
     sums = bool({Step.SUM, Step.PRODUCT} & evidence.case.steps)
@@ -167,6 +168,17 @@ def _likeness(mismatch: Mismatch, precision: str, at_random: Callable[[], bool])
     if not sums or mismatch.trial.kind not in (Kind.TYPICAL, Kind.UPLOADED):
         return None
     return f"as noisy as {precision} accumulation"
+
+
+def _overflows(evidence: Evidence) -> bool:
+    """A simulated kernel gives up on the wrong elements in float16, but not in bfloat16, which only has more range."""
+    case, inputs, region, name = evidence.problem
+
+    def spoiled(precision: str) -> Array:
+        allowance = evidence.criterion.allowance._replace(precision=precision)
+        return ~np.isfinite(case.simulate(inputs, allowance, region, Sample(0))[name][evidence.wrong])
+
+    return evidence.is_affordable and bool((spoiled("float16") & ~spoiled("bfloat16")).mean() > _MOSTLY)
 
 
 def _is_noise_of(evidence: Evidence, criterion: Criterion, allowed: Expected) -> bool:
