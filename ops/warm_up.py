@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ops.bounds import Allowance
 from ops.case import Case
 from ops.dtypes import Array
+from ops.evaluation import Sample
 from ops.trials import Trial, draw, plan
 
 
@@ -23,3 +25,7 @@ def samples() -> Iterator[tuple[Case, dict[str, Array]]]:
             with np.errstate(all="ignore"):
                 inputs = draw(case, Trial(kind), seed=0)
             yield case, inputs
+
+
+def simulate(case: Case, inputs: dict[str, Array]) -> None:
+    case.simulate(inputs, Allowance(), (), Sample(1))

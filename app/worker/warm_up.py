@@ -10,12 +10,13 @@ from app.worker.tensor_reports import tensor_reports
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion, TrialInputs
 from ops.threads import Threads
-from ops.warm_up import samples
+from ops.warm_up import samples, simulate
 
 
 def _run_every_loop(threads: Threads) -> None:
     digest(np.zeros(1, np.uint64), threads)
     for case, inputs in samples():
+        simulate(case, inputs)
         outputs = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
         tallies = judge(case, Criterion.of(case), TrialInputs(inputs), outputs, threads, with_stats=True)
         tensor_reports(case, inputs, tallies, threads)

@@ -63,7 +63,7 @@ class Long(Bounded):
 
         self._piece, self._shape, self._axis, self._waiting = once, shape, axis, waiting
         first = once(_index(axis, slice(1)), {})
-        self._dtype, self.arithmetic = first.dtype, first.arithmetic
+        self._dtype, self.arithmetic, self.additions = first.dtype, first.arithmetic, first.additions
         self._base, self._views, self._writable = None, [], False
 
     @cached_property
@@ -147,7 +147,9 @@ def _part(tensor: Any, index: Index) -> Any:
 
 
 def _detached(tensor: Bounded) -> Bounded:
-    return Bounded(tensor.value, tensor.error, tensor.arithmetic, tensor.result_error)
+    twin = Bounded(tensor.value, tensor.error, tensor.arithmetic, tensor.result_error)
+    twin.additions = tensor.additions
+    return twin
 
 
 def _sum(function: Any, a: Long, axes: Shape) -> Any:

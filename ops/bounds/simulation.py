@@ -44,20 +44,58 @@ class Simulation:
         return _to_digits(value, noise_digits(form), 1.0, form, self._largest)
 
     def disturbed(self, values: Array, deviation: Array | float) -> Array:
-        draws = self._random.standard_normal(values.shape, np.float32)
-        return np.asarray(values + np.where(np.isfinite(values), deviation * 2.0**self._lost_digits * draws, 0))
+        result, deviations = np.empty(values.shape), np.broadcast_to(deviation, values.shape)
+        _disturb(
+            flat_doubles(values), flat_doubles(deviations), 2.0**self._lost_digits, self._key(), result.reshape(-1)
+        )
+        return result
 
     def accumulated(self, total: Array, squares: Array, count: Array | int, accumulator: Format) -> Array:
         """A sum that is added up in order, from its true value and the sum of its terms' squares."""
-        roundoff = 2.0 ** -(noise_digits(accumulator) + accumulator.truncates)
-        partial_sums = np.sqrt(np.maximum(count - 1, 0) * (squares / 2 + total * total / 3))
-        magnitude = np.sqrt(count * squares)  # at least the sum of the terms' sizes
-        if self.takes_other_form:
-            one_signed = np.abs(total) / np.maximum(magnitude, math.ulp(0))
-            lean = _SUM_LEAN * 2.0 ** -(accumulator.digits + accumulator.truncates) * count * one_signed
-            total = total * (1 - np.where(lean < 1, lean, 0.5))
-        total = self.disturbed(np.asarray(total), ROUNDING_NOISE * roundoff * partial_sums)
-        return np.where((magnitude > self._largest) & np.isfinite(total), np.nan, total)
+        noise = ROUNDING_NOISE * 2.0 ** (self._lost_digits - noise_digits(accumulator) - accumulator.truncates)
+        lean = _SUM_LEAN * 2.0 ** -(accumulator.digits + accumulator.truncates) * self.takes_other_form
+        counts = np.broadcast_to(count, total.shape) if np.ndim(count) else np.asarray(count)
+        result, sums = np.empty(total.shape), map(flat_doubles, (total, np.asarray(squares), counts))
+        _accumulate(*sums, noise, lean, self._largest, self._key(), result.reshape(-1))
+        return result
+
+    def _key(self) -> np.uint64:
+        return np.uint64(self._random.bit_generator.random_raw())
+
+
+@compiled
+def _draw(key: np.uint64, place: int) -> float:
+    """With mean 0 and deviation 1: the sum of two uniform numbers from a hash, which is SplitMix64's."""
+    bits = key + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return (float(np.int32(bits >> np.uint64(32))) + float(np.int32(bits))) * (math.sqrt(6) / 2**32)
+
+
+@compiled
+def _disturb(values: Array, deviations: Array, factor: float, key: np.uint64, result: Array) -> None:
+    for i in range(values.size):
+        result[i] = values[i] + deviations[i] * factor * _draw(key, i) if abs(values[i]) < np.inf else values[i]
+
+
+@compiled
+def _accumulate(
+    totals: Array,
+    squares: Array,
+    counts: Array,
+    noise: float,
+    lean: float,
+    largest: float,
+    key: np.uint64,
+    result: Array,
+) -> None:
+    for i in range(totals.size):
+        total, count = totals[i], counts[i if counts.size > 1 else 0]
+        magnitude = math.sqrt(count * squares[i])  # at least the sum of the terms' sizes
+        lost = min(lean * count * abs(total) / magnitude, 0.5) if magnitude > 0 else 0.0
+        partial_sums = math.sqrt(max(count - 1, 0) * (squares[i] / 2 + total * total / 3))
+        added_up = total * (1 - lost) + noise * partial_sums * _draw(key, i)
+        result[i] = (added_up if magnitude <= largest else np.nan) if abs(total) < np.inf else total
 
 
 def _to_digits(values: Array, digits: int, scale: float, form: Format, largest: float) -> Array:

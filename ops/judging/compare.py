@@ -100,7 +100,7 @@ def judge(
             scan = scan if expected is canonical else scans.compare(flat, value, bound)
             tallies[name], wrong = _tally(flat, got.dtype, Expected(value, bound), scan, criterion, with_stats)
             if (with_stats or with_residuals) and is_float(got.dtype):
-                typical = residuals.typical_size(value)
+                typical = residuals.typical_size(value, format_of(got.dtype))
                 tallies[name].residuals.append(residuals.measure(flat, value, bound, format_of(got.dtype), typical))
             if wrong.size:
                 worst = np.unravel_index(wrong[0], got.shape)

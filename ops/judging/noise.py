@@ -9,7 +9,7 @@ simulated, so the cost stays flat.
 import enum
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,8 +36,10 @@ _DEVIATIONS = 6.0
 _WIDER_IF_FLIPPED = 16
 _SAMPLE_COUNTS = (2, 6, 16)
 _BEYOND_DOUBT = 2.0
+_MANY_ELEMENTS = 1 << 16
 _MOST_BLOCKS = 16
 _DECISIVE_BELOW = 0.05
+"""The noise, as a share of the values."""
 _NARROW_DIGITS = 16
 
 
@@ -60,6 +62,9 @@ class Excerpt:
     outputs: Mapping[str, Array]
     block: Block
     residuals: Residuals
+    """Of one output."""
+    simulated: dict[tuple[Allowance, int], dict[str, Array]] = field(default_factory=dict)
+    """The first few simulations, by seed. They give every output, so the block's excerpts share them."""
 
 
 @dataclass(frozen=True)
@@ -105,13 +110,13 @@ def examine(
     )
     worst = [max(range(len(totals)), key=lambda at: share(totals[at])) for share in measures if totals]
     doubtful = dict.fromkeys(at for at, share in zip(worst, measures, strict=False) if share(totals[at]) > 1)
-    decisive = bool(totals) and max(each.least_noise for each in totals) * _TIMES_NOISE < _DECISIVE_BELOW
+    decisive = bool(totals) and (whole := pooled(totals)).least_noise < _DECISIVE_BELOW * whole.size
     for at in doubtful:
         outcome = _Comparison(case, criterion, name, groups[at], capped).outcome()
         if outcome.excess:
             return outcome
         decisive &= outcome.decisive
-    return Outcome(None, decisive and any(each.nonzero for each in totals))
+    return Outcome(None, decisive)
 
 
 def _lean_roundoff(case: Case, allowance: Allowance, name: str) -> float:
@@ -143,12 +148,12 @@ class _Comparison:
         got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
         self._usable = (np.abs(value) <= self._form.largest) & np.isfinite(got)
         if Step.CHOICE in case.steps:  # an element whose bound stands out may have gone the other way
-            width = bound / (np.abs(value) + typical_size(value))
+            width = bound / (np.abs(value) + typical_size(value, self._form))
             self._usable &= np.isfinite(bound) & (
                 width <= _WIDER_IF_FLIPPED * max(np.median(width[self._usable]), self._form.roundoff)
             )
         self._value, self._bound, got = value[self._usable], bound[self._usable], got[self._usable]
-        self._typical = typical_size(self._value)
+        self._typical = typical_size(self._value, self._form)
         self._scale = np.abs(self._value) + self._typical
         self._errors = (got - self._value) / self._scale
         self._residuals = measure(got, self._value, self._bound, self._form, self._typical)
@@ -164,12 +169,9 @@ class _Comparison:
                 return Outcome(None, decisive=False)
             if share <= 1:
                 covered = self._value.size >= 0.9 * self._usable.size
-                return Outcome(None, covered and noise * _TIMES_NOISE < _DECISIVE_BELOW)
-            if (
-                share > _BEYOND_DOUBT
-                and symptom is not Symptom.OUTLIERS
-                and self._value.size >= _ENOUGH_FOR_A_CLOSE_CALL
-            ):
+                return Outcome(None, covered and noise < _DECISIVE_BELOW * self._residuals.size)
+            settled = share > _BEYOND_DOUBT or (count > _SAMPLE_COUNTS[0] and self._value.size >= _MANY_ELEMENTS)
+            if settled and symptom is not Symptom.OUTLIERS and self._value.size >= _ENOUGH_FOR_A_CLOSE_CALL:
                 break
         times = self._residuals.rms / noise
         return Outcome(
@@ -210,8 +212,13 @@ class _Comparison:
 
     def _simulate(self, excerpt: Excerpt, allowance: Allowance, seed: int) -> Array:
         case, block = self._case, excerpt.block
-        inputs = cut_to(excerpt.inputs.tensors, block)
-        return case.simulate(inputs, allowance, block[case.outputs[0]], Sample(seed))[self._name]
+        if not (results := excerpt.simulated.get((allowance, seed))):
+            results = case.simulate(
+                cut_to(excerpt.inputs.tensors, block), allowance, block[case.outputs[0]], Sample(seed)
+            )
+        if seed <= _SAMPLE_COUNTS[0]:
+            excerpt.simulated[allowance, seed] = results
+        return results[self._name]
 
     def _level(self, samples: Array) -> float:
         """The root mean square in the noisier of the two forms. A few huge errors don't raise it."""

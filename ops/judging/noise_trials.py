@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from ops import Case
 from ops.dtypes import Array
@@ -43,12 +45,16 @@ class NoiseTrials:
         if few:  # these have to outlast the launch
             inputs = TrialInputs({name: each.copy() for name, each in inputs.tensors.items()})
             outputs = {name: outputs[name].copy() for name in self.outputs}
+        inputs = inputs if inputs.cached_for else replace(inputs, cached_for=self._criterion, cache={})
+        simulated: list[dict[Any, Any]] = [{} for _ in self._case.blocks]
         for name in self.outputs:
-            pairs = zip(self._case.blocks, tallies[name].residuals, strict=True)
-            self._waiting[name] += [Excerpt(inputs, outputs, *each) for each in pairs]
+            by_block = zip(self._case.blocks, tallies[name].residuals, simulated, strict=True)
+            self._waiting[name] += [Excerpt(inputs, outputs, *each) for each in by_block]
             if name not in few:
                 excerpts = self._waiting.pop(name)
                 outcomes[name] = noise.examine(self._case, self._criterion, name, excerpts, capped=self._requested)
+                if outcomes[name].excess:  # simulating is slow, and one finding is enough
+                    break
         if not few:
             self._rounds_left = 0
         return outcomes

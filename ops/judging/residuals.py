@@ -45,6 +45,11 @@ class Residuals(NamedTuple):
         return math.sqrt(self.floor / max(self.elements, 1))
 
     @property
+    def size(self) -> float:
+        """The root mean square of the true values, which is how much an output of zeros would err."""
+        return math.sqrt(self.signal / max(self.elements, 1))
+
+    @property
     def lean(self) -> float:
         """The slope of error on value: 0.01 if the kernel's results are 1% too large."""
         return self.along / self.signal if self.signal else 0.0
@@ -67,9 +72,14 @@ def measure(got: Array, value: Array, bound: Array, form: Format, typical: float
     return Residuals(*_sum_up(got, value, bound, typical, 2 * form.roundoff, finest, form.largest, slack))
 
 
+def typical_size(value: Array, form: Format) -> float:
+    """No less than a size at which an underflow is as small as a rounding."""
+    return max(_geometric_mean(value), form.underflow / form.roundoff)
+
+
 @compiled
-def typical_size(value: Array) -> float:
-    """About the geometric mean of those that have a size, from the mean of their bits."""
+def _geometric_mean(value: Array) -> float:
+    """Roughly, of those that have a size, from the mean of their bits."""
     total = count = 0
     for i in range(value.size):
         size = abs(value[i])

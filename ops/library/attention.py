@@ -19,6 +19,7 @@ from ops.stitching import stitched
 
 Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
 
+_MOST_SCORE_ERROR = 4
 _QKV = finite("q", "k", "v")
 _SAMPLE = sample({"q": [2, 2, 13, 16], "k": [2, 2, 19, 16]})
 _HEADS: dict[str, Any] = {
@@ -69,10 +70,24 @@ def _weights(exponentials: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     return exponentials / _as_constant(total), total / _as_constant(total)
 
 
+def _among_values(out: Tensor, v: Tensor, scores: Tensor) -> Tensor:
+    """However the weights err, their mean of v lies within the range of v, unless an exponential overflows."""
+    if not isinstance(out, Bounded) or out.error is None or not out.size:
+        return out
+    step, keys = out.arithmetic.step, v.shape[-2]
+    low, high = (v.value - v.margin).min(-2, keepdims=True), (v.value + v.margin).max(-2, keepdims=True)
+    roundoff = max(step.roundoff, out.arithmetic.factor.roundoff if out.arithmetic.factor else 0)
+    slack = 4 * roundoff + keys * (2 * out.arithmetic.accumulator.roundoff + step.underflow)
+    reach = np.maximum(high - out.value, out.value - low) + slack * np.maximum(high, -low) + keys * step.underflow
+    holds = (scores.margin.max(-1, keepdims=True) < _MOST_SCORE_ERROR) & (slack < 1 / 8)
+    holds = holds & (keys * np.maximum(high, -low) < out.arithmetic.accumulator.largest)
+    return Bounded(out.value, np.where(holds, np.fmin(out.error, reach), out.error), out.arithmetic)
+
+
 def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
-    exponentials, _, total = _softmax_parts(_scores(q, k, scale), allowed)
+    exponentials, _, total = _softmax_parts(scores := _scores(q, k, scale), allowed)
     weights, divisor = _weights(exponentials, total)
-    return weights @ v / divisor
+    return _among_values(weights @ v / divisor, v, scores)
 
 
 @op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])

@@ -43,7 +43,7 @@ def _has_floats(operands):
 
 
 def mutant(case, kind, site):
-    """A function of the inputs, in float64. With `site=None` it is right, and its `sites` counts the places for a fault."""
+    """A function of the inputs, in float64. With `site=None` it is right. Its `sites` counts the places for a fault."""
     mutate = {"constant": _constant, "index": _index, "term": _term}[kind]
 
     def followed(result):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,15 +13,16 @@ from ops.bounds import Step
 from ops.dtypes import as_operand, format_of, is_float, widened
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion, TrialInputs
+from ops.judging.noise import Symptom
+from ops.judging.noise_trials import NoiseTrials
 from ops.layout import Along
-from ops.threads import Threads
 from ops.trials.plan import Kind
+from tests.judging.verdicts import THREADS, fails, failures, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 CASES = [Case.of(op, dtype=dtype, **op.example) for op in ops.catalogue() for dtype in op.dtypes]
 FLOAT_CASES = [case for case in CASES if is_float(case.dtype)]
-THREADS = Threads(1)
 SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
 
 
@@ -52,29 +54,13 @@ def kernel_like(rounding, order=None):
     return Emulated
 
 
-def evaluate(case, inputs, working, array_type=np.ndarray):
+def evaluate(case, working, array_type, inputs):
     operands = [
         (each.astype(working) if is_float(each.dtype) else as_operand(each)).view(array_type)
         for each in inputs.values()
     ]
     results = case.op.evaluate(operands, case.attrs, [slice(0, size) for size in case.shapes[case.outputs[0]]])
-    for output, result in zip(case.op.outputs, results, strict=True):
-        dtype = case.dtypes[output.name]
-        if output.saturates and dtype.itemsize == 1:
-            largest = format_of(dtype).largest if is_float(dtype) else 127
-            result = np.clip(np.asarray(result), -largest - (not is_float(dtype)), largest)
-        yield output.name, np.array(result).astype(dtype)
-
-
-def stored(case, results):
-    return {name: np.array(result).astype(case.dtypes[name]) for name, result in results.items()}
-
-
-def wrong_counts(case, kernel, seed=0):
-    for trial in trials.plan(case):
-        inputs = trials.draw(case, trial, seed)
-        tallies = judge(case, Criterion.of(case), TrialInputs(inputs), kernel(inputs), THREADS)
-        yield trial.name, sum(tally.wrong for tally in tallies.values())
+    return stored(case, dict(zip(case.outputs, results, strict=True)))
 
 
 def rounded_to(dtype):
@@ -88,44 +74,56 @@ def rounded_to(dtype):
     return rounding
 
 
+# With every step rounded these err 5 to 14 times more than in float32: two long sums cancel, or a level is missed.
+NEED_FLOAT32 = ("triplet_loss", "fake_quant_with_min_max_vars_per_channel")
+
+
 @each(FLOAT_CASES)
 def test_honest_evaluations_pass(case):
     working = np.float64 if case.dtype == np.float64 else np.float32
-    kernels = {"pairwise sums": np.ndarray}
+    types = {"pairwise sums": np.ndarray}
     if Step.SUM in case.steps:
-        kernels |= {"sums in order": kernel_like(np.asarray, 1), "sums backwards": kernel_like(np.asarray, -1)}
+        types |= {"sums in order": kernel_like(np.asarray, 1), "sums backwards": kernel_like(np.asarray, -1)}
     if case.dtype.itemsize == 2 and case.arithmetic().step.name == case.dtype.name:
-        kernels["each step rounded"] = kernel_like(rounded_to(case.dtype))
-    criterion, failures = Criterion.of(case, None), set()
+        types["each step rounded"] = kernel_like(rounded_to(case.dtype))
+    kernels = {how: partial(evaluate, case, working, each) for how, each in types.items()}
+    kernels["no rounding between steps, as with FMA"] = lambda inputs: stored(case, case.reference(inputs))
+    criterion, found = Criterion.of(case), set()
     for seed, trial in itertools.product(SEEDS, trials.plan(case)):
-        inputs = trials.draw(case, trial, seed)
-        results = {how: dict(evaluate(case, inputs, working, array_type)) for how, array_type in kernels.items()}
-        results["no rounding between steps, as with FMA"] = stored(case, case.reference(inputs))
-        for name, expected in case.expect(inputs).items():
-            failures |= {
-                (how, trial.name, name)
-                for how, outputs in results.items()
-                if criterion.wrong(outputs[name], expected, case.dtypes[name]).any()
-            }
-    assert not failures
+        inputs = TrialInputs(trials.draw(case, trial, seed), cached_for=criterion)
+        for how, kernel in kernels.items():
+            tallies = judge(case, criterion, inputs, kernel(inputs.tensors), THREADS)
+            found |= {(how, trial.name, name) for name, tally in tallies.items() if tally.wrong}
+    for seed, (how, kernel) in itertools.product(SEEDS, kernels.items()):
+        found |= {(how, why) for _, why in failures(case, kernel, seed, [Kind.TYPICAL])}
+    assert found <= ({("each step rounded", Symptom.HARMFUL_STEPS)} if case.op.name in NEED_FLOAT32 else set())
+
+
+@each([case for case in FLOAT_CASES if case.dtype.itemsize == 2])
+def test_float32_inside_passes_as_strict(case):
+    assert not fails(case, partial(evaluate, case, np.float32, np.ndarray), strict=True)
 
 
 @each(CASES)
 def test_the_example_is_conclusive_and_zeros_fail(case):
     zeros = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
-    unproven, unrefuted = set(case.outputs), set(case.outputs)
+    criterion, unproven, unrefuted = Criterion.of(case), set(case.outputs), set(case.outputs)
+    noise, ordinary = NoiseTrials(case, criterion, requested=False), []
     for trial in trials.plan(case):
-        inputs = trials.draw(case, trial, 0)
-        right = judge(case, Criterion.of(case), TrialInputs(inputs), stored(case, case.reference(inputs)), THREADS)
+        inputs = TrialInputs(trials.draw(case, trial, 0), cached_for=criterion)
+        outputs = stored(case, case.reference(inputs.tensors))
+        right = judge(case, criterion, inputs, outputs, THREADS, with_residuals=True)
         assert not any(tally.wrong for tally in right.values())
-        unproven -= {name for name, tally in right.items() if tally.decisive and trial.kind is not Kind.SPARSE}
-        unrefuted -= {
-            name
-            for name, tally in judge(case, Criterion.of(case), TrialInputs(inputs), zeros, THREADS).items()
-            if tally.wrong
-        }
+        if trial.kind is Kind.TYPICAL:
+            unproven -= {name for name, outcome in noise.add(inputs, outputs, right).items() if outcome.decisive}
+        if trial.kind.can_prove:
+            ordinary.append(right)
+            unproven -= {name for name, tally in right.items() if tally.decisive}
+        unrefuted -= {name for name, tally in judge(case, criterion, inputs, zeros, THREADS).items() if tally.wrong}
         if not unproven and not unrefuted:
             break
+    # Such as isnan's, which is false for every number.
+    unproven -= {name for name in case.outputs if all(each[name].all_zero for each in ordinary)}
     assert (unproven, unrefuted) == (set(), set())
 
 
@@ -164,20 +162,14 @@ def test_a_dropped_term_fails(case):
         shortened[tuple(-1 if isinstance(dim, Along) else slice(None) for dim in case.layout[name])] = 0
         return stored(case, case.reference(inputs | {name: shortened}))
 
-    assert any(wrong for _, wrong in wrong_counts(case, kernel))
+    assert fails(case, kernel)
 
 
 NARROWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16"}
 
 
-# Here the bound in float16 is as wide as the effect of bfloat16 inputs, whose errors average out over a row.
-HIDES_BFLOAT16 = ("attention", "cosine_similarity", "reduce_var")
-
-
 def keeps_digits(case):
     """Truth values, signs, levels and constants need not show the digits that an input has lost."""
-    if case.dtype == np.float16 and any(word in case.op.name for word in HIDES_BFLOAT16):
-        return False
     few_values = case.op.name in ("fill", "sign", "fake_quant_with_min_max_args")
     return case.dtypes[case.outputs[0]] == case.dtype and not few_values
 
@@ -189,4 +181,4 @@ def test_a_narrower_dtype_fails(case):
         narrowed = {name: tensor.astype(narrower) for name, tensor in inputs.items() if is_float(tensor.dtype)}
         return stored(case, case.reference(inputs | narrowed))
 
-    assert any(wrong for _, wrong in wrong_counts(case, kernel))
+    assert fails(case, kernel)

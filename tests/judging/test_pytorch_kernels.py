@@ -38,9 +38,6 @@ WRONG_AT = {
         ("truncatemod", dtype): ([4e32, 3e-30], {"wide", "scales", "special_values"})
         for dtype in ("float32", "bfloat16")
     },
-    # The quotient is one too low, since x - fmod(x, y) is rounded to 16 bits.
-    ("floordiv", "float16"): ([1028.0, 1.92773438], {"wide", "scales"}),
-    ("floordiv", "bfloat16"): ([32.5, 0.35546875], {"wide", "scales"}),
     # The scalar remainder loop computes in 16 bits.
     ("bessel_i0e", "float16"): ([-0.1432], set(Kind)),
     ("bessel_i0e", "bfloat16"): ([0.0196533], set(Kind)),

@@ -94,7 +94,7 @@ def test_blocks_give_what_the_whole_gives_and_leave_inputs_alone(op):
     pieced = {name: np.full(case.shapes[name], np.nan) for name in case.outputs}
     for block in blocks.split(case.layout, 50):
         part = {name: blocks.part(inputs[name], block[name]) for name in case.inputs}
-        for name, expected in case.expect(part, None, block[case.outputs[0]]).items():
+        for name, expected in case.expect(part, region=block[case.outputs[0]]).items():
             blocks.part(pieced[name], block[name])[...] = expected.value
     for name in case.outputs:
         np.testing.assert_allclose(pieced[name], whole[name], rtol=1e-12, atol=1e-12)

@@ -25,6 +25,7 @@ for op in ops.catalogue():
         outputs = {name: np.zeros(case.shapes[name], case.dtypes[name]) for name in case.outputs}
         inputs = trials.draw(case, trials.plan(case)[-1], 0)
         judge(case, Criterion.of(case), TrialInputs(inputs), outputs, Threads(1), with_stats=True)
+        ops.warm_up.simulate(case, inputs)
 print(loaded() - before)
 """
 PLANNING = """

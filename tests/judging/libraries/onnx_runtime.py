@@ -5,8 +5,8 @@ from onnx import helper
 
 from tests.judging.verdicts import stored
 
-_SAME_NAME = """Abs Neg Reciprocal Sqrt Exp Log Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Floor Ceil
-Add Sub Mul Div Pow Relu Sigmoid Softplus Softsign Selu Mish Gelu HardSwish MatMul Softmax"""
+_SAME_NAME = """Abs Neg Reciprocal Sqrt Exp Log Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Floor
+Ceil Add Sub Mul Div Pow Relu Sigmoid Softplus Softsign Selu Mish Gelu HardSwish MatMul Softmax"""
 _ALONG_ROWS = {"axes": [-1], "keepdims": 0}
 
 NODES = {

@@ -10,8 +10,8 @@ from tests.judging.verdicts import stored
 
 jax.config.update("jax_default_matmul_precision", "highest")
 
-_IN_LAX = """abs neg square reciprocal sqrt rsqrt exp exp2 expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh
-acosh atanh erf erfc floor ceil"""
+_IN_LAX = """abs neg square reciprocal sqrt rsqrt exp exp2 expm1 log log1p sin cos tan asin acos atan sinh cosh tanh
+asinh acosh atanh erf erfc floor ceil"""
 _IN_NUMPY = "add log2 log10 hypot logaddexp maximum minimum copysign matmul outer"
 _IN_NN = "relu relu6 sigmoid silu softplus selu mish"
 
