@@ -63,7 +63,7 @@ def _simulated(problem: Problem, allowance: Allowance, expected: Expected, sampl
     errors = (case.simulate(problem.inputs, allowance, problem.region, each)[name] - value for each in samples)
     sampled = np.sqrt(sum(map(np.square, errors), np.zeros(value.shape)) / len(samples))
     # A few samples say little about one element, so none is taken for quieter than those like it.
-    sizes = np.abs(value) + typical_size(value.ravel())
+    sizes = np.abs(value) + typical_size(value.ravel(), format_of(case.dtypes[name]))
     usual = np.fmin(_in_proportion(sampled, sizes), _in_proportion(sampled, bound))
     found = np.hypot(np.maximum(sampled, usual), storing(value, case.dtypes[name]))
     return np.where(np.isnan(found), np.inf, found)
