@@ -159,11 +159,11 @@ class Case:
         self, inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
     ) -> dict[str, Array]:
         """Each output with rounding errors like an honest kernel's, before it is stored."""
-        return self._evaluator.simulate(self, self._read(inputs), allowance, region, sample)
+        return self._evaluator.simulate(self, self._read(inputs), allowance, region or self._whole, sample)
 
     def choices(self, inputs: Mapping[str, Array], allowance: Allowance, region: Region) -> dict[str, Choices]:
         """For the outputs that hold places along a row which a rounding may change."""
-        return self._evaluator.choices(self, self._read(inputs), allowance, region)
+        return self._evaluator.choices(self, self._read(inputs), allowance, region or self._whole)
 
     def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
         """What is expected of an output, given the order in which the kernel took equal elements."""

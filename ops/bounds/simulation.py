@@ -55,8 +55,8 @@ class Simulation:
         noise = ROUNDING_NOISE * 2.0 ** (self._lost_digits - noise_digits(accumulator) - accumulator.truncates)
         lean = _SUM_LEAN * 2.0 ** -(accumulator.digits + accumulator.truncates) * self.takes_other_form
         counts = np.broadcast_to(count, total.shape) if np.ndim(count) else np.asarray(count)
-        result, sums = np.empty(total.shape), map(flat_doubles, (total, np.asarray(squares), counts))
-        _accumulate(*sums, noise, lean, self._largest, self._key(), result.reshape(-1))
+        result, sums = np.empty(total.shape), (flat_doubles(total), flat_doubles(np.asarray(squares)))
+        _accumulate(*sums, flat_doubles(counts), noise, lean, self._largest, self._key(), result.reshape(-1))
         return result
 
     def _key(self) -> np.uint64:

@@ -174,6 +174,11 @@ class _Comparison:
             if settled and symptom is not Symptom.OUTLIERS and self._value.size >= _ENOUGH_FOR_A_CLOSE_CALL:
                 break
         times = self._residuals.rms / noise
+        if (
+            symptom is not Symptom.OUTLIERS
+            and self._residuals.lean * self._residuals.along > self._residuals.squares / 2
+        ):
+            symptom = Symptom.LEANS  # that is most of the error
         return Outcome(
             Excess(symptom, times, self._residuals.lean, noise, self._typical, self._excerpts), decisive=True
         )
