@@ -28,6 +28,10 @@ class Settings(BaseSettings):
     workers: int = Field(default_factory=lambda: max(2, min(usable_cores(), 8)), ge=1)
     threads: int = Field(default_factory=usable_cores, ge=1)
     sandbox: Literal["on", "off"] = "on"
+    confinement: Literal["auto", "landlock", "namespaces"] = "auto"
+    """How the sandbox hides files. `auto` takes Landlock where there is one."""
+    landlock_abi: int | None = Field(None, ge=1)
+    """The newest version of Landlock to use, for trying what an older host would do."""
     cc: str = "cc"
     cxx: str = "c++"
     build_cache_size: ByteSize = ByteSize(1 << 30)
@@ -35,6 +39,8 @@ class Settings(BaseSettings):
     max_tensor_bytes: ByteSize = Field(default_factory=lambda: ByteSize(physical_memory() // 3))
     kernel_memory: ByteSize = ByteSize(2 << 30)
     """What a compiler or a kernel may allocate, beyond twice its tensors' size."""
+    scratch_size: ByteSize = ByteSize(1 << 30)
+    """What one build or one kernel may keep in its temporary folder."""
     max_upload_bytes: ByteSize = ByteSize(1 << 30)
     plugins: str = ""
     """Modules that declare more ops, separated by commas."""

@@ -56,6 +56,8 @@ class Built:
     line: int | None = None
     generated: str | None = None
     """The source that the compiler made on the way, such as PTX."""
+    obstacle: str | None = None
+    """What this host lacks or forbids, if that is why it does not build."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Backend(ABC):
     sanitizer_slowdown = 5
     has_runtime = False
     """A driver or an interpreter stands between the kernel and the device, and may fail by no fault of the kernel."""
+    owns_errno = False
+    """Nothing but the kernel sets `errno` during a launch, so that tells what it was refused."""
 
     def devices(self) -> Sequence[Device]:
         """Where its kernels can run on this machine, the default first."""
@@ -99,7 +103,7 @@ class Backend(ABC):
         return self.loader
 
     def clock(self, device: Device) -> str:
-        return "device events" if device.api else "monotonic"
+        return "device events" if device.api else "monotonic, from outside the kernel's process"
 
     def type_name(self, dtype: DType) -> str:
         if (name := name_of(dtype)) not in self.types:

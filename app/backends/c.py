@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.backends import c_family, sanitizers
+from app.backends import c_family, obstacles, sanitizers
 from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
 from app.backends.devices import Device
 from app.sandbox.jail import Jail, Needs
@@ -30,6 +30,7 @@ _ERROR = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?erro
 
 class CBackend(Backend):
     loader = "app.backends.c_loader"
+    owns_errno = True
     types = c_family.STDINT | {
         "float16": "_Float16",
         "bfloat16": "kv_bfloat16",
@@ -102,13 +103,16 @@ class CBackend(Backend):
             library = folder / "kernel.so"
             if finished.exit_code == 0 and library.is_file() and not library.is_symlink():
                 return Built(library.read_bytes(), finished.output)
-        if finished.exit_code is None:
-            return Built(None, finished.output, f"the compiler did not finish within {jail.timeout_s:g} s")
-        if "No space left on device" in finished.output and not _ERROR.search(
-            finished.output.replace("fatal error", "")
-        ):
-            raise OSError("the compiler ran out of disk space")
-        return Built(None, finished.output, *self._first_error(finished.output))
+            if finished.exit_code is None:
+                return obstacles.unfinished(finished, jail.timeout_s)
+            log = finished.output
+            return obstacles.explained(Built(None, log, *self._first_error(log), obstacle=self._missing_type(log)))
+
+    def _missing_type(self, log: str) -> str | None:
+        if "_Float16" not in log or self._has_float16:
+            return None
+        setting = "KVERIFY_CXX" if self._cpp else "KVERIFY_CC"
+        return f"this worker's compiler, {self._identity}, lacks _Float16 (set {setting} to GCC 12, clang 15 or later)"
 
     def _first_error(self, log: str) -> tuple[str, int | None]:
         error = _ERROR.search(log)
@@ -122,9 +126,13 @@ class CBackend(Backend):
         return f"{error['file']}: {error['message']}", None
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        return sanitizers.needs(self._address_sanitizer, self._toolchain) if sanitizer else Needs(self._toolchain)
+        if sanitizer and self._address_sanitizer:
+            return sanitizers.needs(self._address_sanitizer, self._toolchain)
+        return Needs(self._toolchain)
 
     def sanitizers(self, device: Device) -> Sequence[str]:
+        if not self._address_sanitizer:
+            raise SpecError("sanitize", "needs the compiler's runtime: libasan for GCC, or libclang-rt-dev for clang")
         return ["AddressSanitizer and UndefinedBehaviorSanitizer"]
 
     def sanitizer_report(self, output: str) -> SanitizerReport | None:
@@ -138,8 +146,17 @@ class CBackend(Backend):
         return f"{self._ask('--version').splitlines()[0]} for {platform.machine()}"
 
     @cached_property
-    def _address_sanitizer(self) -> str:
-        return self._ask("-print-file-name=libasan.so")
+    def _has_float16(self) -> bool:
+        command = [self._compiler, "-fsyntax-only", "-x", "c++" if self._cpp else "c", "-"]
+        return subprocess.run(command, input=b"_Float16 half;", capture_output=True, check=False).returncode == 0
+
+    @cached_property
+    def _address_sanitizer(self) -> str | None:
+        """Clang finds GCC's too, which its code can't use."""
+        names = ["libasan.so"]
+        if "clang" in self._identity:
+            names = [f"libclang_rt.asan-{platform.machine()}.so", "libclang_rt.asan.so"]
+        return next((path for each in names if Path(path := self._ask(f"-print-file-name={each}")).is_absolute()), None)
 
     @cached_property
     def _toolchain(self) -> tuple[str, ...]:

@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from app.backends import obstacles
 from app.backends.base import Backend, Built, Program, Recipe
 from app.backends.devices import driver_environment, driver_folders, gpu_files
 from app.backends.runtimes import exchange
-from app.sandbox.children import SandboxError
 from app.sandbox.jail import Jail, Needs
 
 _ENVIRONMENT = (("PYTHONUNBUFFERED", "1"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1"))
@@ -25,6 +25,7 @@ _GENERATED_BYTES = 1 << 20
 class _Outcome(BaseModel):
     error: str = ""
     line: int | None = None
+    obstacle: str | None = None
 
 
 @cache
@@ -96,21 +97,23 @@ class HostedBackend(Backend):
             for name, text in recipe.files.items():
                 (folder / name).write_text(text, encoding="utf-8")
             finished = jail.call(self.loader, folder, self.build_needs(json.loads(recipe.files[exchange.ORDER])))
-            outcome, artifact = _left(folder / exchange.OUTCOME), _left(folder / exchange.ARTIFACT)
-            generated = _left(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
-        log = finished.output
-        if finished.exit_code is None:
-            return Built(None, log, f"the compiler did not finish within {jail.timeout_s:g} s")
-        if "No space left on device" in log:
-            raise OSError("the compiler ran out of disk space")
+            if finished.exit_code is None:
+                return obstacles.unfinished(finished, jail.timeout_s)
+            built = self._collected(folder, finished.exit_code, finished.output)
+            return built if built.artifact else obstacles.explained(built)
+
+    def _collected(self, folder: Path, exit_code: int, log: str) -> Built:
         try:
-            ended = _Outcome.model_validate_json(outcome)
+            ended = _Outcome.model_validate_json(_left(folder / exchange.OUTCOME))
         except ValidationError:
-            if finished.exit_code > 0 and not self.builder_runs_source:
-                raise SandboxError(f"{self.distribution} does not work: {log.strip()[-500:]}") from None
-            return Built(None, log, f"the compiler's process ended early, with code {finished.exit_code}")
+            broken = exit_code > 0 and not self.builder_runs_source
+            obstacle = f"{self.distribution} does not work ({log.strip()[-500:]})" if broken else None
+            return Built(None, log, f"the compiler's process ended early, with code {exit_code}", obstacle=obstacle)
+        artifact = _left(folder / exchange.ARTIFACT)
         if ended.error or not artifact:
-            return Built(None, log, f"{f'line {ended.line}: ' if ended.line else ''}{ended.error[:1000]}", ended.line)
+            error = f"{f'line {ended.line}: ' if ended.line else ''}{ended.error[:1000]}"
+            return Built(None, log, error, ended.line, obstacle=ended.obstacle and ended.obstacle[:200])
+        generated = _left(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
         return Built(artifact, log, generated=generated.replace("\0", "") or None)
 
 

@@ -1,11 +1,9 @@
-"""Running C and C++ under GCC's AddressSanitizer and UndefinedBehaviorSanitizer, and reading their reports."""
+"""Running C and C++ under AddressSanitizer and UndefinedBehaviorSanitizer, and reading their reports."""
 
 import re
 import sys
-from pathlib import Path
 
 from app.backends.base import SanitizerReport
-from app.sandbox.children import SandboxError
 from app.sandbox.jail import Needs
 
 FLAGS = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -20,8 +18,6 @@ _BOUNDS_FAULTS = ("buffer-overflow", "buffer-underflow", "use-after-poison", "un
 
 
 def needs(runtime: str, readable: tuple[str, ...]) -> Needs:
-    if not Path(runtime).is_absolute():
-        raise SandboxError("`sanitize` needs GCC's libasan, which is not installed")
     # The runtime must be the first library in its process, and it reads the process's memory map and executable.
     options = "detect_leaks=0:allocator_may_return_null=1:print_legend=0"
     return Needs(

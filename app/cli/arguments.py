@@ -141,5 +141,5 @@ def parser() -> ArgumentParser:
     for command in (serve, verify, run, doctor, worker, prune, *token_actions):
         command.add_argument("--data-dir", type=Path, help="where results and builds are kept")
     for command in (serve, verify, run, doctor, worker):
-        command.add_argument("--sandbox", choices=["on", "off"], help="off runs kernels unconfined")
+        command.add_argument("--sandbox", choices=["on", "off"], help="off runs kernels unconfined, but with limits")
     return root

@@ -2,13 +2,11 @@
 
 import contextlib
 import os
-import select
-import signal
 import threading
 from multiprocessing import Pipe
 
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
-from app.sandbox.linux import pidfd_open, pidfd_send_signal
+from app.sandbox.process_handle import ProcessHandle
 from app.schemas.request import Request
 from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
@@ -57,9 +55,7 @@ class WorkerHandle:
                 self._pid = self._server.ask("fork", ("app.worker.main", None, (), None), [1, 2, theirs.fileno()])
             except SandboxError:
                 raise StartError("a worker ended as it started") from None
-        self._process: int | None = pidfd_open(self._pid)
-        self._ending = select.poll()
-        self._ending.register(self._process, select.POLLIN)
+        self._process: ProcessHandle | None = ProcessHandle(self._pid)
         self._closing = threading.Lock()
         self._connection.send(settings.model_copy(update={"token": None, "database_url": None}))
 
@@ -75,7 +71,7 @@ class WorkerHandle:
     @property
     def alive(self) -> bool:
         with self._closing:
-            return self._process is not None and not self._ending.poll(0)
+            return self._process is not None and self._process.alive
 
     def send(self, request: Request) -> None:
         try:
@@ -92,15 +88,15 @@ class WorkerHandle:
 
     def kill(self) -> None:
         """Its fork servers see it go, and end its kernels and compilers."""
-        with self._closing, contextlib.suppress(ProcessLookupError):
+        with self._closing:
             if self._process is not None:
-                pidfd_send_signal(self._process, signal.SIGKILL)
+                self._process.kill()
 
     def close(self) -> None:
         with self._closing:
             if self._process is not None:
                 with contextlib.suppress(SandboxError):  # then its workers have ended with it
-                    self._server.ask("end", self._pid)
-                os.close(self._process)
+                    self._server.ask("end", (self._pid, False))
+                self._process.close()
                 self._process = None
         self._connection.close()

@@ -16,9 +16,10 @@ from app.backends.hosted import python_needs
 from app.references import host
 from app.references.host import FILE, Slot
 from app.sandbox.arena import Arena
-from app.sandbox.children import NUMPY_ENVIRONMENT, OverLimitError, SandboxError
+from app.sandbox.children import NUMPY_ENVIRONMENT, SandboxError
 from app.sandbox.jail import Jail
 from app.sandbox.kernel_host import READY
+from app.sandbox.limits import OverLimitError
 from app.schemas.request import Request
 from app.settings import Settings
 from ops import Case, Expected

@@ -1,5 +1,6 @@
 """The worker's side of a fork server and of its children."""
 
+import contextlib
 import marshal
 import os
 import select
@@ -13,12 +14,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from app.sandbox import scratch
 from app.sandbox.confine import Policy
-from app.sandbox.fork_server import MESSAGE_BYTES, MOST_TASKS
-from app.sandbox.linux import pidfd_open
+from app.sandbox.fork_server import MESSAGE_BYTES, PRELOADED
+from app.sandbox.limits import Limits
+from app.sandbox.process_handle import ProcessHandle
 
 CAPTURED_BYTES = 16 << 10
 _WATCH_EVERY_S = 0.02
+_LONGEST_STEP_S = 0.1
+_LAST_MOMENTS_S = 0.001
+_ENDING_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 NUMPY_ENVIRONMENT = {
     # Blocks are already spread over threads, and one that starts before a fork could not be confined.
@@ -36,8 +42,11 @@ class SandboxError(RuntimeError):
     """The service's own machinery failed. Never the kernel's fault."""
 
 
-class OverLimitError(Exception):
-    """A child went past a limit that the operating system can't enforce by itself."""
+class KilledError(SandboxError):
+    """Something outside the service ended a process, so the same work may well succeed another time."""
+
+    def __init__(self, what: str, how: str = "SIGKILL") -> None:
+        super().__init__(f"{what} was killed from outside ({how}), as when the machine runs out of memory")
 
 
 def python_command(module: str) -> list[str]:
@@ -71,15 +80,23 @@ class Capture:
 
 
 class ForkServer:
-    def __init__(self, environment: Mapping[str, str], preload: Sequence[str] = (), *, trusted: bool = False) -> None:
-        """The children of a `trusted` one have no limits."""
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        preload: Sequence[str] = (),
+        *,
+        trusted: bool = False,
+        library: int | None = None,
+    ) -> None:
+        """The children of a `trusted` one have no limits. The functions in `library` replace the C library's."""
+        environment = {**environment, "LD_PRELOAD": f"{PRELOADED}{library}"} if library else environment
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
         kind = "trusted" if trusted else "limited"
         with theirs:
             self._process = subprocess.Popen(
                 [*python_command("app.sandbox.fork_server"), str(theirs.fileno()), kind, *preload],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *filter(None, [library])],
                 env={"PYTHONPATH": import_path(), **environment},
                 cwd=None if trusted else "/",
                 stdin=subprocess.DEVNULL,
@@ -106,10 +123,12 @@ class ForkServer:
 class Child:
     """A confined process. What it sends is untrusted, so it is only ever handed on as bytes."""
 
-    def __init__(
-        self, server: ForkServer, module: str, policy: Policy | None, *arguments: Any, folder: str | None = None
-    ) -> None:
-        """`folder` is the child's to work in, and is removed when it ends."""
+    def __init__(self, server: ForkServer, module: str, policy: Policy | None, limits: Limits, *arguments: Any) -> None:
+        self.limits = limits
+        self.waited_s = 0.0
+        """For its messages, in all. The time for which the worker was paused or got no processor is left out."""
+        self._next_watch = time.monotonic() + _WATCH_EVERY_S
+        self._killed = False
         self._server = server
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
@@ -117,16 +136,20 @@ class Child:
         self._streams = {out: self.stdout, err: self.stderr}
         self._exit_code: int | None = None
         try:
-            self.pid = server.ask(
-                "fork", (module, policy and tuple(policy), arguments, folder), [out_end, err_end, theirs.fileno()]
-            )
+            order = (module, policy and tuple(policy), arguments, limits.folder)
+            self.pid = server.ask("fork", order, [out_end, err_end, theirs.fileno()])
+        except SandboxError:
+            self._release()
+            self._remove_folder()
+            raise
         finally:
             theirs.close()
             os.close(out_end)
             os.close(err_end)
-        self._ended = pidfd_open(self.pid)
+        self._process = ProcessHandle(self.pid)
+        self._hung_up = False
         self._events = select.poll()
-        for descriptor in (out, err, self._channel.fileno(), self._ended):
+        for descriptor in filter(None, (out, err, self._channel.fileno(), self._process.descriptor)):
             self._events.register(descriptor, select.POLLIN)
         # A child that never reads its channel must not be able to block the worker.
         self._channel.setblocking(False)
@@ -134,29 +157,41 @@ class Child:
     def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
         try:
             socket.send_fds(self._channel, [marshal.dumps(message)], descriptors)
-        except (ConnectionError, BlockingIOError):
-            self.kill()  # the next `receive` reports the end
+        except BlockingIOError:
+            self.kill()
+        except ConnectionError:
+            pass  # the next `receive` reports the end
 
     def receive(self, timeout_s: float) -> bytes | None:
         """The next message, or None once the child has ended. Raises `TimeoutError` and `OverLimitError`."""
-        now = time.monotonic()
-        deadline, next_watch = now + timeout_s, now + _WATCH_EVERY_S
+        deadline, before = self.waited_s + timeout_s, time.monotonic()
+        watch_at = self.waited_s + _WATCH_EVERY_S
         while True:
-            ready = dict(self._events.poll(max(min(deadline, next_watch) - now, 0) * 1000))
+            # With no descriptor to tell of its end, that has to be asked for.
+            polling = self._process.descriptor is None
+            ended = polling and not self.alive
+            wait_s = 0 if ended else _LAST_MOMENTS_S if polling and self._hung_up else _WATCH_EVERY_S
+            ready = dict(self._events.poll(max(min(wait_s, deadline - self.waited_s), 0) * 1000))
+            now = time.monotonic()
+            self.waited_s, before = self.waited_s + min(now - before, _LONGEST_STEP_S), now
             for descriptor in ready.keys() & self._streams.keys():
                 if not self._read(descriptor):
                     self._events.unregister(descriptor)
             if self._channel.fileno() in ready:
                 if message := self._take_message():
                     return message
-            elif self._ended in ready:
+            elif ended or self._process.descriptor in ready:
                 return None
-            now = time.monotonic()
-            if now >= deadline:
+            if self.waited_s >= watch_at:
+                self.watch()
+            if self.waited_s >= deadline:
                 raise TimeoutError
-            if now >= next_watch:
-                self._watch()
-                next_watch = now + _WATCH_EVERY_S
+
+    def watch(self) -> None:
+        """Raises `OverLimitError`. It looks only now and then, and less often the longer that takes."""
+        if (started := time.monotonic()) >= self._next_watch:
+            self.limits.check(self.pid)
+            self._next_watch = started + max(_WATCH_EVERY_S / 2, 4 * (time.monotonic() - started))
 
     def _take_message(self) -> bytes:
         try:
@@ -165,6 +200,7 @@ class Child:
             return b""
         if not message:
             self._events.unregister(self._channel)
+            self._hung_up = True
         return message
 
     def _read(self, descriptor: int) -> bool:
@@ -172,36 +208,59 @@ class Child:
         self._streams[descriptor].add(data)
         return bool(data)
 
-    def _watch(self) -> None:
-        # RLIMIT_NPROC does not hold for root. The folder has two links more than the process has threads.
-        if Path(f"/proc/{self.pid}/task").stat().st_nlink - 2 > MOST_TASKS:
-            raise OverLimitError(f"started more than {MOST_TASKS:,} threads")
-
     def freeze(self) -> bool:
         """Stop all its threads, so that shared memory can't change. False if it has ended instead."""
         return bool(self._server.ask("freeze", self.pid))
 
+    def pause(self) -> None:
+        """As `freeze`, but without waiting to see it stop."""
+        self._signal(signal.SIGSTOP)
+
     def thaw(self) -> None:
-        os.killpg(self.pid, signal.SIGCONT)
+        self._signal(signal.SIGCONT)
 
     @property
     def alive(self) -> bool:
-        return self._ended not in dict(self._events.poll(0))
+        return self._process.alive
 
     def kill(self) -> None:
-        os.killpg(self.pid, signal.SIGKILL)
+        self._killed = True
+        self._signal(signal.SIGKILL)
 
-    def end(self) -> int:
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):  # it has gone with its fork server
+            os.killpg(self.pid, number)
+
+    def end(self, *, keep_folder: bool = False) -> int:
         """Kill it and all that it started. Returns its exit code, or minus its signal."""
         if self._exit_code is None:
+            self._killed |= self.alive
+            self._exit_code = -signal.SIGKILL
             try:
-                self._exit_code = self._server.ask("end", self.pid)
-                for descriptor in self._streams:
+                self._exit_code = self._server.ask("end", (self.pid, keep_folder))
+            except SandboxError:  # its fork server was killed, and left this undone
+                self._signal(signal.SIGKILL)
+                if not keep_folder:
+                    self._remove_folder()
+            for descriptor in self._streams:
+                os.set_blocking(descriptor, False)  # unconfined, a process may have left the group
+                with contextlib.suppress(BlockingIOError):
                     while self._read(descriptor):
                         pass
-            finally:
-                self._exit_code = -signal.SIGKILL if self._exit_code is None else self._exit_code
-                self._channel.close()
-                for descriptor in (*self._streams, self._ended):
-                    os.close(descriptor)
+            self._release()
+            self._process.close()
         return self._exit_code
+
+    def raise_if_killed(self, what: str) -> None:
+        """After `end`."""
+        if not self._killed and self._exit_code and -self._exit_code in _ENDING_SIGNALS:
+            raise KilledError(what, signal.Signals(-self._exit_code).name)
+
+    def _release(self) -> None:
+        self._channel.close()
+        for descriptor in self._streams:
+            os.close(descriptor)
+
+    def _remove_folder(self) -> None:
+        if self.limits.folder:
+            scratch.remove(self.limits.folder)

@@ -12,14 +12,16 @@ import sys
 import time
 from typing import Any
 
-from app.sandbox import confine
+from app.sandbox import confine, landlock, namespaces, scratch
 
 MESSAGE_BYTES = 1 << 16
 CHANNEL = 3
 """A child's descriptor for talking to the worker. 1 and 2 are its output."""
 MOST_TASKS = 1024
+FILE_BYTES = 256 << 20
+PRELOADED = "/proc/self/./fd/"
+"""Before the descriptor of a library in LD_PRELOAD. The dot keeps that name apart from those of later libraries."""
 
-_FILE_BYTES = 256 << 20
 _OPEN_FILES = 256
 _RULES_KEPT_S = 5
 
@@ -41,7 +43,9 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
             elif command == "freeze":
                 reply = _freeze(argument)
             else:
-                reply = _end(argument, children.pop(argument, None))
+                child, keep_folder = argument
+                folder = children.pop(child, None)
+                reply = _end(child, None if keep_folder else folder)
             control.send(marshal.dumps(reply))
     except ConnectionError:
         pass
@@ -57,12 +61,12 @@ class _UsualRules:
     _stale_at = 0.0
 
     def for_policy(self, policy: confine.Policy | None) -> int | None:
-        if policy is None or policy.readable or policy.writable:
+        if policy is None or not policy.landlock_abi or policy.readable or policy.writable:
             return None
         # A rule holds a file, not its name, and ldconfig replaces its cache.
         if time.monotonic() > self._stale_at:
             try:
-                stale, self._ruleset = self._ruleset, confine.file_rules(policy)
+                stale, self._ruleset = self._ruleset, landlock.file_rules(policy)
             except OSError:  # the child will meet this too, and can report it
                 return None
             self._stale_at = time.monotonic() + _RULES_KEPT_S
@@ -81,7 +85,7 @@ def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _UsualRules, tr
     if child == 0:
         try:
             _set_up([*descriptors, *filter(None, [ruleset])], folder, trusted)
-            main(lambda: confine.confine(policy, ruleset and CHANNEL + 1) if policy else None, *arguments)
+            main(lambda: _confine(policy, ruleset and CHANNEL + 1) if policy else None, *arguments)
             os._exit(0)
         except BaseException as error:
             os.write(2, f"{type(error).__name__}: {error}\n".encode())
@@ -91,6 +95,12 @@ def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _UsualRules, tr
     for descriptor in descriptors:
         os.close(descriptor)
     return child
+
+
+def _confine(policy: confine.Policy, ruleset: int | None) -> None:
+    confine.confine(
+        policy, lambda: landlock.enforce(policy, ruleset) if policy.landlock_abi else namespaces.enter(policy)
+    )
 
 
 def _set_up(descriptors: list[int], folder: str | None, trusted: bool) -> None:
@@ -103,18 +113,19 @@ def _set_up(descriptors: list[int], folder: str | None, trusted: bool) -> None:
     if not trusted:
         _limit_resources()
     if folder:
-        work_in(folder)
+        _work_in(folder)
 
 
 def _limit_resources() -> None:
     confine.limit(resource.RLIMIT_CORE, 0)
-    confine.limit(resource.RLIMIT_FSIZE, _FILE_BYTES)
+    confine.limit(resource.RLIMIT_FSIZE, FILE_BYTES)
     confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
     confine.limit(resource.RLIMIT_NPROC, _tasks_on_machine() + 2 * MOST_TASKS)
-    _write("/proc/self/oom_score_adj", b"1000")
+    with contextlib.suppress(OSError):  # only a preference
+        _write("/proc/self/oom_score_adj", b"1000")
 
 
-def work_in(folder: str) -> None:
+def _work_in(folder: str) -> None:
     """Runtimes keep their caches where these variables point, so no two children share one."""
     os.chdir(folder)
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), folder))
@@ -151,15 +162,22 @@ def _end(child: int, folder: str | None) -> int:
         while True:
             os.waitpid(-child, 0)
     if folder:
-        import shutil  # here, since every module that is loaded slows every fork
-
-        shutil.rmtree(folder, ignore_errors=True)
+        scratch.remove(folder)
     return os.waitstatus_to_exitcode(status)
 
 
+def _lowered(descriptor: int) -> int:
+    """Into the range that every child closes."""
+    lowered = os.dup(descriptor)
+    os.close(descriptor)
+    return lowered
+
+
 if __name__ == "__main__":
+    if os.environ.get("LD_PRELOAD", "").startswith(PRELOADED):
+        os.close(int(os.environ.pop("LD_PRELOAD").removeprefix(PRELOADED)))
     for preloaded in sys.argv[3:]:
         importlib.import_module(preloaded)
     gc.freeze()  # or a collection in a child would copy every page
-    serve(socket.socket(fileno=int(sys.argv[1])), trusted=sys.argv[2] == "trusted")
+    serve(socket.socket(fileno=_lowered(int(sys.argv[1]))), trusted=sys.argv[2] == "trusted")
     os._exit(0)

@@ -1,6 +1,7 @@
 """The kernel's own process: it maps the tensors between guard regions, loads the kernel, and launches it when told."""
 
 import ctypes
+import errno
 import importlib
 import marshal
 import os
@@ -19,6 +20,24 @@ GUARD = 64 << 20
 
 READY, LOADED, REFUSED, DONE, FAULT = b"ready", b"loaded", b"refused", b"done", b"fault\0\0\0"
 RAISED, STRAY, BROKEN = b"raised", b"stray", b"broken"
+OBSTACLE, ERRNO = b"obstacle", b"errno\0\0\0"
+"""These come before a reply, and say what the host refused."""
+UNLOADABLE = ("cannot open shared object file", "failed to map segment")
+"""In the dynamic linker's words."""
+
+_FORBIDDEN = "the sandbox forbids something that the kernel does"
+_OBSTACLES = {
+    **dict.fromkeys([errno.EPERM, errno.EACCES, errno.EROFS, errno.EXDEV, errno.ECHILD], _FORBIDDEN),
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], "the worker's temporary folder is full"),
+    **dict.fromkeys([errno.EFBIG, errno.EMFILE, errno.ENFILE], "the kernel went past the sandbox's limits on files"),
+    errno.ENOENT: "the kernel needs a file that this worker lacks, or that the sandbox hides",
+    errno.ENOMEM: "the kernel was refused memory (KVERIFY_KERNEL_MEMORY sets its limit)",
+}
+
+
+def obstacle_of(code: int) -> str | None:
+    """What the host has refused, if a call that fails with this code says that."""
+    return _OBSTACLES.get(code)
 
 
 class Window(NamedTuple):
@@ -49,10 +68,13 @@ class Call(NamedTuple):
 
 
 class KernelFaultError(Exception):
-    """The kernel could not be loaded or launched, by its own fault."""
+    """The kernel could not be loaded or launched, by its own fault unless there is an `obstacle`."""
 
-    def __init__(self, message: str, line: int | None = None, *, out_of_bounds: bool = False) -> None:
+    def __init__(
+        self, message: str, line: int | None = None, *, out_of_bounds: bool = False, obstacle: str | None = None
+    ) -> None:
         super().__init__(message)
+        self.obstacle = obstacle
         self.line = line
         self.out_of_bounds = out_of_bounds
 
@@ -140,9 +162,11 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> No
                     _sanitizer_marks("__asan_poison_memory_region", poisoned := slack)
                 reply = DONE + b"%d" % launch(Call([Argument(*each) for each in arguments], mapped, *geometry))
         except KernelFaultError as error:
+            if error.obstacle:
+                channel.send(OBSTACLE + error.obstacle.encode(errors="replace")[:2000])
             reply = (REFUSED if command == "load" else RAISED) + error.encoded()
         except StrayWriteError as error:
             reply = STRAY + b"%d" % error.address
-        except DeviceError as error:
+        except (DeviceError, OSError) as error:  # what the kernel itself raises has become a `KernelFaultError`
             reply = BROKEN + str(error).encode(errors="replace")[:2000]
         channel.send(reply)

@@ -11,10 +11,7 @@ from app.sandbox.fork_server import CHANNEL
 STARTING = b"starting"
 
 
-def main(
-    confine: Callable[[], None], command: list[str], folder: str, environment: dict[str, str], memory: int
-) -> None:
-    os.chdir(folder)
+def main(confine: Callable[[], None], command: list[str], environment: dict[str, str], memory: int) -> None:
     limit(resource.RLIMIT_AS, memory)
     # Python ignores these, and a new program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

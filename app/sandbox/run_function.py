@@ -7,13 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from app.sandbox.confine import limit_growth
-from app.sandbox.fork_server import CHANNEL, work_in
+from app.sandbox.fork_server import CHANNEL
 from app.sandbox.run_command import STARTING
 
 
-def main(confine: Callable[[], None], module: str, folder: str, memory: int, on_gpu: bool) -> None:
+def main(confine: Callable[[], None], module: str, memory: int, on_gpu: bool) -> None:
     build = importlib.import_module(module).build
-    work_in(folder)
     limit_growth(resource.RLIMIT_DATA if on_gpu else resource.RLIMIT_AS, Path("/proc/self/statm").read_bytes(), memory)
     confine()
     os.write(CHANNEL, STARTING)

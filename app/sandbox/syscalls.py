@@ -5,15 +5,17 @@ which Landlock does not cover; memory that no limit counts (memfd, System V); an
 could wake a stopped kernel or write to its outputs.
 """
 
+import contextlib
 import errno
 import fcntl
 import os
+import signal
 import socket
-import tempfile
 import termios
 from functools import cache
 
 from app.sandbox.confine import OWN_PID
+from app.sandbox.linux import memfd_create
 
 _ALWAYS = """
     read readv pread64 preadv write writev pwrite64 pwritev lseek close close_range dup dup2 dup3 pipe pipe2 eventfd2
@@ -28,16 +30,19 @@ _ALWAYS = """
     uname getrandom getpid gettid getppid getpgrp getuid geteuid getgid getegid getresuid getresgid getgroups
     exit exit_group
 """
-_SPAWNING = "clone fork vfork execve wait4 waitid"
+_SPAWNING = "fork vfork execve wait4 waitid"
 # What GPU drivers ask for. Only processes that run no submitted host code get these.
 _GPU = """
     ioctl fcntl prctl memfd_create mlock munlock mbind set_mempolicy sched_setaffinity getpriority
     socketpair bind listen setsockopt getsockopt getsockname shutdown timerfd_create timerfd_settime
 """
 _GPU_TOOL = "connect accept accept4 flock mknod mknodat fallocate"
-_LANDLOCK = range(444, 447)  # by number, since an older libseccomp lacks their names
+# By number, since an older libseccomp lacks their names.
+_LANDLOCK = range(444, 447)
+_RECENT = {"close_range": 436, "faccessat2": 439}
 _FCNTL_COMMANDS = (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL)
 _CLONE_THREAD = 0x10000
+_CLONE_NAMESPACES = 0x7E020000
 _PR_SET_NAME = 15
 _BINARY_TREE = 2
 
@@ -46,24 +51,27 @@ _BINARY_TREE = 2
 def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> bytes:
     """The compiled filter. Threads are always allowed; with `spawning`, processes are too."""
     # Importing it fails where libseccomp is missing, which must not stop `--sandbox off`.
-    from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, Attr, SyscallFilter
+    from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, TRAP, Arg, Attr, SyscallFilter
 
     rules = SyscallFilter(ERRNO(errno.EPERM))
-    rules.set_attr(Attr.CTL_OPTIMIZE, _BINARY_TREE)  # Linux runs a new filter on every call number, to cache it
+    with contextlib.suppress(OSError):  # new in libseccomp 2.5
+        rules.set_attr(Attr.CTL_OPTIMIZE, _BINARY_TREE)  # Linux runs a new filter on every call number, to cache it
     for name in " ".join([_ALWAYS, _SPAWNING * spawning, _GPU * gpu, _GPU_TOOL * gpu_tool]).split():
-        rules.add_rule(ALLOW, name)
+        rules.add_rule(ALLOW, _RECENT.get(name, name))
     if gpu:
         rules.add_rule(ALLOW, "socket", Arg(0, EQ, socket.AF_UNIX))
     if gpu_tool:
         rules.add_rule(ALLOW, "kill", Arg(1, EQ, 0))  # only asks whether a process lives
         for number in _LANDLOCK:
             rules.add_rule(ALLOW, number)
-    if not spawning:
-        rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
+    required = 0 if spawning else _CLONE_THREAD
+    rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_NAMESPACES | required, required))
     # Its flags are out of a filter's sight. ENOSYS makes the C library fall back on clone.
     rules.add_rule(ERRNO(errno.ENOSYS), "clone3")
-    for name in ("kill", "tgkill"):
-        rules.add_rule(ALLOW, name, Arg(0, EQ, OWN_PID))
+    # A process that kills itself dies of SIGSYS instead, so a SIGKILL has always come from outside.
+    for name, number in (("kill", 1), ("tgkill", 2)):
+        rules.add_rule(ALLOW, name, Arg(0, EQ, OWN_PID), Arg(number, NE, signal.SIGKILL))
+        rules.add_rule(TRAP, name, Arg(0, EQ, OWN_PID), Arg(number, EQ, signal.SIGKILL))
     for name in ("prlimit64", "sched_setaffinity"):
         rules.add_rule(ALLOW, name, Arg(0, EQ, 0))
     for command in _FCNTL_COMMANDS:
@@ -77,7 +85,7 @@ def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> byt
         for mode in (os.O_WRONLY, os.O_RDWR):
             rules.add_rule(ALLOW, name, Arg(flags, MASKED_EQ, os.O_ACCMODE, mode))
 
-    with tempfile.TemporaryFile() as exported:
+    with os.fdopen(memfd_create("filter"), "w+b") as exported:
         rules.export_bpf(exported)
         exported.seek(0)
         return exported.read()

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from app.sandbox import kernel_host
-from app.sandbox.confine import narrow_files
+from app.sandbox import kernel_host, landlock
+from app.sandbox.confine import Policy
 
 
 def main(
-    confine: Callable[[], None], wrapper: Sequence[str], loader_module: str, files: Sequence[Sequence[str]] | None
+    confine: Callable[[], None], wrapper: Sequence[str], loader_module: str, files: Sequence[object] | None
 ) -> None:
-    """Becomes the tool. `files` has what the kernel's process may read and write, unless it is not confined."""
+    """Becomes the tool. Under Landlock, `files` has what the kernel's process may read and write, and the ABI."""
     # The new interpreter finds the package in its working folder, since it may not list the one that holds it.
     Path("app").symlink_to(Path(__file__).parents[1])
     confine()
@@ -21,8 +21,10 @@ def main(
 
 
 def _narrow() -> None:
+    """Keeps only these of the tool's rights. In namespaces, the tool's /proc has no process but its own anyway."""
     if files := json.loads(sys.argv[2]):
-        narrow_files(tuple(files[0]), (*files[1], "."))
+        readable, writable, abi = files
+        landlock.enforce(Policy(b"", tuple(readable), (*writable, "."), landlock_abi=abi))
 
 
 if __name__ == "__main__":

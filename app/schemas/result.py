@@ -155,6 +155,10 @@ class Timing(Model):
     gb_per_s: float
     """The bytes of the tensors that the kernel is given, over the median."""
     clock: str
+    self_reported_ms: float | None = None
+    """The median by the clock of the kernel's own process. It is finer, but the kernel could forge it."""
+    disturbed: bool = False
+    """Other jobs used the processor meanwhile."""
 
 
 class Choice(Model):
@@ -202,6 +206,8 @@ class Verdict(Model):
     stderr: str = ""
     device: str | None = None
     sandbox: Literal["on", "off"] | None = None
+    confinement: Literal["landlock", "namespaces"] | None = None
+    """How the sandbox hid the host's files."""
     timings_ms: dict[str, float] = {}
 
 

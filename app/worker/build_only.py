@@ -1,9 +1,11 @@
 """A request that is built and not launched."""
 
+from typing import Literal
+
 from app.planning import kept_kernels
 from app.planning.plan import Plan
 from app.schemas.result import BuildResult
-from app.worker.errors import KernelError
+from app.worker.errors import KernelError, excused
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 
@@ -13,7 +15,9 @@ def build_only(plan: Plan, resources: Resources) -> BuildResult:
     try:
         build.artifact()
     except KernelError as error:
-        return BuildResult(status="failed", summary=str(error), findings=[error.finding], build=build.report())
+        excuse = excused(error.finding, build.wait().obstacle)
+        status: Literal["error", "failed"] = "error" if excuse else "failed"
+        return BuildResult(status=status, summary=excuse or str(error), findings=[error.finding], build=build.report())
     # With its entry, since the default depends on the op of the request.
     kernel_id = kept_kernels.keep(plan.kernel.model_copy(update={"entry": plan.program.entry}), resources.settings)
     summary = "the kernel builds; it was not launched, so nothing is verified"

@@ -20,13 +20,15 @@ _UNBUNDLED = {
 def doctor(settings: Settings) -> tuple[str, bool]:
     """The text, and whether all that is installed works. A right kernel is launched in each language to see."""
     found = capabilities(settings)
+    sandbox: str = settings.sandbox
     try:
         with contextlib.closing(Resources(settings)) as resources:
+            sandbox += f", with {resources.jail.confinement}" if resources.jail.confinement else ""
             problems = [problem for each in found.languages for problem in _tried(each, resources)]
     except SandboxError as error:
         problems = [str(error)]
     outcome = [f"Problem: {each}" for each in problems] or ["A right kernel passed on each of these devices."]
-    return "\n".join([described(found), f"Sandbox {settings.sandbox}", *outcome]), not problems
+    return "\n".join([described(found), f"Sandbox {sandbox}", *outcome]), not problems
 
 
 def _tried(language: LanguageDetail, resources: Resources) -> list[str]:

@@ -1,6 +1,9 @@
-"""The one exception that blames the kernel."""
+"""When the kernel is to blame."""
 
-from app.schemas.result import Finding
+from app.schemas.result import Finding, FindingKind
+
+# What follows when a kernel is refused something. Wrong values and stray accesses are its own doing all the same.
+_AFTER_AN_OBSTACLE = (FindingKind.BUILD_ERROR, FindingKind.CRASH, FindingKind.TIMEOUT, FindingKind.UNWRITTEN_OUTPUT)
 
 
 class KernelError(Exception):
@@ -9,3 +12,8 @@ class KernelError(Exception):
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message)
         self.finding = finding
+
+
+def excused(finding: Finding, obstacle: str | None) -> str | None:
+    """The summary of an `error`, if the host put an obstacle in the kernel's way that explains this finding."""
+    return f"{obstacle}: {finding.message}" if obstacle and finding.kind in _AFTER_AN_OBSTACLE else None

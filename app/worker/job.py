@@ -11,7 +11,7 @@ from app.worker.build.kernel_build import Build
 from app.worker.diagnosis import reproducer
 from app.worker.diagnosis.explain import Diagnosis, diagnose
 from app.worker.diagnosis.shrinking import shrink
-from app.worker.errors import KernelError
+from app.worker.errors import KernelError, excused
 from app.worker.examination import Examination, Failure, examine, setups
 from app.worker.launch.inputs import InputSource
 from app.worker.launch.kernel_process import KernelProcess
@@ -43,6 +43,7 @@ class Job:
             summary="",
             device=plan.backend.runs_on(device),
             sandbox=resources.settings.sandbox,
+            confinement=resources.jail.confinement,
         )
         self._files: dict[str, bytes] = {}
 
@@ -75,7 +76,7 @@ class Job:
 
     def _time(self) -> None:
         with contextlib.closing(self._launcher.process):
-            with self._resources.locks.alone(self._device):
+            with self._resources.locks.alone(self._device) as turn:
                 timed = time_kernel(self._launcher, self._criterion)
             if isinstance(timed, Failure):
                 self._verdict.trials.append(
@@ -84,7 +85,7 @@ class Job:
                 self._explain(timed)
                 self._verdict.summary = "while it was timed, "
             else:
-                self._verdict.timing = timed
+                self._verdict.timing = timed.model_copy(update={"disturbed": turn.disturbed})
 
     def _has(self, *kinds: FindingKind) -> bool:
         return any(finding.kind in kinds for finding in self._verdict.findings)
@@ -145,8 +146,9 @@ class Job:
                 launcher.process.finish()
             except KernelError as error:
                 # The kernel has built and returned without the sanitizer, so these are the sanitizer's limits.
-                if error.finding.kind in (FindingKind.TIMEOUT, FindingKind.BUILD_ERROR):
-                    return f"the values are right, but under {sanitizer} {error.finding.message}"
+                excuse = excused(error.finding, build.wait().obstacle or launcher.process.obstacle)
+                if excuse or error.finding.kind in (FindingKind.TIMEOUT, FindingKind.BUILD_ERROR):
+                    return f"the values are right, but under {sanitizer} {excuse or error.finding.message}"
                 self._add_sanitized(error.finding, launcher, setup)
                 return None
             finally:
@@ -170,6 +172,8 @@ class Job:
         if verdict.findings:
             verdict.status = Status.FAILED
             verdict.summary += verdict.findings[0].message
+            if excuse := excused(verdict.findings[0], self.build.wait().obstacle or self._launcher.process.obstacle):
+                verdict.status, verdict.summary = Status.ERROR, excuse
             return
         if main.varies:
             verdict.notes.append(f"results vary from launch to launch, within the {rule}")

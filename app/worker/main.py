@@ -7,6 +7,7 @@ import os
 import select
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from app.planning import upload_checks
 from app.planning.admission import Admission, admit, admit_build
 from app.planning.plan import Plan, make_plan
 from app.references.confined import ConfinedReference
-from app.sandbox.children import SandboxError
+from app.sandbox.children import KilledError, SandboxError
 from app.sandbox.fork_server import CHANNEL
 from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.schemas.result import BuildResult, Status, Verdict
@@ -29,6 +30,8 @@ from ops.errors import ReferenceFaultError, SpecError
 from ops.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
+
+_Answer = TypeVar("_Answer")
 
 
 @contextlib.contextmanager
@@ -47,30 +50,46 @@ def _summary(error: Exception, what: str) -> str:
     return f"the service could not finish this {what}: {str(error) or type(error).__name__}"
 
 
+def _twice_if_killed(work: Callable[[], _Answer]) -> _Answer:
+    try:
+        return work()
+    except KilledError as error:
+        logger.warning("%s; trying once more", error)
+    return work()
+
+
 def verify(request: VerifyRequest, resources: Resources) -> tuple[Verdict, bytes | None]:
     """The verdict and, for a failure, its reproducer. A fault of ours is an `error`, never the kernel's."""
     try:
-        # NaN and overflow are what the trials are made of.
-        with (
-            np.errstate(all="ignore"),
-            _planned(request, resources, admit) as plan,
-            resources.locks.using(plan.devices) as device,
-        ):
-            check_expected(plan, resources.threads)
-            if plan.candidates:
-                return tune(plan, resources, device)
-            return Job(plan, resources, device, InputSource(plan, resources.threads)).run()
+        return _twice_if_killed(lambda: _verify(request, resources))
     except Exception as error:
         summary, line = _summary(error, "job"), error.line if isinstance(error, ReferenceFaultError) else None
         return Verdict(
-            status=Status.ERROR, summary=summary, reference_line=line, sandbox=resources.settings.sandbox
+            status=Status.ERROR,
+            summary=summary,
+            reference_line=line,
+            sandbox=resources.settings.sandbox,
+            confinement=resources.jail.confinement,
         ), None
+
+
+def _verify(request: VerifyRequest, resources: Resources) -> tuple[Verdict, bytes | None]:
+    # NaN and overflow are what the trials are made of.
+    with (
+        np.errstate(all="ignore"),
+        _planned(request, resources, admit) as plan,
+        resources.locks.using(plan.devices) as device,
+    ):
+        check_expected(plan, resources.threads)
+        if plan.candidates:
+            return tune(plan, resources, device)
+        return Job(plan, resources, device, InputSource(plan, resources.threads)).run()
 
 
 def build(request: BuildRequest, resources: Resources) -> BuildResult:
     try:
         with resources.locks.working(), _planned(request, resources, admit_build) as plan:
-            return build_only(plan, resources)
+            return _twice_if_killed(lambda: build_only(plan, resources))
     except Exception as error:
         return BuildResult(status="error", summary=_summary(error, "build"))
 
@@ -88,7 +107,7 @@ def main(_: Callable[[], None]) -> None:
     try:
         load_plugins(settings.plugins)
         resources = Resources(settings)
-    except (SandboxError, SpecError) as error:
+    except (SandboxError, SpecError, OSError) as error:
         parent.send(str(error))
         return
     # Shows that the whole path works, before any caller waits on it.

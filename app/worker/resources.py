@@ -16,7 +16,7 @@ from app.sandbox import kernel_host, wrapped_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.confine import libc
-from app.sandbox.jail import Jail, Needs
+from app.sandbox.jail import Confinement, Jail, Needs
 from app.settings import Settings
 from app.worker.build.cache import BuildCache
 from app.worker.build.kernel_build import Build
@@ -27,7 +27,11 @@ from ops.threads import Threads
 MEMORY_KEPT_S = 10
 
 _PRIVATE_BYTES = 256 << 10
-_TRAP_SOURCE = Path(sandbox.__file__).with_name("trap.c")
+_CONFINEMENTS: dict[str, list[Confinement]] = {
+    "auto": ["landlock", "namespaces"],
+    "landlock": ["landlock"],
+    "namespaces": ["namespaces"],
+}
 
 
 class Resources:
@@ -35,13 +39,14 @@ class Resources:
         """Raises `SandboxError` where this machine can't run kernels as the settings ask."""
         self.settings = settings
         self.jail = Jail(
-            confined=settings.sandbox == "on",
+            _CONFINEMENTS[settings.confinement] if settings.sandbox == "on" else [],
+            newest_landlock_abi=settings.landlock_abi,
+            scratch_bytes=int(settings.scratch_size),
             memory=int(settings.kernel_memory),
             timeout_s=settings.build_timeout_s,
             private=settings.data_dir,
             preload=(CBackend.loader,),
         )
-        self.jail.check()
         self.build_cache = BuildCache(settings.build_cache_dir, settings.build_cache_size, self.jail)
         self.threads = Threads(settings.threads)
         self.background = ThreadPoolExecutor(settings.threads, "build")
@@ -49,19 +54,22 @@ class Resources:
         self.arena = Arena()
         self._arena_needed_at = 0.0
         self.private_bytes = np.zeros(_PRIVATE_BYTES, np.uint8)
-        self._trap = self._build_trap()
+        self._trap = self._build_library("trap.c")
+        if self.jail.needs_rename_library:
+            self.jail.rename_library = self._build_library("rename.c")
         self._spare: tuple[tuple[str, Needs], Child] | None = None
         self._last_host: tuple[str, Needs] | None = None
         self._retired: Child | None = None
 
-    def _build_trap(self) -> int:
+    def _build_library(self, name: str) -> int:
         backend = installed(self.settings).get("c")
         if backend is None:
             raise SandboxError(f"no C compiler: {self.settings.cc} is not on PATH. Install gcc, or set KVERIFY_CC")
-        recipe = Recipe(self.settings.cc, ("-O1", "-fPIC", "-shared"), {"kernel.c": _TRAP_SOURCE.read_text()})
+        source = Path(sandbox.__file__).with_name(name).read_text()
+        recipe = Recipe(self.settings.cc, ("-O1", "-fPIC", "-shared"), {"kernel.c": source})
         built = self.build_cache.cached(recipe) or self.build_cache.build(backend, recipe)
         if built.artifact is None:
-            raise SandboxError(f"the C compiler does not work: {built.log or built.error}")
+            raise SandboxError(f"the C compiler does not work: {built.obstacle or built.log or built.error}")
         return sealed_copy(built.artifact)
 
     def start_build(self, backend: Backend, program: Program, stopwatch: Stopwatch) -> Build:
@@ -84,7 +92,7 @@ class Resources:
 
     def _fork(self, loader: str, needs: Needs, *, sanitized: bool = False) -> Child:
         if needs.wrapper:
-            files = (needs.readable, needs.writable) if self.jail.confined else None
+            files = (needs.readable, needs.writable, self.jail.landlock_abi) if self.jail.landlock_abi else None
             child = self.jail.start(wrapped_host.__name__, needs, needs.wrapper, loader, files)
         else:
             child = self.jail.start(kernel_host.__name__, needs, loader, sanitized)
@@ -119,7 +127,8 @@ class Resources:
         host = self._last_host
         if host and not self._has_spare(host):
             self._drop_spare()
-            self._spare = (host, self._fork(*host))
+            with contextlib.suppress(OSError, SandboxError):  # the job that needs it will meet this too, and say so
+                self._spare = (host, self._fork(*host))
 
     def rest(self) -> None:
         """Give back the memory that was kept for more jobs like the last."""
@@ -128,8 +137,7 @@ class Resources:
 
     def _drop_spare(self) -> None:
         if self._spare:
-            with contextlib.suppress(SandboxError):  # its fork server is gone, and so is it
-                self._spare[1].end()
+            self._spare[1].end()
             self._spare = None
 
     def close(self) -> None:

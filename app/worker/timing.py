@@ -19,7 +19,6 @@ _WARM_UPS = 2
 _LEAST_LAUNCHES, _MOST_LAUNCHES = 5, 25
 _BUDGET_S = 1.0
 _FIRST_TURN = 1000  # past those that verification uses
-_MOST_OVERHEAD_NS = 5_000_000
 
 
 def time_kernel(launcher: Launcher, criterion: Criterion) -> Timing | Failure:
@@ -38,10 +37,9 @@ def time_kernel(launcher: Launcher, criterion: Criterion) -> Timing | Failure:
 
 
 def _summed_up(plan: Plan, samples: list[Elapsed]) -> Timing:
-    clock, nanoseconds = plan.backend.clock(plan.program.device), [each.reported for each in samples]
-    # Host code can tamper with its process's clock, or work outside the call. Waking a process never takes this long.
-    if not plan.program.device.api and all(each.observed - each.reported > _MOST_OVERHEAD_NS for each in samples):
-        clock, nanoseconds = "monotonic, from outside the kernel's process", [each.observed for each in samples]
+    device = plan.program.device
+    # Code on the host could tamper with its own process's clock, or work outside the call.
+    nanoseconds = [each.reported if device.api else each.observed for each in samples]
     least, lower, median, upper, most = np.percentile(np.maximum(nanoseconds, 1), [0, 25, 50, 75, 100]) / 1e6
     passed = {arg.parameter.name for arg in plan.args if arg.parameter.is_tensor}
     moved = sum(plan.case.size(name) * plan.case.dtypes[name].itemsize for name in passed | {*plan.case.outputs})
@@ -52,5 +50,6 @@ def _summed_up(plan: Plan, samples: list[Elapsed]) -> Timing:
         spread_ms=upper - lower,
         launches=len(samples),
         gb_per_s=moved / median / 1e6,
-        clock=clock,
+        clock=plan.backend.clock(device),
+        self_reported_ms=None if device.api else float(np.median([each.reported for each in samples])) / 1e6,
     )

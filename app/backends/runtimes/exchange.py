@@ -31,6 +31,7 @@ def builder(make: Callable[[Order], Product]) -> Callable[[], None]:
             (folder / GENERATED).write_text(product.generated)
         except KernelFaultError as error:
             outcome = {"error": str(error).encode(errors="replace").decode(), "line": error.line}
+            outcome["obstacle"] = error.obstacle and error.obstacle.encode(errors="replace").decode()
         (folder / OUTCOME).write_text(json.dumps(outcome))
 
     return build

@@ -51,7 +51,7 @@ def _load(artifact: int) -> Launch:
             with blamed():
                 return clocked(partial(function[call.grid], **values, **constants))
         except KernelFaultError as fault:
-            if str(fault).startswith(AssertionError.__name__):
+            if fault.obstacle or str(fault).startswith(AssertionError.__name__):
                 raise
             # The source has compiled, so anything else is a gap in the interpreter, such as libdevice.
             raise DeviceError(

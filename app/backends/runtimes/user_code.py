@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from app.backends.runtimes import obstacles
 from app.backends.runtimes.mirror import extent, host_bytes
 from app.sandbox.kernel_host import Argument, KernelFaultError
 
@@ -35,7 +36,8 @@ def blamed() -> Iterator[None]:
         text = error.msg if isinstance(error, SyntaxError) else getattr(error, "error_message", None) or str(error)
         message = f"{type(error).__name__}: {' '.join(str(text).split())[:500]}"
         outside = isinstance(error, IndexError) and "out of bounds" in message
-        raise KernelFaultError(message, line, out_of_bounds=outside) from raised
+        obstacle = next(filter(None, map(obstacles.behind, _causes(raised))), None)
+        raise KernelFaultError(message, line, out_of_bounds=outside, obstacle=obstacle) from raised
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from app.backends.base import Backend, Built, Recipe
 from app.backends.devices import processor
+from app.sandbox import scratch
 from app.sandbox.jail import Jail
 
 _DIGEST_BYTES = 32
@@ -39,7 +40,8 @@ class BuildCache:
 
     def build(self, backend: Backend, recipe: Recipe) -> Built:
         built = backend.build(recipe, self._jail)
-        if built.artifact is not None:
+        # Not every compiler notices that a full disk has cut its output short.
+        if built.artifact is not None and not scratch.lack_of_room():
             with contextlib.suppress(OSError):  # a full disk costs only the caching
                 self._keep(recipe, b"\0".join([built.log.encode(), (built.generated or "").encode(), built.artifact]))
         return built

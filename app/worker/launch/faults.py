@@ -22,7 +22,7 @@ _CAUSES = {
     signal.SIGABRT: "it called abort() or an assertion failed",
     signal.SIGFPE: "an integer division by zero, or one that overflows",
     signal.SIGILL: "an illegal instruction: a trap, or one that this processor lacks",
-    signal.SIGKILL: "perhaps the machine ran out of memory",
+    signal.SIGSYS: "it tried to kill its own process",
 }
 
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.signature import Geometry
-from app.sandbox import kernel_host
+from app.sandbox import kernel_host, scratch
 from app.sandbox.arena import sealed_copy
-from app.sandbox.children import Child, OverLimitError, SandboxError
+from app.sandbox.children import Child, SandboxError
+from app.sandbox.limits import OverLimitError
 from app.schemas.result import Finding, FindingKind
 from app.settings import usable_cores
 from app.worker.errors import KernelError
@@ -23,8 +24,10 @@ from app.worker.resources import Resources
 from ops.dtypes import name_of
 
 _START_TIMEOUT_S = 60
+_GIVE_WAY_AFTER_S = 0.1
 _STACK_BYTES = 16 << 20  # for each of a kernel's threads
 _FAULT = struct.Struct("8xQqqq")  # as trap.c writes it
+_ERRNO = struct.Struct("8xq")
 _WRITE = 2
 _DONE = re.compile(kernel_host.DONE + rb"(\d{1,18})")
 _DEVICE_ASSERTION = re.compile(r"kernel\.\w+:(\d{1,9}): .* Assertion `(.*)` failed")  # as NVIDIA's driver prints it
@@ -38,7 +41,7 @@ class Elapsed(NamedTuple):
     reported: int
     """By the kernel's process, for the kernel alone."""
     observed: int
-    """By the worker, from waking that process to its answer."""
+    """By the worker, from waking that process to its answer or, if it is timed, to stopping it."""
 
 
 @dataclass
@@ -82,6 +85,8 @@ class KernelProcess:
         self._timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
         self._running: _Running | None = None
         self._first: Child | None = None
+        self.obstacle: str | None = None
+        """The last thing that the host refused the kernel."""
 
     @property
     def output(self) -> tuple[str, str]:
@@ -121,10 +126,13 @@ class KernelProcess:
             buffer = buffers[arg.parameter.name] if arg.parameter.is_tensor else None
             place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
             arguments.append((name_of(arg.parameter.dtype), *place))
+        self._watch(running.child)
         running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
         started = time.perf_counter_ns()
         running.resume()
-        reply = self._receive(running.child, "the launch")
+        reply = self._receive(running.child, "the launch", launching=True)
+        if timed:
+            running.child.pause()  # or it could answer first, and work afterwards
         observed = time.perf_counter_ns() - started
         done = _DONE.fullmatch(reply or b"")
         # Some sanitizers report, and then carry on.
@@ -148,6 +156,7 @@ class KernelProcess:
             running.resume()
             self._receive(running.child, "the sanitizer")
             self.close()
+            running.child.raise_if_killed("the sanitizer")
             if finding := self._sanitizer_finding(running.child, {}):
                 raise KernelError(finding)
 
@@ -175,6 +184,8 @@ class KernelProcess:
         span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD
         allowance = self._resources.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
         on_gpu = self._device.is_gpu
+        if not self._sanitizer:
+            child.limits.memory = allowance + arena.size  # unconfined, it can fork
         child.send((span, allowance, self._device.address, on_gpu), [arena.descriptor])
         self._first = self._first or child
         return _Running(child)
@@ -186,6 +197,7 @@ class KernelProcess:
             reply = None
         if not reply or not reply.startswith(kernel_host.READY):
             self.close()
+            child.raise_if_killed("the kernel's process")
             raise SandboxError(f"the kernel's process did not start: {child.stderr.text.strip()}")
         return int(reply.removeprefix(kernel_host.READY))
 
@@ -205,19 +217,49 @@ class KernelProcess:
         if reply != kernel_host.LOADED:
             raise self._ended(running.child, reply, running.placed(buffers))
 
-    def _receive(self, child: Child, doing: str) -> bytes | None:
+    def _watch(self, child: Child) -> None:
+        """Launches that are all short would otherwise never be looked at."""
         try:
-            return child.receive(self._timeout_s)
-        except TimeoutError:
-            finding = Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
+            child.watch()
         except OverLimitError as error:
-            finding = Finding(kind=FindingKind.CRASH, message=f"the kernel {error}, and was stopped")
+            raise self._stopped(error) from None
+
+    def _stopped(self, error: OverLimitError) -> KernelError:
         self.close()
-        raise KernelError(finding)
+        self.obstacle = f"the kernel {error}"
+        return KernelError(Finding(kind=FindingKind.CRASH, message="it was stopped"))
+
+    def _receive(self, child: Child, doing: str, *, launching: bool = False) -> bytes | None:
+        deadline = child.waited_s + self._timeout_s
+        while child.waited_s < deadline:
+            try:
+                reply = child.receive(min(deadline - child.waited_s, _GIVE_WAY_AFTER_S))
+            except TimeoutError:
+                self._resources.locks.give_way(child.pause, child.thaw)
+                continue
+            except OverLimitError as error:
+                raise self._stopped(error) from None
+            if reply and reply.startswith(kernel_host.OBSTACLE):
+                self.obstacle = (
+                    reply.removeprefix(kernel_host.OBSTACLE)[:200].decode(errors="replace").replace("\0", "")
+                )
+            elif reply and reply.startswith(kernel_host.ERRNO) and len(reply) == _ERRNO.size:
+                if launching and self._plan.backend.owns_errno:
+                    self.obstacle = kernel_host.obstacle_of(*_ERRNO.unpack(reply)) or self.obstacle
+            else:
+                return reply
+        self.close()
+        raise KernelError(
+            Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
+        )
 
     def _ended(self, child: Child, reply: bytes | None, placed: Mapping[int, Buffer]) -> KernelError:
         self._running = None
+        if child.limits.folder and not _FAILED.fullmatch(reply or b""):
+            self.obstacle = scratch.lack_of_room() or self.obstacle
         exit_code = child.end()
+        if reply is None:
+            child.raise_if_killed("the kernel's process")
         if finding := self._sanitizer_finding(child, placed):
             return KernelError(finding)
         if failed := _FAILED.fullmatch(reply or b""):
@@ -230,7 +272,7 @@ class KernelProcess:
         if stray := _STRAY.fullmatch(reply or b""):
             finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
             return KernelError(finding.model_copy(update={"signal": None}))
-        if reply and reply.startswith(kernel_host.BROKEN) and self._plan.backend.has_runtime:
+        if reply and reply.startswith(kernel_host.BROKEN) and (self._plan.backend.has_runtime or child.limits.folder):
             raise SandboxError(
                 f"{self._device.name} failed: {reply.removeprefix(kernel_host.BROKEN)[:2000].decode(errors='replace')}"
             )

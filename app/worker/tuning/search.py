@@ -11,7 +11,7 @@ from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from app.worker.tuning.trial_cache import TrialCache
 
-_RANKS = {Status.PASSED: 0, Status.INCONCLUSIVE: 1, Status.FAILED: 2}
+_RANKS = {Status.PASSED: 0, Status.INCONCLUSIVE: 1, Status.ERROR: 2, Status.FAILED: 3}
 
 
 def tune(plan: Plan, resources: Resources, device: Device) -> tuple[Verdict, bytes | None]:
