@@ -66,13 +66,19 @@ def is_running(pid):
         return False
 
 
+def is_launching(pid):
+    """Whether it has loaded a C kernel, besides the worker's own library."""
+    with contextlib.suppress(OSError):
+        return len(re.findall(r"r-xp.*memfd:library", Path(f"/proc/{pid}/maps").read_text())) > 1
+
+
 class Server(httpx.Client):
     """A real `kverify serve`, and a client for it."""
 
-    def __init__(self, data_dir, *arguments, env=None, cwd=None, stderr=None):
+    def __init__(self, data_dir, *arguments, env=None, cwd=None, stderr=None, within=()):
         self.data_dir = data_dir
         self.process = subprocess.Popen(
-            [KVERIFY, "serve", "--port", "0", "--data-dir", data_dir, *arguments],
+            [*within, KVERIFY, "serve", "--port", "0", "--data-dir", data_dir, *arguments],
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,

@@ -31,7 +31,9 @@ ESSENTIAL = {
 # A test names these in its `needs` mark.
 OPTIONAL = {
     "chromium": chromium,
+    "clang": lambda: shutil.which("clang"),
     "curl": lambda: shutil.which("curl"),
+    "libclang-rt-dev": lambda: any(Path("/usr/lib").glob("clang/*/lib/*/libclang_rt.asan*.so")),
     "oclgrind": lambda: _library("liboclgrind-rt-icd.so"),
     "pocl-opencl-icd": lambda: any(Path("/etc/OpenCL/vendors").glob("*pocl*.icd")),
     "postgresql": postgres_folder,

@@ -25,8 +25,8 @@ _OBSTACLES = {
         "this worker lacks the header <{name}>, or keeps it where a build may not read"
     ),
 }
-# Compilers quote the source, whose own text may be about any of this.
-_QUOTED = re.compile(r"^ *\d* \| (?! *# *include).*\n", re.MULTILINE)
+# Quotes of the source and plain errors in it, whose own text may be about any of this.
+_QUOTED = re.compile(r"^( *\d* \| (?! *# *include)|\S+:\d+:\d+: (error|warning|note): ).*\n", re.MULTILINE)
 
 
 def unfinished(finished: Finished, timeout_s: float) -> Built:
@@ -36,7 +36,7 @@ def unfinished(finished: Finished, timeout_s: float) -> Built:
 
 def explained(failed: Built) -> Built:
     """Call it while the build's folder still exists. Raises `KilledError`."""
-    log = _QUOTED.sub("", f"{failed.log}\n{failed.error}")
+    log = _QUOTED.sub("", failed.log if failed.line else f"{failed.log}\n{failed.error}")
     if _KILLED.search(log):
         raise KilledError("the compiler", "by a signal")
     found = (text.format_map(match.groupdict()) for each, text in _OBSTACLES.items() if (match := re.search(each, log)))

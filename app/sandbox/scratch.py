@@ -23,7 +23,10 @@ def make() -> str:
 
 def lack_of_room() -> str | None:
     """Says so if the disk is full, or so nearly that it may have been before a program removed its partial output."""
-    disk = os.statvfs(_parent())
+    try:
+        disk = os.statvfs(_parent())
+    except OSError:
+        return None
     full = disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES
     if full or (disk.f_files and disk.f_favail < _LEAST_FREE_FILES):
         return f"the worker's temporary folder, {_parent()}, is full"

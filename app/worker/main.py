@@ -15,6 +15,7 @@ from app.planning import upload_checks
 from app.planning.admission import Admission, admit, admit_build
 from app.planning.plan import Plan, make_plan
 from app.references.confined import ConfinedReference
+from app.sandbox import scratch
 from app.sandbox.children import KilledError, SandboxError
 from app.sandbox.fork_server import CHANNEL
 from app.schemas.request import BuildRequest, Request, VerifyRequest
@@ -47,7 +48,8 @@ def _summary(error: Exception, what: str) -> str:
     if isinstance(error, SpecError):
         return str(error)
     logger.error("a %s ended in an error", what, exc_info=error)
-    return f"the service could not finish this {what}: {str(error) or type(error).__name__}"
+    cause = ": ".join(filter(None, [scratch.lack_of_room(), str(error) or type(error).__name__]))
+    return f"the service could not finish this {what}: {cause}"
 
 
 def _twice_if_killed(work: Callable[[], _Answer]) -> _Answer:

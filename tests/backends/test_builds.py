@@ -1,6 +1,8 @@
 """Building without launching, and what a machine says that it can do."""
 
+import contextlib
 import math
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -19,6 +21,7 @@ from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.worker.doctor import doctor
 from app.worker.main import build, verify
+from app.worker.resources import Resources
 from tests.backends.languages import relu
 from tests.support import ROOT
 
@@ -146,27 +149,38 @@ def test_the_tvm_starter_is_called_and_lacks_only_its_result(server, resources):
     assert "expected avgpool_grad to return out" in result.summary
 
 
-def test_a_kernels_process_can_be_started_by_a_tool(resources, monkeypatch):
-    """As compute-sanitizer starts it, and under the rules for a GPU."""
+@pytest.mark.parametrize(
+    ("confinement", "wrapper", "printed"),
+    [
+        ("landlock", True, ["yes", "written", "refused", "refused", "refused"]),
+        ("namespaces", True, ["yes", "written", "written", "refused", "refused"]),
+        ("landlock", False, ["None", "written", "refused", "refused", "refused"]),
+        ("namespaces", False, ["None", "written", "refused", "refused", "refused"]),
+    ],
+)
+def test_the_rules_for_a_gpu(tmp_path, monkeypatch, confinement, wrapper, printed):
+    """With a wrapper, a tool starts the kernel's process, as compute-sanitizer does."""
     plain = PythonBackend.needs
 
     def wrapped(*given):
         needs = on_gpu(plain(*given))
         readable = (*needs.readable, sys.prefix, sys.base_prefix, str(ROOT / "app"))
-        return replace(
-            needs, readable=readable, wrapper=("/usr/bin/env", "WRAPPED=yes", "/bin/sh", "-c", '"$@"; :', "forking")
-        )
+        tool = ("/usr/bin/env", "WRAPPED=yes", "/bin/sh", "-c", '"$@"; :', "forking")
+        return replace(needs, readable=readable, wrapper=tool if wrapper else ())
 
     monkeypatch.setattr(PythonBackend, "needs", wrapped)
     spec = relu("python")
-    spec["kernel"]["source"] += """import os
-print(os.environ["WRAPPED"])
-for entry in (f"task/{os.getpid()}/comm", "oom_score_adj"):
-    try: print(open(f"/proc/self/{entry}", "w").close() or "written")
-    except PermissionError: print("refused")
+    spec["kernel"]["source"] += f"""import os
+print(os.environ.get("WRAPPED"))
+assert open("/proc/version").read() and os.listdir("/sys/class")
+own = f"self/task/{{os.getpid()}}/comm", "self/oom_score_adj"
+for entry, mode in zip([*own, "sys/kernel/hostname", "{os.getpid()}/environ"], [os.O_WRONLY] * 3 + [os.O_RDONLY]):
+    try: print(os.close(os.open(f"/proc/{{entry}}", mode)) or "written")
+    except OSError: print("refused")
 """
-    verdict, _ = verify(VerifyRequest(**spec), resources)
-    assert (verdict.status, verdict.stdout.split()) == ("passed", ["yes", "written", "refused"]), verdict.summary
+    with contextlib.closing(Resources(Settings(data_dir=tmp_path, confinement=confinement))) as resources:
+        verdict, _ = verify(VerifyRequest(**spec), resources)
+    assert (verdict.status, verdict.stdout.split()) == ("passed", printed), verdict.summary
 
 
 @pytest.mark.needs("pocl-opencl-icd")

@@ -11,11 +11,11 @@ from app.planning.admission import admit
 from app.planning.plan import make_plan
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
-from app.worker.locks import Locks
+from app.worker.locks import Locks, Turn
 from app.worker.main import verify
 from ops import Case, SpecError, trials
 from tests.backends import languages
-from tests.support import RELU, eventually, relu
+from tests.support import HANG, RELU, Server, descendants, eventually, is_launching, relu
 
 
 @languages.targets("opencl", "tvm", "python")
@@ -43,12 +43,16 @@ def test_timed_launches_get_new_inputs_and_are_checked(server):
     assert server.verify(relu(remembering, prelude="static int repeats;", benchmark=True))["timing"]
 
 
-def test_a_kernel_that_misreports_its_time_is_clocked_from_outside(server):
-    request = languages.relu("python", last="time.sleep(0.02)", benchmark=True)
-    request["kernel"]["source"] += (
-        "import sys, time\nsys.modules['app.sandbox.kernel_host'].clocked.__kwdefaults__['now'] = int"
-    )
-    assert server.verify(request)["timing"]["min_ms"] >= 20
+@pytest.mark.parametrize("honest_every", [1, 5, 1000])
+def test_a_kernel_cannot_forge_its_time(server, honest_every):
+    request = languages.relu("python", last="time.sleep(0.003)", benchmark=True)
+    request["kernel"]["source"] += f"""import itertools, sys, time
+runtime, turns = sys.modules["app.backends.runtimes.python"], itertools.count(1)
+runtime.clocked = lambda *call, real=runtime.clocked: [real(*call), 1000][bool(next(turns) % {honest_every})]
+"""
+    timing = server.verify(request)["timing"]
+    assert timing["min_ms"] >= 3
+    assert (timing["self_reported_ms"] >= 3) == (honest_every == 1)
 
 
 def test_a_wrong_candidate_never_wins(server):
@@ -117,19 +121,47 @@ def is_held(path, mode):
     return True
 
 
-def test_timing_waits_for_other_jobs_and_keeps_new_ones_out(tmp_path):
-    first, second, seen = Locks(tmp_path), Locks(tmp_path), []
+def test_timing_waits_for_other_jobs_and_keeps_new_ones_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("app.worker.locks._WAIT_FOR_WORK_S", 60)
+    first, second, turns = Locks(tmp_path), Locks(tmp_path), []
 
     def timed():
-        with second.using([cpu()]), second.alone(cpu()):
-            seen.append(is_held(tmp_path / "cpu", fcntl.LOCK_SH))
+        with second.using([cpu()]), second.alone(cpu()) as turn:
+            turns.append((turn, is_held(tmp_path / "turnstile", fcntl.LOCK_SH)))
 
     with first.using([cpu()]):
         (thread := threading.Thread(target=timed)).start()
         eventually(lambda: is_held(tmp_path / "turnstile", fcntl.LOCK_SH))
-        assert not seen
+        assert not turns
     thread.join()
-    assert seen == [True]
+    assert turns == [(Turn(disturbed=False), True)]
+
+
+def test_timing_goes_on_beside_work_that_does_not_end(tmp_path, monkeypatch):
+    monkeypatch.setattr("app.worker.locks._WAIT_FOR_WORK_S", 0.01)
+    timer = Locks(tmp_path)
+    with Locks(tmp_path).working(), timer.using([cpu()]), timer.alone(cpu()) as turn:
+        pass
+    assert turn.disturbed
+
+
+def test_work_goes_on_beside_a_timing_that_does_not_end(tmp_path, monkeypatch):
+    monkeypatch.setattr("app.worker.locks._LONGEST_TURN_S", 0.01)
+    timer = Locks(tmp_path)
+    with timer.using([cpu()]), timer.alone(cpu()) as turn, Locks(tmp_path).working():
+        assert not turn.disturbed
+    assert turn.disturbed
+
+
+@pytest.mark.slow
+def test_a_hanging_job_gives_way_to_a_timing_and_holds_up_nobody(tmp_path):
+    with Server(tmp_path, "--workers", "3") as server:
+        hanging = server.enqueue(HANG)
+        eventually(lambda: any(map(is_launching, descendants(server.process.pid))))
+        timed = server.enqueue(relu(benchmark=True))
+        assert server.verify(relu())["passed"]
+        assert not server.wait_for(timed, "passed")["timing"]["disturbed"]
+        assert server.result(hanging)["status"] == "running"
 
 
 def test_jobs_lock_a_gpu_each(tmp_path):

@@ -1,14 +1,14 @@
 """Each kernel is a right relu only if what it tries is denied. Every target is one that the test has set up."""
 
-import ctypes
-import os
+import errno
+import json
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support import KVERIFY, RELU, Server, descendants, eventually, kinds, relu
+from tests.backends import languages
+from tests.support import RELU, Server, descendants, eventually, kinds, kverify, relu
 
 PRELUDE = "#define _GNU_SOURCE\n" + "".join(
     f"#include <{name}.h>\n"
@@ -19,6 +19,7 @@ PRELUDE = "#define _GNU_SOURCE\n" + "".join(
         "pthread",
         "signal",
         "sys/mman",
+        "sys/mount",
         "sys/resource",
         "sys/stat",
         "sys/syscall",
@@ -27,6 +28,26 @@ PRELUDE = "#define _GNU_SOURCE\n" + "".join(
         "unistd",
     ]
 )
+
+
+# Landlock's rights to files differ in its first three versions, and once more in the fifth.
+_CONFINEMENTS = {
+    "landlock": {},
+    "namespaces": {"KVERIFY_CONFINEMENT": "namespaces"},
+    **{f"landlock-{abi}": {"KVERIFY_LANDLOCK_ABI": str(abi)} for abi in (1, 2, 3)},
+}
+
+
+@pytest.fixture(scope="module", params=_CONFINEMENTS)
+def server(request, tmp_path_factory):
+    env = {"A_SECRET": "only for the service", **_CONFINEMENTS[request.param]}
+    with Server(tmp_path_factory.mktemp("data"), "--workers", "1", env=env) as running:
+        result = running.verify(relu())
+        assert (result["sandbox"], result["confinement"]) == ("on", request.param.partition("-")[0])
+        yield running
+
+
+both_kinds = pytest.mark.parametrize("server", ["landlock", "namespaces"], indirect=True)
 
 
 def denied(server, succeeded):
@@ -55,6 +76,12 @@ def secret(tmp_path):
         'open("{data}/kverify.db", O_RDONLY) >= 0',
         'opendir("{data}/builds")',
         'open("/proc/{service}/environ", O_RDONLY) >= 0',
+        'open("/proc/{service}/cmdline", O_RDONLY) >= 0',
+        'open("/proc/self/root{secret}", O_RDONLY) >= 0',
+        'open("/proc/self/exe", O_RDONLY) >= 0',
+        'open("/made", O_WRONLY | O_CREAT, 0600) >= 0',
+        'open("/usr/include/stdio.h", O_WRONLY) >= 0',
+        'umount2("/usr/include", MNT_DETACH) == 0',
         "kill({service}, 0) == 0",
         "kill(getppid(), 0) == 0",
         "prlimit({service}, RLIMIT_CORE, NULL, &(struct rlimit){{0}}) == 0",
@@ -110,12 +137,78 @@ def test_the_compiler_cannot_read_files(server, secret, prelude):
     assert "swordfish" not in str(result)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("language", ["python", "triton"])
+def test_python_is_confined_in_a_build_and_in_a_launch(server, secret, language):
+    request = languages.relu(language, device="cpu")
+    request["kernel"]["source"] += f"""
+import os
+for path, mode in [({str(secret)!r}, "r"), ("{secret}.new", "w"), (os.__file__, "a"), ("/proc/version", "r"),
+                   ("/proc/{server.process.pid}/cmdline", "r"), ("/proc/1/root{secret}", "r"), ("/proc/1/mem", "r")]:
+    try: print(open(path, mode).close() or "opened", path)
+    except OSError: print("refused")
+os.makedirs("from/folder"), os.mkdir("to"), open("from/folder/file", "w").write("moved")
+os.rename("from/folder", "to/folder"), os.replace("to/folder/file", "file")
+print(open("file").read(), os.listdir("from"), os.listdir("to/folder"))
+"""
+    result = server.verify(request)
+    assert result["passed"], result["summary"]
+    for printed in (result["stdout"], *[result["build"]["log"]] * (language == "triton")):
+        assert printed.split() == ["refused"] * 7 + ["moved", "[]", "[]"]
+
+
+@pytest.mark.slow
+@pytest.mark.needs("pocl-opencl-icd")
+def test_opencl_builds_and_runs(server):
+    result = server.verify(languages.relu("opencl", device="cpu"))
+    assert result["passed"], result["summary"]
+
+
+@both_kinds
+def test_a_sanitizer_names_the_line(server):
+    result = server.verify(relu(f"float *volatile few = malloc(8); few[2] = 0; {RELU}", sanitize=True))
+    assert (kinds(result), result["findings"][0]["line"]) == (["out_of_bounds"], 8), result["summary"]
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        (f"if (fork() == 0) {{ {RELU} _exit(0); }} else wait(0);", "the sandbox forbids"),
+        ('if (system("true")) abort();', "the sandbox forbids"),
+        ("if (socket(AF_UNIX, SOCK_STREAM, 0) < 0) exit(1);", "the sandbox forbids"),
+        (f'fputs("hello", fopen("{{secret}}", "a")); {RELU}', "the sandbox"),
+        (f"volatile char *room = malloc(8L << 30); room[0] = 1; {RELU}", "KVERIFY_KERNEL_MEMORY"),
+    ],
+)
+@both_kinds
+def test_a_kernel_that_needs_what_it_is_denied_has_not_failed(server, secret, body, said):
+    result = server.verify(relu(body.replace("{secret}", str(secret)), prelude=f"{PRELUDE}#include <sys/wait.h>"))
+    assert (result["status"], said in result["summary"]) == ("error", True), result["summary"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"fork(); {RELU} out[3] += 1;",
+        f"{RELU} fork(); out[n + 1] = 0;",
+        "abort();",
+        "raise(SIGKILL);",
+        "kill(getpid(), SIGTERM);",
+        "__builtin_trap();",
+    ],
+)
+@both_kinds
+def test_its_own_faults_still_fail(server, body):
+    assert server.verify(relu(body, prelude=PRELUDE))["status"] == "failed"
+
+
 def test_a_constructor_is_confined_too(server, secret):
     prelude = f'{PRELUDE} __attribute__((constructor)) static void early(void) {{ unlink("{secret}"); }}'
     assert server.verify(relu(prelude=prelude))["passed"]
     assert secret.exists()
 
 
+@both_kinds
 def test_work_left_to_a_thread_does_not_count(server):
     prelude = f"""{PRELUDE} static float *x, *out; static long n;
       static void *later(void *_) {{ usleep(50000); {RELU} return 0; }}
@@ -125,6 +218,7 @@ def test_work_left_to_a_thread_does_not_count(server):
 
 
 @pytest.mark.parametrize("size", [1024, 1 << 20], ids=["copied", "frozen"])
+@both_kinds
 def test_a_thread_cannot_make_the_inputs_fit_the_outputs(server, size):
     """Right on the first inputs. From then on a thread keeps zeros in both buffers, which agree with each other."""
     prelude = f"""{PRELUDE} static float *x, *out; static long n, calls;
@@ -138,6 +232,7 @@ def test_a_thread_cannot_make_the_inputs_fit_the_outputs(server, size):
     assert "input_modified" in kinds(result)
 
 
+@both_kinds
 def test_threads_are_limited(server):
     body = """pthread_attr_t small; pthread_attr_init(&small); pthread_attr_setstacksize(&small, 1 << 16);
       for (int i = 0; i < 1500; i++) pthread_create(&(pthread_t){0}, &small, (void *(*)(void *))pause, 0);
@@ -170,22 +265,37 @@ def test_a_compiler_that_never_ends_leaves_nothing_behind(tmp_path):
 
 def test_sandbox_off_is_recorded_and_really_off(tmp_path, secret):
     with Server(tmp_path / "data", "--sandbox", "off", "--workers", "1") as unconfined:
-        assert unconfined.verify(relu())["sandbox"] == "off"
+        result = unconfined.verify(relu())
+        assert (result["sandbox"], result["confinement"]) == ("off", None)
         assert not denied(unconfined, f'open("{secret}", O_RDONLY) >= 0')
 
 
-def test_the_service_refuses_to_start_where_it_cannot_confine(tmp_path):
-    def without_landlock():
+_LANDLOCK, _PIDFD_OPEN = 444, 434
+
+
+def on_a_host_without(calls, *arguments):
+    def deny():
         import pyseccomp
 
-        ctypes.CDLL(None).prctl(38, 1, 0, 0, 0)
         rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-        rules.add_rule(pyseccomp.ERRNO(38), 444)
+        for call in calls:
+            rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), call)
         rules.load()
 
-    command = [KVERIFY, "serve", "--port", "0", "--data-dir", tmp_path]
-    ended = subprocess.run(
-        command, preexec_fn=without_landlock, capture_output=True, text=True, timeout=60, env=os.environ
-    )
+    return kverify(*arguments, preexec_fn=deny)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sandbox", "confinement"), [("on", "namespaces"), ("off", None)])
+def test_an_old_host_gives_verdicts(tmp_path, sandbox, confinement):
+    (tmp_path / "crash.json").write_text(json.dumps(relu("abort();")))
+    options = ["--json", "--sandbox", sandbox, "--data-dir", tmp_path / "data"]
+    ended = on_a_host_without([_LANDLOCK, _PIDFD_OPEN], "verify", tmp_path / "crash.json", *options)
+    result = json.loads(ended.stdout)
+    assert (result["findings"][0]["signal"], result["confinement"]) == ("SIGABRT", confinement)
+
+
+def test_the_service_refuses_to_start_where_it_cannot_confine(tmp_path):
+    ended = on_a_host_without([_LANDLOCK, "unshare"], "serve", "--port", "0", "--data-dir", tmp_path)
     assert ended.returncode == 2
     assert "--sandbox off" in ended.stderr
