@@ -40,5 +40,5 @@ def explained(failed: Built) -> Built:
     if _KILLED.search(log):
         raise KilledError("the compiler", "by a signal")
     found = (text.format_map(match.groupdict()) for each, text in _OBSTACLES.items() if (match := re.search(each, log)))
-    obstacle = failed.obstacle or next(found, None)
+    obstacle = next(found, failed.obstacle)
     return replace(failed, obstacle=obstacle or (None if failed.line else scratch.lack_of_room()))

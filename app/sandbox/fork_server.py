@@ -150,8 +150,9 @@ def _write(path: str, content: bytes) -> None:
 def _freeze(child: int) -> int:
     """Stop every thread of a child. Returns whether it stopped, as opposed to having ended."""
     os.killpg(child, signal.SIGSTOP)
-    state = os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-    return state is not None and state.si_code == os.CLD_STOPPED
+    os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    # Asked apart, since gVisor gives a stop the code of an end.
+    return os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT | os.WNOHANG) is None
 
 
 def _end(child: int, folder: str | None) -> int:
