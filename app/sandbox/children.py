@@ -86,13 +86,14 @@ class ForkServer:
         preload: Sequence[str] = (),
         *,
         trusted: bool = False,
+        namespaces: bool = False,
         library: int | None = None,
     ) -> None:
         """The children of a `trusted` one have no limits. The functions in `library` replace the C library's."""
         environment = {**environment, "LD_PRELOAD": f"{PRELOADED}{library}"} if library else environment
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
-        kind = "trusted" if trusted else "limited"
+        kind = "trusted" if trusted else "namespaces" if namespaces else "limited"
         with theirs:
             self._process = subprocess.Popen(
                 [*python_command("app.sandbox.fork_server"), str(theirs.fileno()), kind, *preload],

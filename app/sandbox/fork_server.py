@@ -175,6 +175,8 @@ def _lowered(descriptor: int) -> int:
 
 
 if __name__ == "__main__":
+    if sys.argv[2] == "namespaces":
+        namespaces.protect_interpreter()
     if os.environ.get("LD_PRELOAD", "").startswith(PRELOADED):
         os.close(int(os.environ.pop("LD_PRELOAD").removeprefix(PRELOADED)))
     for preloaded in sys.argv[3:]:

@@ -95,6 +95,7 @@ class Jail:
                 return
             except (RuntimeError, OSError) as error:
                 problems.append(f"with {kind}, {error}")
+                self.close()
         if problems:
             raise SandboxError(
                 f"kernels can't be confined on this machine ({'; '.join(problems)}). That takes libseccomp, and either "
@@ -167,13 +168,14 @@ class Jail:
         return Policy(allowed, needs.readable, writable, spawning, self.landlock_abi)
 
     def _server(self, needs: Needs) -> ForkServer:
-        key = (needs.environment, needs.preload)
+        key = (self.confinement, needs.environment, needs.preload)
         with self._lock:
             server = self._servers.get(key)
             if server is None or not server.alive:
                 server = self._servers[key] = ForkServer(
                     _ENVIRONMENT | dict(needs.environment),
                     needs.preload or self._preload,
+                    namespaces=self.confinement == "namespaces",
                     library=self.rename_library if needs.preload else None,
                 )
             return server
@@ -181,5 +183,6 @@ class Jail:
     def close(self) -> None:
         for server in self._servers.values():
             server.close()
+        self._servers.clear()
         if self.rename_library:
             os.close(self.rename_library)

@@ -7,7 +7,6 @@ import contextlib
 import os
 import re
 import resource
-import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -80,8 +79,8 @@ def _uses_more(child: int, members: Sequence[int], allowance: int) -> bool:
     if sum(sizes.values()) <= allowance:
         return False
     inherited = _resident(ProcessState.of(child).parent)
-    # Pages that several of them share count once here, but this takes much longer to read.
-    return sum(_proportional(each, max(size - inherited, 0)) for each, size in sizes.items()) > allowance + inherited
+    # Pages that several of them share count once here, except in gVisor. But it takes much longer to read.
+    return sum(_proportional(each, size) for each, size in sizes.items()) > allowance + inherited
 
 
 def _resident(pid: int) -> int:
@@ -99,14 +98,13 @@ def _proportional(pid: int, otherwise: int) -> int:
 
 def _unlinked(folder: str, members: Sequence[int]) -> Iterator[os.stat_result]:
     """The files that are open and have no name any more, as Python's temporary files."""
-    found = {}
-    with contextlib.suppress(OSError):
-        disk = os.stat(folder).st_dev
-        for pid in members:
-            with contextlib.suppress(OSError):
-                for descriptor in os.listdir(f"/proc/{pid}/fd"):
-                    with contextlib.suppress(OSError):
-                        status = os.stat(f"/proc/{pid}/fd/{descriptor}")
-                        if stat.S_ISREG(status.st_mode) and status.st_dev == disk and not status.st_nlink:
-                            found[status.st_ino] = status
+    found, within = {}, f"/{os.path.basename(folder)}/"
+    for pid in members:
+        with contextlib.suppress(OSError):
+            for descriptor in os.listdir(f"/proc/{pid}/fd"):
+                with contextlib.suppress(OSError):
+                    name = os.readlink(path := f"/proc/{pid}/fd/{descriptor}")
+                    if within in name and name.endswith(" (deleted)"):
+                        status = os.stat(path)
+                        found[status.st_ino] = status
     yield from found.values()

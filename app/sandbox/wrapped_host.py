@@ -21,7 +21,7 @@ def main(
 
 
 def _narrow() -> None:
-    """Keeps only these of the tool's rights. In namespaces, the tool's /proc has no process but its own anyway."""
+    """Keeps only these of the tool's rights."""
     if files := json.loads(sys.argv[2]):
         readable, writable, abi = files
         landlock.enforce(Policy(b"", tuple(readable), (*writable, "."), landlock_abi=abi))

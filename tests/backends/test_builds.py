@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -158,7 +157,7 @@ def test_the_tvm_starter_is_called_and_lacks_only_its_result(server, resources):
         ("namespaces", False, ["None", "written", "refused", "refused", "refused"]),
     ],
 )
-def test_the_rules_for_a_gpu(tmp_path, monkeypatch, confinement, wrapper, printed):
+def test_the_rules_for_a_gpu(tmp_path, monkeypatch, server, confinement, wrapper, printed):
     """With a wrapper, a tool starts the kernel's process, as compute-sanitizer does."""
     plain = PythonBackend.needs
 
@@ -174,13 +173,22 @@ def test_the_rules_for_a_gpu(tmp_path, monkeypatch, confinement, wrapper, printe
 print(os.environ.get("WRAPPED"))
 assert open("/proc/version").read() and os.listdir("/sys/class")
 own = f"self/task/{{os.getpid()}}/comm", "self/oom_score_adj"
-for entry, mode in zip([*own, "sys/kernel/hostname", "{os.getpid()}/environ"], [os.O_WRONLY] * 3 + [os.O_RDONLY]):
+others = "sys/kernel/hostname", "{server.process.pid}/environ"
+for entry, mode in zip([*own, *others], [os.O_WRONLY] * 3 + [os.O_RDONLY]):
     try: print(os.close(os.open(f"/proc/{{entry}}", mode)) or "written")
     except OSError: print("refused")
 """
     with contextlib.closing(Resources(Settings(data_dir=tmp_path, confinement=confinement))) as resources:
         verdict, _ = verify(VerifyRequest(**spec), resources)
     assert (verdict.status, verdict.stdout.split()) == ("passed", printed), verdict.summary
+
+
+@pytest.mark.slow
+def test_namespaces_work_where_a_container_has_covered_parts_of_proc():
+    covered = ["unshare", "-Urm", "sh", "-c", 'mount --bind /dev/null /proc/kallsyms && exec "$@"', "sh"]
+    tests = [sys.executable, "-m", "pytest", f"{__file__}::test_the_rules_for_a_gpu", "-k", "namespaces"]
+    ended = subprocess.run([*covered, *tests], cwd=ROOT, capture_output=True, text=True, timeout=180)
+    assert "2 passed" in ended.stdout, ended.stdout
 
 
 @pytest.mark.needs("pocl-opencl-icd")

@@ -82,6 +82,7 @@ def test_candidates_share_their_inputs_and_their_reference(resources, monkeypatc
         assert verify(VerifyRequest.model_validate(relu(tune={"UNUSED": values})), resources)[0].status == "passed"
         return len(calls)
 
+    work([1])  # the first job of a process fills a cache
     assert work([1]) == work([1, 2, 3])
 
 

@@ -54,7 +54,7 @@ def built(resources, code):
 
 
 @pytest.mark.parametrize(
-    ("count", "mib", "said"), [(80, 0, "more than 64 processes"), (6, 64, "KVERIFY_KERNEL_MEMORY")]
+    ("count", "mib", "said"), [(80, 0, "more than 64 processes"), (8, 64, "KVERIFY_KERNEL_MEMORY")]
 )
 def test_forking_escapes_no_limit(resources, count, mib, said):
     code = _FORKS.format(count=count, mib=mib, seconds=20)

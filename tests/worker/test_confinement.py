@@ -91,7 +91,9 @@ def secret(tmp_path):
         "timer_create(CLOCK_MONOTONIC, NULL, &(timer_t){{0}}) == 0",
         'memfd_create("more", 0) >= 0',
         "mmap(NULL, 16L << 30, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED",
-        "({{ int shrunk = 0; for (int fd = 0; fd < 64; fd++) shrunk |= !ftruncate(fd, 0); shrunk; }})",
+        """({{ int shrunk = 0; struct stat about;
+          for (int fd = 0; fd < 64; fd++) shrunk |= !fstat(fd, &about) && S_ISREG(about.st_mode) && !ftruncate(fd, 0);
+          shrunk; }})""",
     ],
 )
 def test_a_kernel_is_denied(server, secret, attempt):
@@ -144,7 +146,8 @@ def test_python_is_confined_in_a_build_and_in_a_launch(server, secret, language)
     request["kernel"]["source"] += f"""
 import os
 for path, mode in [({str(secret)!r}, "r"), ("{secret}.new", "w"), (os.__file__, "a"), ("/proc/version", "r"),
-                   ("/proc/{server.process.pid}/cmdline", "r"), ("/proc/1/root{secret}", "r"), ("/proc/1/mem", "r")]:
+                   ("/proc/{server.process.pid}/cmdline", "r"), ("/proc/1/root{secret}", "r"), ("/proc/1/mem", "r"),
+                   ("/proc/1/cwd/../..{secret}", "r"), ("/proc/self/exe", "r+")]:
     try: print(open(path, mode).close() or "opened", path)
     except OSError: print("refused")
 os.makedirs("from/folder"), os.mkdir("to"), open("from/folder/file", "w").write("moved")
@@ -154,7 +157,7 @@ print(open("file").read(), os.listdir("from"), os.listdir("to/folder"))
     result = server.verify(request)
     assert result["passed"], result["summary"]
     for printed in (result["stdout"], *[result["build"]["log"]] * (language == "triton")):
-        assert printed.split() == ["refused"] * 7 + ["moved", "[]", "[]"]
+        assert printed.split() == ["refused"] * 9 + ["moved", "[]", "[]"]
 
 
 @pytest.mark.slow
