@@ -40,8 +40,8 @@ class Kind(enum.StrEnum):
 
     @property
     def can_prove(self) -> bool:
-        """Whether a pass may rest on it. In the others, most terms or results are zero, NaN or infinite."""
-        return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES)
+        """Whether a pass may rest on it. In the others, most terms or results are zero, equal or not finite."""
+        return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES, Kind.SCORES)
 
 
 @dataclass(frozen=True)
