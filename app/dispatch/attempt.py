@@ -3,13 +3,11 @@
 import logging
 import math
 import threading
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
 
 from app import logs
-from app.dispatch.pause_detector import PauseDetector
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
 from app.schemas.orders import MoreMemoryNeeded, Order
 from app.schemas.result import BuildResult, Status, Verdict
@@ -83,9 +81,8 @@ class Attempt:
 class WorkerSlot:
     """One thread's worker process, which is replaced when it ends."""
 
-    def __init__(self, settings: Settings, pauses: PauseDetector) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._pauses = pauses
         self._worker: WorkerHandle | None = None
 
     @property
@@ -115,7 +112,7 @@ class WorkerSlot:
             worker = self.make_ready()
         except StartError as problem:
             return error(f"no worker could start: {problem}")
-        started, outcome, needed_bytes = time.monotonic(), None, None
+        outcome, needed_bytes = None, None
         try:
             if attempt._assign(worker):
                 worker.send(order)
@@ -131,7 +128,7 @@ class WorkerSlot:
                 self.close()
         if needed_bytes:
             return Retry(counts=False, memory_bytes=needed_bytes)
-        if outcome is None or self._pauses.may_have_caused(outcome.verdict, started):
+        if outcome is None:
             return Retry(counts=not attempt.stopped)
         return outcome
 
@@ -141,14 +138,11 @@ class WorkerSlot:
             worker.close()
 
 
-def start_slots(
-    settings: Settings, closed: threading.Event, serve: Callable[[WorkerSlot], None], threads: list[threading.Thread]
-) -> None:
+def start_slots(settings: Settings, serve: Callable[[WorkerSlot], None], threads: list[threading.Thread]) -> None:
     """Adds to `threads` one for each worker, which it serves. Raises `StartError` unless every worker comes up."""
-    pauses = PauseDetector(closed)
 
     def run(started: Future[None]) -> None:
-        slot = WorkerSlot(settings, pauses)
+        slot = WorkerSlot(settings)
         try:
             slot.make_ready()
         except Exception as problem:

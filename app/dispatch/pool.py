@@ -56,7 +56,7 @@ class Pool:
 
     def start(self) -> None:
         """Raises `StartError` unless every worker comes up."""
-        start_slots(self.settings, self._closed, self._serve, self._threads)
+        start_slots(self.settings, self._serve, self._threads)
 
     def stop(self) -> None:
         with self._lock:

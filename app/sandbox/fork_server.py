@@ -24,6 +24,7 @@ PRELOADED = "/proc/self/./fd/"
 
 _OPEN_FILES = 256
 _RULES_KEPT_S = 5
+_STOP_AGAIN_S = 0.1
 
 
 def serve(control: socket.socket, *, trusted: bool) -> None:
@@ -150,7 +151,12 @@ def _write(path: str, content: bytes) -> None:
 def _freeze(child: int) -> int:
     """Stop every thread of a child. Returns whether it stopped, as opposed to having ended."""
     os.killpg(child, signal.SIGSTOP)
+    # A SIGCONT from outside, as when the whole service is resumed, cancels that.
+    signal.signal(signal.SIGALRM, lambda *_: os.killpg(child, signal.SIGSTOP))
+    signal.setitimer(signal.ITIMER_REAL, _STOP_AGAIN_S, _STOP_AGAIN_S)
     os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     # Asked apart, since gVisor gives a stop the code of an end.
     return os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT | os.WNOHANG) is None
 

@@ -66,7 +66,7 @@ class Node:
         if not self._await_api():
             return
         threads: list[threading.Thread] = []
-        start_slots(self._settings, self._closed, self._serve, threads)
+        start_slots(self._settings, self._serve, threads)
         self._persist(self._join)
         self._joined.set()
         listen(self._engine, [queue.CHANNEL], self._hear, self._closed)
