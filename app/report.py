@@ -29,6 +29,8 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
         yield f"  note: {note}"
     if timing := result.get("timing"):
         yield f"  time: {_speed(timing)}, over {timing['launches']} launches ({timing['clock']})"
+        if timing.get("disturbed"):
+            yield "  note: other jobs ran while it was timed"
     if tuning := result.get("tuning"):
         yield from _tuning(tuning)
     measured = {name: tensor for name, tensor in result["tensors"].items() if tensor["min"] is not None}
