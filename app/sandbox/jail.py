@@ -96,6 +96,8 @@ class Jail:
             except (RuntimeError, OSError) as error:
                 problems.append(f"with {kind}, {error}")
                 self.close()
+        if problems and (full := scratch.lack_of_room()):
+            raise SandboxError(full)
         if problems:
             raise SandboxError(
                 f"kernels can't be confined on this machine ({'; '.join(problems)}). That takes libseccomp, and either "

@@ -75,12 +75,11 @@ def _group(leader: int) -> list[int]:
 
 def _uses_more(child: int, members: Sequence[int], allowance: int) -> bool:
     """Than `allowance` beyond what they were forked with."""
-    sizes = {each: _resident(each) for each in members}
-    if sum(sizes.values()) <= allowance:
+    if sum(map(_resident, members)) <= allowance:
         return False
-    inherited = _resident(ProcessState.of(child).parent)
-    # Pages that several of them share count once here, except in gVisor. But it takes much longer to read.
-    return sum(_proportional(each, size) for each, size in sizes.items()) > allowance + inherited
+    most = allowance + _resident(ProcessState.of(child).parent)
+    # Twice, since the shares of a page shift while processes start and end.
+    return all(sum(map(_proportional, members)) > most for _ in range(2))
 
 
 def _resident(pid: int) -> int:
@@ -89,11 +88,12 @@ def _resident(pid: int) -> int:
     return 0
 
 
-def _proportional(pid: int, otherwise: int) -> int:
+def _proportional(pid: int) -> int:
+    """Shared pages count only in part, except in gVisor. This takes much longer to read."""
     with contextlib.suppress(OSError):
         if found := re.search(rb"^Pss: +(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_bytes(), re.MULTILINE):
             return int(found[1]) << 10
-    return otherwise
+    return _resident(pid)
 
 
 def _unlinked(folder: str, members: Sequence[int]) -> Iterator[os.stat_result]:

@@ -240,7 +240,8 @@ def test_threads_are_limited(server):
     body = """pthread_attr_t small; pthread_attr_init(&small); pthread_attr_setstacksize(&small, 1 << 16);
       for (int i = 0; i < 1500; i++) pthread_create(&(pthread_t){0}, &small, (void *(*)(void *))pause, 0);
       sleep(20);"""
-    assert "more than 1,024 threads" in server.verify(relu(body, prelude=PRELUDE))["summary"]
+    result = server.verify(relu(body, prelude=PRELUDE))
+    assert (result["status"], "more than 1,024 threads" in result["summary"]) == ("error", True)
 
 
 def test_a_kernel_cannot_see_an_earlier_jobs_tensors(tmp_path):

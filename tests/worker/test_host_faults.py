@@ -87,6 +87,15 @@ def test_a_compiler_that_is_killed_is_an_error(alone, victim):
     assert is_error(alone.wait_for(job, "failed", "error"), "the compiler was killed from outside")
 
 
+def test_a_cancelled_build_leaves_no_folder(alone):
+    kernel = {"language": "cpp", "options": ["-fconstexpr-ops-limit=1000000000000"]}
+    job = alone.enqueue(relu(prelude=_SLOW_BUILD, kernel=kernel))
+    folder = Path(f"/proc/{find(alone, named('cc1plus'))}/cwd").readlink()
+    assert (folder / "kernel.cpp").exists()
+    alone.post(f"/results/{job}/cancel")
+    eventually(lambda: not folder.exists())
+
+
 @pytest.mark.parametrize(
     ("request_", "said"),
     [
