@@ -128,7 +128,7 @@ class Child:
         self.limits = limits
         self.waited_s = 0.0
         """For its messages, in all. The time for which the worker was paused or got no processor is left out."""
-        self._next_watch = time.monotonic() + _WATCH_EVERY_S
+        self._next_watch = 0.0
         self._killed = False
         self._server = server
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -189,8 +189,9 @@ class Child:
                 raise TimeoutError
 
     def watch(self) -> None:
-        """Raises `OverLimitError`. It looks only now and then, and less often the longer that takes."""
-        if (started := time.monotonic()) >= self._next_watch:
+        """Raises `OverLimitError`. It looks only now and then, less often the longer that takes, and never at a
+        child that has hardly run."""
+        if self.waited_s >= _WATCH_EVERY_S and (started := time.monotonic()) >= self._next_watch:
             self.limits.check(self.pid)
             self._next_watch = started + max(_WATCH_EVERY_S / 2, 4 * (time.monotonic() - started))
 
