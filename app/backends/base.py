@@ -12,6 +12,8 @@ from ops.dtypes import DType, name_of
 from ops.errors import SpecError, shown
 
 Define = bool | int | float | str
+Specialisation = tuple[str, ...]
+"""What a build may assume of each argument, in its back end's own words. Empty where one build serves every launch."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Program:
     problem: Mapping[str, Any] = field(default_factory=dict)
     """For a back end that compiles for shapes and attrs: `inputs`, `outputs`, `attrs` and `aliased`."""
     sanitize: bool = False
+    specialisation: Specialisation = ()
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,10 @@ class Backend(ABC):
 
     def clock(self, device: Device) -> str:
         return "device events" if device.api else "monotonic, from outside the kernel's process"
+
+    def specialisation(self, parameters: Sequence[Parameter], values: Sequence[int | float]) -> Specialisation:
+        """Which build a launch with these scalars and addresses takes."""
+        return ()
 
     def has_fast_math(self, options: Sequence[str]) -> bool:
         """Whether these flags swap the library's functions for a GPU's approximate instructions."""

@@ -61,9 +61,10 @@ def _language(name: str, backend: Backend | None) -> LanguageDetail:
         detail.hints.append(f"launching needs {TO_LAUNCH[name]}")
         return detail
     if offline and not devices[0].is_gpu:
-        detail.hints.append(f"interpreted; launching on a GPU needs {TO_LAUNCH['cuda']}")
+        detail.hints.append(f"timing needs {TO_LAUNCH['cuda']}")
     try:
-        detail.sanitize = bool(backend.sanitizers(devices[0]))
+        backend.sanitizers(devices[0])
+        detail.sanitize = True
     except SpecError as error:
         if error.message.startswith("needs"):
             detail.hints.append(f"sanitize {error.message}")

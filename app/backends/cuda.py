@@ -1,18 +1,23 @@
-"""CUDA C++ through NVRTC, and what is common to kernels that NVIDIA's driver launches."""
+"""CUDA C++ through NVRTC, and what is common to kernels for NVIDIA's GPUs, real or virtual."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from app.backends import c_family, compute_sanitizer
-from app.backends.base import Parameter, Program, SanitizerReport, check_options
-from app.backends.devices import Device, cuda_devices, offline_gpu
+from app.backends.base import Built, Parameter, Program, Recipe, SanitizerReport, check_options
+from app.backends.devices import VIRTUAL_GPU, Device, cuda_devices, offline_gpu
 from app.backends.hosted import HostedBackend, on_gpu, python_needs
-from app.sandbox.jail import Needs
+from app.backends.runtimes.exchange import ORDER
+from app.sandbox.jail import Jail, Needs
 from ops.errors import SpecError
 
 _DRIVER = "app.backends.runtimes.cuda"
+_VIRTUAL = "app.backends.runtimes.virtual"
+_NEWER_ARCH = "sm_90a"
 _HEADER = Path(__file__).with_name("kverify.cuh").read_text()
 _STANDARD_HEADERS = ("stdint", "stddef", "stdio", "stdlib", "math", "float", "limits", "assert", "string", "stdbool")
 _ALLOWED_OPTION = (
@@ -26,27 +31,55 @@ _LIBRARY_INCLUDE = re.compile(r"^#include *<(?:cuda[_/]|cooperative_groups|mma\.
 
 
 class CudaLaunched(HostedBackend):
-    """The artifact is a cubin, so the process that launches it runs none of the submitter's code on the host."""
+    """The artifact is a cubin or PTX, so the process that launches it runs none of the submitter's code on the host."""
 
     sanitizer_slowdown = 50
     has_runtime = True
+    oldest_cuda: int
+    """The major version that a driver must support to load what the compiler makes."""
+    oldest_arch = 0
 
     def devices(self) -> Sequence[Device]:
-        return cuda_devices()
+        return [*cuda_devices(), VIRTUAL_GPU]
+
+    def check_device(self, device: Device) -> None:
+        if not device.driver:
+            return
+        if device.driver < 1000 * self.oldest_cuda:
+            supported = f"{device.driver // 1000}.{device.driver % 1000 // 10}"
+            lack = f"a driver for CUDA {self.oldest_cuda}, and that of {device.name} supports {supported}"
+        elif int(device.arch.removeprefix("sm_")) < self.oldest_arch:
+            lack = f"sm_{self.oldest_arch} or newer, and {device.name} is {device.arch}"
+        else:
+            return
+        raise SpecError("device", f'{self.language} needs {lack}; "device": "virtual" works without that')
 
     def offline_device(self, arch: str | None) -> Device:
         return offline_gpu(arch)
 
     def loader_on(self, device: Device) -> str:
-        return _DRIVER
+        return _VIRTUAL if device.is_virtual else _DRIVER
+
+    def build(self, recipe: Recipe, jail: Jail) -> Built:
+        built, order = super().build(recipe, jail), json.loads(recipe.files[ORDER])
+        if built.artifact or built.obstacle or not order["virtual"] or built.error.startswith("the compiler"):
+            return built
+        # Compilers have many ways to say that a feature is too new. A source that builds for a newer GPU is not wrong.
+        flags = [each.replace(f"architecture={order['arch']}", f"architecture={_NEWER_ARCH}") for each in recipe.flags]
+        newer = {**recipe.files, ORDER: json.dumps(order | {"arch": _NEWER_ARCH, "flags": flags})}
+        if super().build(replace(recipe, files=newer), jail).artifact:
+            return replace(built, obstacle=f"this kernel needs a newer GPU than {order['arch']}, such as an H100")
+        return built
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
+        if program.device.is_virtual:
+            return python_needs(_VIRTUAL)
         needs = on_gpu(python_needs(_DRIVER))
         return compute_sanitizer.wrapped(needs, sanitizer) if sanitizer else needs
 
     def sanitizers(self, device: Device) -> Sequence[str]:
-        if not device.is_gpu:
-            return super().sanitizers(device)
+        if device.is_virtual:
+            return ()  # its checks are part of every launch
         if not compute_sanitizer.program():
             raise SpecError("sanitize", "needs compute-sanitizer, from the CUDA Toolkit, on PATH")
         return compute_sanitizer.RUNS
@@ -64,6 +97,7 @@ class CudaBackend(CudaLaunched):
     loader = "app.backends.runtimes.nvrtc"
     distribution = "nvidia-cuda-nvrtc"
     builder_runs_source = False
+    oldest_cuda, oldest_arch = 13, 75
     types = c_family.STDINT | {
         "bool": "bool",
         "float16": "__half",
@@ -77,6 +111,7 @@ class CudaBackend(CudaLaunched):
     default_block = (256,)
 
     def check(self, program: Program) -> None:
+        self.check_device(program.device)
         check_options(program, _ALLOWED_OPTION, "an NVRTC flag such as --use_fast_math, --fmad=false, -std= or -D")
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
@@ -99,7 +134,7 @@ class CudaBackend(CudaLaunched):
             f"--gpu-architecture={arch}",
             "--pre-include=kverify.h",
             *(f"--pre-include=cuda_{name}.h" for name in needed),
-            *(["-lineinfo"] if program.sanitize else []),
+            *(["-lineinfo"] if program.sanitize or program.device.is_virtual else []),
             *options,
         ]
 

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -23,7 +23,7 @@ _DRIVER_VARIABLES = ("LD_LIBRARY_PATH", "OCL_ICD_VENDORS", "CUDA_VISIBLE_DEVICES
 class Device:
     name: str
     kind: str
-    """`cpu` or `gpu`."""
+    """`cpu`, `gpu` or `virtual`."""
     description: str
     api: str = ""
     """`cuda` or `opencl`, unless kernels run straight on the processor."""
@@ -31,18 +31,29 @@ class Device:
     """How its API finds it again."""
     arch: str = ""
     """Devices with the same one take the same build."""
+    driver: int = 0
+    """The newest CUDA that its driver supports, as 12040 for 12.4."""
+    aliases: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def is_gpu(self) -> bool:
         return self.kind == "gpu"
 
     @property
+    def is_virtual(self) -> bool:
+        return self.kind == "virtual"
+
+    @property
     def names(self) -> set[str]:
         """All that a request may call it."""
-        return {self.name, self.kind, self.api, f"cuda:{self.arch}" if self.api == "cuda" else ""} - {""}
+        by_arch = f"cuda:{self.arch}" if self.api == "cuda" else ""
+        return {self.name, self.kind, self.api, by_arch, *self.aliases} - {""}
 
     def answers_to(self, name: str) -> bool:
         return name in self.names
+
+
+VIRTUAL_GPU = Device("virtual", "virtual", "a virtual GPU that runs sm_80 code on the processor", arch="sm_80")
 
 
 @cache

@@ -88,6 +88,8 @@ class HostedBackend(Backend):
             "address": device.address if device.api == "opencl" else "",
             "alignment": program.alignment,
             "sanitize": program.sanitize,
+            "virtual": device.is_virtual,
+            "specialisation": program.specialisation,
             **program.problem,
         }
         return Recipe(self.compiler, flags, self.files(program) | {exchange.ORDER: json.dumps(order)})

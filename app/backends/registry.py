@@ -30,7 +30,7 @@ _HOSTED: dict[Backend, tuple[str, ...]] = {
 TO_BUILD = {
     "c": "apt install gcc",
     "cpp": "apt install g++",
-    **{each.language: f"pip install 'kverify[{each.language}]'" for each in _HOSTED},
+    **{each.language: f"pip install '.[{each.language}]' in kverify's checkout" for each in _HOSTED},
 }
 TO_LAUNCH = {
     "cuda": "an NVIDIA GPU with a driver for CUDA 13",
@@ -90,7 +90,7 @@ def _as_offered(backend: Backend, offers: Sequence[Offer]) -> Backend:
     by_device = {name: runs for each in offers for name, runs in each.sanitizers[backend.language].items()}
 
     def sanitizers(device: Device) -> Sequence[str]:
-        return by_device.get(device.name) or Backend.sanitizers(backend, device)
+        return by_device[device.name] if device.name in by_device else Backend.sanitizers(backend, device)
 
     remote = copy.copy(backend)
     vars(remote).update(devices=lambda: devices, sanitizers=sanitizers)

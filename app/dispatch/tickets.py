@@ -70,7 +70,7 @@ def resumed(jobs: Sequence[StoredJob], settings: Settings) -> list[Ticket]:
 
 def _build_key(admission: Admission, deadline: float | None) -> Hashable:
     program = check_ahead(admission, deadline)
-    settings = repr((program.defines, program.options, program.alignment, program.problem))
+    settings = repr((program.defines, program.options, program.alignment, program.problem, program.specialisation))
     return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
 
 

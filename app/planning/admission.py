@@ -30,6 +30,7 @@ from ops.plugins import load_plugins
 # So much more than was set aside for a job is not worth a second wait.
 _SPARE_BYTES = 64 << 20
 _ORDINARY_BYTES = 1 << 30
+_BUNDLED_FOR = {"cuda": "cuda", "gpu": "cuda", "virtual": "cuda", "opencl": "opencl"}
 
 
 @dataclass(frozen=True)
@@ -168,8 +169,7 @@ def _bundled(request: Request, case: Case) -> Kernel:
     if not request.op:
         raise SpecError("kernel", "is required, with its source, since only an op can have a bundled one")
     asked = request.kernel
-    by_device = {"cuda": "cuda", "gpu": "cuda", "opencl": "opencl"}.get((request.device or "").partition(":")[0], "c")
-    language = asked.language if asked else by_device
+    language = asked.language if asked else _BUNDLED_FOR.get((request.device or "").partition(":")[0], "c")
     if language not in kernels.languages(case.op.name):
         raise SpecError("kernel", f"is required, since {case.op.name} has no bundled kernel in {language}")
     kernel = kernels.bundled(case, language)
@@ -199,6 +199,8 @@ def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings
     devices = devices_for(backend, request.device, settings)
     if request.sanitize:
         backend.sanitizers(devices[0])
+    if request.benchmark and devices[0].is_virtual:
+        raise SpecError("benchmark", "needs a real GPU, since the virtual GPU gives no times; leave it out")
     return devices
 
 

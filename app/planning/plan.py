@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from app.backends.base import Define, Parameter, Program
+from app.backends.base import Define, Parameter, Program, Specialisation
 from app.planning import signature, tuning
 from app.planning.admission import Admission
 from app.planning.entry import default_entry
@@ -74,6 +74,12 @@ class Plan(Admission):
             if (size := _size(text, scope, "at_most")) > most:
                 raise SpecError("kernel.supports.at_most", f"{text} is {size} here, which is more than {most}")
 
+    def specialisation(self, case: Case) -> Specialisation:
+        """Of a case's launches with contiguous and aligned tensors."""
+        scope = self.scope(case)
+        values = [0 if arg.expression is None else arg.scalar(scope) for arg in self.args]
+        return self.backend.specialisation(self.program.parameters, values)
+
     def strides_passed(self) -> set[tuple[str, int]]:
         scope = self.scope(self.case)
         return {pair for arg in self.args if arg.expression for pair in strides_named(arg.expression, scope)}
@@ -97,9 +103,10 @@ def make_plan(admission: Admission) -> Plan:
 
 def _candidates(admission: Admission, deadline: float) -> Iterator[tuple[int, tuple[dict[str, Define], Plan]]]:
     request, kernel, seed = admission.request, admission.kernel, admission.seed
+    timed = not admission.devices[0].is_virtual
     for number, defines in tuning.combinations(request, admission.case, kernel, admission.backend, seed, deadline):
         tuned = kernel.with_defines(defines)
-        alone = {"kernel": tuned, "seed": seed, "benchmark": True, "tune": {}, "restrictions": []}
+        alone = {"kernel": tuned, "seed": seed, "benchmark": timed, "tune": {}, "restrictions": []}
         yield number, (defines, _planned(replace(admission, request=request.model_copy(update=alone), kernel=tuned)))
 
 
@@ -146,4 +153,4 @@ def _planned(admission: Admission) -> Plan:
         raise SpecError("kernel.supports.strides", 'needs strides among kernel.args, such as "int64:x.strides[0]"')
     if kernel.supports.empty and not request.dynamic:
         raise SpecError("kernel.supports.empty", 'needs "dynamic": true, since it is tested at other shapes')
-    return plan
+    return replace(plan, program=replace(program, specialisation=plan.specialisation(case)))

@@ -236,7 +236,8 @@ class Request(Strict):
     seed: Annotated[StrictInt, Field(ge=0, lt=1 << 64)] | None = None
     """Default: derived from the request."""
     device: LowerName | None = None
-    """`cpu`, `gpu`, `cuda`, `opencl`, or one device such as `cuda:1`. Default: a GPU if the language can use one."""
+    """`cpu`, `gpu`, `cuda`, `opencl`, `virtual`, or one device such as `cuda:1`. Default: a GPU if the language can
+    use one; for CUDA and Triton, else the virtual GPU."""
     timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
     """The limit for one launch."""
     labels: dict[Name, Annotated[Line, BeforeValidator(_label_text)]] = Field({}, max_length=50)

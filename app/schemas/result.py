@@ -178,7 +178,7 @@ class Candidate(Choice):
 
 class Tuning(Model):
     best: Choice | None
-    """The fastest of those that passed."""
+    """The fastest of those that passed. None on the virtual GPU, which gives no times."""
     candidates: list[Candidate]
     combinations: int
     """How many there are, before restrictions and the budget."""

@@ -1,6 +1,6 @@
 """When the kernel is to blame."""
 
-from app.schemas.result import Finding, FindingKind
+from app.schemas.result import Finding, FindingKind, Status
 
 # What follows when a kernel is refused something. Wrong values and stray accesses are its own doing all the same.
 _AFTER_AN_OBSTACLE = (FindingKind.BUILD_ERROR, FindingKind.CRASH, FindingKind.TIMEOUT, FindingKind.UNWRITTEN_OUTPUT)
@@ -12,6 +12,14 @@ class KernelError(Exception):
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.message)
         self.finding = finding
+
+
+class UndecidedError(Exception):
+    """The device has reached a limit of its own, which says nothing about the kernel."""
+
+    def __init__(self, status: Status, summary: str) -> None:
+        super().__init__(summary)
+        self.status = status
 
 
 def excused(finding: Finding, obstacle: str | None) -> str | None:

@@ -177,7 +177,8 @@ def _probe_ends(launcher: Launcher, setup: Setup, examination: Examination) -> N
     The kernel was not promised such pointers, so nothing but a read or write past the end counts.
     """
     # A GPU's copies have no guard page to touch, and code that is compiled for shapes refuses such pointers.
-    if launcher.plan.program.device.is_gpu or launcher.plan.backend.compiles_for_shapes:
+    device = launcher.plan.program.device
+    if device.is_gpu or device.is_virtual or launcher.plan.backend.compiles_for_shapes:
         return
     aligned = launcher.placement(setup).buffers[Side.END]
     if all(each.start + each.length == each.window_length for each in aligned.values()):

@@ -3,16 +3,17 @@
 import contextlib
 from dataclasses import replace
 
+from app.backends.base import Program
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases
 from app.schemas.result import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
-from app.worker.build.kernel_build import Build
+from app.worker.build.kernel_build import Builds
 from app.worker.diagnosis import reproducer
 from app.worker.diagnosis.containment import optional
 from app.worker.diagnosis.explain import Diagnosis, diagnose
 from app.worker.diagnosis.shrinking import shrink
-from app.worker.errors import KernelError, excused
+from app.worker.errors import KernelError, UndecidedError, excused
 from app.worker.examination import Examination, Failure, examine, setups
 from app.worker.launch.inputs import InputSource
 from app.worker.launch.kernel_process import KernelProcess
@@ -36,8 +37,8 @@ class Job:
         self._source = source
         self._brief = False
         self._stopwatch = Stopwatch()
-        self.build = resources.start_build(plan.backend, plan.program, self._stopwatch)
-        self._launcher = self._launcher_for(self.build)
+        self.builds = self._builds_of(plan.program)
+        self._launcher = self._launcher_for(self.builds)
         self._criterion = plan.criterion()
         self._verdict = Verdict(
             status=Status.PASSED,
@@ -51,7 +52,20 @@ class Job:
     def run(self, *, brief: bool = False) -> tuple[Verdict, bytes | None]:
         """The verdict and, for a failure, its reproducer. With `brief`, a failure is only summed up."""
         verdict, self._brief = self._verdict, brief
-        with contextlib.closing(self._launcher.process):
+        try:
+            self._verify()
+        except UndecidedError as error:
+            verdict.status, verdict.summary = error.status, str(error)
+            verdict.tensors = verdict.tensors or blank_reports(self._plan.case)
+        if self._device.is_virtual and "virtual GPU" not in verdict.summary:
+            verdict.summary += " (on the virtual GPU)"
+        verdict.build = self.builds.telling.report()
+        verdict.timings_ms = self._stopwatch.milliseconds()
+        return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
+
+    def _verify(self) -> None:
+        verdict = self._verdict
+        with contextlib.closing(self.builds), contextlib.closing(self._launcher.process):
             main = examine(self._launcher, self._plan.case, self._trials(self._plan.case), self._criterion, full=True)
             verdict.trials, verdict.tensors = list(main.reports), main.tensors or blank_reports(self._plan.case)
             edges = edge_cases(self._plan) if self._plan.request.dynamic and not main.failure else []
@@ -67,12 +81,12 @@ class Job:
         self._conclude(main, len(edges))
         if unfinished and not verdict.findings:
             verdict.status, verdict.summary = Status.INCONCLUSIVE, unfinished
-        verdict.build = self.build.report()
-        verdict.timings_ms = self._stopwatch.milliseconds()
-        return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
 
-    def _launcher_for(self, build: Build, sanitizer: str | None = None) -> Launcher:
-        process = KernelProcess(self._plan, self._resources, build.artifact, self._device, sanitizer)
+    def _builds_of(self, program: Program) -> Builds:
+        return Builds(program, lambda each: self._resources.start_build(self._plan.backend, each, self._stopwatch))
+
+    def _launcher_for(self, builds: Builds, sanitizer: str | None = None) -> Launcher:
+        process = KernelProcess(self._plan, self._resources, builds.artifact, self._device, sanitizer)
         return Launcher(self._plan, self._resources, process, self._source, self._stopwatch)
 
     def _time(self) -> None:
@@ -99,23 +113,26 @@ class Job:
         ]
 
     def _examine_edges(self, cases: list[Case]) -> Failure | None:
+        for case in cases if self._plan.program.specialisation else ():
+            self.builds.start(self._plan.specialisation(case))  # they compile while the first shapes run
         for case in cases:
             examination = examine(self._launcher, case, self._trials(case), self._criterion)
-            self._verdict.trials.append(_merged(examination))
+            if examination.reports:
+                self._verdict.trials.append(_merged(examination))
             if examination.failure:
                 return examination.failure
         return None
 
     def _explain(self, failure: Failure) -> None:
         verdict, case = self._verdict, failure.setup.case
+        if case is not self._plan.case:
+            verdict.summary = f"at shape {_shapes_text(case)}, "
         if failure.findings and failure.findings[0].kind is FindingKind.BUILD_ERROR:
             verdict.findings = failure.findings
             return
         diagnosis = diagnose(self._launcher, failure, self._criterion, brief=self._brief)
         verdict.findings, verdict.tensors = diagnosis.findings, diagnosis.tensors or verdict.tensors
         self._files = diagnosis.files
-        if case is not self._plan.case:
-            verdict.summary = f"at shape {_shapes_text(case)}, "
         if self._plan.request.dynamic and not self._brief:
             with optional("the smallest failing shape"):
                 verdict.smallest_failing = self._smallest(failure, diagnosis)
@@ -137,18 +154,19 @@ class Job:
 
     def _sanitize(self, cases: list[Case]) -> str | None:
         """Returns why a sanitizer could not finish, if one could not."""
-        build = self._resources.start_build(
-            self._plan.backend, replace(self._plan.program, sanitize=True), self._stopwatch
-        )
+        if self._device.is_virtual:
+            self._verdict.notes.append("sanitize adds no run: the virtual GPU's checks are part of every launch")
+            return None
+        builds = self._builds_of(replace(self._plan.program, sanitize=True))
         for sanitizer in self._plan.backend.sanitizers(self._device):
-            launcher = self._launcher_for(build, sanitizer)
+            launcher = self._launcher_for(builds, sanitizer)
             try:
                 for setup in (each for case in cases for each in setups(launcher, case, self._trials(case))):
                     launcher.launch(setup)
                 launcher.process.finish()
             except KernelError as error:
                 # The kernel has built and returned without the sanitizer, so these are the sanitizer's limits.
-                excuse = excused(error.finding, build.wait().obstacle or launcher.process.obstacle)
+                excuse = excused(error.finding, builds.telling.wait().obstacle or launcher.process.obstacle)
                 if excuse or error.finding.kind in (FindingKind.TIMEOUT, FindingKind.BUILD_ERROR):
                     return f"the values are right, but under {sanitizer} {excuse or error.finding.message}"
                 self._add_sanitized(error.finding, launcher, setup)
@@ -174,7 +192,8 @@ class Job:
         if verdict.findings:
             verdict.status = Status.FAILED
             verdict.summary += verdict.findings[0].message
-            if excuse := excused(verdict.findings[0], self.build.wait().obstacle or self._launcher.process.obstacle):
+            obstacle = self.builds.telling.wait().obstacle or self._launcher.process.obstacle
+            if excuse := excused(verdict.findings[0], obstacle):
                 verdict.status, verdict.summary = Status.ERROR, excuse
             return
         if main.varies:

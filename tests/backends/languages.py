@@ -41,11 +41,11 @@ def relu(x):
     return main
 """,
 }
-_SPIN = "while (*(volatile {} float *)x == x[0] || n) out[0] = 0;"
+_SPIN = "while (*(volatile {} float *)x == x[0] || n) if (i < n) out[i] = 0;"
 _HANGS = {
     "cuda": {"last": _SPIN.format("const")},
     "opencl": {"last": _SPIN.format("__global const")},
-    "triton": {"last": "while tl.load(x, volatile=True) != 12345.0: tl.store(out, 0.0)"},
+    "triton": {"last": "while tl.load(x, volatile=True) != 12345.0: tl.store(out + tl.program_id(0), 0.0)"},
     "python": {"last": "while True: pass"},
     "tvm": {"spin": 'T.evaluate(T.call_extern("int32", "pause"))'},
 }
@@ -68,7 +68,8 @@ def on_pocl(*values, needs=()):
 
 def targets(*languages):
     """Runs a test on the processor in these languages, and on a GPU in CUDA and Triton."""
-    here = [on_pocl(each, "cpu") if each == "opencl" else (each, "cpu") for each in languages]
+    devices = {each: "virtual" if each in ("cuda", "triton") else "cpu" for each in languages}
+    here = [on_pocl(*each) if each[0] == "opencl" else each for each in devices.items()]
     return pytest.mark.parametrize(("language", "device"), [*here, on_gpu("cuda", "cuda"), on_gpu("triton", "cuda")])
 
 

@@ -8,7 +8,7 @@ import ops
 from tests.backends.languages import on_gpu, on_pocl, relu, targets
 from tests.support import ROOT, kinds
 
-everywhere = targets("opencl", "triton", "tvm", "python")
+everywhere = targets("cuda", "opencl", "triton", "tvm", "python")
 FOUNDING = [
     ("bias_add", "float16", {"shape": [2, 3, 5, 7, 16], "attrs": {"data_format": "NC1HWC0"}}),
     ("inv_grad", "int8", {}),
@@ -22,15 +22,15 @@ def bundled(op, language, **fields):
     return {"op": op, **ops.get(op).example, "kernel": {"language": language, "bundled": True}, **fields}
 
 
-@targets("opencl", "triton", "tvm")
+@targets("cuda", "opencl", "triton", "tvm")
 @pytest.mark.parametrize(("op", "dtype", "fields"), FOUNDING)
 def test_the_founding_ops_pass(server, language, device, op, dtype, fields):
     result = server.verify(bundled(op, language, dtype=dtype, device=device, **fields))
     assert result["passed"], result["summary"]
-    assert ("interpreter" in result["device"]) == (language == "triton" and device == "cpu")
+    assert result["device"].startswith("virtual") == (device == "virtual")
 
 
-@targets("opencl", "tvm")
+@targets("cuda", "opencl", "tvm")
 def test_one_bfloat16_build_serves_every_shape(server, language, device):
     result = server.verify(bundled("bias_add", language, dtype="bfloat16", dynamic=True, device=device))
     assert result["passed"], result["summary"]
@@ -72,14 +72,14 @@ def test_args_that_do_not_fit_are_a_build_error(server, language, device):
     assert "kernel.args" in result["summary"]
 
 
-@pytest.mark.parametrize("language", [on_pocl("opencl"), on_gpu("cuda")])
+@pytest.mark.parametrize("language", [on_pocl("opencl"), "cuda", on_gpu("cuda")])
 def test_a_block_that_is_too_large_is_the_kernels_fault(server, language):
     result = server.verify(relu(language, kernel={"block": [1 << 20]}))
     assert kinds(result) == ["crash"]
     assert "1048576" in result["summary"]
 
 
-@pytest.mark.parametrize("language", [on_pocl("opencl"), on_gpu("cuda")])
+@pytest.mark.parametrize("language", [on_pocl("opencl"), "cuda", on_gpu("cuda")])
 def test_an_input_that_is_written_shows(server, language):
     pointer = "__global float *" if language == "opencl" else "float *"
     assert "input_modified" in kinds(server.verify(relu(language, last=f"if (i == 7) (({pointer})x)[7] = 0.5f;")))
@@ -121,14 +121,6 @@ def test_a_triton_error_names_its_line(server):
     result = server.verify(relu("triton", last="tl.arange(0, 3)"))
     assert (kinds(result), result["findings"][0]["line"]) == (["build_error"], 4)
     assert "power of 2" in result["summary"]
-
-
-def test_a_gap_in_tritons_interpreter_is_not_the_kernels_fault(server):
-    request = relu("triton", last="libdevice.tanh(tl.load(x))", device="cpu")
-    request["kernel"]["source"] += "from triton.language.extra.cuda import libdevice"
-    result = server.verify(request)
-    assert result["status"] == "error", result["summary"]
-    assert "line 4, which needs a GPU" in result["summary"]
 
 
 def test_a_tvm_schedule_may_use_threads(server):
@@ -219,8 +211,7 @@ def test_a_python_kernel_starts_no_process_and_keeps_no_file(server):
 @pytest.mark.parametrize(
     ("request_", "field", "said"),
     [
-        (bundled("bias_add", "triton", dtype="bfloat16", device="cpu"), "dtype", "interpreter"),
-        (relu("triton", last="tl.zeros([2], tl.bfloat16)", device="cpu"), "kernel.source", "interpreter"),
+        (relu("python", device="virtual"), "device", "there is cpu"),
         (relu("triton", kernel={"grid": None}), "kernel.grid", "is required"),
         (relu("python", device="cuda"), "device", "there is cpu"),
         (relu("cuda", device="cuda:99"), "device", "no worker has"),
@@ -244,7 +235,7 @@ def test_what_cannot_run_is_refused_at_once(server, request_, field, said):
 
 
 @pytest.mark.parametrize(
-    "name", [on_pocl("bias_add.cl"), "bias_add_triton.py", "bias_add_torch.py", on_gpu("bias_add.cu")]
+    "name", [on_pocl("bias_add.cl"), "bias_add_triton.py", "bias_add_torch.py", "bias_add.cu", on_gpu("bias_add.cu")]
 )
 def test_the_examples_pass(server, name):
     source = ROOT / "examples" / name

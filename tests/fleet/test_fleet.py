@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from safetensors.numpy import save
 
 from app.backends.devices import Device
-from app.backends.registry import Offer, with_offers
+from app.backends.registry import Offer, installed, with_offers
 from app.dispatch.queue_names import queue_name_of, queues_served
 from app.dispatch.service import running
 from app.planning.admission import admit
@@ -85,6 +85,26 @@ def test_routes_follow_language_and_architecture():
     assert (takers("cuda"), takers("cuda:sm_90")) == (["sm_80", "sm_90"], ["sm_90"])
     with pytest.raises(SpecError, match="no worker has"):
         takers("cuda:sm_100")
+
+
+def test_the_virtual_gpu_is_routed_to_and_never_takes_a_gpus_job():
+    gpu, virtual = Device("cuda:0", "gpu", "H100", "cuda", arch="sm_90"), installed(Settings())["triton"].devices()[-1]
+    offers = {
+        name: Offer.model_validate_json(
+            Offer(devices={"triton": devices}, sanitizers={"triton": {"virtual": []}}).model_dump_json()
+        )
+        for name, devices in {"plain": [virtual], "with a GPU": [gpu, virtual]}.items()
+    }
+
+    def takers(present, **fields):
+        settings = with_offers(Settings(), [offers[each] for each in present])
+        kernel = {"language": "triton", "bundled": True}
+        route = queue_name_of(admit(VerifyRequest(op="bias_add", shape=[3, 5], kernel=kernel, **fields), settings))
+        return [each for each in present if route in queues_served(offers[each])]
+
+    assert takers(["plain"]) == takers(["plain"], sanitize=True) == ["plain"]
+    assert takers(offers) == takers(offers, device="gpu") == ["with a GPU"]
+    assert takers(offers, device="virtual") == takers(offers, device="cpu") == list(offers)
 
 
 def test_a_kernel_id_works_at_every_replica(fleet):

@@ -3,19 +3,22 @@
 import pytest
 
 from tests.backends.languages import relu
-from tests.gpu.cases import KERNELS, request
+from tests.gpu.cases import OTHER_DTYPES, SAMPLES, VALUES, request
 from tests.support import kinds
 
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize(("name", "dtype", "fault"), KERNELS)
-def test_a_right_kernel_passes_and_its_fault_is_caught(server, name, dtype, fault):
-    right, wrong = server.verify(request(name, dtype)), server.verify(request(name, dtype, fault=fault))
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, None) for name in SAMPLES), *OTHER_DTYPES, ("scaled_matmul.py", "float8_e4m3fn")]
+)
+def test_a_right_kernel_passes_and_its_wrong_values_are_caught(server, name, dtype):
+    right = server.verify(request(name, dtype))
     assert right["passed"], right["summary"]
     assert "NVIDIA" in right["device"]
-    assert wrong["status"] == "failed", wrong["summary"]
-    assert "build_error" not in kinds(wrong)
+    if SAMPLES[name].found_as is VALUES:  # hardware may hide a race or a stray read
+        wrong = server.verify(request(name, dtype, fault=SAMPLES[name].fault))
+        assert wrong["status"] == "failed" and kinds(wrong)[0] in VALUES, wrong["summary"]
 
 
 def test_a_grid_too_large_to_wait_for_is_named(server):
@@ -37,7 +40,7 @@ def test_what_a_kernel_prints_is_kept(server):
 
 
 @pytest.mark.parametrize("language", ["cuda", "triton"])
-def test_one_build_serves_every_shape(server, language):
+def test_every_edge_shape_passes(server, language):
     result = server.verify(relu(language, dynamic=True))
     assert result["passed"] and "edge shapes" in result["summary"], result["summary"]
 

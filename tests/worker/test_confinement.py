@@ -156,8 +156,8 @@ print(open("file").read(), os.listdir("from"), os.listdir("to/folder"))
 """
     result = server.verify(request)
     assert result["passed"], result["summary"]
-    for printed in (result["stdout"], *[result["build"]["log"]] * (language == "triton")):
-        assert printed.split() == ["refused"] * 9 + ["moved", "[]", "[]"]
+    printed = result["build"]["log"] if language == "triton" else result["stdout"]
+    assert printed.split() == ["refused"] * 9 + ["moved", "[]", "[]"]
 
 
 @pytest.mark.slow

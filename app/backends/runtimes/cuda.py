@@ -12,7 +12,8 @@ from typing import Any
 from cuda.bindings import driver
 
 from app.backends.runtimes.exchange import read_artifact
-from app.backends.runtimes.mirror import Bytes, Mirror, packed
+from app.backends.runtimes.gpu_launch import dimensions, parameter_values
+from app.backends.runtimes.mirror import Bytes, Mirror
 from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
 
 _Result, _Attribute = driver.CUresult, driver.CUdevice_attribute
@@ -87,8 +88,7 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
     memory = _Memory()
 
     def launch(call: Call) -> int:
-        block, shared = about.get("block") or call.block, about.get("shared_bytes", call.shared_bytes)
-        grid, block = ((*each, 1, 1)[:3] for each in (call.grid, block))
+        grid, block, shared = dimensions(about, call)
         refused = f"the device refuses grid {list(grid)} with block {list(block)} and {shared:,} shared bytes"
         if max(*grid, *block, shared) >= 1 << 31:
             raise KernelFaultError(refused)
@@ -99,16 +99,12 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
         most = _resident_blocks(function, math.prod(block), shared) if about.get("cooperative") else 0
         together = math.prod(grid) <= most
         mirror = Mirror(memory, call, exact=sanitized)
-        values = [
-            packed(each, declared) if each.shape is None else mirror.pointers[each.value].to_bytes(8, "little")
-            for each, declared in zip(call.arguments, about["types"], strict=True)
-        ]
         # Writing more than the cache holds empties it, and keeps the device busy while the launch is queued.
         with (
             memory.zeros(about.get("scratch_bytes", 0) * math.prod(grid)) as scratch,
             memory.zeros(flush_bytes * call.timed),
         ):
-            values += [scratch.to_bytes(8, "little"), bytes(8)][: about.get("hidden", 0)]
+            values = parameter_values(about, call, mirror.pointers, scratch)
             slots = [ctypes.create_string_buffer(each) for each in values]
             table = (ctypes.c_void_p * len(slots))(*map(ctypes.addressof, slots))
             _call(driver.cuEventRecord, started, _STREAM)
@@ -144,7 +140,7 @@ def _hinting(hint: str, applies: object) -> Iterator[None]:
         raise
 
 
-def _described(ordinal: int) -> dict[str, str]:
+def _described(ordinal: int) -> dict[str, str | int]:
     device = _call(driver.cuDeviceGet, ordinal)
     major = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
     minor = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
@@ -153,6 +149,7 @@ def _described(ordinal: int) -> dict[str, str]:
         "description": _call(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
         "address": str(ordinal),
         "arch": f"sm_{major}{minor}",
+        "driver": _call(driver.cuDriverGetVersion),
     }
 
 

@@ -1,4 +1,4 @@
-"""Compiles CUDA C++ to a cubin. That needs no GPU and no driver."""
+"""Compiles CUDA C++ to a cubin, or to PTX for the virtual GPU. That needs no GPU and no driver."""
 
 import re
 from importlib import metadata
@@ -59,7 +59,8 @@ def build(order: Order) -> Product:
         raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(declared)} parameters")
     types = [_passed_as(given, *taken) for given, taken in zip(order["parameters"], declared, strict=True)]
     # A cooperative launch passes the grid's barrier in those registers.
-    return Product({"name": name, "types": types, "cooperative": "%envreg" in ptx}, _fetched("CUBIN", program), ptx)
+    about = {"name": name, "types": types, "cooperative": "%envreg" in ptx, "source_file": _FILE}
+    return Product(about, ptx.encode() if order["virtual"] else _fetched("CUBIN", program), ptx)
 
 
 def _first_error(log: str, status: str) -> KernelFaultError:

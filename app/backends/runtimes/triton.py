@@ -1,4 +1,4 @@
-"""Compiles a Triton function to a cubin. That needs no GPU."""
+"""Compiles a Triton function to a cubin, or to PTX for the virtual GPU. That needs no GPU."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ from triton.runtime import cache
 
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.backends.runtimes.ptx import parameters_of
-from app.backends.runtimes.triton_signature import fitted, type_of
+from app.backends.runtimes.triton_signature import fitted, specialised
 from app.backends.runtimes.user_code import FILE, blamed
 from app.sandbox.kernel_host import KernelFaultError
 
@@ -34,38 +34,31 @@ def build(order: Order) -> Product:
     source = Path(FILE).read_text()
     triton.knobs.cache.dir = str(Path("cache").absolute())
     function, passed, constants = fitted(source, order)
-    types = {
-        name: type_of(dtype, is_tensor=is_tensor)
-        for name, (_, dtype, is_tensor) in zip(passed, order["parameters"], strict=True)
-    }
-    signature = {name: types.get(name, "constexpr") for name in function.arg_names}
-    # As Triton's own launcher would find of such pointers.
-    aligned = {
-        (position,): [["tt.divisibility", 16]]
-        for position, each in enumerate(signature.values())
-        if each.startswith("*") and order["alignment"] >= 16
-    }
+    signature, ones, divisible = specialised(function, passed, order)
     options = {"enable_fp_fusion": True}  # the default, which Triton warns about unless it is named
     options |= {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
     options |= {name: value for name, value in order["defines"].items() if name in _TUNABLE}
-    target = GPUTarget("cuda", int((order["arch"] or "sm_90").strip("sm_af")), _WARP)
+    target = GPUTarget("cuda", int(order["arch"].strip("sm_af")), _WARP)
     try:
         with blamed():
-            compiled = triton.compile(ASTSource(function, signature, constants, aligned), target, options)
+            compiled = triton.compile(ASTSource(function, signature, constants | ones, divisible), target, options)
     except KernelFaultError as fault:
         if isinstance(error := fault.__cause__, CompilationError) and hasattr(error.node, "lineno"):
             fault.line = _line_of_def(function) + error.node.lineno - 1
+        if ones:
+            fault.args = (f"{fault} (Triton builds in an argument that is 1 as a constant: here {', '.join(ones)})",)
         raise
     ptx, metadata = compiled.asm["ptx"], compiled.metadata
-    if not order["gpu"]:
-        return Product(order, source.encode(), ptx)
+    built_in = [position for position, name in enumerate(passed) if name in ones]
     about = {
         "name": metadata.name,
         "types": [None] * len(passed),
+        "built_in": built_in,
+        "source_file": FILE,
         # Triton adds pointers for its global scratch memory and its profiler's.
-        "hidden": len(parameters_of(ptx, metadata.name)) - len(passed),
+        "hidden": len(parameters_of(ptx, metadata.name)) - len(passed) + len(built_in),
         "scratch_bytes": metadata.global_scratch_size,
         "block": [metadata.num_warps * _WARP],
         "shared_bytes": metadata.shared,
     }
-    return Product(about, compiled.asm["cubin"], ptx)
+    return Product(about, ptx.encode() if order["virtual"] else compiled.asm["cubin"], ptx)

@@ -6,14 +6,14 @@ from typing import Any
 import triton.language as tl
 from triton.runtime import KernelInterface
 
-from app.backends.runtimes.exchange import MISFIT, Order
+from app.backends.runtimes.exchange import MISFIT, MULTIPLE_OF_16, ONE, Order
 from app.backends.runtimes.user_code import entry_of
 from app.sandbox.kernel_host import KernelFaultError
 
 _TYPES = {"bool": "u1", "bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
 
 
-def type_of(dtype: str, *, is_tensor: bool) -> str:
+def _type_of(dtype: str, *, is_tensor: bool) -> str:
     name = _TYPES.get(dtype) or dtype.replace("uint", "u").replace("int", "i").replace("float", "fp")
     return f"*{name}" if is_tensor else name
 
@@ -41,3 +41,21 @@ def fitted(source: str, order: Order) -> tuple[Any, list[str], dict[str, Any]]:
     if len(passed) < len(order["parameters"]):
         raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(passed)} parameters")
     return function, passed, constants
+
+
+def specialised(
+    function: Any, passed: list[str], order: Order
+) -> tuple[dict[str, str], dict[str, int], dict[tuple[int], Any]]:
+    """As Triton's launcher has them: the signature, the arguments that become the constant 1, and the attributes."""
+    signature = dict.fromkeys(function.arg_names, "constexpr")
+    ones, divisible = {}, {}
+    for name, (_, dtype, is_tensor), assumed in zip(passed, order["parameters"], order["specialisation"], strict=True):
+        position = function.arg_names.index(name)
+        declared = function.params[position]
+        if assumed == ONE and not (declared.do_not_specialize or declared.annotation_type):
+            ones[name] = 1
+            continue
+        signature[name] = _type_of(dtype, is_tensor=is_tensor)
+        if assumed == MULTIPLE_OF_16 and not (declared.do_not_specialize or declared.do_not_specialize_on_alignment):
+            divisible[position,] = [["tt.divisibility", 16]]
+    return signature, ones, divisible

@@ -1,8 +1,10 @@
 """One kernel's build, for a job or on its own."""
 
-from concurrent.futures import Executor, Future
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, wait
+from dataclasses import replace
 
-from app.backends.base import Backend, Built, Program
+from app.backends.base import Backend, Built, Program, Specialisation
 from app.schemas.result import BuildReport, Finding, FindingKind
 from app.worker.build.cache import BuildCache
 from app.worker.errors import KernelError
@@ -32,6 +34,10 @@ class Build:
         assert built is not None
         return built
 
+    def abandon(self) -> None:
+        if self._pending and not self._pending.cancel():
+            wait([self._pending])
+
     def artifact(self) -> bytes:
         built = self.wait()
         if built.artifact is None:
@@ -48,3 +54,35 @@ class Build:
             log=self.wait().log,
             generated_source=self.wait().generated,
         )
+
+
+class Builds:
+    """A program's builds: its own, which starts at once, and one for each other specialisation that a launch needs."""
+
+    def __init__(self, program: Program, start: Callable[[Program], Build]) -> None:
+        self._program = program
+        self._start = start
+        self.first = self._latest = start(program)
+        self._started = {program.specialisation: self.first}
+
+    def start(self, specialisation: Specialisation) -> Build:
+        if specialisation not in self._started:
+            self._started[specialisation] = self._start(replace(self._program, specialisation=specialisation))
+        return self._started[specialisation]
+
+    def artifact(self, specialisation: Specialisation) -> bytes:
+        build = self.start(specialisation)
+        if self._latest.wait().artifact:
+            self._latest = build
+        return build.artifact()
+
+    @property
+    def telling(self) -> Build:
+        """The first that a launch needed and that failed, or else the program's own."""
+        return self.first if self._latest.wait().artifact else self._latest
+
+    def close(self) -> None:
+        """So that no compiler runs on into the next job."""
+        for build in reversed(self._started.values()):
+            if build is not self.first:
+                build.abandon()

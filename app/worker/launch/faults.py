@@ -45,7 +45,7 @@ def ended(exit_code: int, stderr: str) -> Finding:
 
 def trapped(trap: Trap, placed: Mapping[int, Buffer]) -> Finding:
     name, access = _signal_name(trap.signal), _ACCESSES.get(trap.access)
-    if stray := _stray_access(trap.address, access, placed):
+    if stray := stray_access(trap.address, access, placed):
         return stray.model_copy(update={"signal": name})
     if trap.code == _SENT_BY_KERNEL:
         cause = "an aligned vector instruction on a misaligned address, or a wild pointer"
@@ -61,7 +61,7 @@ def trapped(trap: Trap, placed: Mapping[int, Buffer]) -> Finding:
 def sanitized(report: SanitizerReport, placed: Mapping[int, Buffer]) -> Finding:
     kind = FindingKind.OUT_OF_BOUNDS if report.out_of_bounds else FindingKind.UNDEFINED_BEHAVIOR
     access = _ACCESSES.get(report.access)
-    finding = _stray_access(report.address or 0, access, placed) or Finding(
+    finding = stray_access(report.address or 0, access, placed) or Finding(
         kind=kind, message=f"{report.message}{f' ({access})' if access else ''}", access=access
     )
     at_line = f"line {report.line}: " if report.line else ""
@@ -94,7 +94,7 @@ def _signal_name(number: int) -> str:
     return next((each.name for each in signal.Signals if each == number), f"signal {number}")
 
 
-def _stray_access(address: int, access: Access, placed: Mapping[int, Buffer]) -> Finding | None:
+def stray_access(address: int, access: Access, placed: Mapping[int, Buffer]) -> Finding | None:
     def gap(start: int) -> int:
         return max(start - address, address - start - placed[start].length)
 

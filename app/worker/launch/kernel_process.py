@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from app.backends.base import Specialisation
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.signature import Geometry
@@ -15,10 +16,10 @@ from app.sandbox import kernel_host, scratch
 from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.limits import OverLimitError
-from app.schemas.result import Finding, FindingKind
+from app.schemas.result import Finding, FindingKind, Status
 from app.settings import usable_cores
-from app.worker.errors import KernelError
-from app.worker.launch import faults
+from app.worker.errors import KernelError, UndecidedError
+from app.worker.launch import faults, virtual
 from app.worker.launch.buffers import Buffer, distinct, extent, guard, sparse_room
 from app.worker.resources import Resources
 from ops.dtypes import name_of
@@ -53,6 +54,7 @@ class _Running:
     returned: bool = False
     """From its last launch."""
     frozen: bool = False
+    loaded: Specialisation | None = None
 
     def resume(self) -> None:
         if self.frozen:
@@ -73,7 +75,7 @@ class KernelProcess:
         self,
         plan: Plan,
         resources: Resources,
-        artifact: Callable[[], bytes],
+        artifact: Callable[[Specialisation], bytes],
         device: Device,
         sanitizer: str | None = None,
     ) -> None:
@@ -83,6 +85,8 @@ class KernelProcess:
         self._device = device
         self._sanitizer = sanitizer
         self._timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
+        if device.is_virtual:
+            self._timeout_s = max(self._timeout_s, virtual.LEAST_TIMEOUT_S)
         self._running: _Running | None = None
         self._first: Child | None = None
         self.obstacle: str | None = None
@@ -198,21 +202,28 @@ class KernelProcess:
             raise SandboxError(f"the kernel's process did not start: {child.stderr.text.strip()}")
         return int(reply.removeprefix(kernel_host.READY))
 
-    def load(self, buffers: Mapping[str, Buffer]) -> None:
-        """Wait for the build and load it, unless that is done. Raises `KernelError`."""
+    def load(self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None]) -> None:
+        """Wait for the build that fits these arguments and load it, unless that is done. Raises `KernelError`."""
         running = self._running
         assert running is not None
-        if running.base is not None:
+        parameters = self._plan.program.parameters
+        # Windows begin on a page, so a tensor's place in its own is aligned as its address is.
+        values = [buffers[each.name].start if at is None else at for each, at in zip(parameters, scalars, strict=True)]
+        wanted = self._plan.backend.specialisation(parameters, values)
+        if running.loaded == wanted:
             return
-        library = sealed_copy(self._artifact())
+        library = sealed_copy(self._artifact(wanted))
         try:
-            running.base = self._await_start(running.child)
+            if running.base is None:
+                running.base = self._await_start(running.child)
             running.child.send(("load",), [library])
+            running.resume()
         finally:
             os.close(library)
         reply = self._receive(running.child, "loading the kernel")
         if reply != kernel_host.LOADED:
             raise self._ended(running.child, reply, running.placed(buffers))
+        running.loaded = wanted
 
     def _watch(self, child: Child) -> None:
         """Launches that are all short would otherwise never be looked at."""
@@ -227,12 +238,19 @@ class KernelProcess:
         return KernelError(Finding(kind=FindingKind.CRASH, message="it was stopped"))
 
     def _receive(self, child: Child, doing: str, *, launching: bool = False) -> bytes | None:
-        deadline = child.waited_s + self._timeout_s
+        limit_s, progress = self._timeout_s, None
+        if self._device.is_virtual and launching:
+            progress = virtual.Progress(self._resources.arena.bytes[: self._resources.arena.used], limit_s)
+        elif self._device.is_virtual:  # it is translating the PTX
+            limit_s = max(limit_s, self._resources.settings.build_timeout_s)
+        deadline = child.waited_s + limit_s
         while child.waited_s < deadline:
             try:
                 reply = child.receive(min(deadline - child.waited_s, _GIVE_WAY_AFTER_S))
             except TimeoutError:
                 self._resources.locks.give_way(child.pause, child.thaw)
+                if progress:
+                    progress.look(deadline - child.waited_s)
                 continue
             except OverLimitError as error:
                 raise self._stopped(error) from None
@@ -246,6 +264,10 @@ class KernelProcess:
             else:
                 return reply
         self.close()
+        if progress:
+            raise progress.out_of_time()
+        if self._device.is_virtual:
+            raise UndecidedError(Status.ERROR, f"{doing} did not finish within {limit_s:g} s")
         raise KernelError(
             Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
         )
@@ -259,6 +281,8 @@ class KernelProcess:
             child.raise_if_killed("the kernel's process")
         if finding := self._sanitizer_finding(child, placed):
             return KernelError(finding)
+        if self._device.is_virtual:
+            return virtual.ended(reply or b"", placed, f"code {exit_code}: {child.stderr.text.strip()[-500:]}")
         if failed := _FAILED.fullmatch(reply or b""):
             kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
             kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind

@@ -125,7 +125,7 @@ class Launcher:
         shared = self._resources.arena.bytes[: extent(buffers)]
         if filled.private is not None:
             shared[:] = filled.private
-        self.process.load(buffers)
+        self.process.load(buffers, placement.scalars)
         with self.stopwatch.stage("launch"):
             elapsed = self.process.launch(buffers, placement.scalars, placement.geometry, timed=setup.timed)
             if filled.private is None:

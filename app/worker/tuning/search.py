@@ -21,7 +21,7 @@ def tune(plan: Plan, resources: Resources, device: Device) -> tuple[Verdict, byt
     with stopwatch.stage("build"):
         jobs = deque(Job(each, resources, device, cache) for _, each in plan.candidates)
         for job in jobs:  # all of them first, so that no compiler runs beside a timed launch
-            job.build.wait()
+            job.builds.first.wait()
     table: list[Candidate] = []
     best: tuple[Candidate, Verdict, bytes | None] | None = None
     for defines, _ in plan.candidates:
@@ -32,13 +32,15 @@ def tune(plan: Plan, resources: Resources, device: Device) -> tuple[Verdict, byt
     assert best is not None
     chosen, verdict, reproducer = best
     passed = sum(each.status is Status.PASSED for each in table)
-    winner = Choice(defines=chosen.defines, timing=chosen.timing) if passed else None
+    winner = Choice(defines=chosen.defines, timing=chosen.timing) if chosen.timing else None
     verdict.tuning = Tuning(best=winner, candidates=table, combinations=space_size(plan.request))
     setting = ", ".join(f"{name}={value}" for name, value in chosen.defines.items())
     if chosen.timing:
         verdict.summary = (
             f"{passed} of {len(table)} candidates passed; the fastest is {setting}, at {chosen.timing.median_ms:.3g} ms"
         )
+    elif passed:
+        verdict.summary = f"{passed} of {len(table)} candidates passed; the virtual GPU gives no times, so none is best"
     else:
         verdict.summary = f"none of {len(table)} candidates passed; with {setting}, {verdict.summary}"
     verdict.timings_ms = stopwatch.milliseconds()

@@ -1,0 +1,25 @@
+"""What a launch is made of, on a real NVIDIA GPU and on the virtual one. `about` is what the build says of itself."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from app.backends.runtimes.mirror import packed
+from app.sandbox.kernel_host import Call
+
+Triple = tuple[int, int, int]
+
+
+def dimensions(about: Mapping[str, Any], call: Call) -> tuple[Triple, Triple, int]:
+    """The grid, the block, and the bytes of dynamic shared memory."""
+    grid, block = ((*each, 1, 1)[:3] for each in (call.grid, about.get("block") or call.block))
+    return grid, block, about.get("shared_bytes", call.shared_bytes)
+
+
+def parameter_values(about: Mapping[str, Any], call: Call, pointers: Mapping[int, int], scratch: int) -> list[bytes]:
+    """`pointers` has the device's address for each tensor's address in this process."""
+    values = [
+        packed(each, declared) if each.shape is None else pointers[each.value].to_bytes(8, "little")
+        for position, (each, declared) in enumerate(zip(call.arguments, about["types"], strict=True))
+        if position not in about.get("built_in", ())
+    ]
+    return values + [scratch.to_bytes(8, "little"), bytes(8)][: about.get("hidden", 0)]

@@ -1,0 +1,82 @@
+"""Launches PTX on the virtual GPU, straight on the tensors. None of the submitter's Python runs in this process."""
+
+import contextlib
+import json
+import math
+import sys
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from app.backends.runtimes.exchange import read_artifact
+from app.backends.runtimes.gpu_launch import dimensions, parameter_values
+from app.backends.runtimes.mirror import extent, host_bytes
+from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
+from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
+
+_SHARED_BYTES_OF_NEWER_GPUS = range((163 << 10) + 1, (227 << 10) + 1)
+_SCRATCH_ALIGNMENT = 256
+
+
+class _Found(KernelFaultError):
+    """It reaches the worker whole, as JSON."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(str(fault), fault.line)
+        self._details = {name: getattr(fault, name) for name in ("kind", "line", "address", "access", "space")}
+
+    def encoded(self) -> bytes:
+        return json.dumps(self._details | {"message": str(self)[:500]}).encode()
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        raise _Found(fault) from fault
+    except UnsupportedError as error:
+        raise DeviceError(str(error)) from error
+    except MemoryError as error:
+        raise DeviceError("it ran out of memory (KVERIFY_KERNEL_MEMORY sets its limit)") from error
+    finally:
+        sys.stdout.flush()
+
+
+def open_device(address: str, sanitized: bool) -> Load:
+    return _load
+
+
+@cache  # a Triton job goes back and forth between its builds
+def _module(ptx: bytes, source_file: str) -> Module:
+    return Module(ptx.decode(errors="replace"), source_file=source_file)
+
+
+def _load(artifact: int) -> Launch:
+    about, ptx, _ = read_artifact(artifact)
+    with _reported():
+        module = _module(ptx, about["source_file"])
+
+    def launch(call: Call) -> int:
+        grid, block, shared = dimensions(about, call)
+        if shared in _SHARED_BYTES_OF_NEWER_GPUS:
+            raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than its sm_80")
+        tensors = {each.value: each for each in call.arguments if each.shape is not None}
+        allocations = [Allocation("a tensor", at, host_bytes(at, extent(each))) for at, each in tensors.items()]
+        with _reported():
+            scratch = _scratch(about.get("scratch_bytes", 0) * math.prod(grid))
+            values = parameter_values(about, call, {at: at for at in tensors}, scratch[0].address if scratch else 0)
+            if all(grid):
+                module.launch(about["name"], grid, block, shared, values, [*allocations, *scratch])
+        return 0
+
+    return launch
+
+
+def _scratch(size: int) -> list[Allocation]:
+    if not size:
+        return []
+    room = np.zeros(size + _SCRATCH_ALIGNMENT, np.uint8)
+    content = room[-room.ctypes.data % _SCRATCH_ALIGNMENT :][:size]
+    return [Allocation("Triton's scratch memory", content.ctypes.data, content)]

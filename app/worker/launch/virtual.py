@@ -1,0 +1,91 @@
+"""What the virtual GPU's faults and its slowness mean for a verdict."""
+
+import zlib
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from app.sandbox.children import SandboxError
+from app.sandbox.kernel_host import BROKEN, RAISED
+from app.schemas.result import Finding, FindingKind, Status
+from app.worker.errors import KernelError, UndecidedError
+from app.worker.launch import faults
+from app.worker.launch.buffers import Buffer
+from ops.dtypes import Array
+
+LEAST_TIMEOUT_S = 5
+"""A limit that was meant for hardware could end before the first block has."""
+
+_KINDS = {
+    "out_of_bounds": FindingKind.OUT_OF_BOUNDS,
+    "race": FindingKind.DATA_RACE,
+    "uninitialised": FindingKind.UNDEFINED_BEHAVIOR,
+    "barrier": FindingKind.UNDEFINED_BEHAVIOR,
+}
+"""The others end a launch on hardware too, and are a `crash` there."""
+
+
+class _Fault(BaseModel):
+    kind: str
+    message: str
+    line: int | None
+    address: int | None
+    access: str | None
+    space: str | None
+
+
+def ended(reply: bytes, placed: Mapping[int, Buffer], last_words: str) -> KernelError:
+    """The kernel's code is checked as it runs, so whatever else ends that process is not its fault, and is raised."""
+    if reply.startswith(RAISED):
+        return KernelError(_finding(reply.removeprefix(RAISED), placed))
+    if reply.startswith(BROKEN):
+        said = reply.removeprefix(BROKEN).decode(errors="replace").replace("\0", "")
+        raise UndecidedError(Status.ERROR, f"the virtual GPU can't run this kernel: {said}")
+    raise SandboxError(f"the virtual GPU's process ended with {last_words}")
+
+
+def _finding(report: bytes, placed: Mapping[int, Buffer]) -> Finding:
+    fault = _Fault.model_validate_json(report)
+    access: faults.Access = "read" if fault.access == "read" else "write" if fault.access else None
+    message = fault.message.replace("\0", "").removeprefix(f"line {fault.line}: ")
+    found = Finding(kind=_KINDS.get(fault.kind, FindingKind.CRASH), message=message, access=access)
+    if fault.space == "global" and fault.address is not None:
+        if found.kind is FindingKind.OUT_OF_BOUNDS:
+            found = faults.stray_access(fault.address, access, placed) or found
+        else:
+            found = _within_tensor(found, fault.address, placed)
+    at_line = f"line {fault.line}: " if fault.line else ""
+    return found.model_copy(update={"message": at_line + found.message, "line": fault.line or None})
+
+
+def _within_tensor(found: Finding, address: int, placed: Mapping[int, Buffer]) -> Finding:
+    for start, buffer in placed.items():
+        if 0 <= address - start < buffer.length:
+            offset = (address - start) // buffer.dtype.itemsize
+            message = f"{buffer.name}, at offset {offset:,}: {found.message}"
+            return found.model_copy(update={"message": message, "tensor": buffer.name, "offset": offset})
+    return found
+
+
+class Progress:
+    """Tells a launch that is only slow here from one that is stuck: the first still writes new values."""
+
+    def __init__(self, tensors: Array, limit_s: float) -> None:
+        self._tensors = tensors
+        self._limit_s = limit_s
+        self._halfway: int | None = None
+
+    def look(self, left_s: float) -> None:
+        if self._halfway is None and left_s < self._limit_s / 2:
+            self._halfway = zlib.crc32(self._tensors.data)
+
+    def out_of_time(self) -> KernelError | UndecidedError:
+        overdue = f"the launch did not finish within {self._limit_s:g} s"
+        if zlib.crc32(self._tensors.data) != self._halfway:
+            advice = "the virtual GPU is far slower than a real one, so try a smaller shape or a longer timeout_s"
+            return UndecidedError(Status.INCONCLUSIVE, f"{overdue}, but it was still writing results; {advice}")
+        message = (
+            f"{overdue}, and wrote nothing new in the last {self._limit_s / 2:g} s: is there an endless loop? "
+            "If one block really has that much to do, raise timeout_s, since the virtual GPU is slow"
+        )
+        return KernelError(Finding(kind=FindingKind.TIMEOUT, message=message))
