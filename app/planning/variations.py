@@ -145,9 +145,8 @@ def arrangements(plan: Plan, case: Case) -> list[Arrangement]:
 
 
 def maps_sparsely(plan: Plan) -> bool:
-    """A device with memory of its own, or a record of each access, would need room for the gaps too."""
-    device = plan.program.device
-    return plan.kernel.supports.strides and not (device.api or device.is_virtual or plan.backend.compiles_for_shapes)
+    """A device with memory of its own would need room for the gaps too."""
+    return plan.kernel.supports.strides and not (plan.program.device.api or plan.backend.compiles_for_shapes)
 
 
 def outermost_axis(shape: Shape) -> int:

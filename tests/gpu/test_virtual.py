@@ -56,6 +56,19 @@ def test_a_read_that_changes_no_result_has_its_tensor_offset_and_line(server, pl
     assert result["findings"][0].items() >= expected.items()
 
 
+@pytest.mark.parametrize(("index", "status"), [("long long", "passed"), ("int", "failed")])
+def test_a_32_bit_offset_wraps(server, index, status):
+    source = """__global__ void relu(const int *x, int *out, long long pitch) {
+      out[blockIdx.x * 32 + threadIdx.x] = max(x[INDEX(blockIdx.x * pitch) + INDEX(threadIdx.x)], 0);
+    }""".replace("INDEX", f"({index})")
+    kernel = {"source": source, "args": ["x", "out", "int64:x.strides[0]"], "grid": [5], "block": [32]}
+    result = verified(
+        server, relu("cuda", shape=[5, 32], dtype="int32", kernel=kernel | {"supports": {"strides": True}})
+    )
+    assert result["status"] == status, result["summary"]
+    assert result["passed"] or "does a 32-bit offset wrap?" in result["summary"]
+
+
 def test_a_race_between_blocks_names_its_tensor(server):
     result = verified(server, relu("cuda", last="if (i == 1000) out[3] += 1;"))
     assert result["findings"][0].items() >= {"kind": "data_race", "tensor": "out", "offset": 3}.items()

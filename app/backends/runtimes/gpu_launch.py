@@ -9,10 +9,14 @@ from app.sandbox.kernel_host import Call
 Triple = tuple[int, int, int]
 
 
+def _triple(x: int, y: int = 1, z: int = 1) -> Triple:
+    return x, y, z
+
+
 def dimensions(about: Mapping[str, Any], call: Call) -> tuple[Triple, Triple, int]:
     """The grid, the block, and the bytes of dynamic shared memory."""
-    grid, block = ((*each, 1, 1)[:3] for each in (call.grid, about.get("block") or call.block))
-    return grid, block, about.get("shared_bytes", call.shared_bytes)
+    block = about.get("block") or call.block
+    return _triple(*call.grid), _triple(*block), about.get("shared_bytes", call.shared_bytes)
 
 
 def parameter_values(about: Mapping[str, Any], call: Call, pointers: Mapping[int, int], scratch: int) -> list[bytes]:

@@ -12,7 +12,7 @@ import numpy as np
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.gpu_launch import dimensions, parameter_values
 from app.backends.runtimes.mirror import extent, host_bytes
-from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
+from app.sandbox.kernel_host import Argument, Call, DeviceError, KernelFaultError, Launch, Load
 from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
 
 _SHARED_BYTES_OF_NEWER_GPUS = range((163 << 10) + 1, (227 << 10) + 1)
@@ -63,7 +63,7 @@ def _load(artifact: int) -> Launch:
         if shared in _SHARED_BYTES_OF_NEWER_GPUS:
             raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than its sm_80")
         tensors = {each.value: each for each in call.arguments if each.shape is not None}
-        allocations = [Allocation("a tensor", at, host_bytes(at, extent(each))) for at, each in tensors.items()]
+        allocations = [piece for each in tensors.values() for piece in _mapped(each, call)]
         with _reported():
             scratch = _scratch(about.get("scratch_bytes", 0) * math.prod(grid))
             values = parameter_values(about, call, {at: at for at in tensors}, scratch[0].address if scratch else 0)
@@ -72,6 +72,17 @@ def _load(artifact: int) -> Launch:
         return 0
 
     return launch
+
+
+def _mapped(tensor: Argument, call: Call) -> list[Allocation]:
+    """The tensor whole or, where its strides are huge, each of its rows."""
+    assert tensor.shape is not None and tensor.strides is not None
+    rows = next(each.pieces for each in call.windows if each.address <= tensor.value <= each.address + each.span)
+    outermost = next((step for size, step in zip(tensor.shape, tensor.strides, strict=True) if size > 1), 0)
+    pitch = outermost * np.dtype(tensor.dtype).itemsize
+    length = extent(tensor) - (rows - 1) * pitch
+    starts = (tensor.value + row * pitch for row in range(rows))
+    return [Allocation("a tensor", start, host_bytes(start, length)) for start in starts]
 
 
 def _scratch(size: int) -> list[Allocation]:
