@@ -61,13 +61,14 @@ def _tuning(tuning: dict[str, Any]) -> Iterator[str]:
 
 
 def _table(tensors: dict[str, Any]) -> Iterator[str]:
-    rows = [["tensor", "min", "max", "mean", "std", "max error", "of bound"]]
+    rows = [["tensor", "min", "max", "mean", "std", "max error", "of bound", "vs rounded"]]
     for name, tensor in tensors.items():
         errors = tensor["errors"] or {}
         numbers = [
             *(tensor[each] for each in ("min", "max", "mean", "std")),
             errors.get("max_abs"),
             errors.get("bound_used"),
+            errors.get("vs_rounded"),
         ]
         rows.append([name, *("" if each is None else f"{float(each):.4g}" for each in numbers)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -20,6 +20,7 @@ export function tensorsPanel({ tensors }) {
     error("Rel error", "max_rel"),
     error("ULP", "max_ulp"),
     error("Of bound", "bound_used", share),
+    error("Vs rounded once", "vs_rounded"),
   ];
   return rows.some((row) => row.min != null) && panel("Tensors", table(definitions, rows));
 }
