@@ -1,0 +1,1 @@
+"""Faults that take more than one access to see."""

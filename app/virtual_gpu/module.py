@@ -1,0 +1,160 @@
+"""Loads a module's variables, and launches its kernels."""
+
+import math
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from app.virtual_gpu.batch import Batch, Launch
+from app.virtual_gpu.datatypes import DTYPES, WARP
+from app.virtual_gpu.errors import Fault, UnsupportedError
+from app.virtual_gpu.flow import Segment, segments_of
+from app.virtual_gpu.instructions.operands import constant
+from app.virtual_gpu.linker import Linker
+from app.virtual_gpu.memory.global_memory import Allocation, GlobalMemory
+from app.virtual_gpu.parser import Function, Source, Variable
+from app.virtual_gpu.program import WINDOW_BYTES, WINDOWS, Address, Program, aligned, literal
+from app.virtual_gpu.scheduler import Scheduler
+from app.virtual_gpu.special_registers import GRID_WORKSPACE, Dimensions
+
+_MOST_THREADS = 1024
+_LARGEST_BLOCK = (1024, 1024, 64)
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_MOST_SHARED_BYTES = 163 * 1024
+_MOST_STATIC_SHARED_BYTES = 48 * 1024
+_MOST_LOCAL_BYTES = 512 * 1024
+_MOST_RESIDENT_THREADS = 108 * 2048
+_BATCH_THREADS = 1 << 15
+_BATCH_BYTES = 48 << 20
+_GAP = 4096
+_REFERENCE = re.compile(r"(?:(0x[0-9A-Fa-f]+)\()?(generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(\d+))?\)?")
+
+
+class Module:
+    def __init__(self, ptx: str, source_file: str = "kernel.cu") -> None:
+        try:
+            self._source = Source(ptx, source_file)
+            self._places: dict[Variable, Address] = {}
+            self._variables = self._load_variables()
+        except (LookupError, ValueError, OverflowError) as error:
+            raise UnsupportedError(f"the virtual GPU can't read a declaration in the PTX: {error}") from error
+        self._linked: dict[tuple[str, int], tuple[Program, list[Segment]]] = {}
+
+    def parameters(self, name: str) -> list[tuple[str, int]]:
+        """The kind ("f", "u", "s" or "b") and the size in bytes of each."""
+        return [(each.type[0], each.size) for each in self._kernel(name).parameters]
+
+    def launch(
+        self,
+        name: str,
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared_bytes: int,
+        arguments: Sequence[bytes],
+        allocations: Sequence[Allocation],
+    ) -> None:
+        kernel = self._kernel(name)
+        if [len(each) for each in arguments] != [each.size for each in kernel.parameters]:
+            raise ValueError(f"{name} takes arguments of {[each.size for each in kernel.parameters]} bytes")
+        grid, block = _dimensions("grid", grid, _LARGEST_GRID), _dimensions("block", block, _LARGEST_BLOCK)
+        if (name, shared_bytes) not in self._linked:
+            program = Linker(self._source, self._places, shared_bytes).link(kernel)
+            self._linked[name, shared_bytes] = program, segments_of(program)
+        program, segments = self._linked[name, shared_bytes]
+        _check_limits(kernel, program, block, shared_bytes)
+        passed = [
+            Allocation(
+                each.name, WINDOWS["const"] + self._places[each].offset, np.frombuffer(bytearray(value), np.uint8)
+            )
+            for each, value in zip(kernel.parameters, arguments, strict=True)
+        ]
+        workspace = Allocation("the grid's barrier", GRID_WORKSPACE, np.zeros(8, np.uint8))
+        memory = GlobalMemory([*allocations, *self._variables, *passed, workspace], math.prod(grid))
+        np.empty(30 << 20, np.uint8)  # once freed, stops glibc from mapping fresh pages for every register
+        with np.errstate(all="ignore"):
+            _run(Launch(program, grid, block, shared_bytes, memory), segments)
+
+    def _kernel(self, name: str) -> Function:
+        kernel = self._source.functions.get(name)
+        if kernel is None or not kernel.is_entry:
+            raise Fault("launch", f"there is no kernel named {name}")
+        return kernel
+
+    def _load_variables(self) -> list[Allocation]:
+        parameters = [
+            each for kernel in self._source.functions.values() if kernel.is_entry for each in kernel.parameters
+        ]
+        top = _GAP
+        for variable in sorted([*parameters, *self._source.variables], key=lambda each: each.size):
+            is_global = variable.space == "global"
+            self._places[variable] = Address(
+                None, top + is_global * WINDOWS["const"], "global" if is_global else "const"
+            )
+            top = aligned(top + variable.size + _GAP, _GAP)
+        if top > WINDOW_BYTES:
+            raise UnsupportedError("the virtual GPU takes at most 4 GiB of variables")
+        return [self._initialised(each) for each in self._source.variables]
+
+    def _initialised(self, variable: Variable) -> Allocation:
+        content, dtype = np.zeros(variable.size, np.uint8), DTYPES[variable.type]
+        for position, text in enumerate(re.findall(r"[^\s,{}]+", variable.initialiser or "")):
+            found = _REFERENCE.fullmatch(text)
+            content.view(dtype)[position] = constant(self._pointer(found) if found else literal(text), dtype)[0, 0]
+        return Allocation(variable.name, WINDOWS["const"] + self._places[variable].offset % WINDOW_BYTES, content)
+
+    def _pointer(self, reference: re.Match[str]) -> int:
+        byte_mask, is_generic, name, offset = reference.groups()
+        target = self._source.scope.names.get(name)
+        if isinstance(target, Variable):
+            place = self._places[target]
+            value = place.offset + int(offset or 0) + (WINDOWS.get(place.space or "", 0) if is_generic else 0)
+        else:
+            value = list(self._source.functions).index(name) + 1 if name in self._source.functions else 0
+        return value >> (int(byte_mask, 16).bit_length() - 8) & 0xFF if byte_mask else value
+
+
+def _dimensions(what: str, sizes: Sequence[int], largest: Dimensions) -> Dimensions:
+    x, y, z = (int(each) for each in sizes)
+    if not all(1 <= size <= most for size, most in zip((x, y, z), largest, strict=True)):
+        raise Fault("launch", f"{what}: expected sizes from 1 to {list(largest)}, got {[x, y, z]}")
+    return x, y, z
+
+
+def _check_limits(kernel: Function, program: Program, block: Dimensions, shared_bytes: int) -> None:
+    static = sum(each.size for each in program.shared)
+    for amount, most, what in (
+        (
+            math.prod(block),
+            min(_MOST_THREADS, math.prod(kernel.limit("maxntid") or [_MOST_THREADS])),
+            "threads in a block",
+        ),
+        (static, _MOST_STATIC_SHARED_BYTES, "bytes of static shared memory"),
+        (static + shared_bytes, _MOST_SHARED_BYTES, "bytes of shared memory"),
+        (program.local_bytes, _MOST_LOCAL_BYTES, "bytes of local memory"),
+    ):
+        if amount > most:
+            raise Fault("launch", f"the launch needs {amount:,} {what}, and at most {most:,} are allowed")
+    if (required := kernel.limit("reqntid")) and (*required, 1, 1)[:3] != block:
+        raise Fault("launch", f"block: the kernel was compiled for {required}, got {list(block)}")
+
+
+def _run(launch: Launch, segments: list[Segment]) -> None:
+    """Runs one batch after another. A batch that waits for later blocks is set aside until they have had a turn."""
+    program, blocks, threads = launch.program, math.prod(launch.grid), aligned(math.prod(launch.block), WARP)
+    registers = max(each.live.bit_count() for each in segments)
+    block_bytes = threads * (program.local_bytes + 4 * registers) + launch.shared_bytes
+    block_bytes += 4 * sum(each.size for each in program.shared)
+    size = max(1, min(_BATCH_THREADS // threads, _BATCH_BYTES // max(block_bytes, 1)))
+    size = -(-blocks // -(-blocks // size))  # equal batches
+    resident: deque[Iterator[None]] = deque()
+    started = 0
+    while started < blocks or resident:
+        if started < blocks and len(resident) * size * threads < _MOST_RESIDENT_THREADS:
+            resident.append(Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0]).run())
+            started += size
+        for _ in range(len(resident)):
+            batch = resident.popleft()
+            if next(batch, True) is None:
+                resident.append(batch)

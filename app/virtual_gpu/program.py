@@ -1,0 +1,89 @@
+"""A kernel's instructions, with every name resolved."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from app.virtual_gpu.datatypes import DTYPES
+
+WINDOWS = {"shared": 0x7E10 << 48, "local": 0x7E20 << 48, "const": 0x7E30 << 48}
+"""Where each state space lies among generic addresses. Parameters and a module's variables are in the last."""
+WINDOW_BYTES = 1 << 32
+
+
+class Register(NamedTuple):
+    number: int
+    size: int
+    negated: bool = False
+
+
+class Address(NamedTuple):
+    base: Register | None
+    offset: int
+    space: str | None
+    """Known if the address names a variable."""
+
+
+class Region(NamedTuple):
+    name: str
+    start: int
+    size: int
+
+
+Operand = Any
+"""A Register, an Address, an int, a NumPy float, a list of operands, or None for `_`."""
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    name: str
+    modifiers: list[str]
+    operands: list[Operand]
+    guard: Register | None
+    line: int
+    targets: list[int] = field(default_factory=list)
+    reads: list[int] = field(default_factory=list)
+    writes: list[int] = field(default_factory=list)
+    last_uses: list[int] = field(default_factory=list)
+    """Registers whose values this thread never needs again."""
+    step: Any = None
+    """What executes it, made when it is first reached."""
+
+    @property
+    def types(self) -> list[str]:
+        return [each for each in self.modifiers if each in DTYPES]
+
+    def option(self, *choices: str) -> str | None:
+        return next((each for each in self.modifiers if each in choices), None)
+
+    def __str__(self) -> str:
+        return ".".join([self.name, *self.modifiers])
+
+
+@dataclass
+class Program:
+    instructions: list[Instruction] = field(default_factory=list)
+    register_count: int = 0
+    specials: dict[str, Register] = field(default_factory=dict)
+    shared: list[Region] = field(default_factory=list)
+    dynamic_shared: str | None = None
+    local_bytes: int = 0
+
+
+def literal(text: str) -> Operand:
+    if text[:2] in ("0f", "0F"):
+        return np.uint32(int(text[2:], 16)).view(np.float32)
+    if text[:2] in ("0d", "0D"):
+        return np.uint64(int(text[2:], 16)).view(np.float64)
+    if re.fullmatch(r"-?0[0-7]+", text):
+        return int(text, 8)
+    try:
+        return int(text.rstrip("U"), 0)
+    except ValueError:
+        return np.float64(text)
+
+
+def aligned(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment

@@ -1,0 +1,172 @@
+"""Decides which threads of a batch run next."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.virtual_gpu.barriers import Barriers
+from app.virtual_gpu.batch import Batch
+from app.virtual_gpu.checks import undefined_values
+from app.virtual_gpu.datatypes import DTYPES, Array, narrowed
+from app.virtual_gpu.errors import Fault, UnsupportedError
+from app.virtual_gpu.flow import Segment, is_warp_wide
+from app.virtual_gpu.instructions import decode
+from app.virtual_gpu.instructions.operands import reader, value_of
+from app.virtual_gpu.program import Instruction
+
+Groups = dict[Segment, Array]
+_PATIENCE = 4
+"""Rounds of polling in which nothing is written, before other blocks get a turn."""
+
+
+def _add(groups: Groups, segment: Segment, mask: Array) -> None:
+    groups[segment] = narrowed(groups[segment] | mask) if segment in groups else mask
+
+
+class Scheduler:
+    """Threads at the same place run as one group, and the group that is furthest behind runs first."""
+
+    def __init__(self, batch: Batch, entry: Segment) -> None:
+        self._batch = batch
+        self._alive = narrowed(batch.existing)
+        self._ready: Groups = {entry: self._alive}
+        self._awaiting_warp: Groups = {}
+        self._polling: Groups = {}
+        self._barriers = Barriers(batch)
+        self._polls_at: dict[Segment, int] = {}
+
+    def run(self) -> Iterator[None]:
+        """Yields whenever the threads seem to wait for a block of another batch."""
+        batch, idle, writes = self._batch, 0, -1
+        while True:
+            while self._ready:
+                segment = min(self._ready, key=lambda each: each.rank)
+                self._enter(segment, self._ready.pop(segment))
+            if released := self._barriers.release(self._alive, self._kept()):
+                for segment, mask in released:
+                    _add(self._ready, segment, mask)
+            elif self._polling:
+                idle = idle + 1 if writes == batch.memory.changes else 0
+                writes = batch.memory.changes
+                if idle >= _PATIENCE:
+                    idle = 0
+                    yield
+                self._ready, self._polling = self._polling, {}
+            elif self._awaiting_warp:  # the lanes meet at different instructions, which sm_70 and later allow
+                waiting, self._awaiting_warp = self._awaiting_warp, {}
+                self._polling = dict(waiting)
+                for segment, mask in waiting.items():
+                    del self._polling[segment]
+                    self._run_segment(segment, mask)
+            else:
+                self._barriers.check_none_waits()
+                batch.shared.synchronise_block()
+                return
+
+    def _kept(self) -> int:
+        kept = self._barriers.live
+        for groups in (self._ready, self._awaiting_warp, self._polling):
+            for segment in groups:
+                kept |= segment.live
+        return kept
+
+    def _enter(self, segment: Segment, mask: Array) -> None:
+        if segment.body and is_warp_wide(first := segment.body[0]):
+            if segment in self._awaiting_warp:
+                mask = narrowed(mask | self._awaiting_warp.pop(segment))
+            if self._ready or self._awaiting_warp or self._polling or self._barriers.waiting:
+                absent = self._batch.ballot(self._alive & ~mask)
+                if first.name not in ("mma", "wmma", "ldmatrix", "movmatrix"):
+                    absent = absent & value_of(self._batch, first.operands[-1], "b32")
+                held = mask & (absent != 0)
+                if held.any():
+                    self._awaiting_warp[segment] = narrowed(held)
+                    mask = narrowed(mask & ~held)
+                    if not mask.any():
+                        return
+        self._run_segment(segment, mask)
+
+    def _run_segment(self, segment: Segment, mask: Array) -> None:
+        batch, registers = self._batch, self._batch.registers
+        group = None if mask.size == 1 else mask
+        batch.mask, kept = group, self._kept()
+        batch.kept = kept
+        if self._barriers.waiting:
+            self._barriers.note_bypass(segment, mask)
+        instruction = segment.ending
+        try:
+            if segment.body and is_warp_wide(segment.body[0]):
+                batch.shared.synchronise_warps()
+            for instruction in segment.body:
+                if instruction.guard is None or self._apply_guard(instruction, mask):
+                    step = instruction.step or decode(instruction)
+                    if batch.undefined:
+                        undefined_values.follow(batch, instruction)
+                    else:
+                        step(batch)
+                    batch.mask, batch.kept = group, kept
+                for number in instruction.last_uses:
+                    if not (kept and kept >> number & 1):
+                        registers[number] = None
+            instruction = segment.ending
+            self._leave(segment, mask)
+        except Fault as fault:
+            fault.line = fault.line or (instruction and instruction.line) or None
+            raise
+        except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+            raise UnsupportedError(f"the virtual GPU lacks this form of the instruction {instruction}") from error
+
+    def _guarded(self, instruction: Instruction, mask: Array) -> Array:
+        if instruction.guard is None:
+            return mask
+        flags = reader(instruction.guard, DTYPES["pred"])(self._batch)
+        return flags if mask.size == 1 else mask & flags
+
+    def _apply_guard(self, instruction: Instruction, mask: Array) -> bool:
+        chosen = self._guarded(instruction, mask)
+        count = np.count_nonzero(chosen)
+        if 0 < count < chosen.size:
+            self._batch.mask, self._batch.kept = narrowed(chosen), -1
+        return bool(count)
+
+    def _leave(self, segment: Segment, mask: Array) -> None:
+        ending, rest = segment.ending, mask
+        if ending:
+            if self._batch.undefined and ending.guard:
+                undefined_values.check_use(self._batch, [ending.guard.number], ending.line, "decides a branch")
+            taken = self._guarded(ending, mask)
+            if taken.any():
+                rest = mask & ~taken
+                if not rest.any():
+                    self._take(segment, ending, mask)
+                    return
+                self._take(segment, ending, narrowed(taken))
+                rest = narrowed(rest)
+        if segment.following:
+            self._go(segment, segment.following, rest)
+
+    def _take(self, segment: Segment, ending: Instruction, mask: Array) -> None:
+        if ending.name == "exit":
+            self._alive = narrowed(self._alive & ~mask)
+            self._barriers.note_exit(mask)
+            for waiting in list(self._awaiting_warp):
+                _add(self._ready, waiting, self._awaiting_warp.pop(waiting))
+        elif ending.name != "bra":
+            for following, released in self._barriers.arrive(segment, ending, mask):
+                _add(self._ready, following, released)
+        elif not ending.operands:
+            self._go(segment, segment.targets[0], mask)
+        else:
+            index = value_of(self._batch, ending.operands[0], "u32")
+            for position in np.unique(
+                np.broadcast_to(index, self._batch.shape)[np.broadcast_to(mask, self._batch.shape)]
+            ):
+                self._go(segment, segment.targets[position], narrowed(mask & (index == position)))
+
+    def _go(self, origin: Segment, target: Segment, mask: Array) -> None:
+        """A loop that polls memory lets everyone else run before its next round, or a spin lock would never open."""
+        if target.rank <= origin.rank and self._polls_at.get(target, 0) != self._batch.polls:
+            self._polls_at[target] = self._batch.polls
+            _add(self._polling, target, mask)
+        else:
+            _add(self._ready, target, mask)
