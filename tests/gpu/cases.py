@@ -12,7 +12,10 @@ _HEIGHT, _WIDTH, _SIZE = "int32:x.shape[0]", "int32:x.shape[1]", "int32:x.size"
 _ALONG_ROWS = ["x", "out", _WIDTH]
 _ATTENTION = ["q", "k", "v", "out", "int32:q.shape[2]", "int32:k.shape[2]"]
 _LOCKED_SUM = {
-    "reference": {"source": "def reference(x, total, lock):\n    return {'sum': total + x.sum(0), 'free': lock}"},
+    "reference": {
+        "source": "import numpy as np\ndef reference(x, total, lock):\n"
+        "    return {'sum': np.concatenate([total[None], x]).sum(0), 'free': lock}"
+    },
     "shapes": {"x": [12, 100], "total": [100], "lock": [1]},
     "dtypes": {"lock": "int32", "free": "int32"},
     "domains": {"lock": {"below": 1}},

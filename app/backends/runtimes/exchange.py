@@ -10,6 +10,8 @@ from app.sandbox.kernel_host import KernelFaultError
 
 ORDER, OUTCOME, ARTIFACT, GENERATED = "order.json", "outcome.json", "artifact", "generated"
 MISFIT = "kernel.entry and kernel.args do not fit the source"
+SOME_TENSOR = "a tensor"
+"""A kernel's process is not told their names."""
 ONE, MULTIPLE_OF_16 = "1", "16"
 """What a Triton build may assume of an argument."""
 

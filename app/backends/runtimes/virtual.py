@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from app.backends.runtimes.exchange import read_artifact
+from app.backends.runtimes.exchange import SOME_TENSOR, read_artifact
 from app.backends.runtimes.gpu_launch import dimensions, parameter_values
 from app.backends.runtimes.mirror import extent, host_bytes
 from app.sandbox.kernel_host import Argument, Call, DeviceError, KernelFaultError, Launch, Load
@@ -82,7 +82,7 @@ def _mapped(tensor: Argument, call: Call) -> list[Allocation]:
     pitch = outermost * np.dtype(tensor.dtype).itemsize
     length = extent(tensor) - (rows - 1) * pitch
     starts = (tensor.value + row * pitch for row in range(rows))
-    return [Allocation("a tensor", start, host_bytes(start, length)) for start in starts]
+    return [Allocation(SOME_TENSOR, start, host_bytes(start, length)) for start in starts]
 
 
 def _scratch(size: int) -> list[Allocation]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
+from app.backends.runtimes.exchange import SOME_TENSOR
 from app.sandbox.children import SandboxError
 from app.sandbox.kernel_host import BROKEN, RAISED
 from app.schemas.result import Finding, FindingKind, Status
@@ -62,7 +63,7 @@ def _within_tensor(found: Finding, address: int, placed: Mapping[int, Buffer]) -
     for start, buffer in placed.items():
         if 0 <= address - start < buffer.length:
             offset = (address - start) // buffer.dtype.itemsize
-            message = f"{buffer.name}, at offset {offset:,}: {found.message}"
+            message = f"{buffer.name}, at offset {offset:,}: {found.message.replace(SOME_TENSOR, buffer.name)}"
             return found.model_copy(update={"message": message, "tensor": buffer.name, "offset": offset})
     return found
 
