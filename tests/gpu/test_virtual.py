@@ -100,9 +100,12 @@ def test_a_kernel_for_a_newer_gpu_is_not_called_wrong(server, spec):
 
 
 @pytest.mark.slow
-def test_a_launch_that_is_still_at_work_is_not_called_endless(server):
-    slow = "if (!i) for (unsigned long long turn = 0; turn < 1ULL << 40; turn++) ((volatile int *)out)[0] = turn;"
-    result = verified(server, relu("cuda", last=slow, timeout_s=1))
+@pytest.mark.parametrize(
+    ("work", "size"), [("((volatile int *)out)[0] = turn", 1155), ("((volatile int *)x)[turn % n]", 1 << 19)]
+)
+def test_a_launch_that_is_still_at_work_is_not_called_endless(server, work, size):
+    slow = f"if (!i) for (size_t turn = 0; turn < 1ULL << 40; turn++) {{ int kept = {work}; }}"
+    result = verified(server, relu("cuda", last=slow, shape=[size], timeout_s=1))
     assert (result["status"], result["findings"]) == ("inconclusive", [])
     assert "slower than a real one" in result["summary"]
 

@@ -39,7 +39,7 @@ def _reported() -> Iterator[None]:
     except UnsupportedError as error:
         raise DeviceError(str(error)) from error
     except MemoryError as error:
-        raise DeviceError("it ran out of memory (KVERIFY_KERNEL_MEMORY sets its limit)") from error
+        raise DeviceError("the virtual GPU ran out of memory (KVERIFY_KERNEL_MEMORY sets its limit)") from error
     finally:
         sys.stdout.flush()
 
@@ -61,7 +61,7 @@ def _load(artifact: int) -> Launch:
     def launch(call: Call) -> int:
         grid, block, shared = dimensions(about, call)
         if shared in _SHARED_BYTES_OF_NEWER_GPUS:
-            raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than its sm_80")
+            raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
         tensors = {each.value: each for each in call.arguments if each.shape is not None}
         allocations = [piece for each in tensors.values() for piece in _mapped(each, call)]
         with _reported():

@@ -240,7 +240,8 @@ class KernelProcess:
     def _receive(self, child: Child, doing: str, *, launching: bool = False) -> bytes | None:
         limit_s, progress = self._timeout_s, None
         if self._device.is_virtual and launching:
-            progress = virtual.Progress(self._resources.arena.bytes[: self._resources.arena.used], limit_s)
+            arena, case = self._resources.arena, self._plan.case
+            progress = virtual.Progress(arena.bytes[: arena.used], max(map(case.size, case.shapes)), limit_s)
         elif self._device.is_virtual:  # it is translating the PTX
             limit_s = max(limit_s, self._resources.settings.build_timeout_s)
         deadline = child.waited_s + limit_s

@@ -17,6 +17,7 @@ from ops.dtypes import Array
 LEAST_TIMEOUT_S = 5
 """A limit that was meant for hardware could end before the first block has."""
 
+_SECONDS_AN_ELEMENT = 20e-6  # about what a single thread takes here, if it walks through a tensor alone
 _KINDS = {
     "out_of_bounds": FindingKind.OUT_OF_BOUNDS,
     "race": FindingKind.DATA_RACE,
@@ -40,8 +41,7 @@ def ended(reply: bytes, placed: Mapping[int, Buffer], last_words: str) -> Kernel
     if reply.startswith(RAISED):
         return KernelError(_finding(reply.removeprefix(RAISED), placed))
     if reply.startswith(BROKEN):
-        said = reply.removeprefix(BROKEN).decode(errors="replace").replace("\0", "")
-        raise UndecidedError(Status.ERROR, f"the virtual GPU can't run this kernel: {said}")
+        raise UndecidedError(Status.ERROR, reply.removeprefix(BROKEN).decode(errors="replace").replace("\0", ""))
     raise SandboxError(f"the virtual GPU's process ended with {last_words}")
 
 
@@ -69,9 +69,12 @@ def _within_tensor(found: Finding, address: int, placed: Mapping[int, Buffer]) -
 
 
 class Progress:
-    """Tells a launch that is only slow here from one that is stuck: the first still writes new values."""
+    """Tells a launch that is only slow here from one that is stuck: the first still writes new values, or has
+    so much to read that it need not have begun to.
+    """
 
-    def __init__(self, tensors: Array, limit_s: float) -> None:
+    def __init__(self, tensors: Array, elements: int, limit_s: float) -> None:
+        self._may_be_reading = elements * _SECONDS_AN_ELEMENT > limit_s
         self._tensors = tensors
         self._limit_s = limit_s
         self._halfway: int | None = None
@@ -82,9 +85,9 @@ class Progress:
 
     def out_of_time(self) -> KernelError | UndecidedError:
         overdue = f"the launch did not finish within {self._limit_s:g} s"
-        if zlib.crc32(self._tensors.data) != self._halfway:
+        if self._may_be_reading or zlib.crc32(self._tensors.data) != self._halfway:
             advice = "the virtual GPU is far slower than a real one, so try a smaller shape or a longer timeout_s"
-            return UndecidedError(Status.INCONCLUSIVE, f"{overdue}, but it was still writing results; {advice}")
+            return UndecidedError(Status.INCONCLUSIVE, f"{overdue}, but it may only need longer: {advice}")
         message = (
             f"{overdue}, and wrote nothing new in the last {self._limit_s / 2:g} s: is there an endless loop? "
             "If one block really has that much to do, raise timeout_s, since the virtual GPU is slow"
