@@ -81,8 +81,9 @@ class Barriers:
         for each in arrivals:
             if each.expected is not None:
                 count = WARP * self._batch.by_warp(there).any(axis=2).sum(axis=1, keepdims=True)
-                whole_warps = self._batch.by_warp(there | ~alive).all(axis=2) | ~self._batch.by_warp(there).any(axis=2)
-                enough = (each.mask & (count >= each.expected)).any(axis=1) & whole_warps.all(axis=1)
+                begun = self._batch.by_warp(there).any(axis=2, keepdims=True)
+                whole_warps = self._batch.by_warp(there | ~alive) | ~begun
+                enough = (each.mask & (count >= each.expected)).any(axis=1) & whole_warps.all(axis=(1, 2))
                 complete = complete | enough[:, None]
         return np.asarray(complete & there.any(axis=1, keepdims=True))
 

@@ -54,18 +54,17 @@ class Scheduler:
                 self._ready, self._polling = self._polling, {}
             elif self._awaiting_warp:  # the lanes meet at different instructions, which sm_70 and later allow
                 waiting, self._awaiting_warp = self._awaiting_warp, {}
-                self._polling = dict(waiting)
+                others = self._kept(waiting)
                 for segment, mask in waiting.items():
-                    del self._polling[segment]
-                    self._run_segment(segment, mask)
+                    self._run_segment(segment, mask, others)
             else:
                 self._barriers.check_none_waits()
                 batch.shared.synchronise_block()
                 return
 
-    def _kept(self) -> int:
+    def _kept(self, *more: Groups) -> int:
         kept = self._barriers.live
-        for groups in (self._ready, self._awaiting_warp, self._polling):
+        for groups in (self._ready, self._awaiting_warp, self._polling, *more):
             for segment in groups:
                 kept |= segment.live
         return kept
@@ -86,10 +85,10 @@ class Scheduler:
                         return
         self._run_segment(segment, mask)
 
-    def _run_segment(self, segment: Segment, mask: Array) -> None:
+    def _run_segment(self, segment: Segment, mask: Array, also_kept: int = 0) -> None:
         batch, registers = self._batch, self._batch.registers
         group = None if mask.size == 1 else mask
-        batch.mask, kept = group, self._kept()
+        batch.mask, kept = group, self._kept() | also_kept
         batch.kept = kept
         if self._barriers.waiting:
             self._barriers.note_bypass(segment, mask)

@@ -82,7 +82,7 @@ class ThreadOrder:
         return threads.columns
 
     def places(self, threads: Threads, addresses: Array) -> Array:
-        return addresses + threads.rows * self._block_bytes
+        return np.asarray(addresses + threads.rows * self._block_bytes)
 
     def unordered(self, earlier: Array, later: Array) -> Array:
         return np.asarray((_actor(earlier) // WARP != _actor(later) // WARP) | (earlier >> _TIME == later >> _TIME))
@@ -165,7 +165,7 @@ class RaceDetector:
             factor, self._cell_bytes = self._cell_bytes // size, size
             self._writes = None if self._writes is None else self._writes.repeat(factor)
             self._reads = [each.repeat(factor) for each in self._reads]
-        first = ((places - self._origin) >> (self._cell_bytes.bit_length() - 1))[:, None]
+        first: Array = ((places - self._origin) >> (self._cell_bytes.bit_length() - 1))[:, None]
         return first if size == self._cell_bytes else first + np.arange(size // self._cell_bytes)
 
     def _differs(self, first: Array, second: Array) -> Array:

@@ -36,7 +36,8 @@ def check_use(batch: Batch, numbers: list[int], line: int, use: str) -> None:
         if number in batch.undefined and (origin := int((batch.undefined[number] * batch.active).max())):
             raise Fault(
                 "uninitialised",
-                f"shared memory that was never written is read{on_line(origin - 1)}, and the value {use}{on_line(line)}",
+                f"shared memory that was never written is read{on_line(origin - 1)}, "
+                f"and the value {use}{on_line(line)}",
                 line=origin - 1,
                 other_line=line,
                 access="read",

@@ -11,6 +11,7 @@ from app.virtual_gpu.instructions import (  # noqa: F401  (each registers its in
     integer,
     load_store,
     matrix,
+    memory_barriers,
     system,
     warp,
 )

@@ -15,7 +15,7 @@ def _commit(batch: Batch) -> None:
         copy.commits = copy.commits + (1 if batch.mask is None else batch.mask)
 
 
-def _wait(batch: Batch, groups_left: int) -> None:
+def wait(batch: Batch, groups_left: int) -> None:
     pending = []
     for copy in batch.copies:
         due = both(batch.mask, copy.commits > groups_left)
@@ -54,7 +54,7 @@ def copy(instruction: Instruction) -> Step | None:
     if action == "commit_group":
         return _commit
     if action in ("wait_group", "wait_all"):
-        return lambda batch: _wait(batch, operands[0] if operands else -1)
+        return lambda batch: wait(batch, operands[0] if operands else -1)
     if action not in ("ca", "cg"):
         return None
     target, source, size = address_reader(operands[0], "shared"), address_reader(operands[1], "global"), operands[2]

@@ -11,7 +11,7 @@ from app.virtual_gpu.instructions.load_store import address_reader, pass_on_unde
 from app.virtual_gpu.instructions.operands import Formula, Step, decodes, reader, writer
 from app.virtual_gpu.instructions.rounding import flushed
 from app.virtual_gpu.memory.threads import Threads
-from app.virtual_gpu.program import Instruction
+from app.virtual_gpu.program import Instruction, Operand
 
 _OPERATIONS: dict[str, Formula] = {
     "add": np.add,
@@ -65,7 +65,8 @@ def atomic(instruction: Instruction) -> Step | None:
     name, kind = instruction.option(*_OPERATIONS), instruction.modifiers[-1]
     if name is None or instruction.option("v2", "v4", "v8"):
         return None
-    target, address, *sources = instruction.operands if instruction.name == "atom" else [None, *instruction.operands]
+    operands: list[Operand] = instruction.operands if instruction.name == "atom" else [None, *instruction.operands]
+    target, address, *sources = operands
     sources = sources[: 2 if name == "cas" else 1]
     dtype, space, operation = DTYPES[kind], space_of(instruction, address), _OPERATIONS[name]
     bits = UNSIGNED[dtype.itemsize]

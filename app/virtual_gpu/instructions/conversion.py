@@ -26,7 +26,7 @@ def _to_integer(value: Array, dtype: np.dtype[Any]) -> Array:
 
 def _to_tf32(value: Array, mode: str | None) -> Array:
     bits = value.view(np.uint32)
-    nudge = {"rna": 0x1000, "rz": 0, "rn": 0xFFF + (bits >> 13 & 1)}[mode or "rna"]
+    nudge = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0 if mode == "rz" else 0x1000
     return np.where(np.isfinite(value), ((bits + nudge) >> 13 << 13).view(np.float32), value)
 
 
@@ -77,7 +77,7 @@ def convert(instruction: Instruction) -> Step | None:
         if rectifies:
             value = np.maximum(value, 0)
         if stays_finite:
-            largest = float(ml_dtypes.finfo(dtype).max)
+            largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
             value = value.clip(-largest, largest)
         value = _to_tf32(value, mode) if target == "tf32" else rounded(value, dtype, mode)
         if flushes and target == "f32":

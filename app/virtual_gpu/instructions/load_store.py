@@ -63,7 +63,7 @@ def load_from(
     strong: bool = False,
     after: Callable[[Route], None] | None = None,
 ) -> Array:
-    result = None
+    result: Array | None = None
     for route in routes(batch, space, addresses, line):
         memory, threads, places = route
         values = memory.load(threads, places, size, strong=strong)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from app.virtual_gpu.datatypes import DTYPES, UNSIGNED, Array
 
+_SMALLEST_NORMAL = {
+    DTYPES[name]: 2.0**exponent for name, exponent in (("f16", -14), ("bf16", -126), ("f32", -126), ("f64", -1022))
+}
 _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
@@ -19,7 +21,7 @@ def widened(value: Array) -> Array:
 
 def flushed(value: Array) -> Array:
     """Subnormal numbers become zeros."""
-    tiny = abs(value) < ml_dtypes.finfo(value.dtype).smallest_normal
+    tiny = abs(value) < _SMALLEST_NORMAL[value.dtype]
     return np.where(tiny, value * np.zeros((), value.dtype), value) if tiny.any() else value
 
 

@@ -28,7 +28,13 @@ def hint(instruction: Instruction) -> Step | None:
 @decodes("membar", "fence")
 def fence(instruction: Instruction) -> Step | None:
     """Memory is always in order here. But threads that fence may be signalling, so no race is claimed across one."""
-    return lambda batch: batch.shared.synchronise_block()
+
+    def step(batch: Batch) -> None:
+        batch.shared.synchronise_block()
+        if batch.memory.order:
+            batch.memory.order.synchronise(batch.threads(instruction.line), acquires=False)
+
+    return step
 
 
 @decodes("clock")

@@ -49,7 +49,7 @@ def shuffle(instruction: Instruction) -> Step | None:
         result = _from_lanes(batch, read_value(batch).view(np.uint32), source)
         if batch.mask is not None and batch.mask.shape[1] > 1:
             result = result * _from_lanes(batch, batch.mask, source)  # an absent lane gives 0 on the hardware
-        if batch.undefined:
+        if batch.undefined and target:
             origins = undefined_values.origin_of(batch, instruction.operands[1])
             undefined_values.assign(batch, target.number, _from_lanes(batch, origins * batch.active, source))
         write(batch, result)

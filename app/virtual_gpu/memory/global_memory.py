@@ -13,7 +13,7 @@ from app.virtual_gpu.memory.threads import Threads, check_alignment, out_of_boun
 from app.virtual_gpu.program import WINDOWS
 
 Update = Callable[[Array, Array, Threads], Array]
-"""Given memory's elements and an index for each thread that takes part, applies an atomic and returns what was there."""
+"""Given memory's elements and an index for each thread that takes part, applies an atomic. Returns what it found."""
 
 
 @dataclass(frozen=True)

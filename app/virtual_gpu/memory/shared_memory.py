@@ -35,7 +35,7 @@ class SharedMemory:
         """How many bytes are left of the array at each address."""
         for _, start, size in self._regions:
             self._room[start : start + size] = np.arange(size, 0, -1)
-        self._bytes = np.full((block_count, self._size), 0xFF, np.uint8)  # a NaN in every float type
+        self._bytes: Array = np.full((block_count, self._size), 0xFF, np.uint8)  # a NaN in every float type
         self._order = ThreadOrder(self._size, self._regions)
         # Triton's compiler lays out and guards its array itself. It reads padding and stores redundantly on purpose.
         is_checked = program.dynamic_shared != _TRITON_ARRAY or bool(program.shared)
@@ -63,8 +63,8 @@ class SharedMemory:
         if self._races and not strong:
             self._races.read(threads, addresses, size)
         if len(index) == 1:
-            return elements.take(index[0], axis=1)
-        return elements.take(index + threads.rows * elements.shape[1])
+            return np.asarray(elements.take(index[0], axis=1))
+        return np.asarray(elements.take(index + threads.rows * elements.shape[1]))
 
     def store(self, threads: Threads, addresses: Array, values: Array, *, strong: bool = False) -> None:
         size, mask = values.itemsize, threads.mask

@@ -49,7 +49,7 @@ class Threads:
         mask = self.mask
         for axis in (0, 1):
             if addresses.shape[axis] == 1 < mask.shape[axis]:
-                mask = mask.any(axis=axis, keepdims=True)
+                mask = np.logical_or.reduce(mask, axis=axis, keepdims=True)
         if mask.all():
             return addresses
         row, column = divmod(int(mask.argmax()), mask.shape[1])
