@@ -146,6 +146,13 @@ def test_a_size_of_1_is_a_constant_unless_the_kernel_forbids_that(server):
     assert verified(server, spec)["passed"]
 
 
+def test_an_annotation_gives_a_scalar_its_type(server):
+    spec = relu("triton", last="tl.static_assert(n.dtype == tl.int64)", kernel={"args": ["x", "out", "int32:x.size"]})
+    spec["kernel"]["source"] = spec["kernel"]["source"].replace("out, n,", "out, n: tl.int64,")
+    result = verified(server, spec)
+    assert result["passed"], result["summary"]
+
+
 def test_the_tutorial_matmul_keeps_its_asynchronous_copies(server):
     built = server.post("/builds", json=request("grouped_matmul.py", device="virtual")).json()
     assert "cp.async" in built["build"]["generated_source"]

@@ -12,7 +12,7 @@ from triton.runtime import cache
 
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.backends.runtimes.ptx import parameters_of
-from app.backends.runtimes.triton_signature import fitted, specialised
+from app.backends.runtimes.triton_signature import converted_to, fitted, specialised
 from app.backends.runtimes.user_code import FILE, blamed
 from app.sandbox.kernel_host import KernelFaultError
 
@@ -52,7 +52,10 @@ def build(order: Order) -> Product:
     built_in = [position for position, name in enumerate(passed) if name in ones]
     about = {
         "name": metadata.name,
-        "types": [None] * len(passed),
+        "types": [
+            converted_to(function, name, is_tensor=given[2])
+            for name, given in zip(passed, order["parameters"], strict=True)
+        ],
         "built_in": built_in,
         "source_file": FILE,
         # Triton adds pointers for its global scratch memory and its profiler's.

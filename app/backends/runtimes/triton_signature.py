@@ -11,11 +11,20 @@ from app.backends.runtimes.user_code import entry_of
 from app.sandbox.kernel_host import KernelFaultError
 
 _TYPES = {"bool": "u1", "bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
+_SCALARS = (*(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)), "float32", "float64")
 
 
 def _type_of(dtype: str, *, is_tensor: bool) -> str:
     name = _TYPES.get(dtype) or dtype.replace("uint", "u").replace("int", "i").replace("float", "fp")
     return f"*{name}" if is_tensor else name
+
+
+def converted_to(function: Any, name: str, *, is_tensor: bool) -> str | None:
+    """The dtype that a scalar's annotation gives it, as `stride: tl.int64` does."""
+    annotation = function.params[function.arg_names.index(name)].annotation_type
+    return (
+        None if is_tensor else next((each for each in _SCALARS if _type_of(each, is_tensor=False) == annotation), None)
+    )
 
 
 def fitted(source: str, order: Order) -> tuple[Any, list[str], dict[str, Any]]:
@@ -55,7 +64,7 @@ def specialised(
         if assumed == ONE and not (declared.do_not_specialize or declared.annotation_type):
             ones[name] = 1
             continue
-        signature[name] = _type_of(dtype, is_tensor=is_tensor)
+        signature[name] = _type_of(converted_to(function, name, is_tensor=is_tensor) or dtype, is_tensor=is_tensor)
         if assumed == MULTIPLE_OF_16 and not (declared.do_not_specialize or declared.do_not_specialize_on_alignment):
             divisible[position,] = [["tt.divisibility", 16]]
     return signature, ones, divisible
