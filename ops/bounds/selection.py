@@ -1,13 +1,13 @@
 """Bounds for steps that choose and never round. Either choice is accepted only where the operands' bounds allow it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ops.bounds import compiled_rules
 from ops.bounds.arithmetic import Step, record
-from ops.bounds.array import Bounded, Choices, exact, first_bounded
+from ops.bounds.array import Bounded, Choices, delivered, exact, first_bounded
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
 
@@ -169,4 +169,5 @@ def either(first: Tensor, second: Tensor) -> Tensor:
         return first
     if simulation := first.arithmetic.simulation:
         return second if simulation.takes_other_form else first
-    return Bounded(first.value, np.maximum(first.margin, second.margin), first.arithmetic)
+    wider = Bounded(first.value, np.maximum(first.margin, second.margin), first.arithmetic)
+    return cast(Bounded, delivered(wider, None, ()))

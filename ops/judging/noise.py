@@ -32,6 +32,8 @@ _COSTLY, _TIMES_NOISE_IF_COSTLY = 3.0, 1.1
 _HARMFUL = 4.5
 """And one whose plain errors, not relative ones, are this many times as large has a step that needs float32."""
 _TIMES_AT_ONE_ELEMENT = 10.0
+_TIMES_IN_ONE_ROW, _LEAST_ROW_LEAN, _SHORTEST_ROW = 2.5, 4, 16
+"""How much more than any simulated row a row may lean, and by how many roundings in any case."""
 _DEVIATIONS = 6.0
 _WIDER_IF_FLIPPED = 16
 _SAMPLE_COUNTS = (2, 6, 16)
@@ -40,6 +42,7 @@ _MANY_ELEMENTS = 1 << 16
 _MOST_BLOCKS = 16
 _DECISIVE_BELOW = 0.05
 """The noise, as a share of the values."""
+_LEAST_COVERED = 0.9
 _NARROW_DIGITS = 16
 
 
@@ -51,7 +54,7 @@ class Symptom(enum.Enum):
     HARMFUL_STEPS = enum.auto()
     """16-bit steps explain the errors, but cost far more than the output's own rounding."""
     OUTLIERS = enum.auto()
-    """Some elements err far more than their noise."""
+    """Some elements, or some rows, err far more than their noise."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ def applies(case: Case, criterion: Criterion, name: str) -> bool:
 
 
 def elements_needed(so_far: Residuals) -> int:
-    return _ENOUGH_FOR_A_CLOSE_CALL if so_far.rms > _COSTLY * so_far.least_noise else _ENOUGH_ELEMENTS
+    noisy, leans = so_far.rms > _COSTLY * so_far.least_noise, abs(so_far.lean) * so_far.size > so_far.least_noise
+    return _ENOUGH_FOR_A_CLOSE_CALL if noisy or leans else _ENOUGH_ELEMENTS
 
 
 def examine(
@@ -110,7 +114,9 @@ def examine(
     )
     worst = [max(range(len(totals)), key=lambda at: share(totals[at])) for share in measures if totals]
     doubtful = dict.fromkeys(at for at, share in zip(worst, measures, strict=False) if share(totals[at]) > 1)
-    decisive = bool(totals) and (whole := pooled(totals)).least_noise < _DECISIVE_BELOW * whole.size
+    whole = pooled(each.residuals for each in excerpts)
+    covered = whole.elements >= _LEAST_COVERED * (whole.elements + whole.overflowed)
+    decisive = covered and whole.least_noise < _DECISIVE_BELOW * whole.size
     for at in doubtful:
         outcome = _Comparison(case, criterion, name, groups[at], capped).outcome()
         if outcome.excess:
@@ -140,9 +146,9 @@ class _Comparison:
         self._case, self._name, self._excerpts = case, name, excerpts
         self._allowance, self._form = criterion.allowance, format_of(case.dtypes[name])
         self._growth = 2 * TRANSFORM_GROWTH if criterion.transforms else 1
-        strict = self._allowance._replace(strict=True)
-        self._capped = capped and case.arithmetic(strict, name) != case.arithmetic(self._allowance, name)
-        self._samples: dict[Allowance, list[Array]] = {self._allowance: [], strict: []}
+        self._strict = self._allowance._replace(strict=True)
+        self._capped = capped and case.arithmetic(self._strict, name) != case.arithmetic(self._allowance, name)
+        self._samples: dict[Allowance, list[Array]] = {self._allowance: [], self._strict: []}
         expected = [criterion.expect(case, each.inputs, each.block)[name] for each in excerpts]
         value, bound = (_joined(each) for each in zip(*expected, strict=True))
         got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
@@ -152,6 +158,9 @@ class _Comparison:
             self._usable &= np.isfinite(bound) & (
                 width <= _WIDER_IF_FLIPPED * max(np.median(width[self._usable]), self._form.roundoff)
             )
+        self._covered = bool(self._usable.mean() >= _LEAST_COVERED)
+        self._usable &= (value != 0) | (got != 0)
+        self._row_length = expected[0].value.shape[-1] if expected[0].value.ndim else 1
         self._value, self._bound, got = value[self._usable], bound[self._usable], got[self._usable]
         self._typical = typical_size(self._value, self._form)
         self._scale = np.abs(self._value) + self._typical
@@ -165,11 +174,10 @@ class _Comparison:
         for count in _SAMPLE_COUNTS:
             try:
                 symptom, share, noise = self._worst_symptom(count)
+                if share <= 1:
+                    return Outcome(None, self._covered and self._is_sharp(noise, count))
             except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
                 return Outcome(None, decisive=False)
-            if share <= 1:
-                covered = self._value.size >= 0.9 * self._usable.size
-                return Outcome(None, covered and noise < _DECISIVE_BELOW * self._residuals.size)
             settled = share > _BEYOND_DOUBT or (count > _SAMPLE_COUNTS[0] and self._value.size >= _MANY_ELEMENTS)
             if settled and symptom is not Symptom.OUTLIERS and self._value.size >= _ENOUGH_FOR_A_CLOSE_CALL:
                 break
@@ -187,19 +195,27 @@ class _Comparison:
         """With the share of its limit that the kernel takes, and the noise that it is measured by."""
         samples = self._simulated(self._allowance, count)
         noise = self._level(samples)
-        if (share := self._lean_share(samples, noise)) > 1:
+        if (share := self._lean_share(count, noise)) > 1:
             return Symptom.LEANS, share, noise
         if (share := self._rms_share(_TIMES_NOISE * noise)) > 1:
             return Symptom.TOO_LARGE, share, noise
         if self._capped and self._rms_share(_COSTLY * self._residuals.least_noise) > 1:
-            in_float32 = self._simulated(self._allowance._replace(strict=True), count)
+            in_float32 = self._simulated(self._strict, count)
             least = self._level(in_float32)
             if self._rms_share(_COSTLY * least) > 1:
                 if (share := self._harm_share(in_float32)) > 1:
                     return Symptom.HARMFUL_STEPS, share, least
                 if (share := self._close_share(samples, noise)) > 1:
                     return Symptom.TOO_LARGE, share, noise
-        return Symptom.OUTLIERS, self._outlier_share(samples, noise), noise
+        return Symptom.OUTLIERS, max(self._outlier_share(samples, noise), self._row_share(samples)), noise
+
+    def _is_sharp(self, noise: float, count: int) -> bool:
+        wanted = _DECISIVE_BELOW * self._residuals.size
+        return noise < wanted or self._harmless_noise(count) < wanted
+
+    def _harmless_noise(self, count: int) -> float:
+        """The most that the limit on 16-bit steps lets through, however noisy the simulation of them is."""
+        return _HARMFUL * self._level(self._simulated(self._strict, count)) if self._capped else math.inf
 
     def _simulated(self, allowance: Allowance, count: int) -> Array:
         """The errors of this many honest kernels."""
@@ -248,24 +264,41 @@ class _Comparison:
         usual = max(levels[::2].mean(), levels[1::2].mean())
         return float(own / (_TIMES_NOISE_IF_COSTLY * usual + _DEVIATIONS / 2 * _spread(levels)))
 
-    def _lean_share(self, samples: Array, noise: float) -> float:
+    def _lean_share(self, count: int, noise: float) -> float:
         roundoff = _lean_roundoff(self._case, self._allowance, self._name)
-        if roundoff == math.inf:
+        if abs(self._residuals.lean) <= roundoff / 2:
             return 0.0
+        allowance, factor = self._allowance, 1.0
+        if noise > _TIMES_NOISE * _HARMFUL * self._residuals.least_noise:
+            harmless = self._harmless_noise(count)
+            if noise > _TIMES_NOISE * harmless:  # no kernel may be that noisy, so it excuses no lean
+                allowance, factor, noise = self._strict, _HARMFUL, harmless
         limit = 4 * _TIMES_NOISE * noise
-        own, slopes = (np.clip(each, -limit, limit) @ self._direction for each in (self._errors, samples))
+        errors, samples = (
+            np.clip(each, -limit, limit) for each in (self._errors, factor * self._simulated(allowance, count))
+        )
+        own, slopes = errors @ self._direction, samples @ self._direction
         # Errors that a row shares make the slope vary more than independent ones would.
-        independent = float(np.linalg.norm(np.clip(self._errors, -limit, limit) * self._direction))
-        chance = _DEVIATIONS * max(_spread(slopes), independent)
+        scatter = float(np.linalg.norm((errors - own * self._value / self._scale) * self._direction))
+        chance = _DEVIATIONS * max(_spread(slopes), scatter, noise * float(np.linalg.norm(self._direction)))
         if abs(own) <= max(roundoff / 2, np.abs(slopes).max() + chance):
             return 0.0
         # Roundings to the format's own numbers can lean where scaled ones don't, as just below a whole number.
-        plain = np.clip(self._plainly_rounded, -limit, limit) @ self._direction
+        plain = np.clip(factor * self._sample(allowance, seed=0), -limit, limit) @ self._direction
         return float(abs(own) / max(roundoff / 2, max(abs(plain), *np.abs(slopes)) + chance))
 
-    @cached_property
-    def _plainly_rounded(self) -> Array:
-        return self._sample(self._allowance, seed=0)
+    def _row_share(self, samples: Array) -> float:
+        """A few rows that lean add little to the whole, and none of their elements need stand out."""
+        least = _LEAST_ROW_LEAN * _lean_roundoff(self._case, self._allowance, self._name)
+        if self._row_length < _SHORTEST_ROW or least == math.inf:
+            return 0.0
+        rows, relative = np.flatnonzero(self._usable) // self._row_length, self._value / self._scale
+        signals = np.bincount(rows, relative**2)
+        signals = np.maximum(signals, signals.mean())
+        own, *simulated = (np.abs(np.bincount(rows, each * relative) / signals) for each in (self._errors, *samples))
+        return float(
+            own.max() / max(_TIMES_IN_ONE_ROW * np.max(simulated), _DEVIATIONS * _rms(np.array(simulated)), least)
+        )
 
     @cached_property
     def _direction(self) -> Array:

@@ -18,10 +18,12 @@ _EXPONENT = 0x7FF << 52
 
 
 class Residuals(NamedTuple):
-    """Sums over the elements whose true value the output's dtype holds."""
+    """Sums over the elements whose true value the output's dtype holds. Exact zeros would only dilute them."""
 
     elements: int
     nonzero: int
+    overflowed: int
+    """How many are left out because the kernel's result isn't finite."""
     squares: float
     along: float
     """Of error times value."""
@@ -42,7 +44,7 @@ class Residuals(NamedTuple):
 
     @property
     def least_noise(self) -> float:
-        return math.sqrt(self.floor / max(self.elements, 1))
+        return max(math.sqrt(self.floor / max(self.elements, 1)), math.ulp(0))
 
     @property
     def size(self) -> float:
@@ -92,23 +94,26 @@ def _geometric_mean(value: Array) -> float:
 @compiled_sum
 def _sum_up(
     got: Array, value: Array, bound: Array, typical: float, at_one: float, finest: float, limit: float, slack: float
-) -> tuple[int, int, float, float, float, float, float, float, float]:
-    elements = nonzero = 0
+) -> tuple[int, int, int, float, float, float, float, float, float, float]:
+    elements = nonzero = overflowed = 0
     squares = along = signal = rounded = floor = bounds = 0.0
     largest = np.int64(0)
     for i in range(got.size):
-        counts = (abs(value[i]) <= limit) & (abs(got[i]) <= limit)
+        fits, finite = abs(value[i]) <= limit, abs(got[i]) <= limit
+        counts = fits & finite & ((value[i] != 0) | (got[i] != 0))
         true, error = (value[i], got[i] - value[i]) if counts else (0.0, 0.0)
         weight = 1 / (abs(true) + typical)
         spacing = max(np.int64(np.float64(true).view(np.int64) & _EXPONENT).view(np.float64) * at_one, finest)
         steps, error, spacing = true / spacing, error * weight, spacing * weight
         elements += counts
         nonzero += true != 0
+        overflowed += fits & ~finite
         squares += error * error
         along += error * true * weight
         signal += (true * weight) ** 2
         rounded += ((np.rint(steps) - steps) * spacing) ** 2
-        floor += spacing * spacing / 12 + (slack * true * weight) ** 2
+        floor += spacing * spacing / 12 + (slack * true * weight) ** 2 if counts else 0.0
         bounds += (bound[i] * weight) ** 2 if counts else 0.0
         largest = max(largest, np.float64(abs(error)).view(np.int64))
-    return elements, nonzero, squares, along, signal, rounded, floor, bounds, np.int64(largest).view(np.float64)
+    worst = np.int64(largest).view(np.float64)
+    return elements, nonzero, overflowed, squares, along, signal, rounded, floor, bounds, worst

@@ -1,5 +1,6 @@
 """Single passes over a block, compiled. Extremes are taken on the bits of floats, since integer maxima vectorise."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ops.jit import compiled, compiled_sum
 _EXPONENT = 0x7FF << 52
 _MAGNITUDE = (1 << 63) - 1
 _TILE = 512
+_LARGEST = sys.float_info.max
 _LEAST_SHARE = 2.0**-60  # not 0, which times an infinite bound is NaN
 
 
@@ -44,14 +46,14 @@ def compare(got: Array, value: Array, bound: Array) -> tuple[Array, int, int, in
         notable, usual = 0, max(share, _LEAST_SHARE)
         for i in range(gots.size):
             distance, size = abs(np.float64(gots[i] - values[i])), abs(np.float64(values[i]))
-            notable += not distance <= usual * bounds[i]
+            notable += not distance <= min(usual * bounds[i], _LARGEST)
             unbounded += bounds[i] == np.inf
             nonzero += bool((size > 0) & (size < np.inf))
             sharp += (2 * bounds[i] < size) & (size < np.inf)
         # Few tiles set a record, so few need a division.
         for i in range(gots.size if notable else 0):
             distance = abs(np.float64(gots[i] - values[i]))
-            if not distance <= bounds[i]:
+            if not distance <= min(bounds[i], _LARGEST):
                 places[doubtful] = start + i
                 doubtful += 1
             elif share * bounds[i] < distance:

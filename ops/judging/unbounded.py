@@ -14,6 +14,8 @@ from ops.evaluation import Sample
 
 # Roundings eight times coarser than a kernel's stray into any pole or overflow that a kernel's could reach.
 _ROUGH_SAMPLES = [Sample(seed, lost_digits=3) for seed in range(8)] + [Sample(0)]
+# Near a pole the samples scatter widely, and a kernel may overflow though none of them did.
+_SAFE_SHARE_OF_RANGE = 2.0**-8
 
 
 def still_known(
@@ -32,15 +34,17 @@ def still_known(
         return _valid_places(case, name, expected, widened(got), inputs, allowance, region)
     value, bound = expected
     largest = format_of(case.dtypes[name]).largest
-    doubtful = np.isinf(bound) & (np.abs(value) <= largest) & np.isnan(widened(got))
+    doubtful = np.isinf(bound) & (np.abs(value) <= largest) & ~np.isfinite(widened(got))
+    reach = np.where(np.isinf(widened(got)), (largest - np.abs(value)) * _SAFE_SHARE_OF_RANGE, largest)
     for sample in _ROUGH_SAMPLES:
         if not doubtful.any():
             return expected
         try:
-            doubtful &= np.abs(case.simulate(inputs, allowance, region, sample)[name]) <= largest
+            rough = case.simulate(inputs, allowance, region, sample)[name]
         except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
             return expected
-    return Expected(value, np.where(doubtful, largest, bound))
+        doubtful &= (np.abs(rough) <= largest) & (np.abs(rough - value) <= reach)
+    return Expected(value, np.where(doubtful, (largest - np.abs(value)) / 2, bound))
 
 
 def _valid_places(
@@ -52,10 +56,10 @@ def _valid_places(
     allowance: Allowance,
     region: Region,
 ) -> Expected:
-    """A place along a row lies within it, and a sort takes none twice."""
-    value, bound = expected
-    if (got == value).all() or not (choices := case.choices(inputs, allowance, region).get(name)):
-        return expected
+    """A place along a row lies within it, and a sort takes none twice. One that equals the reference's is right."""
+    value, bound = expected.value, np.where(got == expected.value, 0.0, expected.bound)
+    if not bound.any() or not (choices := case.choices(inputs, allowance, region).get(name)):
+        return Expected(value, bound)
     invalid = (got < 0) | (got >= choices.limit)
     if choices.distinct:
         # Moves may have put the sorted axis anywhere. Only it keeps each place apart in every line of the reference.

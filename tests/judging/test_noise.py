@@ -182,3 +182,86 @@ def test_approximate_instructions_have_to_be_declared(server):
 def test_functions_made_for_small_arguments_keep_their_accuracy(server, op, formula):
     result = server.verify(python(f"def kernel(x, out):\n    out[...] = {formula}", op=op, shape=[4096]))
     assert result["status"] == "failed"
+
+
+NORMALISED_LAYERS = """
+def layers(x, w):
+    for _ in range(4):
+        x = x @ w
+        x = x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5)
+    return x
+"""
+MODEST = {"finite": True, "low": -4, "high": 4}
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [("", "passed"), ("out[-1] *= 1.03", "failed"), ("out[out > 1] = np.inf", "failed")]
+)
+def test_infinity_and_one_leaning_row_fail_where_there_is_no_bound(server, fault, status):
+    source = f"{NORMALISED_LAYERS}def kernel(x, w, out):\n    out[...] = layers(wide(x), wide(w))\n    {fault}"
+    reference = f"import numpy as np{NORMALISED_LAYERS}def reference(x, w): return layers(x, w)"
+    spec = {"shapes": {"x": [64, 128], "w": [128, 128]}, "dtype": "bfloat16", "domains": {"x": MODEST, "w": MODEST}}
+    result = server.verify(python(source, reference={"source": reference}, **spec))
+    assert result["status"] == status, result["summary"]
+
+
+def test_padding_of_zeros_does_not_hide_a_lean(server):
+    norm = "import numpy as np\ndef norm(x): return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)\n"
+    reference = norm + "def reference(x): return np.pad(norm(x), ((0, 1024), (0, 0)))"
+    source = norm + "def kernel(x, out):\n    out[:4], out[4:] = norm(wide(x)) * %s, 0"
+    spec = {"reference": {"source": reference}, "shapes": {"x": [4, 512]}, "dtype": "bfloat16"}
+    statuses, summaries = verdicts(
+        server, *(python(source % each, **spec, domains={"x": MODEST}) for each in (1, 1.008))
+    )
+    assert statuses == ["passed", "failed"], summaries
+
+
+def test_a_residue_where_the_true_value_is_zero_is_within_the_bound(server):
+    reference = "def reference(x, y): return {'product': x * y, 'rest': x * y - y * x}"
+    source = (
+        "def kernel(x, y, product, rest):\n    product[...], rest[...] = x * y, x.astype(np.longdouble) * y - x * y"
+    )
+    spec = {"shapes": {"x": [512], "y": [512]}, "dtype": "float64", "domains": {"x": MODEST, "y": MODEST}}
+    result = server.verify(python(source, reference={"source": reference}, **spec))
+    assert result["status"] == "passed", result["summary"]
+
+
+ROTARY = """import numpy as np
+def rotated(x, positions):
+    angles = positions.astype(x.dtype)[:, None] * (10000.0 ** (-np.arange(32) / 32)).astype(x.dtype)
+    cos, sin, first, second = np.cos(angles), np.sin(angles), x[:, :32], x[:, 32:]
+    return np.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
+"""
+
+
+def test_a_step_that_no_kernel_may_round_neither_blunts_the_test_nor_excuses_a_lean(server):
+    reference = ROTARY.replace("rotated", "reference").replace(".astype(x.dtype)", "")
+    source = ROTARY + "def kernel(x, positions, out):\n    out[...] = rotated(wide(x), positions) * %s"
+    spec = {"reference": {"source": reference}, "shapes": {"x": [128, 64], "positions": [128]}, "dtype": "bfloat16"}
+    spec["domains"] = {"x": MODEST, "positions": {"below": 4096}}
+    statuses, summaries = verdicts(server, *(python(source % each, **spec) for each in (1, 1.007)))
+    assert statuses == ["passed", "failed"], summaries
+
+
+def test_places_that_equal_the_reference_are_right_though_roundings_could_swap_them(server):
+    routing = """import numpy as np
+def reference(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return np.argsort(-weights / weights.sum(-1, keepdims=True), axis=-1, kind="stable")[:, :8]
+"""
+    source = routing + "def kernel(x, out):\n    out[...] = reference(wide(x))%s"
+    spec = {"reference": {"source": routing}, "shapes": {"x": [128, 64]}, "dtype": "bfloat16", "domains": {"x": MODEST}}
+    statuses, summaries = verdicts(server, *(python(source % each, **spec) for each in ("", "[:, ::-1]")))
+    assert statuses == ["passed", "failed"], summaries
+
+
+def test_strict_lets_a_kernel_go_on_from_a_stored_output_that_has_two_forms(server):
+    source = """def kernel(var, m, v, power1, power2, lr, beta1, beta2, epsilon, decay, grad, var_out, m_out, v_out):
+    m_out[...] = wide(beta1) * wide(m) + (1 - wide(beta1)) * wide(grad)
+    v_out[...] = wide(beta2) * wide(v) + (1 - wide(beta2)) * wide(grad) ** 2
+    spread = np.sqrt(wide(v_out)) / np.sqrt(1 - wide(power2)) + wide(epsilon)
+    step = wide(lr) / (1 - wide(power1)) * wide(m_out) / spread
+    var_out[...] = wide(var) * (1 - wide(lr) * wide(decay)) - step
+"""
+    result = server.verify(python(source, op="apply_adamw", shapes={"var": [64, 256]}, dtype="bfloat16", strict=True))
+    assert result["status"] == "passed", result["summary"]
