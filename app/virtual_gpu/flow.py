@@ -1,5 +1,6 @@
 """Cuts a program into basic blocks, orders them, and finds which registers are live."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -31,6 +32,9 @@ class Segment:
     """Running the lowest rank first brings threads together again after a branch."""
     live: int = 0
     """A bit for each register that is read from here on before it is written."""
+
+    guards_a_store: bool = False
+    """Whether its branch alone decides if global memory is written. Other branches may be libdevice's own."""
 
     @property
     def successors(self) -> "list[Segment]":
@@ -76,8 +80,15 @@ def segments_of(program: Program) -> list[Segment]:
         if last.guard or last.name not in ("bra", "exit"):
             segment.following = at[end]
     ordered = _reverse_postorder(at[0])
+    entrances = Counter(each for segment in ordered for each in segment.successors)
     for rank, segment in enumerate(ordered):
         segment.rank = rank
+        segment.guards_a_store = any(
+            each.name in ("st", "atom", "red") and "global" in each.modifiers
+            for successor in segment.successors
+            if entrances[successor] == 1
+            for each in successor.body
+        )
     _find_live_registers(ordered)
     return ordered
 

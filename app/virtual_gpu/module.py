@@ -154,6 +154,9 @@ def _run(launch: Launch, segments: list[Segment]) -> None:
         if started < blocks and len(resident) * size * threads < _MOST_RESIDENT_THREADS:
             resident.append(Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0]).run())
             started += size
+        elif started < blocks and "%envreg1" in program.specials:
+            most = _MOST_RESIDENT_THREADS // threads
+            raise Fault("launch", f"grid.sync() needs all {blocks:,} blocks to run at once, and at most {most:,} can")
         for _ in range(len(resident)):
             batch = resident.popleft()
             if next(batch, True) is None:

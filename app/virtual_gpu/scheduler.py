@@ -17,6 +17,8 @@ from app.virtual_gpu.program import Instruction
 Groups = dict[Segment, Array]
 _PATIENCE = 4
 """Rounds of polling in which nothing is written, before other blocks get a turn."""
+_LONGEST_TURN = 4096
+"""Rounds after which any loop is taken to be polling."""
 
 
 def _add(groups: Groups, segment: Segment, mask: Array) -> None:
@@ -33,6 +35,7 @@ class Scheduler:
         self._awaiting_warp: Groups = {}
         self._polling: Groups = {}
         self._barriers = Barriers(batch)
+        self._rounds = 0
         self._polls_at: dict[Segment, int] = {}
 
     def run(self) -> Iterator[None]:
@@ -54,6 +57,7 @@ class Scheduler:
                 self._ready, self._polling = self._polling, {}
             elif self._awaiting_warp:  # the lanes meet at different instructions, which sm_70 and later allow
                 waiting, self._awaiting_warp = self._awaiting_warp, {}
+                self._refuse_split_exchange(waiting)
                 others = self._kept(waiting)
                 for segment, mask in waiting.items():
                     self._run_segment(segment, mask, others)
@@ -61,6 +65,14 @@ class Scheduler:
                 self._barriers.check_none_waits()
                 batch.shared.synchronise_block()
                 return
+
+    def _refuse_split_exchange(self, waiting: Groups) -> None:
+        warps_at: dict[str, Array] = {}
+        for segment, mask in waiting.items():
+            name, warps = str(segment.body[0]), self._batch.ballot(mask) != 0
+            if segment.body[0].name != "bar" and (warps & warps_at.get(name, False)).any():
+                raise UnsupportedError(f"the virtual GPU lacks a {name} whose lanes are in different branches")
+            warps_at[name] = warps | warps_at.get(name, False)
 
     def _kept(self, *more: Groups) -> int:
         kept = self._barriers.live
@@ -73,7 +85,7 @@ class Scheduler:
         if segment.body and is_warp_wide(first := segment.body[0]):
             if segment in self._awaiting_warp:
                 mask = narrowed(mask | self._awaiting_warp.pop(segment))
-            if self._ready or self._awaiting_warp or self._polling or self._barriers.waiting:
+            if mask.shape[1] > 1 and (self._ready or self._awaiting_warp or self._polling or self._barriers.waiting):
                 absent = self._batch.ballot(self._alive & ~mask)
                 if first.name not in ("mma", "wmma", "ldmatrix", "movmatrix"):
                     absent = absent & value_of(self._batch, first.operands[-1], "b32")
@@ -131,8 +143,8 @@ class Scheduler:
     def _leave(self, segment: Segment, mask: Array) -> None:
         ending, rest = segment.ending, mask
         if ending:
-            if self._batch.undefined and ending.guard:
-                undefined_values.check_use(self._batch, [ending.guard.number], ending.line, "decides a branch")
+            if self._batch.undefined and ending.guard and segment.guards_a_store:
+                undefined_values.check_use(self._batch, [ending.guard.number], ending.line, "decides about a store")
             taken = self._guarded(ending, mask)
             if taken.any():
                 rest = mask & ~taken
@@ -164,7 +176,9 @@ class Scheduler:
 
     def _go(self, origin: Segment, target: Segment, mask: Array) -> None:
         """A loop that polls memory lets everyone else run before its next round, or a spin lock would never open."""
-        if target.rank <= origin.rank and self._polls_at.get(target, 0) != self._batch.polls:
+        loops = target.rank <= origin.rank
+        self._rounds += loops
+        if loops and (self._polls_at.get(target, 0) != self._batch.polls or self._rounds % _LONGEST_TURN == 0):
             self._polls_at[target] = self._batch.polls
             _add(self._polling, target, mask)
         else:

@@ -43,6 +43,13 @@ def run(body, grid=3, block=64):
         ("race", {2}, SHARED + "s[0] = t; __syncthreads();\nown[t] = s[0];"),
         ("race", {2, 3}, SHARED + "s[t] = 0;\natomicAdd(s + own[t] % 7, 1); __syncthreads(); own[t] = s[t];"),
         ("race", {2}, "if (!t) a[0] += 1;"),
+        ("race", {2, 3}, "own[t] = t; __threadfence();\nif (!t && !blockIdx.x) a[255] = a[n];"),
+        ("race", {2, 3}, SHARED + "s[t] = own[t];\nif (t < 32) own[t] = ((volatile int *)s)[t + 32];"),
+        (
+            "uninitialised",
+            {2, 3},
+            SHARED + "if (t) s[t] = t; __syncthreads(); int v = s[63 - t];\nif (v > 9) own[t] = 1;",
+        ),
         ("race", {2}, "a[t] = blockIdx.x;"),
         ("race", {2, 3}, "int v = own[t + 1];\nown[t] = v;"),
         ("race", {2, 3}, "if (!t && !blockIdx.x) a[0] = 0;\natomicAdd(a, 1);"),
@@ -113,6 +120,13 @@ def test_blocks_may_wait_for_blocks_that_start_much_later():
     body = "if (!t) { atomicAdd(a, 1); while (*(volatile int *)a < gridDim.x); } __syncthreads(); atomicAdd(a + 1, 1);"
     launch(kernel(body), a, grid=200, block=1024)
     assert a.tolist() == [200, 200 * 1024]
+
+
+def test_a_grid_barrier_needs_room_for_all_blocks():
+    source = kernel("cooperative_groups::this_grid().sync();", "", "#include <cooperative_groups.h>\n")
+    launch(source, grid=216, block=1024)
+    with pytest.raises(Fault, match="all 400 blocks to run at once"):
+        launch(source, grid=400, block=1024)
 
 
 def test_a_race_with_a_block_that_ran_much_earlier_is_found():

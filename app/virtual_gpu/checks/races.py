@@ -46,11 +46,12 @@ class BlockOrder:
         self._released = np.zeros(block_count, np.int32)
         self._acquired = np.zeros(block_count, np.int32)
 
-    def synchronise(self, threads: Threads, *, acquires: bool) -> None:
+    def synchronise(self, threads: Threads, *, acquires: bool, releases: bool = True) -> None:
         blocks = threads.first_block + threads.rows[:, 0]
         if threads.mask is not None and len(threads.mask) > 1:
             blocks = blocks[threads.mask.any(axis=1)]
-        self._released[blocks] = self.time
+        if releases:
+            self._released[blocks] = self.time
         if acquires:
             self._acquired[blocks] = self.time
         self.time = min(self.time + 1, _LAST_TIME)
@@ -106,15 +107,13 @@ class RaceDetector:
         """Reads matter only once something is written, so they wait here until then."""
         self._logged = 0
 
-    @property
-    def is_written(self) -> bool:
-        return self._writes is not None
-
     def forget(self) -> None:
         self._writes, self._reads, self._logged, self._cell_bytes = None, [], 0, 32
         self._log.clear()
 
-    def read(self, threads: Threads, addresses: Array, size: int, verb: str = "reads") -> None:
+    def read(
+        self, threads: Threads, addresses: Array, size: int, verb: str = "reads", *, is_remembered: bool = True
+    ) -> None:
         if self._writes is not None:
             cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
             earlier = self._writes.take(cells)
@@ -122,6 +121,8 @@ class RaceDetector:
                 stamps = self._stamps(threads, self._order.time)
                 if (racing := self._racing(earlier, stamps, earlier & 1 == 0)) is not None:
                     raise self._fault(racing, cells, earlier, stamps, verb, "writes")
+        if not is_remembered:
+            return
         self._log.append((threads, addresses, size, self._order.time))
         self._logged += max(addresses.size, 1024)
         while self._logged > _LOGGED_ADDRESSES:
@@ -155,6 +156,12 @@ class RaceDetector:
                 if (racing := self._racing(winners, stamps, lost)) is not None:
                     raise self._fault(racing, cells, winners, stamps, "writes", "writes another value to")
                 self._writes[cells[shared]] |= 1
+
+    def signal(self, places: Array, size: int) -> None:
+        """These bytes are a lock or a flag, which a plain store may have opened."""
+        if self._writes is not None:
+            cells = self._cells(places, size)
+            self._writes[cells] = 0
 
     def _table(self) -> Array:
         return np.zeros(-(-self._size // 32) * (32 // self._cell_bytes), np.int64)

@@ -10,7 +10,6 @@ from app.virtual_gpu.checks.races import BlockOrder, RaceDetector
 from app.virtual_gpu.datatypes import Array
 from app.virtual_gpu.errors import Access
 from app.virtual_gpu.memory.threads import Threads, check_alignment, out_of_bounds, unit
-from app.virtual_gpu.program import WINDOWS
 
 Update = Callable[[Array, Array, Threads], Array]
 """Given memory's elements and an index for each thread that takes part, applies an atomic. Returns what it found."""
@@ -75,7 +74,7 @@ class GlobalMemory:
             elements, index = buffer.elements(places, size)
             values = elements.take(index)
             result = values if result is None or part.mask is None else np.where(part.mask, values, result)
-            if buffer.races and not strong and (buffer.races.is_written or buffer.start < WINDOWS["const"]):
+            if buffer.races and not strong:
                 buffer.races.read(part, places, size)
         assert result is not None
         if strong and self.order:
@@ -100,7 +99,9 @@ class GlobalMemory:
         result = np.zeros(threads.shape, unit(size))
         for buffer, part, places in self._locate(threads, addresses, size, "write"):
             elements, index = buffer.elements(part.pick(places), size)
-            if buffer.races and not signals:
+            if buffer.races and signals:
+                buffer.races.signal(part.pick(places), size)
+            elif buffer.races:
                 buffer.races.read(part, places, size, verb="updates")
             old = apply(elements, index, part)
             self.changes += bool((elements.take(index) != old).any())

@@ -62,6 +62,10 @@ class SharedMemory:
         elements, index = self._bytes.view(unit(size)), addresses >> (size.bit_length() - 1)
         if self._races and not strong:
             self._races.read(threads, addresses, size)
+        elif self._races and (addresses != addresses[:, :1]).any():
+            # No flag is polled here: this is the volatile tail of a reduction, which trusts only its own warp.
+            self.synchronise_warps()
+            self._races.read(threads, addresses, size, is_remembered=False)
         if len(index) == 1:
             return np.asarray(elements.take(index[0], axis=1))
         return np.asarray(elements.take(index + threads.rows * elements.shape[1]))
