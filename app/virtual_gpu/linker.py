@@ -11,6 +11,7 @@ from app.virtual_gpu.special_registers import CLOCKS, is_special
 
 DYNAMIC_SHARED_START = 1024
 _GAP = 256  # between shared arrays, so that running over the end of one is seen
+_RESERVED = Region("the scratch space of cooperative groups", 128, 640)
 _MOST_INSTRUCTIONS = 400_000
 _DEEPEST_RECURSION = 24
 _NO_RESULT = {"st", "red", "bra", "brx", "cp", "nanosleep", "prefetch", "prefetchu", "bar", "barrier", "pmevent"}
@@ -182,6 +183,10 @@ class Linker:
         if found is None:
             if name == "WARP_SZ":
                 return 32
+            if name.startswith("%reserved_smem_offset_"):
+                if _RESERVED not in self._program.shared:
+                    self._program.shared.append(_RESERVED)
+                return _RESERVED.start + _RESERVED.size * name.endswith(("end", "cap"))
             if not is_special(name):
                 return self._function_numbers[name]
             if name not in self._program.specials:

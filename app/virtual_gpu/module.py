@@ -12,7 +12,7 @@ from app.virtual_gpu.datatypes import DTYPES, WARP
 from app.virtual_gpu.errors import Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, segments_of
 from app.virtual_gpu.instructions.operands import constant
-from app.virtual_gpu.linker import Linker
+from app.virtual_gpu.linker import DYNAMIC_SHARED_START, Linker
 from app.virtual_gpu.memory.global_memory import Allocation, GlobalMemory
 from app.virtual_gpu.parser import Function, Source, Variable
 from app.virtual_gpu.program import WINDOW_BYTES, WINDOWS, Address, Program, aligned, literal
@@ -123,7 +123,7 @@ def _dimensions(what: str, sizes: Sequence[int], largest: Dimensions) -> Dimensi
 
 
 def _check_limits(kernel: Function, program: Program, block: Dimensions, shared_bytes: int) -> None:
-    static = sum(each.size for each in program.shared)
+    static = sum(each.size for each in program.shared if each.start > DYNAMIC_SHARED_START)
     for amount, most, what in (
         (
             math.prod(block),

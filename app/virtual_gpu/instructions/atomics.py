@@ -7,7 +7,13 @@ import numpy as np
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.checks import undefined_values
 from app.virtual_gpu.datatypes import DTYPES, ELEMENTS, UNSIGNED, Array, join, split
-from app.virtual_gpu.instructions.load_store import address_reader, pass_on_undefined, routes, space_of
+from app.virtual_gpu.instructions.load_store import (
+    address_reader,
+    order_shared_memory,
+    pass_on_undefined,
+    routes,
+    space_of,
+)
 from app.virtual_gpu.instructions.operands import Formula, Step, decodes, reader, writer
 from app.virtual_gpu.instructions.rounding import flushed
 from app.virtual_gpu.memory.threads import Threads
@@ -83,6 +89,7 @@ def atomic(instruction: Instruction) -> Step | None:
 
     def step(batch: Batch) -> None:
         values = [read(batch) for read in readers]
+        order_shared_memory(batch, instruction)
 
         def apply(elements: Array, index: Array, threads: Threads) -> Array:
             operands = [threads.pick(each) for each in values]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.virtual_gpu.batch import Batch
-from app.virtual_gpu.datatypes import DTYPES, Array, is_float, split
+from app.virtual_gpu.datatypes import DTYPES, Array, is_float, join, split
 from app.virtual_gpu.instructions.operands import Formula, Step, computes, decodes, reader, writer
 from app.virtual_gpu.program import Instruction
 
@@ -116,3 +116,28 @@ def dot_product(instruction: Instruction) -> Step | None:
         return np.asarray((left * split(b, DTYPES[f"{second}8"])[..., part]).sum(axis=-1) + c)
 
     return computes(instruction, formula, "s32")
+
+
+_PER_ELEMENT: dict[str, Formula] = {
+    "vadd": np.add,
+    "vsub": np.subtract,
+    "vabsdiff": lambda a, b: abs(a - b),
+    "vmin": np.minimum,
+    "vmax": np.maximum,
+}
+
+
+@decodes(*(f"{name}{count}" for name in _PER_ELEMENT for count in (2, 4)))
+def packed(instruction: Instruction) -> Step | None:
+    operation, width = _PER_ELEMENT[instruction.name[:-1]], 32 // int(instruction.name[-1])
+    result, first, second = (DTYPES[f"{each[0]}{width}"] for each in instruction.types)
+
+    def formula(a: Array, b: Array, c: Array) -> Array:
+        values = operation(split(a, first).astype(np.int32), split(b, second))
+        if "add" in instruction.modifiers:
+            return np.asarray(values.sum(axis=-1) + c)
+        if "sat" in instruction.modifiers:
+            values = values.clip(np.iinfo(result).min, np.iinfo(result).max)
+        return join(values.astype(result))
+
+    return computes(instruction, formula, "b32")

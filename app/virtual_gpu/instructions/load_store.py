@@ -53,6 +53,12 @@ def routes(batch: Batch, space: str | None, addresses: Array, line: int) -> Iter
             yield memory, threads if inside.all() else threads.among(inside), addresses - start
 
 
+def order_shared_memory(batch: Batch, instruction: Instruction) -> None:
+    """Who acquires what from whom is not followed, so no race is claimed across such an access."""
+    if instruction.option("acquire", "release", "acq_rel"):
+        batch.shared.synchronise_block()
+
+
 def load_from(
     batch: Batch,
     space: str | None,
@@ -91,7 +97,9 @@ def load(instruction: Instruction) -> Step | None:
                     if origins is not None and target:
                         undefined_values.assign(batch, target.number, origins[..., position])
 
-        batch.polls += strong
+        if strong:
+            batch.polls += 1
+            order_shared_memory(batch, instruction)
         if bypasses_cache and batch.memory.order:  # older code polls its flags this way
             batch.memory.order.synchronise(batch.threads(instruction.line), acquires=True, releases=False)
         values = load_from(batch, space, locate(batch), size, instruction.line, strong=strong, after=note_unwritten)
@@ -122,11 +130,11 @@ def store(instruction: Instruction) -> Step | None:
     whole, strong = unit(dtype.itemsize * len(sources)), bool(instruction.option(*STRONG))
 
     def step(batch: Batch) -> None:
+        if strong:
+            order_shared_memory(batch, instruction)
         values = stack([read(batch).view(UNSIGNED[dtype.itemsize]) for read in readers]).view(whole)[..., 0]
         for route in routes(batch, space, locate(batch), instruction.line):
             memory, threads, places = route
-            if memory is batch.shared and "release" in instruction.modifiers:
-                memory.synchronise_block()
             memory.store(threads, places, values, strong=strong)
             if batch.undefined:
                 pass_on_undefined(batch, route, sources, dtype.itemsize)
