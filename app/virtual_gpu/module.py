@@ -12,7 +12,7 @@ from app.virtual_gpu.datatypes import DTYPES, WARP
 from app.virtual_gpu.errors import Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, segments_of
 from app.virtual_gpu.instructions.operands import constant
-from app.virtual_gpu.linker import Linker
+from app.virtual_gpu.linker import DYNAMIC_SHARED_START, Linker
 from app.virtual_gpu.memory.global_memory import Allocation, GlobalMemory
 from app.virtual_gpu.parser import Function, Source, Variable
 from app.virtual_gpu.program import WINDOW_BYTES, WINDOWS, Address, Program, aligned, literal
@@ -123,7 +123,7 @@ def _dimensions(what: str, sizes: Sequence[int], largest: Dimensions) -> Dimensi
 
 
 def _check_limits(kernel: Function, program: Program, block: Dimensions, shared_bytes: int) -> None:
-    static = sum(each.size for each in program.shared)
+    static = sum(each.size for each in program.shared if each.start > DYNAMIC_SHARED_START)
     for amount, most, what in (
         (
             math.prod(block),
@@ -154,6 +154,9 @@ def _run(launch: Launch, segments: list[Segment]) -> None:
         if started < blocks and len(resident) * size * threads < _MOST_RESIDENT_THREADS:
             resident.append(Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0]).run())
             started += size
+        elif started < blocks and "%envreg1" in program.specials:
+            most = _MOST_RESIDENT_THREADS // threads
+            raise Fault("launch", f"grid.sync() needs all {blocks:,} blocks to run at once, and at most {most:,} can")
         for _ in range(len(resident)):
             batch = resident.popleft()
             if next(batch, True) is None:
