@@ -23,6 +23,8 @@ from ops.trials.values import LEVEL, LEVEL_SPREAD, domains
 # float16, float32 and float64, and the finite numbers that stand in for -Inf.
 _SCORES = (-24, -128, 128, -16_384, -68_000, -48, -256, -1024, 1024)
 _GAP, _FLOAT64_GAP = 160, 1024
+_SHARED_GAP = 8
+"""Enough for a few keys to outweigh all others, and so small that its rounding leaves each of them a share."""
 _KEY_SPIKE = 32.0
 _MOST_SPIKES = 12
 _PLANTED_ELEMENTS = 1 << 16
@@ -34,23 +36,24 @@ class Round:
     queries: str
     keys: tuple[str, ...]
     first_slot: int
-    """Successive queries take the scores, and then the spikes, from here on."""
+    """Successive queries take the slots from here on: all spikes at once, each spike alone, and then the scores."""
 
     def plant(self, case: Case, inputs: Mapping[str, Array]) -> None:
         """The keys are already level."""
         depth = case.shapes[self.queries][-1]
         for name in self.keys:
             _spike_keys(inputs[name], depth, domains(case)[name].admit(np.array([LEVEL + _KEY_SPIKE]))[0])
-        slot_count = len(_SCORES) + _spikes(depth)
+        slot_count = _slots(depth)
         # From the end, since under a causal mask the last queries see the most keys.
         rows = inputs[self.queries].reshape(-1, depth)[::-1][: max(_PLANTED_ELEMENTS // depth, slot_count)]
-        values, slots = widened(rows).copy(), (self.first_slot + np.arange(len(rows))) % slot_count
-        spiked = slots < _spikes(depth)
-        # Both are for scores that are scaled by 1 / sqrt(depth).
+        values, slots = widened(rows).copy(), (self.first_slot + np.arange(len(rows))) % slot_count - 1
+        spiked, scored = (slots >= 0) & (slots < _spikes(depth)), slots >= _spikes(depth)
+        # All are for scores that are scaled by 1 / sqrt(depth).
         gap = _FLOAT64_GAP if rows.dtype == np.float64 else _GAP
         values[spiked, slots[spiked]] = gap * math.sqrt(depth) / _KEY_SPIKE
-        sizes = np.array(_SCORES)[slots[~spiked] - _spikes(depth), None] / (LEVEL * math.sqrt(depth))
-        values[~spiked] = sizes * (1 + LEVEL_SPREAD * values[~spiked])
+        values[slots < 0] = (np.arange(depth) < _spikes(depth)) * _SHARED_GAP * math.sqrt(depth) / _KEY_SPIKE
+        sizes = np.array(_SCORES)[slots[scored] - _spikes(depth), None] / (LEVEL * math.sqrt(depth))
+        values[scored] = sizes * (1 + LEVEL_SPREAD * values[scored])
         domain = domains(case)[self.queries]
         rows[...] = domain.admit(np.clip(values, *domain.limits))
 
@@ -73,9 +76,13 @@ def rounds(case: Case) -> tuple[Round, ...]:
     found = [
         Round(leader, tuple(name for name in names if name != leader), slot)
         for leader in dict.fromkeys([leaders[0], min(leaders, key=case.size)])
-        for slot in range(0, len(_SCORES) + _spikes(shapes[leader][-1]), math.prod(shapes[leader][:-1]))
+        for slot in range(0, _slots(shapes[leader][-1]), math.prod(shapes[leader][:-1]))
     ]
     return tuple(found[: max(_ELEMENTS_IN_ALL_ROUNDS // work(case), 1)])
+
+
+def _slots(depth: int) -> int:
+    return 1 + _spikes(depth) + len(_SCORES)
 
 
 def _spikes(depth: int) -> int:

@@ -65,6 +65,19 @@ def test_attention_over_8192_keys_is_judged_to_one_percent(server, op):
     assert statuses == ["passed", "failed"], summaries
 
 
+def test_a_single_query_shows_a_key_that_is_lost_between_two_halves(server):
+    source = """def kernel(q, k, v, out):
+    exponentials, _ = weights(q, k)
+    exponentials[..., 2048] = 0
+    out[...] = exponentials @ wide(v) / exponentials.sum(-1, keepdims=True)
+"""
+    spec = {"op": "attention", "dtype": "bfloat16", "shapes": {"q": [1, 1, 1, 128], "k": [1, 1, 4096, 128]}}
+    statuses, summaries = verdicts(
+        server, *(python(f"SCALE = 1\n{WEIGHTS}{source}", **spec, seed=each) for each in (0, 1))
+    )
+    assert statuses == ["failed", "failed"], summaries
+
+
 def test_one_wrong_row_shows_in_a_block_that_was_not_simulated(server):
     spec = {"op": "attention", "dtype": "bfloat16", "shapes": {"q": [1, 4, 128, 64], "k": [1, 4, 2048, 64]}}
     result = server.verify(python(f"SCALE = 1\n{WEIGHTS}{ATTENTION['attention']}    out[0, 2, 77] *= 1.25", **spec))
@@ -137,6 +150,7 @@ def test_a_single_number_is_pooled_over_more_trials(server):
     spec = {"reference": {"source": "def reference(x, y):\n    return ((x - y) ** 2).mean()"}, "dtype": "bfloat16"}
     spec["shapes"] = {"x": [100], "y": [100]}
     right, wrong = (server.verify(python(source % n, **spec)) for n in (100, 99))
+    assert "too large on average" in wrong["summary"]
     assert (right["status"], wrong["status"]) == ("passed", "failed"), (right["summary"], wrong["summary"])
     assert "typical_16" in [each["name"] for each in right["trials"]]
 

@@ -71,7 +71,9 @@ def mark(launcher: Launcher, launched: Launched, criterion: Criterion, name: str
     far, beyond = (np.count_nonzero(levels > each) for each in _LIMITS[:2])
     stand_out = excess.symptom is Symptom.OUTLIERS or far >= _STANDING_OUT * beyond
     times = next((each for each in _LIMITS[not stand_out :] if levels[worst] > each), 0)
-    return Marked(levels > times, worst, NoiseLimit(times * excess.noise, excess.typical), times == _LIMITS[0])
+    return Marked(
+        np.asarray(levels > times), worst, NoiseLimit(times * excess.noise, excess.typical), times == _LIMITS[0]
+    )
 
 
 def symptom(excess: Excess) -> str:
