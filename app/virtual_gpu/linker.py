@@ -1,5 +1,6 @@
 """Turns a kernel and the functions that it calls into one flat program. Every call is inlined."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -13,7 +14,8 @@ DYNAMIC_SHARED_START = 1024
 _GAP = 256  # between shared arrays, so that running over the end of one is seen
 _RESERVED = Region("the scratch space of cooperative groups", 128, 640)
 _MOST_INSTRUCTIONS = 400_000
-_DEEPEST_RECURSION = 24
+_DEEPEST_RECURSION = 64
+_RECURSIVE_INSTRUCTIONS = 30_000
 _NO_RESULT = {"st", "red", "bra", "brx", "cp", "nanosleep", "prefetch", "prefetchu", "bar", "barrier", "pmevent"}
 _OFFSET = re.compile(r"([^+\-\s]+)\s*(?:\+?\s*(-?\s*\w+))?")
 
@@ -35,6 +37,13 @@ def _registers_in(operand: Operand) -> list[int]:
     if isinstance(operand, Address):
         return _registers_in(operand.base)
     return [number for each in operand for number in _registers_in(each)] if isinstance(operand, list) else []
+
+
+def _deepest(function: Function) -> float:
+    """How far a recursion is unrolled. One that calls itself several times grows quickly."""
+    calls = sum(each.opcode.startswith("call") and function.name in each.operands for each in function.statements)
+    copies = max(_RECURSIVE_INSTRUCTIONS / len(function.statements), 2)
+    return math.log(copies, calls) if calls > 1 else min(copies, _DEEPEST_RECURSION)
 
 
 class Linker:
@@ -132,7 +141,7 @@ class Linker:
 
     def _enter(self, callee: Function, results: Operand, arguments: Operand, line: int, frame: _Frame) -> None:
         depth = frame.callers.count(callee.name)
-        if depth >= _DEEPEST_RECURSION or (depth and len(self._program.instructions) > _MOST_INSTRUCTIONS // 8):
+        if depth and (depth >= _deepest(callee) or len(self._program.instructions) > _MOST_INSTRUCTIONS // 2):
             self._emit(
                 Instruction("unsupported", [f"call of {callee.name} at this depth of recursion"], [], None, line)
             )

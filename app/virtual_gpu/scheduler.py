@@ -36,7 +36,8 @@ class Scheduler:
         self._polling: Groups = {}
         self._barriers = Barriers(batch)
         self._rounds = 0
-        self._polls_at: dict[Segment, int] = {}
+        self._counts_at: dict[Segment, tuple[int, int]] = {}
+        """The polls and the changes of memory so far, when each segment last began."""
 
     def run(self) -> Iterator[None]:
         """Yields whenever the threads seem to wait for a block of another batch."""
@@ -102,6 +103,7 @@ class Scheduler:
         group = None if mask.size == 1 else mask
         batch.mask, kept = group, self._kept() | also_kept
         batch.kept = kept
+        self._counts_at[segment] = batch.polls, batch.memory.changes
         if self._barriers.waiting:
             self._barriers.note_bypass(segment, mask)
         instruction = segment.ending
@@ -175,11 +177,11 @@ class Scheduler:
                 self._go(segment, segment.targets[position], narrowed(mask & (index == position)))
 
     def _go(self, origin: Segment, target: Segment, mask: Array) -> None:
-        """A loop that polls memory lets everyone else run before its next round, or a spin lock would never open."""
-        loops = target.rank <= origin.rank
-        self._rounds += loops
-        if loops and (self._polls_at.get(target, 0) != self._batch.polls or self._rounds % _LONGEST_TURN == 0):
-            self._polls_at[target] = self._batch.polls
-            _add(self._polling, target, mask)
-        else:
-            _add(self._ready, target, mask)
+        """A loop that polls memory in vain lets everyone else run first, or a spin lock would never open."""
+        is_polling = False
+        if target.rank <= origin.rank:
+            self._rounds += 1
+            polls, changes = self._counts_at.get(target, (0, 0))
+            is_polling = polls != self._batch.polls and changes == self._batch.memory.changes
+            is_polling |= self._rounds % _LONGEST_TURN == 0
+        _add(self._polling if is_polling else self._ready, target, mask)

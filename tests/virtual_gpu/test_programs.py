@@ -67,6 +67,13 @@ def test_calls_variables_and_divergence(flags):
     ]
 
 
+def test_a_recursion_that_branches():
+    before = "__device__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }"
+    out = np.zeros(8, np.int32)
+    launch(kernel("a[t] = fibonacci(t);", before=before), out, block=8)
+    assert out.tolist() == [0, 1, 1, 2, 3, 5, 8, 13]
+
+
 def test_printf(capsys):
     launch(
         kernel(r'printf("%2d %s %.2f %llx %c 100%%\n", -t, t ? "one" : "zero", t / 4.0, 255ULL << 32, 65 + t);', ""),
