@@ -100,9 +100,12 @@ def test_a_kernel_for_a_newer_gpu_is_not_called_wrong(server, spec):
 
 
 @pytest.mark.slow
-def test_a_launch_that_is_still_at_work_is_not_called_endless(server):
-    slow = "if (!i) for (unsigned long long turn = 0; turn < 1ULL << 40; turn++) ((volatile int *)out)[0] = turn;"
-    result = verified(server, relu("cuda", last=slow, timeout_s=1))
+@pytest.mark.parametrize(
+    ("work", "size"), [("((volatile int *)out)[0] = turn", 1155), ("((volatile int *)x)[turn % n]", 1 << 19)]
+)
+def test_a_launch_that_is_still_at_work_is_not_called_endless(server, work, size):
+    slow = f"if (!i) for (size_t turn = 0; turn < 1ULL << 40; turn++) {{ int kept = {work}; }}"
+    result = verified(server, relu("cuda", last=slow, shape=[size], timeout_s=1))
     assert (result["status"], result["findings"]) == ("inconclusive", [])
     assert "slower than a real one" in result["summary"]
 
@@ -141,6 +144,13 @@ def test_a_size_of_1_is_a_constant_unless_the_kernel_forbids_that(server):
     assert result["summary"].startswith("at shape [1], ") and "as a constant: here n" in result["summary"]
     spec["kernel"]["source"] = spec["kernel"]["source"].replace(".jit", ".jit(do_not_specialize=['n'])")
     assert verified(server, spec)["passed"]
+
+
+def test_an_annotation_gives_a_scalar_its_type(server):
+    spec = relu("triton", last="tl.static_assert(n.dtype == tl.int64)", kernel={"args": ["x", "out", "int32:x.size"]})
+    spec["kernel"]["source"] = spec["kernel"]["source"].replace("out, n,", "out, n: tl.int64,")
+    result = verified(server, spec)
+    assert result["passed"], result["summary"]
 
 
 def test_the_tutorial_matmul_keeps_its_asynchronous_copies(server):
