@@ -42,7 +42,7 @@ def split(value: Array, dtype: np.dtype[Any]) -> Array:
 def stack(parts: list[Array]) -> Array:
     if len(parts) == 1:
         return parts[0][..., None]
-    result = np.empty((*np.broadcast_shapes(*(each.shape for each in parts)), len(parts)), parts[0].dtype)
+    result = np.empty((*np.broadcast(*parts).shape, len(parts)), parts[0].dtype)
     for position, each in enumerate(parts):
         result[..., position] = each
     return result

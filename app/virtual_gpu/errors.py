@@ -4,6 +4,8 @@ from typing import Literal
 
 Kind = Literal["out_of_bounds", "misaligned", "race", "uninitialised", "barrier", "assertion", "trap", "launch"]
 Access = Literal["read", "write"]
+MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What PTX of an unforeseen form raises on its way through."""
 
 
 class UnsupportedError(Exception):

@@ -83,6 +83,7 @@ def segments_of(program: Program) -> list[Segment]:
     entrances = Counter(each for segment in ordered for each in segment.successors)
     for rank, segment in enumerate(ordered):
         segment.rank = rank
+        _mark_polling_loads(segment)
         segment.guards_a_store = any(
             each.name in ("st", "atom", "red") and "global" in each.modifiers
             for successor in segment.successors
@@ -91,6 +92,17 @@ def segments_of(program: Program) -> list[Segment]:
         )
     _find_live_registers(ordered)
     return ordered
+
+
+def _mark_polling_loads(segment: Segment) -> None:
+    """A loop that reads one address until its value changes waits for a flag. Older code does so with `ld.cg`."""
+    if segment.ending is None or segment.ending.guard is None or segment not in segment.successors:
+        return
+    written = {number for each in segment.body for number in each.writes}
+    tested = {number for each in segment.body if segment.ending.guard.number in each.writes for number in each.reads}
+    for each in segment.body:
+        if each.name == "ld" and tested.intersection(each.writes) and written.isdisjoint(each.reads):
+            each.modifiers.insert(0, "volatile")
 
 
 def _reverse_postorder(entry: Segment) -> list[Segment]:

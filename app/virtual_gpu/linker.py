@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from app.virtual_gpu.datatypes import DTYPES
-from app.virtual_gpu.errors import UnsupportedError
+from app.virtual_gpu.errors import MALFORMED, UnsupportedError
 from app.virtual_gpu.parser import Function, Scope, Source, Statement, Variable
 from app.virtual_gpu.program import Address, Instruction, Operand, Program, Region, Register, aligned, literal
 from app.virtual_gpu.special_registers import CLOCKS, is_special
@@ -57,6 +57,7 @@ class Linker:
     def link(self, kernel: Function) -> Program:
         self._inline(kernel, _Frame((kernel.name,), 0))
         self._emit(Instruction("exit", [], [], None, 0))
+        self._program.is_triton = self._source.is_python and self._program.dynamic_shared == "global_smem"
         return self._program
 
     def _emit(self, instruction: Instruction) -> Instruction:
@@ -93,7 +94,7 @@ class Linker:
                     if "param" in modifiers:
                         modifiers[modifiers.index("param")] = "const" if function.is_entry else "local"
                     self._emit(Instruction("exit" if name == "ret" else name, modifiers, operands, guard, line))
-            except (LookupError, ValueError, OverflowError):
+            except MALFORMED:
                 text = f"{statement.opcode} {', '.join(statement.operands)}"
                 self._emit(Instruction("unsupported", [" ".join(text.split())[:120]], [], guard, line))
         starts.append(len(self._program.instructions))

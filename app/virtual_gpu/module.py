@@ -9,7 +9,7 @@ import numpy as np
 
 from app.virtual_gpu.batch import Batch, Launch
 from app.virtual_gpu.datatypes import DTYPES, WARP
-from app.virtual_gpu.errors import Fault, UnsupportedError
+from app.virtual_gpu.errors import MALFORMED, Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, segments_of
 from app.virtual_gpu.instructions.operands import constant
 from app.virtual_gpu.linker import DYNAMIC_SHARED_START, Linker
@@ -38,7 +38,7 @@ class Module:
             self._source = Source(ptx, source_file)
             self._places: dict[Variable, Address] = {}
             self._variables = self._load_variables()
-        except (LookupError, ValueError, OverflowError) as error:
+        except MALFORMED as error:
             raise UnsupportedError(f"the virtual GPU can't read a declaration in the PTX: {error}") from error
         self._linked: dict[tuple[str, int], tuple[Program, list[Segment]]] = {}
 

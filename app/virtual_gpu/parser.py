@@ -100,6 +100,7 @@ class Source:
     def __init__(self, ptx: str, source_file: str) -> None:
         text = _COMMENT.sub(lambda found: found[1] or "", _SECTION.sub("", ptx))
         name = source_file.rpartition("/")[2]
+        self.is_python = name.endswith(".py")
         self._own_files = {
             number for number, first, second in _FILE.findall(text) if (second or first).rpartition("/")[2] == name
         }

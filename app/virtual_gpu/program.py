@@ -70,6 +70,7 @@ class Program:
     shared: list[Region] = field(default_factory=list)
     dynamic_shared: str | None = None
     local_bytes: int = 0
+    is_triton: bool = False
 
 
 def literal(text: str) -> Operand:

@@ -8,7 +8,7 @@ from app.virtual_gpu.barriers import Barriers
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.checks import undefined_values
 from app.virtual_gpu.datatypes import DTYPES, Array, narrowed
-from app.virtual_gpu.errors import Fault, UnsupportedError
+from app.virtual_gpu.errors import MALFORMED, Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, is_warp_wide
 from app.virtual_gpu.instructions import decode
 from app.virtual_gpu.instructions.operands import reader, value_of
@@ -126,7 +126,7 @@ class Scheduler:
         except Fault as fault:
             fault.line = fault.line or (instruction and instruction.line) or None
             raise
-        except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        except MALFORMED as error:
             raise UnsupportedError(f"the virtual GPU lacks this form of the instruction {instruction}") from error
 
     def _guarded(self, instruction: Instruction, mask: Array) -> Array:

@@ -43,6 +43,7 @@ def run(body, grid=3, block=64):
         ("race", {2}, SHARED + "s[0] = t; __syncthreads();\nown[t] = s[0];"),
         ("race", {2, 3}, SHARED + "s[t] = 0;\natomicAdd(s + own[t] % 7, 1); __syncthreads(); own[t] = s[t];"),
         ("race", {2}, "if (!t) a[0] += 1;"),
+        ("race", {2, 3}, "own[t] = t; __threadfence();\nif (!t && !blockIdx.x) a[255] = __ldcg(a + n);"),
         ("race", {2, 3}, "own[t] = t; __threadfence();\nif (!t && !blockIdx.x) a[255] = a[n];"),
         ("race", {2, 3}, SHARED + "s[t] = own[t];\nif (t < 32) own[t] = ((volatile int *)s)[t + 32];"),
         (
@@ -100,14 +101,19 @@ def test_a_fault_is_found_on_its_line(kind, lines, body):
         (193, "int old = *a, seen; do { seen = old; old = atomicCAS(a, seen, seen + 1); } while (old != seen);"),
         (
             64,
-            SHARED
-            + "if (!t) s[0] = s[1] = 0; __syncthreads(); while (atomicCAS(s, 0, 1)); s[1]++; __threadfence_block(); atomicExch(s, 0); __syncthreads(); own[t] = s[1];",
+            SHARED + "if (!t) s[0] = s[1] = 0; __syncthreads(); while (atomicCAS(s, 0, 1)); s[1]++;"
+            "__threadfence_block(); atomicExch(s, 0); __syncthreads(); own[t] = s[1];",
+        ),
+        (
+            7,
+            "if (blockIdx.x == 1 && !t) { a[2] = 7; __threadfence(); atomicExch(a + 1, 0); }"
+            "if (!blockIdx.x && !t) { int flag; do { flag = __ldcg(a + 1); } while (flag); a[0] = __ldcg(a + 2); }",
         ),
         (22, "own[t] = __syncthreads_count(t % 3 == 0);"),
         (
             5,
-            SHARED
-            + 'if (t < 32) { s[t] = 5; asm volatile("bar.arrive 1, 64;" ::: "memory"); } else { asm volatile("bar.sync 1, 64;" ::: "memory"); own[t - 32] = s[t - 32]; }',
+            SHARED + 'if (t < 32) { s[t] = 5; asm volatile("bar.arrive 1, 64;" ::: "memory"); }'
+            'else { asm volatile("bar.sync 1, 64;" ::: "memory"); own[t - 32] = s[t - 32]; }',
         ),
     ],
 )
@@ -127,6 +133,18 @@ def test_a_grid_barrier_needs_room_for_all_blocks():
     launch(source, grid=216, block=1024)
     with pytest.raises(Fault, match="all 400 blocks to run at once"):
         launch(source, grid=400, block=1024)
+
+
+def test_a_cuda_array_is_checked_under_the_name_of_tritons_too():
+    with pytest.raises(Fault, match="no barrier between them"):
+        body = "extern __shared__ int global_smem[]; global_smem[t] = t; a[t] = global_smem[63 - t];"
+        launch(kernel(body), np.zeros(64, np.int32), block=64, shared=256)
+
+
+def test_a_local_array_that_was_never_cleared_spoils_the_result():
+    a = np.arange(32, dtype=np.float32)
+    launch(kernel("float sums[64]; sums[int(a[t])] += 1; a[t] = sums[t];", "float *a"), a)
+    assert np.isnan(a).all()
 
 
 def test_a_race_with_a_block_that_ran_much_earlier_is_found():

@@ -46,12 +46,11 @@ class BlockOrder:
         self._released = np.zeros(block_count, np.int32)
         self._acquired = np.zeros(block_count, np.int32)
 
-    def synchronise(self, threads: Threads, *, acquires: bool, releases: bool = True) -> None:
+    def synchronise(self, threads: Threads, *, acquires: bool) -> None:
         blocks = threads.first_block + threads.rows[:, 0]
         if threads.mask is not None and len(threads.mask) > 1:
             blocks = blocks[threads.mask.any(axis=1)]
-        if releases:
-            self._released[blocks] = self.time
+        self._released[blocks] = self.time
         if acquires:
             self._acquired[blocks] = self.time
         self.time = min(self.time + 1, _LAST_TIME)

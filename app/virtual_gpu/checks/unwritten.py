@@ -1,9 +1,11 @@
 """Keeps track of the bytes of shared memory that hold nothing defined."""
 
+from functools import reduce
+
 import numpy as np
 
 from app.virtual_gpu.datatypes import Array, both
-from app.virtual_gpu.memory.threads import Threads
+from app.virtual_gpu.memory.threads import Threads, unit
 
 _NEVER_WRITTEN = 0xFFFF
 
@@ -23,12 +25,15 @@ class UnwrittenBytes:
         if len(self._origins) == 1:
             if max(len(addresses), len(origins), 1 if threads.mask is None else len(threads.mask)) == 1:
                 threads = Threads(threads.mask, (1, threads.shape[1]), 0, 0)
-            elif not origins.any() and not self._origins[0].take(addresses[..., None] + np.arange(size)).any():
+            elif not origins.any() and not self._origins.reshape(-1, size).take(addresses // size, axis=0).any():
                 return
             else:
                 self._origins = self._origins.repeat(self._block_count, axis=0)
         index = threads.pick(addresses + threads.rows * self._origins.shape[1]) // size
-        self._origins.reshape(-1, size)[index] = threads.pick(origins)[:, None]
+        if origins.any() or size > 16:
+            self._origins.reshape(-1, size)[index] = threads.pick(origins)[:, None]
+        else:
+            self._origins.reshape(-1).view(unit(2 * size))[index] = np.zeros((), unit(2 * size))
 
     def origins(self, threads: Threads, addresses: Array, size: int, count: int) -> Array | None:
         """For `count` elements of `size` bytes, along a last axis. One defined byte makes an element defined."""
@@ -38,6 +43,6 @@ class UnwrittenBytes:
         found = self._origins.reshape(-1, size * count).take(addresses // (size * count), axis=0)
         if not found.any():
             return None
-        found = found.reshape(*addresses.shape, count, size).min(axis=-1)
+        found = reduce(np.minimum, (found[..., byte::size] for byte in range(size)))
         found = np.where(found == _NEVER_WRITTEN, np.uint16(min(threads.line + 1, _NEVER_WRITTEN - 1)), found)
         return np.asarray(found * both(threads.mask, np.ones((1, 1), bool))[..., None])

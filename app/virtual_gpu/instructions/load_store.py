@@ -86,7 +86,6 @@ def load(instruction: Instruction) -> Step | None:
     dtype, space = DTYPES[instruction.modifiers[-1]], space_of(instruction, address)
     locate, writers = address_reader(address, space), [writer(each, dtype) for each in targets]
     size, strong = dtype.itemsize * len(targets), bool(instruction.option(*STRONG))
-    bypasses_cache = "cg" in instruction.modifiers
 
     def step(batch: Batch) -> None:
         def note_unwritten(route: Route) -> None:
@@ -100,8 +99,6 @@ def load(instruction: Instruction) -> Step | None:
         if strong:
             batch.polls += 1
             order_shared_memory(batch, instruction)
-        if bypasses_cache and batch.memory.order:  # older code polls its flags this way
-            batch.memory.order.synchronise(batch.threads(instruction.line), acquires=True, releases=False)
         values = load_from(batch, space, locate(batch), size, instruction.line, strong=strong, after=note_unwritten)
         parts = split(values, dtype)
         for position, write in enumerate(writers):

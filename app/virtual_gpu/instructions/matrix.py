@@ -42,11 +42,11 @@ def _elements(value: Array, kind: str) -> Array:
 
 def _operand(batch: Batch, registers: list[Operand], kind: str, rows: int, depth: int) -> Array:
     """A or transposed B, as (blocks or 1, warps, rows, depth). Tiles go down first, and then across."""
-    values = [reader(each, _bits(kind))(batch) for each in registers]
     owners = [batch.registers[each.number] if isinstance(each, Register) else None for each in registers]
     key = (kind, rows, *map(id, owners))
     if key in batch.fragments:  # a fragment is used for a whole row or column of products
         return batch.fragments[key][1]
+    values = [reader(each, _bits(kind))(batch) for each in registers]
     matrix = np.empty((max(map(len, values)), batch.shape[1] // WARP, rows, depth))
     for position, value in enumerate(values):
         warps = batch.by_warp(value)
@@ -76,17 +76,23 @@ def _product(instruction: Instruction, kinds: list[str]) -> Step:
     readers = [reader(each, DTYPES["b32" if c_kind == "f16" else c_kind]) for each in c]
     writers = [writer(each, DTYPES["b32" if d_kind == "f16" else d_kind]) for each in d]
 
+    saturates = "satfinite" in instruction.modifiers
+
     def step(batch: Batch) -> None:
         product = _operand(batch, a, a_kind, m, k) @ _operand(batch, b, b_kind, n, k).swapaxes(-1, -2)
         addends = [read(batch) for read in readers]
         if c_kind == "f16":
             addends = [split(each, DTYPES["f16"])[..., half] for each in addends for half in (0, 1)]
-        results = []
+        blocks = max(len(product), *map(len, addends))
+        totals = np.empty((len(addends), blocks, batch.shape[1]))
         for position, addend in enumerate(addends):
-            column, row = divmod(position // 2, m // 8)
-            part = product[:, :, 8 * row : 8 * row + 8, 8 * column + position % 2 : 8 * column + 8 : 2]
-            total = part.reshape(len(product), -1) + addend
-            results.append(_accumulated(total, d_kind, "satfinite" in instruction.modifiers))
+            totals[position] = addend
+        # Elements go in pairs along a row, then down the tiles, and then across them.
+        by_tile = totals.reshape(n // 8, m // 8, 2, blocks, -1, WARP)
+        for across in range(n // 8):
+            tiles = np.ascontiguousarray(product[..., 8 * across : 8 * across + 8])
+            by_tile[across] += tiles.reshape(len(product), -1, m // 8, WARP, 2).transpose(2, 4, 0, 1, 3)
+        results = list(_accumulated(totals, d_kind, saturates))
         if d_kind == "f16":
             results = [join(stack(results[start : start + 2])) for start in range(0, len(results), 2)]
         for write, result in zip(writers, results, strict=True):

@@ -53,7 +53,7 @@ def _register_reader(register: Register, dtype: np.dtype[Any]) -> Reader:
     def read(batch: Batch) -> Array:
         value: Array | None = batch.registers[number]
         if value is None:
-            return np.zeros((1, 1), dtype)
+            return constant(-1, UNSIGNED[size]).view(dtype) if size > 1 else np.zeros((1, 1), dtype)  # never written
         return value if value.dtype is dtype else value.view(dtype)
 
     if negated:

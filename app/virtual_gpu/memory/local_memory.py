@@ -10,7 +10,7 @@ from app.virtual_gpu.memory.threads import Threads, check_alignment, out_of_boun
 class LocalMemory:
     def __init__(self, size: int, shape: tuple[int, int]) -> None:
         self._size = size
-        self._bytes = np.zeros((*shape, size), np.uint8)
+        self._bytes = np.full((*shape, size), 0xFF, np.uint8)  # a NaN, so that a sum that was never cleared shows
 
     def _locate(self, threads: Threads, addresses: Array, size: int, access: Access) -> tuple[Array, Array]:
         addresses = threads.harmless(addresses)

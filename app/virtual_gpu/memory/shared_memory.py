@@ -13,8 +13,6 @@ from app.virtual_gpu.memory.global_memory import Update
 from app.virtual_gpu.memory.threads import Threads, check_alignment, out_of_bounds, unit
 from app.virtual_gpu.program import Program, aligned
 
-_TRITON_ARRAY = "global_smem"
-
 
 def _readable(name: str) -> str:
     """The last part of a mangled name, which is the array's own."""
@@ -38,7 +36,7 @@ class SharedMemory:
         self._bytes: Array = np.full((block_count, self._size), 0xFF, np.uint8)  # a NaN in every float type
         self._order = ThreadOrder(self._size, self._regions)
         # Triton's compiler lays out and guards its array itself. It reads padding and stores redundantly on purpose.
-        is_checked = program.dynamic_shared != _TRITON_ARRAY or bool(program.shared)
+        is_checked = not program.is_triton
         self._races = RaceDetector(self._order, "shared memory", 0, self._bytes.size) if is_checked else None
         self.unwritten = UnwrittenBytes(block_count, self._size) if is_checked else None
 

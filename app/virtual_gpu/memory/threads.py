@@ -1,6 +1,6 @@
 """Who makes an access, and the helpers that every state space needs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -20,19 +20,31 @@ class Threads:
     line: int
 
     def among(self, mask: Array) -> "Threads":
-        return replace(self, mask=both(self.mask, mask))
+        return Threads(both(self.mask, mask), self.shape, self.first_block, self.line)
 
     @cached_property
     def _positions(self) -> Array:
-        return np.flatnonzero(np.broadcast_to(True if self.mask is None else self.mask, self.shape))
+        return np.flatnonzero(self._whole(both(self.mask, np.ones((1, 1), bool))))
 
     def pick(self, value: Array) -> Array:
         """The value of each thread that takes part, in one dimension."""
         if self.mask is None:
-            return (value if value.shape == self.shape else np.broadcast_to(value, self.shape)).reshape(-1)
+            return self._whole(value).reshape(-1)
         if value.shape == self.shape:
             return value.take(self._positions)
-        return np.asarray(np.broadcast_to(value, self.shape)[np.broadcast_to(self.mask, self.shape)])
+        if value.size == 1:
+            return value.reshape(1).repeat(len(self._positions))
+        if 8 * len(self._positions) > self.shape[0] * self.shape[1]:
+            return self._whole(value).take(self._positions)
+        rows, columns = np.divmod(self._positions, self.shape[1])
+        return value.take(columns if len(value) == 1 else rows)
+
+    def _whole(self, value: Array) -> Array:
+        if value.shape == self.shape:
+            return value
+        whole = np.empty(self.shape, value.dtype)
+        whole[...] = value
+        return whole
 
     def spread(self, values: Array) -> Array:
         """The inverse of `pick`, with zeros for the others."""
