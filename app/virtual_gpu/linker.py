@@ -1,10 +1,11 @@
 """Turns a kernel and the functions that it calls into one flat program. Every call is inlined."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
 from app.virtual_gpu.datatypes import DTYPES
-from app.virtual_gpu.errors import UnsupportedError
+from app.virtual_gpu.errors import MALFORMED, UnsupportedError
 from app.virtual_gpu.parser import Function, Scope, Source, Statement, Variable
 from app.virtual_gpu.program import Address, Instruction, Operand, Program, Region, Register, aligned, literal
 from app.virtual_gpu.special_registers import CLOCKS, is_special
@@ -13,7 +14,8 @@ DYNAMIC_SHARED_START = 1024
 _GAP = 256  # between shared arrays, so that running over the end of one is seen
 _RESERVED = Region("the scratch space of cooperative groups", 128, 640)
 _MOST_INSTRUCTIONS = 400_000
-_DEEPEST_RECURSION = 24
+_DEEPEST_RECURSION = 64
+_RECURSIVE_INSTRUCTIONS = 30_000
 _NO_RESULT = {"st", "red", "bra", "brx", "cp", "nanosleep", "prefetch", "prefetchu", "bar", "barrier", "pmevent"}
 _OFFSET = re.compile(r"([^+\-\s]+)\s*(?:\+?\s*(-?\s*\w+))?")
 
@@ -37,6 +39,13 @@ def _registers_in(operand: Operand) -> list[int]:
     return [number for each in operand for number in _registers_in(each)] if isinstance(operand, list) else []
 
 
+def _deepest(function: Function) -> float:
+    """How far a recursion is unrolled. One that calls itself several times grows quickly."""
+    calls = sum(each.opcode.startswith("call") and function.name in each.operands for each in function.statements)
+    copies = max(_RECURSIVE_INSTRUCTIONS / len(function.statements), 2)
+    return math.log(copies, calls) if calls > 1 else min(copies, _DEEPEST_RECURSION)
+
+
 class Linker:
     def __init__(self, source: Source, places: dict[Variable, Address], dynamic_shared_bytes: int) -> None:
         self._source = source
@@ -48,6 +57,7 @@ class Linker:
     def link(self, kernel: Function) -> Program:
         self._inline(kernel, _Frame((kernel.name,), 0))
         self._emit(Instruction("exit", [], [], None, 0))
+        self._program.is_triton = self._source.is_python and self._program.dynamic_shared == "global_smem"
         return self._program
 
     def _emit(self, instruction: Instruction) -> Instruction:
@@ -84,7 +94,7 @@ class Linker:
                     if "param" in modifiers:
                         modifiers[modifiers.index("param")] = "const" if function.is_entry else "local"
                     self._emit(Instruction("exit" if name == "ret" else name, modifiers, operands, guard, line))
-            except (LookupError, ValueError, OverflowError):
+            except MALFORMED:
                 text = f"{statement.opcode} {', '.join(statement.operands)}"
                 self._emit(Instruction("unsupported", [" ".join(text.split())[:120]], [], guard, line))
         starts.append(len(self._program.instructions))
@@ -132,7 +142,7 @@ class Linker:
 
     def _enter(self, callee: Function, results: Operand, arguments: Operand, line: int, frame: _Frame) -> None:
         depth = frame.callers.count(callee.name)
-        if depth >= _DEEPEST_RECURSION or (depth and len(self._program.instructions) > _MOST_INSTRUCTIONS // 8):
+        if depth and (depth >= _deepest(callee) or len(self._program.instructions) > _MOST_INSTRUCTIONS // 2):
             self._emit(
                 Instruction("unsupported", [f"call of {callee.name} at this depth of recursion"], [], None, line)
             )
