@@ -120,7 +120,9 @@ def simulated_sum(
     simulation = arithmetic.simulation
     assert simulation is not None
     added_up = simulation.accumulated(total, squares, count, accumulator)
-    return Bounded(simulation.rounded(added_up, arithmetic.step), None, arithmetic)
+    result = Bounded(simulation.rounded(added_up, arithmetic.step), None, arithmetic)
+    result.summands = int(np.max(count, initial=0))
+    return result
 
 
 def accumulated(
@@ -147,12 +149,15 @@ def accumulated(
         accumulator.largest,
         error.reshape(-1),
     )
+    result = Bounded(total, error, arithmetic)
+    result.summands = int(np.max(count, initial=0))
     if not whole:
-        return Bounded(total, error, arithmetic)
+        return result
     # No partial sum, in any order, is larger than the sum of the terms of one sign.
     lossless = (magnitude + np.abs(total) <= 2 * 2.0**accumulator.digits) & (carried is None or carried == 0)
     stored = 0.0 if (np.abs(total) <= 2.0**step.digits).all() else conversion_error(total, step)
-    return Bounded(total, error, arithmetic, np.where(lossless, stored, error))
+    result.result_error = np.where(lossless, stored, error)
+    return result
 
 
 @compiled

@@ -62,6 +62,8 @@ class Bounded(NDArrayOperatorsMixin):
     # These follow the elements through moves.
     additions = 0
     """How many there are in the longest chain of plain arithmetic behind it."""
+    summands = 0
+    """How many terms it has, if it is a sum that has at most been scaled since."""
     call: int | None = None
     """The number of the call that made it, while `reuse` counts them."""
     choices: "Choices | None" = None
@@ -190,7 +192,8 @@ class Bounded(NDArrayOperatorsMixin):
         """Rearrange the elements; each keeps its bound. It is a view where NumPy's result is."""
         error, result_error = (None if each is None else move(each) for each in (self.error, self.result_error))
         result = Bounded(move(self.value), error, self.arithmetic, result_error)
-        result.additions, result.call, result.choices = self.additions, self.call, self.choices
+        result.additions, result.summands = self.additions, self.summands
+        result.call, result.choices = self.call, self.choices
         if np.may_share_memory(result.value, self.value):
             result._base, result._writable = self, self._writable
             if not self._writable:
@@ -271,6 +274,7 @@ class Bounded(NDArrayOperatorsMixin):
         for target, values in zip((self.value, self.margin, self.final_error), written, strict=True):
             target[index] = values
         self.additions = root.additions = max(root.additions, source.additions)
+        self.summands = root.summands = max(root.summands, source.summands)
 
     def _adopt(self, value: Array, error: Array, result_error: Array) -> None:
         self.value, self.error, self.result_error, self._writable = value, error, result_error, True

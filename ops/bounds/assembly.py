@@ -17,7 +17,7 @@ def store(whole: Bounded, index: tuple[Any, ...], piece: Bounded) -> None:
         whole.error = np.zeros(whole.shape)
     if whole.result_error is None and piece.result_error is not None:
         whole.result_error = whole.margin.copy()
-    whole.value[index], whole.additions = piece.value, piece.additions
+    whole.value[index], whole.additions, whole.summands = piece.value, piece.additions, piece.summands
     if whole.error is not None:
         whole.error[index] = piece.margin
     if whole.result_error is not None:

@@ -37,7 +37,7 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     function = function.fast if arithmetic.fast_math and function.fast else function
     rounding = _rounding(function, arithmetic)
     if arithmetic.simulation:
-        return _simulated(ufunc, function, operands, arithmetic.simulation)
+        return _with_sums(ufunc, operands, _simulated(ufunc, function, operands, arithmetic.simulation))
     additions = 0
     if isinstance(function.carry, Operation):
         # A recurrence such as h = h * decay + x is a sum, which a chunked scan adds up in another order.
@@ -53,7 +53,22 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
         result = _with_special_values(ufunc, operands, step, rounding)
     else:
         result = Bounded(step.value, step.error, arithmetic)
+    result = _with_sums(ufunc, operands, result)
     result.additions = additions
+    return result
+
+
+def _with_sums(ufunc: np.ufunc, operands: Sequence[Bounded], result: Bounded) -> Bounded:
+    """A kernel may start a sum from what is added to it, such as a bias. Then every addition rounds at that size."""
+    for total, other in itertools.permutations(operands, 2):
+        if not total.summands or total.size != result.size:
+            continue
+        if ufunc is np.multiply and other.size == 1:
+            result.summands = total.summands
+        # What is taken from a sum, such as a row's largest score, is as a rule not known before it.
+        elif ufunc is np.add or (ufunc is np.subtract and total is operands[1] and not other.summands):
+            start = np.where(np.isfinite(other.value) & np.isfinite(result.value), np.abs(other.value), 0)
+            result = result.off_by(start * total.summands * result.arithmetic.accumulator.roundoff)
     return result
 
 

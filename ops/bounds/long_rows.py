@@ -148,7 +148,7 @@ def _part(tensor: Any, index: Index) -> Any:
 
 def _detached(tensor: Bounded) -> Bounded:
     twin = Bounded(tensor.value, tensor.error, tensor.arithmetic, tensor.result_error)
-    twin.additions = tensor.additions
+    twin.additions, twin.summands = tensor.additions, tensor.summands
     return twin
 
 

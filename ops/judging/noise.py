@@ -214,8 +214,13 @@ class _Comparison:
         return noise < wanted or self._harmless_noise(count) < wanted
 
     def _harmless_noise(self, count: int) -> float:
-        """The most that the limit on 16-bit steps lets through, however noisy the simulation of them is."""
-        return _HARMFUL * self._level(self._simulated(self._strict, count)) if self._capped else math.inf
+        """Where the simulated 16-bit steps are far past their limit: the most noise that it lets through."""
+        if not self._capped:
+            return math.inf
+        samples, in_float32 = (self._simulated(each, count) for each in (self._allowance, self._strict))
+        if _rms(samples * self._scale) <= _TIMES_NOISE * self._harm_limit(in_float32):
+            return math.inf
+        return max(_HARMFUL * self._level(in_float32), self._residuals.rms)
 
     def _simulated(self, allowance: Allowance, count: int) -> Array:
         """The errors of this many honest kernels."""
@@ -254,9 +259,12 @@ class _Comparison:
 
     def _harm_share(self, in_float32: Array) -> float:
         """Of the errors themselves, so that results too small to matter don't count."""
-        limit = _HARMFUL * max(_rms(in_float32 * self._scale), self._residuals.least_noise * self._typical)
-        limit *= 1 + 2 / math.sqrt(self._residuals.nonzero)
+        limit = self._harm_limit(in_float32)
         return _rms(np.minimum(np.abs(self._errors) * self._scale, 4 * limit)) / limit
+
+    def _harm_limit(self, in_float32: Array) -> float:
+        limit = _HARMFUL * max(_rms(in_float32 * self._scale), self._residuals.least_noise * self._typical)
+        return limit * (1 + 2 / math.sqrt(self._residuals.nonzero))
 
     def _close_share(self, samples: Array, noise: float) -> float:
         """With this little slack, chance is taken from how far the samples differ among themselves."""

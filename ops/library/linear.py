@@ -2,7 +2,7 @@ import numpy as np
 
 from ops.attrs import Epsilon, Number
 from ops.axes import axes
-from ops.bounds import Bounded, root
+from ops.bounds import root
 from ops.declare import Output, op, sample
 from ops.domains import finite
 from ops.dtypes import FLOATS, Tensor
@@ -41,17 +41,7 @@ def batch_matmul(a: Tensor, b: Tensor) -> Tensor:
 )
 def dense(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     """x w^T + bias, for x [..., k] and w [n, k]."""
-    return _added_to(bias, x @ w.T, x.shape[-1])
-
-
-def _added_to(start: Tensor, product: Tensor, terms: int) -> Tensor:
-    """A kernel may start its sums from `start`, and then every addition rounds at that size."""
-    total = product + start
-    if not isinstance(total, Bounded):
-        return total
-    size = np.abs(start.value)
-    drift = np.where(np.isfinite(size), size, 0) * terms * total.arithmetic.accumulator.roundoff
-    return total.off_by(drift)
+    return x @ w.T + bias
 
 
 @op(
@@ -61,7 +51,7 @@ def _added_to(start: Tensor, product: Tensor, terms: int) -> Tensor:
 )
 def gemm(a: Tensor, b: Tensor, c: Tensor, *, alpha: Number = 1.0, beta: Number = 1.0) -> Tensor:
     """alpha a b + beta c."""
-    return _added_to(beta * c, alpha * (a @ b), len(b))
+    return alpha * (a @ b) + beta * c
 
 
 @op(["a", "x"], layout=axes(a="m K", x="K", out="m"))

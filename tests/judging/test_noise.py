@@ -279,3 +279,17 @@ def test_strict_lets_a_kernel_go_on_from_a_stored_output_that_has_two_forms(serv
 """
     result = server.verify(python(source, op="apply_adamw", shapes={"var": [64, 256]}, dtype="bfloat16", strict=True))
     assert result["status"] == "passed", result["summary"]
+
+
+@pytest.mark.parametrize("formula", ["x @ w + start", "start + 1 * (x[:, :, None] * w).sum(1)", "start - x @ -w"])
+def test_a_sum_may_start_from_what_is_added_to_it(server, formula):
+    source = """def kernel(x, w, start, out):
+    out[...] = start
+    for term in range(%d):
+        out += x[:, term, None] * w[term]
+"""
+    spec = {"reference": {"source": f"def reference(x, w, start): return {formula}"}}
+    spec["shapes"] = {"x": [16, 256], "w": [256, 32], "start": [32]}
+    spec["domains"] = {name: {"finite": True} for name in spec["shapes"]}
+    statuses, summaries = verdicts(server, *(python(source % terms, **spec) for terms in (256, 255)))
+    assert statuses == ["passed", "failed"], summaries
