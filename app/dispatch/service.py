@@ -114,7 +114,7 @@ def _fleet_store(url: str, settings: Settings, *, migrate: bool) -> JobStore:
     try:
         from app.dispatch.fleet.dispatcher import prepare
     except ImportError as error:
-        raise StartError(f"a fleet needs {error.name or 'psycopg'}: pip install 'kverify[fleet]'") from None
+        raise StartError(f"a fleet needs {error.name or 'psycopg'}: install the `fleet` extra") from None
     try:
         store = JobStore(open_postgresql(url, settings.worker_timeout_s))
     except (ArgumentError, ValueError):  # not shown, since it may hold a password
