@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 
 from app.backends.base import Program
 from app.backends.devices import Device
@@ -83,7 +84,8 @@ class Job:
             verdict.status, verdict.summary = Status.INCONCLUSIVE, unfinished
 
     def _builds_of(self, program: Program) -> Builds:
-        return Builds(program, lambda each: self._resources.start_build(self._plan.backend, each, self._stopwatch))
+        # A closure over `self` would be a cycle, which keeps the tensors' memory mapped.
+        return Builds(program, partial(self._resources.start_build, self._plan.backend, stopwatch=self._stopwatch))
 
     def _launcher_for(self, builds: Builds, sanitizer: str | None = None) -> Launcher:
         process = KernelProcess(self._plan, self._resources, builds.artifact, self._device, sanitizer)

@@ -8,7 +8,7 @@ from ops import Case, Expected
 from ops.blocks import Region
 from ops.bounds import Allowance, Step
 from ops.case import repeated
-from ops.dtypes import Array, format_of, is_float, widened
+from ops.dtypes import Array, DType, format_of, is_float, widened
 from ops.errors import ReferenceFaultError
 from ops.evaluation import Sample
 
@@ -44,7 +44,12 @@ def still_known(
         except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
             return expected
         doubtful &= (np.abs(rough) <= largest) & (np.abs(rough - value) <= reach)
-    return Expected(value, np.where(doubtful, (largest - np.abs(value)) / 2, bound))
+    return Expected(value, np.where(doubtful, short_of_overflow(value, case.dtypes[name]), bound))
+
+
+def short_of_overflow(value: Array, dtype: DType) -> Array:
+    """The bound that stands for "any finite number"."""
+    return np.asarray((format_of(dtype).largest - np.abs(value)) / 2)
 
 
 def _valid_places(

@@ -15,8 +15,9 @@ from app.worker.launch.launcher import Launched
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
 from ops.bounds import Step
-from ops.dtypes import Array, DType, as_operand, format_of, is_float, unwrapped, widened
+from ops.dtypes import Array, DType, as_operand, is_float, unwrapped, widened
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares, distance
+from ops.judging.unbounded import short_of_overflow
 from ops.layout import Free, sizes
 
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
@@ -197,7 +198,7 @@ class Evidence:
             }
             got, value = (unwrapped(each[local], self.dtype).item() for each in (self.got, self.expected.value))
             bound = self.expected.bound[local].item()
-            if is_float(self.dtype) and bound == format_of(self.dtype).largest:
+            if is_float(self.dtype) and bound == short_of_overflow(self.expected.value[local], self.dtype):
                 bound = math.inf  # any number would have passed
             elements.append(Element(index=list(index), got=got, expected=value, bound=bound, inputs=inputs))
         return elements
