@@ -33,8 +33,10 @@ def still_known(
             return expected
         return _valid_places(case, name, expected, widened(got), inputs, allowance, region)
     value, bound = expected
+    if not (unbounded := np.isinf(bound)).any():
+        return expected
     largest = format_of(case.dtypes[name]).largest
-    doubtful = np.isinf(bound) & (np.abs(value) <= largest) & ~np.isfinite(widened(got))
+    doubtful = unbounded & (np.abs(value) <= largest) & ~np.isfinite(widened(got))
     reach = np.where(np.isinf(widened(got)), (largest - np.abs(value)) * _SAFE_SHARE_OF_RANGE, largest)
     for sample in _ROUGH_SAMPLES:
         if not doubtful.any():
