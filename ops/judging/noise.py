@@ -34,7 +34,7 @@ _HARMFUL = 4.5
 _TIMES_AT_ONE_ELEMENT = 10.0
 _TIMES_IN_ONE_ROW, _LEAST_ROW_LEAN, _SHORTEST_ROW = 2.5, 4, 16
 """How much more than any simulated row a row may lean, and by how many roundings in any case."""
-_DEVIATIONS = 6.0
+_DEVIATIONS, _CLOSE_DEVIATIONS = 6.0, 4.0
 _WIDER_IF_FLIPPED = 16
 _SAMPLE_COUNTS = (2, 6, 16)
 _BEYOND_DOUBT = 2.0
@@ -270,7 +270,9 @@ class _Comparison:
         """With this little slack, chance is taken from how far the samples differ among themselves."""
         own, levels = (np.sqrt(np.minimum(each**2, (8 * noise) ** 2).mean(-1)) for each in (self._errors, samples))
         usual = max(levels[::2].mean(), levels[1::2].mean())
-        return float(own / (_TIMES_NOISE_IF_COSTLY * usual + _DEVIATIONS / 2 * _spread(levels)))
+        chance = _CLOSE_DEVIATIONS * _spread(levels)
+        # A kernel is hardly both as far from the simulation as its form allows, and as unlucky as chance allows.
+        return float(own / max(_TIMES_NOISE_IF_COSTLY * usual + chance / 2, usual + chance))
 
     def _lean_share(self, count: int, noise: float) -> float:
         roundoff = _lean_roundoff(self._case, self._allowance, self._name)

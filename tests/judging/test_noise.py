@@ -293,3 +293,15 @@ def test_a_sum_may_start_from_what_is_added_to_it(server, formula):
     spec["domains"] = {name: {"finite": True} for name in spec["shapes"]}
     statuses, summaries = verdicts(server, *(python(source % terms, **spec) for terms in (256, 255)))
     assert statuses == ["passed", "failed"], summaries
+
+
+@pytest.mark.parametrize(("intervals", "status"), [(255, "passed"), (256, "failed")])
+def test_a_fault_just_above_the_noise_of_16_bit_steps_fails_on_every_seed(server, intervals, status):
+    source = f"""def kernel(x, out):
+    step = np.float32(2.5 / {intervals})
+    out[...] = np.clip(np.rint(wide(x) / step), -102, 153) * step
+"""
+    spec = {"op": "fake_quant_with_min_max_args", "dtype": "bfloat16", "shape": [64, 128]}
+    requests = (python(source, **spec, attrs={"min": -1.0, "max": 1.5}, seed=seed) for seed in range(6))
+    statuses, summaries = verdicts(server, *requests)
+    assert set(statuses) == {status}, summaries
