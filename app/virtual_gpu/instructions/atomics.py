@@ -19,13 +19,16 @@ from app.virtual_gpu.instructions.rounding import flushed
 from app.virtual_gpu.memory.threads import Threads
 from app.virtual_gpu.program import Instruction, Operand
 
-_OPERATIONS: dict[str, Formula] = {
+REDUCTIONS: dict[str, np.ufunc] = {
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
+}
+_OPERATIONS: dict[str, Formula] = {
+    **REDUCTIONS,
     "exch": lambda old, new: new,
     "cas": lambda old, expected, new: np.where(old == expected, new, old),
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),

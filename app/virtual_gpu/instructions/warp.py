@@ -5,17 +5,9 @@ import numpy as np
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.checks import undefined_values
 from app.virtual_gpu.datatypes import DTYPES, WARP, Array
+from app.virtual_gpu.instructions.atomics import REDUCTIONS
 from app.virtual_gpu.instructions.operands import Step, as_list, decodes, reader, value_of, writer
 from app.virtual_gpu.program import Instruction
-
-_REDUCTIONS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 
 
 def _from_lanes(batch: Batch, value: Array, lanes: Array) -> Array:
@@ -98,7 +90,7 @@ def match(instruction: Instruction) -> Step | None:
 @decodes("redux")
 def reduce(instruction: Instruction) -> Step | None:
     name, kind = instruction.modifiers[1:]
-    operation, dtype = _REDUCTIONS[name], DTYPES[kind]
+    operation, dtype = REDUCTIONS[name], DTYPES[kind]
     limits, write = np.iinfo(dtype), writer(instruction.operands[0], dtype)
     neutral = dtype.type({"min": limits.max, "max": limits.min, "and": limits.max}.get(name, 0))
 
