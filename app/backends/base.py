@@ -40,6 +40,8 @@ class Program:
     """For a back end that compiles for shapes and attrs: `inputs`, `outputs`, `attrs` and `aliased`."""
     sanitize: bool = False
     specialisation: Specialisation = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    include: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

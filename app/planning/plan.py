@@ -145,6 +145,8 @@ def _planned(admission: Admission) -> Plan:
         admission.devices[0],
         kernel.supports.alignment,
         signature.problem(case, kernel, dynamic=request.dynamic) if shaped else {},
+        files=kernel.files,
+        include=kernel.include,
     )
     backend.check(program)
     plan = Plan(**vars(admission), args=args, program=program)

@@ -28,15 +28,15 @@ MAX_REFERENCE_CHARACTERS = 1 << 17
 MAX_RANK = 8
 
 _STORED = "stored"
-_LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp", "cu": "cuda", "cl": "opencl", "py": "python"}
+_LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp", "cu": "cuda", "cl": "opencl", "py": "python", "pytorch": "torch"}
 
 
 def lower(text: Any) -> Any:
     return text.strip().lower() if isinstance(text, str) else text
 
 
-def _language(text: str) -> str:
-    return _LANGUAGE_ALIASES.get(lower(text), lower(text))
+def _language(text: Any) -> Any:
+    return _LANGUAGE_ALIASES.get(lower(text), lower(text)) if isinstance(text, str) else text
 
 
 def _dtype(text: Any) -> Any:
@@ -112,6 +112,10 @@ class Kernel(Strict):
     source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_CHARACTERS)] = Field("", validate_default=True)
     entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
     """The function to call. Default: the one named `kernel`, else the one named like the op, else the only one."""
+    files: dict[Line, str] = {}
+    """Other files of the project, by their paths beside `source`. C-family sources among them are built too."""
+    include: list[Line] = Field([], max_length=100)
+    """Folders among `files` in which to look for headers, or for Python's imports."""
     args: Annotated[list[Line], Field(max_length=100)] | None = None
     """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
     defines: dict[Identifier, Define] = Field({}, max_length=100)
@@ -120,6 +124,8 @@ class Kernel(Strict):
     """Compiler flags."""
     inplace: dict[Name, Name] = {}
     """Outputs that share an input's buffer, as in `{"var_out": "var"}`."""
+    overwrites: list[Name] = Field([], max_length=32)
+    """Inputs that the kernel may change, and that hold no output afterwards."""
     supports: Supports = Supports()
     grid: Extents | None = None
     """How many groups to launch, as numbers or expressions. Default: a thread for each element of the first output."""
@@ -155,10 +161,14 @@ class Tolerance(Strict):
 
 
 class Reference(Strict):
-    """A NumPy function of the inputs and the attrs, by name. It returns an array (`out`) or a dict of them."""
+    """A function of the inputs and the attrs, by name. It returns an array (`out`) or a dict of them."""
 
+    language: Annotated[Literal["python", "torch"], BeforeValidator(_language)] = "python"
+    """`python` for NumPy. With `torch`, the entry may be a module, and the source a task file."""
     source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
     entry: Identifier = "reference"
+    files: dict[Line, str] = {}
+    """Other files that `source` imports, by their paths beside it."""
 
 
 class Domain(Strict):
@@ -206,6 +216,10 @@ class Request(Strict):
     attrs: dict[Name, JsonValue] = {}
     domains: dict[Name, Domain] = {}
     """For a `reference`: by input name, the values that the trials keep to."""
+    sizes: dict[Identifier, Dimension] = Field({}, max_length=100)
+    """For a task file: other values for its module-level sizes."""
+    backward: bool = False
+    """Verifies the gradients too, against the reference's autograd."""
     kernel: Kernel | None = None
     """Left out: the op's bundled kernel."""
     dynamic: bool = False
@@ -225,6 +239,10 @@ class Request(Strict):
     """Adds a run under the language's sanitizer: ASan and UBSan, Oclgrind, or compute-sanitizer."""
     benchmark: bool = False
     """Times the kernel once it has passed."""
+    baseline: Kernel | None = None
+    """What `benchmark` times beside the kernel. Default: a PyTorch reference itself."""
+    thorough: bool = False
+    """Turns on every check that applies to this kernel. Without it, a pass lists them in `untried`."""
     tune: dict[Identifier, Annotated[list[Define], Field(min_length=1, max_length=1000), FailFast()]] = Field(
         {}, max_length=32
     )

@@ -74,7 +74,11 @@ class Finding(Model):
     """Of a stray access, in elements from the tensor's first."""
     signal: str | None = None
     line: int | None = None
-    """In the submitted source."""
+    """In the submitted source, or in `file`."""
+    other_line: int | None = None
+    """Of the other access in a race."""
+    file: str | None = None
+    """One of `kernel.files`."""
 
 
 class Stats(Model):
@@ -163,6 +167,33 @@ class Timing(Model):
     """The median by the clock of the kernel's own process. It is finer, but the kernel could forge it."""
     disturbed: bool = False
     """Other jobs used the processor meanwhile."""
+    baseline_ms: float | None = None
+    """The baseline's median, taken in the same way."""
+    speedup: float | None = None
+    """The baseline's median over the kernel's."""
+
+
+class Untried(Model):
+    what: str
+    field: str
+    """The request's field that would try it."""
+
+
+class Launch(Model):
+    name: str
+    language: str
+    count: int
+    """In one call of the entry."""
+    configs: list[str] = []
+    """Those of its `@triton.autotune` that were verified."""
+
+
+class Activity(Model):
+    """What a PyTorch kernel did in one call, by its own process's account."""
+
+    launches: list[Launch] = []
+    torch_ops: dict[str, int] = {}
+    """The PyTorch ops that computed for it, and how often. Views and allocations are left out."""
 
 
 class Choice(Model):
@@ -197,6 +228,13 @@ class Verdict(Model):
     summary: str
     findings: list[Finding] = []
     notes: list[str] = []
+    untried: list[Untried] = []
+    """What a pass did not try, and could have."""
+    unchecked: list[str] = []
+    """The checks that this device could not give."""
+    activity: Activity | None = None
+    sizes: dict[str, int] = {}
+    """A task file's module-level sizes that differed from its own, as they were verified."""
     reference_line: int | None = None
     """For an `error` in your own reference: the line of its source."""
     tensors: dict[str, TensorReport] = {}

@@ -18,6 +18,7 @@ from ops.dtypes import DType
 from ops.errors import ReferenceFaultError, SpecError, shown, unknown
 from ops.evaluation import Evaluator
 from ops.layout import Along, Free, Layout, Shape
+from ops.own.calling import Calling
 
 Place = tuple[str, int]
 """A tensor and one of its axes."""
@@ -40,6 +41,8 @@ class Survey(BaseModel):
     rows: frozenset[Place] = frozenset()
     """The input axes along which elements are combined."""
     steps: frozenset[Step] = frozenset()
+    calling: Calling | None = None
+    """Of a PyTorch reference."""
 
     def uncut(self, tensor: str, shape: Shape) -> Shape:
         """Its part of the smallest block."""
