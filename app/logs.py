@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from pythonjsonlogger.json import JsonFormatter
 
 from app.schemas.history import Record
-from app.schemas.result import Status
 from app.settings import Settings
+from kverify.results import Status
 
 logger = logging.getLogger(__name__)
 _jobs = logging.getLogger("app.jobs")

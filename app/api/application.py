@@ -17,7 +17,7 @@ from app.api.metrics import Measured, Metrics
 from app.dispatch.dispatcher import UnavailableError
 from app.dispatch.service import QueueFullError, Service
 from app.schemas.problems import from_pydantic, refusal
-from app.schemas.result import Problem, Refusal
+from kverify.results import Problem, Refusal
 from ops import SpecError
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from app.api.body import posted
 from app.api.common import Running, json_response
 from app.api.examples import EXAMPLES
 from app.schemas.request import BuildRequest
-from app.schemas.result import BuildResult, Refusal
+from kverify.results import BuildResult, Refusal
 from ops import SpecError
 
 router = APIRouter(tags=["verify"])

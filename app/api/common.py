@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from app.dispatch.service import Service
 from app.schemas.history import Record
 from app.schemas.request import Line, Strict
-from app.schemas.result import UNFINISHED
+from kverify.results import UNFINISHED
 from ops.errors import shown
 
 RETRY = {"Retry-After": "5"}

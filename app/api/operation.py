@@ -10,8 +10,8 @@ from app.api.common import Running
 from app.backends.capabilities import combined
 from app.backends.devices import cpu
 from app.backends.registry import installed
-from app.schemas.result import Refusal
 from app.schemas.workers import Workers
+from kverify.results import Refusal
 
 router = APIRouter(tags=["service"])
 

@@ -22,8 +22,8 @@ from app.api.common import (
 from app.api.verify import ANSWERS, answer
 from app.schemas.history import Overview, Place, Record, ResultPage
 from app.schemas.request import DTypeName, LowerName, VerifyRequest, lower
-from app.schemas.result import Refusal, Status
 from app.store import listings
+from kverify.results import Refusal, Status
 
 router = APIRouter(prefix="/results", tags=["results"], responses={404: {"model": Refusal}})
 

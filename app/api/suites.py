@@ -23,13 +23,13 @@ from app.schemas.history import SuitePage, SuiteRun
 from app.schemas.limits import MOST_POSTED_SUITE_VALUES
 from app.schemas.reading import read_spec
 from app.schemas.request import Line, Name, Strict
-from app.schemas.result import Refusal
 from app.schemas.suite import suite_schema
 from app.store import suites
 from app.store.listings import label_filters
 from app.suites import reports
 from app.suites.comparison import compare
 from app.suites.expansion import Fields
+from kverify.results import Refusal
 
 router = APIRouter(prefix="/suites", tags=["suites"], responses={404: {"model": Refusal}})
 

@@ -12,7 +12,7 @@ from app.dispatch.service import Service
 from app.planning import upload_intake
 from app.schemas.history import Record
 from app.schemas.request import VerifyRequest
-from app.schemas.result import Refusal
+from kverify.results import Refusal
 
 router = APIRouter(tags=["verify"])
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from app import logs
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
 from app.schemas.orders import MoreMemoryNeeded, Order
-from app.schemas.result import BuildResult, Status, Verdict
 from app.settings import Settings
+from kverify.results import BuildResult, Status, Verdict
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import BuildRequest, Request
-from app.schemas.result import BuildResult, Status, Verdict
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Idempotency, StoredJob
+from kverify.results import BuildResult, Status, Verdict
 
 CANCELLED = Verdict(status=Status.CANCELLED, summary="cancelled before a verdict")
 FAILED_FAST = Verdict(status=Status.CANCELLED, summary="not run, since another case failed (fail-fast)")

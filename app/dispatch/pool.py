@@ -25,10 +25,10 @@ from app.dispatch.recorder import Recorder
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.orders import Order
 from app.schemas.request import Request
-from app.schemas.result import UNFINISHED, BuildResult, Status, Verdict
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
+from kverify.results import UNFINISHED, BuildResult, Status, Verdict
 
 logger = logging.getLogger(__name__)
 

@@ -18,12 +18,12 @@ from app.planning.admission import admit
 from app.planning.plan import make_plan
 from app.schemas.history import Place, SuiteBrief
 from app.schemas.request import BuildRequest, VerifyRequest
-from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import suites
 from app.store.database import open_postgresql, open_sqlite
 from app.store.jobs import Idempotency, JobStore
 from app.suites.expansion import Fields, digest
+from kverify.results import BuildResult
 from ops import SpecError
 
 

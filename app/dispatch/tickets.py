@@ -18,11 +18,11 @@ from app.schemas.history import Place, Record, SuiteBrief, case_key
 from app.schemas.problems import first_problem
 from app.schemas.reading import with_source
 from app.schemas.request import BuildRequest, Request, VerifyRequest
-from app.schemas.result import Result, Status
 from app.schemas.suite import CaseHead, SuiteHead
 from app.settings import Settings
 from app.store.jobs import StoredJob
 from app.suites.expansion import MOST_SUITE_CHARACTERS, SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
+from kverify.results import Result, Status
 from ops import Case
 from ops.dtypes import name_of
 from ops.errors import SpecError, shown

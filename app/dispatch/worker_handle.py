@@ -8,8 +8,8 @@ from multiprocessing import Pipe
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
 from app.sandbox.process_handle import ProcessHandle
 from app.schemas.orders import MoreMemoryNeeded, Order
-from app.schemas.result import BuildResult, Verdict
 from app.settings import Settings
+from kverify.results import BuildResult, Verdict
 
 _SECRETS = ("KVERIFY_TOKEN", "KVERIFY_DATABASE_URL", "PGPASSWORD")
 

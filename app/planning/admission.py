@@ -18,8 +18,8 @@ from app.planning.seeds import seed_of
 from app.planning.upload_checks import Uploaded, stored_files
 from app.schemas.orders import MoreMemoryNeeded
 from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
-from app.schemas.result import Result, Status
 from app.settings import Settings
+from kverify.results import Result, Status
 from ops import Case, SpecError
 from ops.bounds import Allowance, Step
 from ops.dtypes import name_of

@@ -1,1 +1,1 @@
-"""The HTTP contract, as pydantic models."""
+"""The HTTP contract, as pydantic models. Results are in `kverify.results`, which callers import too."""

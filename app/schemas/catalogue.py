@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.schemas.result import Model
+from kverify.results import Model
 
 
 class OpBrief(Model):

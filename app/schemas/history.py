@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, computed_field
 
-from app.schemas.result import Brief, FindingKind, Model, Result, Status
+from kverify.results import Brief, FindingKind, Model, Result, Status
 
 
 def case_key(*identity: object) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.schemas.result import Problem, Refusal
+from kverify.results import Problem, Refusal
 from ops.errors import SpecError, shown
 
 _MOST_LISTED = 10

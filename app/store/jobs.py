@@ -11,7 +11,6 @@ from sqlalchemy import Connection, Engine, Select, bindparam, func, insert, sele
 
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import VerifyRequest
-from app.schemas.result import UNFINISHED, Status, Verdict
 from app.store.tables import (
     clock,
     documents,
@@ -23,6 +22,7 @@ from app.store.tables import (
     reproducers,
     suites,
 )
+from kverify.results import UNFINISHED, Status, Verdict
 
 _TICK = update(clock).values(tick=clock.c.tick + bindparam("ticks")).returning(clock.c.tick)
 _STATUSES = select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(bindparam("jobs", expanding=True)))

@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import Connection, Select, func, intersect, literal_column, select
 
 from app.schemas.history import GridCell, Overview, Period
-from app.schemas.result import UNFINISHED, Status
 from app.store.jobs import JobStore
 from app.store.tables import jobs, label_key, labels
+from kverify.results import UNFINISHED, Status
 
 Labels = Sequence[tuple[str, str | None]]
 """Names, each with the value that it must have, if any."""

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, literal, or_, select
 
-from app.schemas.result import UNFINISHED
 from app.settings import Settings
 from app.store.jobs import JobStore
 from app.store.tables import builds, files, idempotency_keys, job_uploads, jobs, labels, suites
+from kverify.results import UNFINISHED
 
 # Each batch is a transaction, so that a running service is not held up for long.
 _BATCH = 500

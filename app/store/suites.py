@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, func, select
 
 from app.schemas.history import SuiteBrief, SuitePage
-from app.schemas.result import UNFINISHED, Status
 from app.store.jobs import JobStore
 from app.store.listings import Labels, newest
 from app.store.tables import jobs, suites
+from kverify.results import UNFINISHED, Status
 
 
 def _briefs(store: JobStore, chosen: ColumnElement[bool]) -> dict[int, SuiteBrief]:

@@ -4,10 +4,10 @@ from typing import Literal
 
 from app.planning import kept_kernels
 from app.planning.plan import Plan
-from app.schemas.result import BuildResult
 from app.worker.errors import KernelError, excused
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
+from kverify.results import BuildResult
 
 
 def build_only(plan: Plan, resources: Resources) -> BuildResult:

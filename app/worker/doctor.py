@@ -6,10 +6,10 @@ from app.backends.capabilities import capabilities, described
 from app.sandbox.children import SandboxError
 from app.schemas.catalogue import LanguageDetail
 from app.schemas.request import Kernel, VerifyRequest
-from app.schemas.result import Status
 from app.settings import Settings
 from app.worker.main import verify
 from app.worker.resources import Resources
+from kverify.results import Status
 
 _UNBUNDLED = {
     "cpp": "void kernel(float *x, float *bias, float *y) { for (int i = 0; i < 15; i++) y[i] = x[i] + bias[i % 5]; }",

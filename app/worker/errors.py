@@ -1,6 +1,6 @@
 """When the kernel is to blame."""
 
-from app.schemas.result import Finding, FindingKind, Status
+from kverify.results import Finding, FindingKind, Status
 
 # What follows when a kernel is refused something. Wrong values and stray accesses are its own doing all the same.
 _AFTER_AN_OBSTACLE = (FindingKind.BUILD_ERROR, FindingKind.CRASH, FindingKind.TIMEOUT, FindingKind.UNWRITTEN_OUTPUT)

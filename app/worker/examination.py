@@ -4,12 +4,12 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from app.planning.variations import arrangements
-from app.schemas.result import Finding, FindingKind, TensorReport, TrialReport
 from app.worker.errors import KernelError
 from app.worker.launch.buffers import Side
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
 from app.worker.tensor_reports import tensor_reports
+from kverify.results import Finding, FindingKind, TensorReport, TrialReport
 from ops import Case
 from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion

@@ -5,10 +5,10 @@ import contextlib
 from app.planning.admission import admit
 from app.planning.plan import check_ahead
 from app.schemas.request import VerifyRequest
-from app.schemas.result import Result
 from app.settings import Settings
 from app.worker.main import verify
 from app.worker.resources import Resources
+from kverify.results import Result
 
 
 def verify_in_process(request: VerifyRequest, settings: Settings) -> Result:

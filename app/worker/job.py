@@ -8,7 +8,6 @@ from app.backends.base import Program
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases
-from app.schemas.result import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
 from app.worker.build.kernel_build import Builds
 from app.worker.diagnosis import reproducer
 from app.worker.diagnosis.containment import optional
@@ -25,6 +24,7 @@ from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from app.worker.tensor_reports import blank_reports
 from app.worker.timing import time_kernel
+from kverify.results import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
 from ops import Case
 from ops.trials import Trial
 

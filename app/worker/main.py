@@ -22,7 +22,6 @@ from app.sandbox.children import KilledError, SandboxError
 from app.sandbox.fork_server import CHANNEL
 from app.schemas.orders import MoreMemoryNeeded, Order
 from app.schemas.request import BuildRequest, Request, VerifyRequest
-from app.schemas.result import BuildResult, Status, Verdict
 from app.settings import Settings
 from app.worker.build_only import build_only
 from app.worker.job import Job
@@ -30,6 +29,7 @@ from app.worker.launch.inputs import InputSource
 from app.worker.resources import MEMORY_KEPT_S, Resources
 from app.worker.tuning.search import tune
 from app.worker.uploaded_outputs import check_expected
+from kverify.results import BuildResult, Status, Verdict
 from ops.errors import ReferenceFaultError, SpecError
 from ops.plugins import load_plugins
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.schemas.result import ErrorMap
+from kverify.results import ErrorMap
 from ops.dtypes import Array
 
 TILES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)

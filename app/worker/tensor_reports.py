@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from app.schemas.result import Bin, Errors, Stats, TensorReport
+from kverify.results import Bin, Errors, Stats, TensorReport
 from ops import Case
 from ops.dtypes import Array, name_of
 from ops.judging import Tally, stats

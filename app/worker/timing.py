@@ -5,12 +5,12 @@ import time
 import numpy as np
 
 from app.planning.plan import Plan
-from app.schemas.result import Timing
 from app.worker.examination import Examination, Failure, checked_launch
 from app.worker.launch.buffers import Side
 from app.worker.launch.kernel_process import Elapsed
 from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup
+from kverify.results import Timing
 from ops.judging.criterion import Criterion
 from ops.judging.noise_trials import NoiseTrials
 from ops.trials import Trial

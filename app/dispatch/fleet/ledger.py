@@ -15,10 +15,10 @@ from app.dispatch.fleet import queue, roster
 from app.dispatch.fleet.queue import Entry, Work
 from app.schemas.history import Record
 from app.schemas.request import BuildRequest
-from app.schemas.result import BuildResult, Status, Verdict
 from app.store import suites
 from app.store.jobs import Change, JobStore, concluded, marked, unfinished_among
 from app.store.tables import builds, documents
+from kverify.results import BuildResult, Status, Verdict
 
 logger = logging.getLogger(__name__)
 

@@ -22,10 +22,10 @@ from app.dispatch.worker_handle import StartError
 from app.schemas.orders import Order
 from app.schemas.problems import from_pydantic
 from app.schemas.request import BuildRequest, Request, VerifyRequest
-from app.schemas.result import BuildResult
 from app.settings import Settings
 from app.store import files
 from app.store.jobs import JobStore
+from kverify.results import BuildResult
 
 logger = logging.getLogger(__name__)
 

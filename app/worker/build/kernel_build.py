@@ -5,10 +5,10 @@ from concurrent.futures import Executor, Future, wait
 from dataclasses import replace
 
 from app.backends.base import Backend, Built, Program, Specialisation
-from app.schemas.result import BuildReport, Finding, FindingKind
 from app.worker.build.cache import BuildCache
 from app.worker.errors import KernelError
 from app.worker.stopwatch import Stopwatch
+from kverify.results import BuildReport, Finding, FindingKind
 
 
 class Build:

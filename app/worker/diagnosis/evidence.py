@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.schemas.result import Element
 from app.worker.diagnosis import honest
 from app.worker.diagnosis.containment import Patience
 from app.worker.diagnosis.honest import Problem
 from app.worker.launch.launcher import Launched
+from kverify.results import Element
 from ops import Case, Expected, blocks
 from ops.blocks import Block, part
 from ops.bounds import Step

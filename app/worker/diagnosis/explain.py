@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from app.schemas.result import Finding, FindingKind, TensorReport
 from app.worker.diagnosis import noise, relaunches, remedies, reproducer
 from app.worker.diagnosis.containment import Patience, optional
 from app.worker.diagnosis.evidence import Evidence
@@ -16,6 +15,7 @@ from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
 from app.worker.regions import error_map, locate, share_of
 from app.worker.tensor_reports import tensor_reports
+from kverify.results import Finding, FindingKind, TensorReport
 from ops.dtypes import Array
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion

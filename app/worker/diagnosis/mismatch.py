@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import JsonValue
 
-from app.schemas.result import Finding, FindingKind
 from app.worker.diagnosis import noise, what, when
 from app.worker.diagnosis.containment import optional
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.fitting import Explanation, Fitting
 from app.worker.diagnosis.relaunches import Cause
 from app.worker.regions import error_map, locate, share_of
+from kverify.results import Finding, FindingKind
 from ops.dtypes import Array
 from ops.judging.noise import Excess
 from ops.trials.plan import Kind, Trial

@@ -8,9 +8,9 @@ import numpy as np
 
 from app.backends.base import SanitizerReport
 from app.sandbox.kernel_host import GUARD
-from app.schemas.result import Finding, FindingKind
 from app.worker.launch.buffers import Buffer, guard
 from app.worker.regions import counted, locate, share_of
+from kverify.results import Finding, FindingKind
 from ops.dtypes import Array, bits
 
 Access = Literal["read", "write"] | None

@@ -16,12 +16,12 @@ from app.sandbox import kernel_host, scratch
 from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.limits import OverLimitError
-from app.schemas.result import Finding, FindingKind, Status
 from app.settings import usable_cores
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch import faults, virtual
 from app.worker.launch.buffers import Buffer, distinct, extent, guard, sparse_room
 from app.worker.resources import Resources
+from kverify.results import Finding, FindingKind, Status
 from ops.dtypes import name_of
 
 _START_TIMEOUT_S = 60

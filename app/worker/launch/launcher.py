@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.planning.plan import Plan
-from app.schemas.result import Finding
 from app.worker.launch import faults
 from app.worker.launch.buffer_view import BufferView, Digest, assign
 from app.worker.launch.buffers import extent, poison
@@ -16,6 +15,7 @@ from app.worker.launch.placement import Placement
 from app.worker.launch.setup import Setup
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
+from kverify.results import Finding
 from ops.dtypes import Array, bits
 from ops.judging import TrialInputs
 

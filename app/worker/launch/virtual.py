@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from app.backends.runtimes.exchange import SOME_TENSOR
 from app.sandbox.children import SandboxError
 from app.sandbox.kernel_host import BROKEN, RAISED
-from app.schemas.result import Finding, FindingKind, Status
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch import faults
 from app.worker.launch.buffers import Buffer
+from kverify.results import Finding, FindingKind, Status
 from ops.dtypes import Array
 
 LEAST_TIMEOUT_S = 5

@@ -5,11 +5,11 @@ from collections import deque
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.tuning import space_size
-from app.schemas.result import Candidate, Choice, Status, Tuning, Verdict
 from app.worker.job import Job
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from app.worker.tuning.trial_cache import TrialCache
+from kverify.results import Candidate, Choice, Status, Tuning, Verdict
 
 _RANKS = {Status.PASSED: 0, Status.INCONCLUSIVE: 1, Status.ERROR: 2, Status.FAILED: 3}
 
