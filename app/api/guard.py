@@ -13,7 +13,7 @@ from app.api import dashboard
 from app.api.access import Access
 from app.api.common import RETRY, STORE_FAILED
 
-MAX_BODY_BYTES = 8 << 20
+MAX_BODY_BYTES = 32 << 20
 
 _OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json", "/suites/schema.json")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.backends.devices import Device, cpu
+from app.backends.project import Project
 from app.sandbox.jail import Jail, Needs
 from ops.dtypes import DType, name_of
 from ops.errors import SpecError, shown
@@ -42,6 +43,12 @@ class Program:
     specialisation: Specialisation = ()
     files: Mapping[str, str] = field(default_factory=dict)
     include: Sequence[str] = ()
+    path: str = ""
+    """Of the source, among `files`."""
+
+    @property
+    def project(self) -> Project:
+        return Project(self.path, self.files, self.include)
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,8 @@ class Built:
     """The source that the compiler made on the way, such as PTX."""
     obstacle: str | None = None
     """What this host lacks or forbids, if that is why it does not build."""
+    file: str | None = None
+    """The one of the project's other files in which `line` lies."""
 
 
 @dataclass(frozen=True)

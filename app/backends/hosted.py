@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from app.backends import obstacles
 from app.backends.base import Backend, Built, Program, Recipe
 from app.backends.devices import driver_environment, driver_folders, gpu_files
+from app.backends.project import Project, at_place, write_files
 from app.backends.runtimes import exchange
 from app.sandbox.jail import Jail, Needs
 
@@ -25,6 +26,7 @@ _GENERATED_BYTES = 1 << 20
 class _Outcome(BaseModel):
     error: str = ""
     line: int | None = None
+    file: str | None = None
     obstacle: str | None = None
 
 
@@ -90,21 +92,22 @@ class HostedBackend(Backend):
             "sanitize": program.sanitize,
             "virtual": device.is_virtual,
             "specialisation": program.specialisation,
+            "project": program.project,
             **program.problem,
         }
         return Recipe(self.compiler, flags, self.files(program) | {exchange.ORDER: json.dumps(order)})
 
     def build(self, recipe: Recipe, jail: Jail) -> Built:
         with jail.scratch() as folder:
-            for name, text in recipe.files.items():
-                (folder / name).write_text(text, encoding="utf-8")
-            finished = jail.call(self.loader, folder, self.build_needs(json.loads(recipe.files[exchange.ORDER])))
+            write_files(folder, recipe.files)
+            order = json.loads(recipe.files[exchange.ORDER])
+            finished = jail.call(self.loader, folder, self.build_needs(order))
             if finished.exit_code is None:
                 return obstacles.unfinished(finished, jail.timeout_s)
-            built = self._collected(folder, finished.exit_code, finished.output)
+            built = self._collected(folder, finished.exit_code, finished.output, Project(*order["project"]))
             return built if built.artifact else obstacles.explained(built)
 
-    def _collected(self, folder: Path, exit_code: int, log: str) -> Built:
+    def _collected(self, folder: Path, exit_code: int, log: str, project: Project) -> Built:
         try:
             ended = _Outcome.model_validate_json(_left(folder / exchange.OUTCOME))
         except ValidationError:
@@ -113,8 +116,9 @@ class HostedBackend(Backend):
             return Built(None, log, f"the compiler's process ended early, with code {exit_code}", obstacle=obstacle)
         artifact = _left(folder / exchange.ARTIFACT)
         if ended.error or not artifact:
-            error = f"{f'line {ended.line}: ' if ended.line else ''}{ended.error[:1000]}"
-            return Built(None, log, error, ended.line, obstacle=ended.obstacle and ended.obstacle[:200])
+            file = ended.file if ended.file in project.files else None
+            error = at_place(ended.error[:1000], ended.line, file)
+            return Built(None, log, error, ended.line, obstacle=ended.obstacle and ended.obstacle[:200], file=file)
         generated = _left(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
         return Built(artifact, log, generated=generated.replace("\0", "") or None)
 

@@ -41,5 +41,6 @@ class PythonBackend(HostedBackend):
         return {"source": f"import numpy as np\n\n\n{definition(entry, [each.name for each in parameters], body)}"}
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        slow = [name for name in _SLOW_IMPORTS if re.search(rf"\b{name}\b", program.source) and find_spec(name)]
+        text = "\n".join([program.source, *program.files.values()])
+        slow = [name for name in _SLOW_IMPORTS if re.search(rf"\b{name}\b", text) and find_spec(name)]
         return python_needs(self.loader, *slow)

@@ -13,6 +13,8 @@ from app.planning.admission import Admission
 from app.planning.entry import default_entry
 from app.planning.expressions import evaluate, strides_named
 from app.planning.signature import Arg, Geometry, Scope, Strides
+from app.schemas.project_files import both_file_and_folder
+from app.schemas.request import Kernel
 from ops import Case, SpecError, trials
 from ops.bounds import Allowance
 from ops.errors import shown
@@ -129,6 +131,13 @@ def check_ahead(admission: Admission, deadline: float | None = None) -> Program:
     return known
 
 
+def _source_path(kernel: Kernel, suffix: str) -> str:
+    path = kernel.path or f"kernel.{suffix}"
+    if path in kernel.files or both_file_and_folder([path, *kernel.files]):
+        raise SpecError("kernel.path", f"the source would lie at {shown(path)}, which kernel.files takes; give another")
+    return path
+
+
 def _planned(admission: Admission) -> Plan:
     request, case, kernel, backend = admission.request, admission.case, admission.kernel, admission.backend
     signature.check_inplace(case, kernel.inplace)
@@ -147,6 +156,7 @@ def _planned(admission: Admission) -> Plan:
         signature.problem(case, kernel, dynamic=request.dynamic) if shaped else {},
         files=kernel.files,
         include=kernel.include,
+        path=_source_path(kernel, backend.suffix),
     )
     backend.check(program)
     plan = Plan(**vars(admission), args=args, program=program)

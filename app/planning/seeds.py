@@ -20,6 +20,9 @@ def seed_of(request: Request) -> int:
         spec["kernel"]["source"] = request.kernel.source.removeprefix("\ufeff").split()
     if request.reference:
         spec["reference"]["source"] = request.reference.source.removeprefix("\ufeff").split()
+    for holder in ("kernel", "reference"):
+        for path, text in (files := spec.get(holder, {}).get("files", {})).items():
+            files[path] = text.replace("\r\n", "\n")
     spec["attrs"] = json.dumps(spec.get("attrs", {}), sort_keys=True).lower()
     # 48 bits, so that JavaScript reads it exactly.
     return int.from_bytes(hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).digest()[:6], "big")

@@ -81,15 +81,23 @@ class KernelFaultError(Exception):
     """The kernel could not be loaded or launched, by its own fault unless there is an `obstacle`."""
 
     def __init__(
-        self, message: str, line: int | None = None, *, out_of_bounds: bool = False, obstacle: str | None = None
+        self,
+        message: str,
+        line: int | None = None,
+        *,
+        file: str | None = None,
+        out_of_bounds: bool = False,
+        obstacle: str | None = None,
     ) -> None:
         super().__init__(message)
         self.obstacle = obstacle
         self.line = line
+        self.file = file
         self.out_of_bounds = out_of_bounds
 
     def encoded(self) -> bytes:
-        return f"{self.out_of_bounds:d} {self.line or 0} {str(self)[:2000]}".encode(errors="replace")
+        in_file = f"\0{self.file}" if self.file else ""
+        return f"{self.out_of_bounds:d} {self.line or 0} {str(self)[:2000]}{in_file}".encode(errors="replace")
 
 
 class StrayWriteError(Exception):

@@ -10,6 +10,8 @@ from ops.errors import SpecError
 DEEPEST = 16
 MOST_REQUEST_VALUES = 1 << 16
 MOST_ENTRIES = 1024
+MOST_FILES = 4096
+MOST_FILES_CHARACTERS = 24 << 20
 MOST_POSTED_SUITE_VALUES = 1_000_000
 MOST_VALUES = 4_000_000
 """In a suite file with its aliases written out, and in a suite's cases."""
@@ -57,7 +59,7 @@ def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_ent
     """Raises `SpecError` for JSON data that is too large or too deep, or holds text that can't be written out."""
     values = characters = 0
 
-    def visit(value: Any, depth: int) -> None:
+    def visit(value: Any, depth: int, most: float = most_entries) -> None:
         nonlocal values, characters
         if isinstance(value, str):
             characters += len(value)
@@ -66,8 +68,8 @@ def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_ent
             values += len(value)
             if depth == DEEPEST:
                 raise SpecError(field, f"is nested more than {DEEPEST} deep")
-            if isinstance(value, dict) and len(value) > most_entries:
-                raise _Fault(f"has {len(value):,} entries, and the limit is {most_entries:,}")
+            if isinstance(value, dict) and len(value) > most:
+                raise _Fault(f"has {len(value):,} entries, and the limit is {most:,}")
             if values > most_values:
                 raise _Fault(f"passes the limit of {most_values:,} values in all")
             for key, each in value.items() if isinstance(value, dict) else enumerate(value):
@@ -75,7 +77,7 @@ def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_ent
                     if isinstance(key, str):
                         visit(key, depth)
                     if not isinstance(each, int):
-                        visit(each, depth + 1)
+                        visit(each, depth + 1, max(most_entries, MOST_FILES if key == "files" else 0))
                 except _Fault as fault:
                     fault.path.append(key)
                     raise

@@ -8,7 +8,15 @@ from kverify.results import Problem, Refusal
 from ops.errors import SpecError, shown
 
 _MOST_LISTED = 10
-_NO_VALUE_SHOWN = ("missing", "unknown_field", "limit", "too_long", "string_too_long", "extra_forbidden")
+_NO_VALUE_SHOWN = {
+    "missing",
+    "unknown_field",
+    "limit",
+    "too_long",
+    "string_too_long",
+    "extra_forbidden",
+    "project_files",
+}
 # What pydantic puts in a path that is no field or key: the member of a union that it tried.
 _NOT_A_FIELD = re.compile(r"bool|int|float|constrained-\w+|\[key\]|(function-\w+|tuple)\[.*")
 

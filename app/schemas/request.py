@@ -20,6 +20,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from app.schemas.limits import check_request
+from app.schemas.project_files import FilePath, Files, Folders
 from ops.dtypes import canonical
 from ops.errors import SpecError, unknown
 
@@ -112,9 +113,11 @@ class Kernel(Strict):
     source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_CHARACTERS)] = Field("", validate_default=True)
     entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
     """The function to call. Default: the one named `kernel`, else the one named like the op, else the only one."""
-    files: dict[Line, str] = {}
-    """Other files of the project, by their paths beside `source`. C-family sources among them are built too."""
-    include: list[Line] = Field([], max_length=100)
+    files: Files = {}
+    """Other files of the project, by their paths from its root. C-family sources among them are built too."""
+    path: FilePath | None = None
+    """Where `source` lies among `files`, for its relative includes and imports. Default: in the root."""
+    include: Folders = []
     """Folders among `files` in which to look for headers, or for Python's imports."""
     args: Annotated[list[Line], Field(max_length=100)] | None = None
     """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
@@ -167,7 +170,7 @@ class Reference(Strict):
     """`python` for NumPy. With `torch`, the entry may be a module, and the source a task file."""
     source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
     entry: Identifier = "reference"
-    files: dict[Line, str] = {}
+    files: Files = {}
     """Other files that `source` imports, by their paths beside it."""
 
 

@@ -75,8 +75,8 @@ def test_a_bad_request_names_its_field(server, request_, field, words):
         (b'{"op": "relu", "shape": [3], "kernel": {"source": "\\ud800"}}', 422, "kernel.source"),
         (b'{"op": "relu", "shape": [3], "attrs": {"a": "\\ud800"}}', 422, "attrs"),
         (b"[" * 50_000, 422, "nested"),
-        (b" " * (9 << 20), 413, "larger than"),
-        (iter([b" " * (1 << 20)] * 9), 413, "larger than"),
+        (b" " * (33 << 20), 413, "larger than"),
+        (iter([b" " * (1 << 20)] * 33), 413, "larger than"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

@@ -51,7 +51,7 @@ def test_metrics_and_readiness(server):
 
 
 def test_only_a_multipart_verify_may_be_large(server):
-    parts = {"spec": b"{}", "other": b" " * (9 << 20)}
+    parts = {"spec": b"{}", "other": b" " * (33 << 20)}
     assert [server.post(path, files=parts).status_code for path in ("/verify", "/suites")] == [422, 413]
 
 

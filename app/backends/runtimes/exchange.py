@@ -35,6 +35,7 @@ def builder(make: Callable[[Order], Product]) -> Callable[[], None]:
             (folder / GENERATED).write_text(product.generated)
         except KernelFaultError as error:
             outcome = {"error": str(error).encode(errors="replace").decode(), "line": error.line}
+            outcome["file"] = error.file
             outcome["obstacle"] = error.obstacle and error.obstacle.encode(errors="replace").decode()
         (folder / OUTCOME).write_text(json.dumps(outcome))
 

@@ -10,6 +10,7 @@ from triton.compiler import ASTSource
 from triton.compiler.errors import CompilationError
 from triton.runtime import cache
 
+from app.backends.project import Project
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.backends.runtimes.ptx import parameters_of
 from app.backends.runtimes.triton_signature import converted_to, fitted, specialised
@@ -57,7 +58,7 @@ def build(order: Order) -> Product:
             for name, given in zip(passed, order["parameters"], strict=True)
         ],
         "built_in": built_in,
-        "source_file": FILE,
+        "source_file": Path(Project(*order["project"]).path).name,
         # Triton adds pointers for its global scratch memory and its profiler's.
         "hidden": len(parameters_of(ptx, metadata.name)) - len(passed) + len(built_in),
         "scratch_bytes": metadata.global_scratch_size,

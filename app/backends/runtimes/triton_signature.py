@@ -6,6 +6,7 @@ from typing import Any
 import triton.language as tl
 from triton.runtime import KernelInterface
 
+from app.backends.project import Project
 from app.backends.runtimes.exchange import MISFIT, MULTIPLE_OF_16, ONE, Order
 from app.backends.runtimes.user_code import entry_of
 from app.sandbox.kernel_host import KernelFaultError
@@ -29,7 +30,7 @@ def converted_to(function: Any, name: str, *, is_tensor: bool) -> str | None:
 
 def fitted(source: str, order: Order) -> tuple[Any, list[str], dict[str, Any]]:
     """The function, the parameters that `args` fill, and the values of the others."""
-    function = entry_of(source, order["entry"], {})
+    function = entry_of(source, order["entry"], {}, Project(*order["project"]))
     if not isinstance(function, KernelInterface):
         raise KernelFaultError(f"expected {order['entry']} to be a @triton.jit function")
     # Under @triton.autotune or @triton.heuristics, the defines say which variant is meant.

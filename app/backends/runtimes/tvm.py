@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from app.backends.project import Project
 from app.backends.runtimes.exchange import Order, Product, builder, read_artifact
 from app.backends.runtimes.user_code import FILE, array_at, blamed, entry_of
 from app.sandbox.kernel_host import Argument, Call, KernelFaultError, Launch, Load, clocked
@@ -27,7 +28,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 @builder
 def build(order: Order) -> Product:
-    function = entry_of(Path(FILE).read_text(), order["entry"], order["defines"])
+    function = entry_of(Path(FILE).read_text(), order["entry"], order["defines"], Project(*order["project"]))
     options = dict(each.split("=") for each in order["flags"])
     target = {"kind": "llvm", "mcpu": options.pop("mcpu", None) or tvm.target.codegen.llvm_get_system_cpu()}
     level = int(options.pop("opt_level", 2))

@@ -3,16 +3,16 @@
 import contextlib
 import sys
 import traceback
-import types
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from app.backends.project import Project
 from app.backends.runtimes import obstacles
 from app.backends.runtimes.mirror import extent, host_bytes
+from app.backends.runtimes.project_imports import imported, last_place
 from app.sandbox.kernel_host import Argument, KernelFaultError
 
 FILE = "kernel.py"
@@ -27,17 +27,14 @@ def blamed() -> Iterator[None]:
     except (Exception, SystemExit) as raised:
         print("".join(traceback.format_exception(raised)), end="", file=sys.stderr)
         error: BaseException = raised
-        line = None
+        file = line = None
         for error in _causes(raised):
-            frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).name == FILE]
-            line = frames[-1].lineno if frames else line
-            if isinstance(error, SyntaxError) and Path(error.filename or "").name == FILE:
-                line = error.lineno
+            file, line = last_place(error) or (file, line)
         text = error.msg if isinstance(error, SyntaxError) else getattr(error, "error_message", None) or str(error)
         message = f"{type(error).__name__}: {' '.join(str(text).split())[:500]}"
         outside = isinstance(error, IndexError) and "out of bounds" in message
         obstacle = next(filter(None, map(obstacles.behind, _causes(raised))), None)
-        raise KernelFaultError(message, line, out_of_bounds=outside, obstacle=obstacle) from raised
+        raise KernelFaultError(message, line, file=file, out_of_bounds=outside, obstacle=obstacle) from raised
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -47,15 +44,10 @@ def _causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def entry_of(source: str, entry: str, defines: Mapping[str, Any]) -> Any:
+def entry_of(source: str, entry: str, defines: Mapping[str, Any], project: Project | None = None) -> Any:
     """Runs the source as a module whose globals start with `defines`."""
-    # Numba and Triton read a function's source from its file.
-    path = Path(FILE).absolute()
-    path.write_text(source)
-    module = sys.modules["kernel"] = types.ModuleType("kernel")
-    vars(module).update(defines, __file__=str(path))
     with blamed():
-        exec(compile(source, path, "exec"), vars(module))
+        module = imported(source, project or Project(FILE), defines)
     if (function := getattr(module, entry, None)) is None:
         raise KernelFaultError(f"the source defines no function {entry}; name one in kernel.entry")
     return function

@@ -42,7 +42,7 @@ class Build:
         built = self.wait()
         if built.artifact is None:
             message = f"the kernel does not build: {built.error}"
-            raise KernelError(Finding(kind=FindingKind.BUILD_ERROR, message=message, line=built.line))
+            raise KernelError(Finding(kind=FindingKind.BUILD_ERROR, message=message, line=built.line, file=built.file))
         return built.artifact
 
     def report(self) -> BuildReport:

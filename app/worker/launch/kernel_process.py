@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from app.backends.base import Specialisation
 from app.backends.devices import Device
+from app.backends.project import at_place
 from app.planning.plan import Plan
 from app.planning.signature import Geometry
 from app.sandbox import kernel_host, scratch
@@ -287,10 +288,12 @@ class KernelProcess:
         if failed := _FAILED.fullmatch(reply or b""):
             kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
             kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind
-            message, line = failed[4][:2000].decode(errors="replace"), int(failed[3]) or None
+            message, line = failed[4].decode(errors="replace"), int(failed[3]) or None
+            file = file if (file := message.rpartition("\0")[2]) in self._plan.kernel.files else None
+            message = message.removesuffix(f"\0{file}")[:2000]
             if not line and (asserted := _DEVICE_ASSERTION.search(child.stderr.text + child.stdout.text)):
                 message, line = f"{message}: {asserted[2][:200]}", int(asserted[1])
-            return KernelError(_at_line(kind, message, line))
+            return KernelError(_at_line(kind, message, line, file=file))
         if stray := _STRAY.fullmatch(reply or b""):
             finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
             return KernelError(finding.model_copy(update={"signal": None}))
@@ -307,10 +310,12 @@ class KernelProcess:
         return KernelError(faults.ended(exit_code, child.stderr.text))
 
 
-def _at_line(kind: FindingKind, message: str, line: int | None, access: str | None = None) -> Finding:
-    text = f"{f'line {line}: ' if line else ''}{message}".replace("\0", "")
+def _at_line(
+    kind: FindingKind, message: str, line: int | None, access: str | None = None, file: str | None = None
+) -> Finding:
+    text = at_place(message, line, file).replace("\0", "")
     known: faults.Access = "read" if access == "read" else "write" if access else None
-    return Finding(kind=kind, message=text, line=line, access=known)
+    return Finding(kind=kind, message=text, line=line, file=file, access=known)
 
 
 def _slack(placed: Mapping[int, Buffer]) -> list[tuple[int, int]]:
