@@ -28,7 +28,7 @@ make_venv() {
 
 check_extras() {
   local known each
-  known=$(sed -n '/^\[project.optional-dependencies/,/^\[/s/^\([a-z]*\) = .*/\1/p' "$checkout/pyproject.toml" | xargs)
+  known=$(sed -n '/^\[project.optional-dependencies/,/^\[/s/^\([a-z0-9]*\) = .*/\1/p' "$checkout/pyproject.toml" | xargs)
   for each in ${1//,/ }; do
     [[ " $known " == *" $each "* ]] || die "expected extras among ${known// /, }, got $each"
   done
@@ -53,9 +53,11 @@ environment() {
   if [ "$(tail -n 1 "$stamp" 2>/dev/null)" != "$pins" ]; then
     rm -f "$stamp"
     say "installing the pinned packages${extras:+, with $extras,} into $venv"
+    cp "$checkout/constraints.txt" "$venv/"
+    [[ $extras != *cuda12* ]] || sed -i '/^cuda-bindings==/d' "$venv/constraints.txt" # the pin is for CUDA 13
     # Isolated, or pip would take a package on the caller's PYTHONPATH as installed.
     (cd "$checkout" && "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check \
-      --constraint constraints.txt --editable ".${extras:+[$extras]}" >&2) ||
+      --constraint "$venv/constraints.txt" --editable ".${extras:+[$extras]}" >&2) ||
       die "the install failed; the next start tries again"
     printf '%s\n' "$purpose" "$pins" >"$stamp"
   fi

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from app.backends import c_family, compute_sanitizer
+from app.backends import c_family, compute_sanitizer, toolkit
 from app.backends.base import Built, Parameter, Program, Recipe, SanitizerReport, check_options
 from app.backends.devices import VIRTUAL_GPU, Device, cuda_devices, offline_gpu
 from app.backends.hosted import HostedBackend, on_gpu, python_needs
@@ -35,24 +35,13 @@ class CudaLaunched(HostedBackend):
 
     sanitizer_slowdown = 50
     has_runtime = True
-    oldest_cuda: int
-    """The major version that a driver must support to load what the compiler makes."""
-    oldest_arch = 0
 
     def devices(self) -> Sequence[Device]:
-        return [*cuda_devices(), VIRTUAL_GPU]
+        return [*(replace(each, lack=toolkit.lack(each, toolkit.major())) for each in cuda_devices()), VIRTUAL_GPU]
 
     def check_device(self, device: Device) -> None:
-        if not device.driver:
-            return
-        if device.driver < 1000 * self.oldest_cuda:
-            supported = f"{device.driver // 1000}.{device.driver % 1000 // 10}"
-            lack = f"a driver for CUDA {self.oldest_cuda}, and that of {device.name} supports {supported}"
-        elif int(device.arch.removeprefix("sm_")) < self.oldest_arch:
-            lack = f"sm_{self.oldest_arch} or newer, and {device.name} is {device.arch}"
-        else:
-            return
-        raise SpecError("device", f'{self.language} needs {lack}; "device": "virtual" works without that')
+        if device.lack:
+            raise SpecError("device", f'{self.language} needs {device.lack}; "device": "virtual" works without that')
 
     def offline_device(self, arch: str | None) -> Device:
         return offline_gpu(arch)
@@ -95,9 +84,7 @@ class CudaBackend(CudaLaunched):
     language = "cuda"
     suffix = "cu"
     loader = "app.backends.runtimes.nvrtc"
-    distribution = "nvidia-cuda-nvrtc"
     builder_runs_source = False
-    oldest_cuda, oldest_arch = 13, 75
     types = c_family.STDINT | {
         "bool": "bool",
         "float16": "__half",
@@ -109,6 +96,9 @@ class CudaBackend(CudaLaunched):
     }
     launch_fields = ("args", "grid", "block", "shared_bytes")
     default_block = (256,)
+
+    def __init__(self) -> None:
+        self.distribution = toolkit.distribution("nvrtc")
 
     def check(self, program: Program) -> None:
         self.check_device(program.device)

@@ -33,6 +33,8 @@ class Device:
     """Devices with the same one take the same build."""
     driver: int = 0
     """The newest CUDA that its driver supports, as 12040 for 12.4."""
+    lack: str = field(default="", compare=False)
+    """What it would need to run the code of the compiler that lists it."""
     aliases: tuple[str, ...] = field(default=(), compare=False)
 
     @property

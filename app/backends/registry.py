@@ -8,6 +8,7 @@ from functools import cache
 
 from pydantic import BaseModel, InstanceOf
 
+from app.backends import toolkit
 from app.backends.base import Backend
 from app.backends.c import CBackend
 from app.backends.cuda import CudaBackend
@@ -21,7 +22,7 @@ from app.settings import Settings
 from ops.errors import SpecError, shown, unknown
 
 _HOSTED: dict[Backend, tuple[str, ...]] = {
-    CudaBackend(): ("cuda-bindings", "nvidia-cuda-cccl", "nvidia-cuda-nvrtc", "nvidia-cuda-runtime"),
+    CudaBackend(): ("cuda-bindings", *map(toolkit.distribution, ("cccl", "nvrtc", "runtime"))),
     TritonBackend(): ("triton",),
     OpenClBackend(): ("pyopencl",),
     TvmBackend(): ("apache-tvm",),
@@ -33,7 +34,7 @@ TO_BUILD = {
     **{each.language: f"pip install '.[{each.language}]' in kverify's checkout" for each in _HOSTED},
 }
 TO_LAUNCH = {
-    "cuda": "an NVIDIA GPU with a driver for CUDA 13",
+    "cuda": "an NVIDIA GPU with a driver for CUDA 12 or later",
     "opencl": "an OpenCL platform: apt install pocl-opencl-icd, or a GPU's driver",
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from app.backends import toolkit
 from app.backends.base import Parameter, Program, Specialisation, check_options
 from app.backends.c_family import STDINT
 from app.backends.cuda import CudaLaunched
@@ -26,7 +27,6 @@ class TritonBackend(CudaLaunched):
     suffix = "py"
     loader = "app.backends.runtimes.triton"
     distribution = "triton"
-    oldest_cuda = 12
     types = {  # noqa: RUF012
         name: f"tl.{_RENAMED.get(name, name)}"
         for name in (*STDINT, *_RENAMED, "float16", "bfloat16", "float32", "float64")
@@ -34,8 +34,12 @@ class TritonBackend(CudaLaunched):
     launch_fields = ("args", "grid")
 
     def devices(self) -> Sequence[Device]:
-        real = cuda_devices() if is_installed("cuda-bindings") else ()
+        found = cuda_devices() if is_installed("cuda-bindings") else ()
+        real = [replace(each, lack=toolkit.lack(each, toolkit.OLDEST_MAJOR)) for each in found]
         return [*real, replace(VIRTUAL_GPU, aliases=("cpu",))]
+
+    def flags(self, program: Program) -> Sequence[str]:
+        return [*program.options, *["cuda12=true"] * (program.device.driver // 1000 == toolkit.OLDEST_MAJOR)]
 
     def specialisation(self, parameters: Sequence[Parameter], values: Sequence[int | float]) -> Specialisation:
         return tuple(map(_assumed, parameters, values))

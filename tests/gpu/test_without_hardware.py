@@ -1,15 +1,11 @@
 """What can be held true of the GPU's path on a machine that has none."""
 
+import re
+
 import pytest
 
-from app.backends import compute_sanitizer
+from app.backends import compute_sanitizer, toolkit
 from app.backends.devices import Device
-from app.backends.registry import Offer, with_offers
-from app.planning.admission import admit
-from app.planning.plan import check_ahead
-from app.schemas.request import VerifyRequest
-from app.settings import Settings
-from ops import SpecError
 from tests.backends.languages import relu
 from tests.gpu.cases import request
 
@@ -42,15 +38,21 @@ def test_only_a_clean_summary_is_a_sanitizers_pass(output, objection):
     assert compute_sanitizer.objection(output) == objection
 
 
-def planned_for(language, arch, driver):
-    gpu = Device("cuda:0", "gpu", "a GPU", "cuda", "0", arch, driver)
-    settings = with_offers(Settings(), [Offer(devices={language: [gpu]}, sanitizers={language: {}})])
-    return check_ahead(admit(VerifyRequest(**relu(language)), settings))
+@pytest.mark.parametrize(
+    ("release", "arch", "driver", "lack"),
+    [
+        (12, "sm_70", 12000, ""),
+        (12, "sm_90", 13000, ""),
+        (13, "sm_75", 13000, ""),
+        (13, "sm_80", 12040, r"a driver for CUDA 13, and that of cuda:0 supports 12\.4 \(.*cuda12 extra.*"),
+        (13, "sm_70", 13000, r"sm_75 or newer, and cuda:0 is sm_70 \(.*cuda12 extra.*"),
+        (13, "sm_80", 11080, r"a driver for CUDA 13, and that of cuda:0 supports 11\.8"),
+    ],
+)
+def test_what_an_old_driver_or_gpu_lacks(release, arch, driver, lack):
+    assert re.fullmatch(lack, toolkit.lack(Device("cuda:0", "gpu", "a GPU", "cuda", "0", arch, driver), release))
 
 
-def test_an_old_driver_or_gpu_is_refused_with_its_version():
-    assert planned_for("triton", "sm_80", 12040).device.is_gpu and planned_for("cuda", "sm_75", 13000).device.is_gpu
-    with pytest.raises(SpecError, match=r"needs a driver for CUDA 13, and that of cuda:0 supports 12\.4"):
-        planned_for("cuda", "sm_80", 12040)
-    with pytest.raises(SpecError, match="needs sm_75 or newer, and cuda:0 is sm_70"):
-        planned_for("cuda", "sm_70", 13000)
+def test_an_architecture_that_nvrtc_lacks_is_not_the_kernels_fault(server):
+    result = server.post("/builds", json=relu("cuda", arch="sm_35")).json()
+    assert result["status"] == "error" and "can't build for sm_35" in result["summary"], result

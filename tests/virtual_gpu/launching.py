@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 from cuda.bindings import nvrtc
 
-from app.backends.runtimes.nvrtc import _HEADERS, _fetched
+from app.backends.runtimes.nvrtc import _INCLUDES, _fetched
 from app.virtual_gpu import Allocation, Module
 
 
 @cache
 def compiled(source, *flags):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    flags = ["-arch=compute_80", "-lineinfo", f"-I{_HEADERS}", f"-I{_HEADERS}/cccl", *flags]
+    flags = ["-arch=compute_80", "-lineinfo", *_INCLUDES, *flags]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [each.encode() for each in flags])
     assert not status, _fetched("ProgramLog", program).decode()
     return Module(_fetched("PTX", program).decode())

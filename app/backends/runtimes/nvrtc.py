@@ -1,7 +1,6 @@
 """Compiles CUDA C++ to a cubin, or to PTX for the virtual GPU. That needs no GPU and no driver."""
 
 import re
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,13 @@ import ml_dtypes  # noqa: F401  (gives NumPy the names of bfloat16 and the 8-bit
 import numpy as np
 from cuda.bindings import nvrtc
 
+from app.backends import toolkit
 from app.backends.runtimes.exchange import MISFIT, Order, Product, builder
 from app.backends.runtimes.ptx import parameters_of
 from app.sandbox.kernel_host import KernelFaultError
 
 _FILE = "kernel.cu"
-_HEADERS = next(
-    Path(each.locate()).parent for each in metadata.files("nvidia-cuda-runtime") or () if each.name == "cuda_fp16.h"
-)
+_INCLUDES = [f"-I{each}" for each in toolkit.include_folders()]
 _ERROR = re.compile(
     r"^(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)", re.MULTILINE
 )
@@ -39,11 +37,12 @@ _checked(*nvrtc.nvrtcVersion())  # loads the library: once here, rather than in 
 
 @builder
 def build(order: Order) -> Product:
+    _check_target(order["arch"])
     program = _checked(*nvrtc.nvrtcCreateProgram(Path(_FILE).read_bytes(), _FILE.encode(), 0, [], []))
     name, mangled = order["entry"], order["entry"].startswith("_Z")
     if not mangled:
         _checked(*nvrtc.nvrtcAddNameExpression(program, name.encode()))
-    flags = [each.encode() for each in (*order["flags"], "-I.", f"-I{_HEADERS}", f"-I{_HEADERS}/cccl")]
+    flags = [each.encode() for each in (*order["flags"], "-I.", *_INCLUDES)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     log = _fetched("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
     print(log, end="")
@@ -61,6 +60,14 @@ def build(order: Order) -> Product:
     # A cooperative launch passes the grid's barrier in those registers.
     about = {"name": name, "types": types, "cooperative": "%envreg" in ptx, "source_file": _FILE}
     return Product(about, ptx.encode() if order["virtual"] else _fetched("CUBIN", program), ptx)
+
+
+def _check_target(arch: str) -> None:
+    known = _checked(*nvrtc.nvrtcGetSupportedArchs())
+    if int(arch.strip("sm_af")) not in known:
+        (_, major, minor), there = nvrtc.nvrtcVersion(), ", ".join(f"sm_{each}" for each in known)
+        lack = f"this worker's NVRTC {major}.{minor} can't build for {arch}, only for {there}"
+        raise KernelFaultError(lack, obstacle=lack)
 
 
 def _first_error(log: str, status: str) -> KernelFaultError:

@@ -29,6 +29,13 @@ def _line_of_def(function: Any) -> int:
     return next(number for number, text in lines if text.lstrip().startswith("def "))
 
 
+def assemble_for_cuda_12() -> None:
+    """For newer GPUs, Triton has a second assembler. If that is of CUDA 13, an older driver can't load its code."""
+    tools = triton.knobs.nvidia
+    if hasattr(tools, "ptxas_blackwell") and not tools.ptxas_blackwell.version.startswith("12."):
+        tools.ptxas_blackwell = tools.ptxas.path
+
+
 @builder
 def build(order: Order) -> Product:
     source = Path(FILE).read_text()
@@ -38,6 +45,8 @@ def build(order: Order) -> Product:
     options = {"enable_fp_fusion": True}  # the default, which Triton warns about unless it is named
     options |= {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
     options |= {name: value for name, value in order["defines"].items() if name in _TUNABLE}
+    if options.pop("cuda12", False):
+        assemble_for_cuda_12()
     target = GPUTarget("cuda", int(order["arch"].strip("sm_af")), _WARP)
     try:
         with blamed():
