@@ -35,5 +35,5 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
 
 def at_place(message: str, line: int | None, file: str | None = None) -> str:
     """`file` is None for the source itself."""
-    place = ", ".join(filter(None, [file, line and f"line {line}"]))
+    place = ", ".join(filter(None, [file, f"line {line}" if line else None]))
     return f"{place}: {message}" if place else message

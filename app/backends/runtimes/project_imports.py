@@ -41,8 +41,8 @@ def lay_out(source: str, project: Project, folder: str = FOLDER) -> Path:
     write_files(Path.cwd(), project.tree(source, folder))
     _submitted.update({str(root / path): path for path in project.files} | {str(root / project.path): None})
     own = PurePosixPath(project.path).parent
-    beside = [] if _is_package(own, project) else [own]
-    roots = [root / each for each in (*beside, _import_root(project), *project.include, ".")]
+    beside = [] if _is_package(own, project) else [str(own)]
+    roots = [root / each for each in (*beside, str(_import_root(project)), *project.include, ".")]
     sys.path[:0] = dict.fromkeys(map(str, roots))
     importlib.invalidate_caches()
     for package in _OWN_PACKAGES:  # a project may well have an ops.py
