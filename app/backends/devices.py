@@ -89,7 +89,9 @@ def gpu_files() -> tuple[str, ...]:
 
 
 def cuda_devices() -> Sequence[Device]:
-    return probed("cuda") if gpu_files() else ()
+    """A driver that the user has put on the search path may reach its GPUs by other files than the usual ones."""
+    named = (Path(each, "libcuda.so.1") for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each)
+    return probed("cuda") if gpu_files() or any(map(os.path.exists, named)) else ()
 
 
 def offline_gpu(arch: str | None) -> Device:

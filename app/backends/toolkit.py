@@ -17,7 +17,7 @@ _OTHER_RELEASE = "kverify's cuda12 extra, in place of cuda, supports it"
 
 @cache
 def major() -> int:
-    """`cuda-bindings` loads only the NVRTC of its own major release."""
+    """Where both are installed, NVRTC has to be of the same major release as `cuda-bindings`."""
     has_both = is_installed("nvidia-cuda-nvrtc-cu12") and is_installed("cuda-bindings")
     return OLDEST_MAJOR if has_both and metadata.version("cuda-bindings").startswith(f"{OLDEST_MAJOR}.") else 13
 
@@ -26,20 +26,15 @@ def distribution(part: str) -> str:
     return f"nvidia-cuda-{part}-cu12" if major() == OLDEST_MAJOR else f"nvidia-cuda-{part}"
 
 
+def located(part: str, pattern: str) -> Path:
+    """A file of one of the packages."""
+    return next(Path(each.locate()) for each in metadata.files(distribution(part)) or () if each.match(pattern))
+
+
 def include_folders() -> list[Path]:
     """With CUDA 12, each package has a folder of its own."""
-    marks = {
-        "runtime": "include/cuda_fp16.h",
-        "cccl": "cub/cub.cuh",
-        "nvcc" if major() == OLDEST_MAJOR else "crt": "crt/mma.h",
-    }
-    found = []
-    for part, mark in marks.items():
-        for package in metadata.distributions(name=distribution(part)):
-            header = next(Path(each.locate()) for each in package.files or () if each.match(mark))
-            found.append(header.parent if part == "runtime" else header.parents[1])
-            break
-    return list(dict.fromkeys(found))
+    folders = [located("runtime", "include/cuda_fp16.h").parent, located("cccl", "cub/cub.cuh").parents[1]]
+    return [*folders, located("nvcc", "crt/mma.h").parents[1]] if major() == OLDEST_MAJOR else folders
 
 
 def lack(device: Device, release: int) -> str:

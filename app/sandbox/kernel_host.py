@@ -144,7 +144,10 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> No
     _, (trap,) = receive()
     prepare = ctypes.CDLL(f"/proc/self/fd/{trap}").kverify_prepare
 
-    (span, allowance, device, on_gpu), (arena,) = receive()
+    while isinstance((order := receive())[0], str):  # the address of a GPU that its job is about to wait for
+        getattr(loader, "open_ahead", str)(order[0])
+        channel.send(READY)
+    (span, allowance, device, on_gpu), (arena,) = order
     load: Load = loader.open_device(device, sanitized)
     prepare(CHANNEL, not sanitized)  # after the runtime, which may install handlers of its own
     base = whole_huge_pages(reserve(None, span + HUGE_PAGE))

@@ -38,6 +38,11 @@ class Locks:
         self._files: dict[str, int] = {}
         self._sharing = False
         self._brief_until = 0.0
+        self._last_gpu: Device | None = None
+
+    def by_preference(self, devices: Sequence[Device]) -> list[Device]:
+        """Each worker keeps to the GPU that it had last, so it mostly knows which it will get."""
+        return sorted(devices, key=lambda each: each != self._last_gpu)
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
@@ -57,7 +62,7 @@ class Locks:
                 # Nothing says which CUDA device an OpenCL one is, so a job on it takes them all.
                 self._set(_ALL_GPUS, fcntl.LOCK_SH if device.api == "cuda" else fcntl.LOCK_EX)
                 held.callback(self._set, _ALL_GPUS, fcntl.LOCK_UN)
-                device = self._first_free(devices)
+                device = self._last_gpu = self._first_free(self.by_preference(devices))
                 held.callback(self._set, device.name, fcntl.LOCK_UN)
             with self.working():
                 yield device

@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from app import logs
+from app.backends.devices import Device
 from app.planning import upload_checks
 from app.planning.admission import Admission, admit, admit_build
 from app.planning.plan import Plan, make_plan
@@ -82,12 +83,18 @@ def verify(
         ), None
 
 
+def _device_for(plan: Plan, resources: Resources) -> contextlib.AbstractContextManager[Device]:
+    if plan.devices[0].api == "cuda":
+        resources.open_ahead(plan.backend, plan.program, resources.locks.by_preference(plan.devices)[0])
+    return resources.locks.using(plan.devices)
+
+
 def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float) -> tuple[Verdict, bytes | None]:
     # NaN and overflow are what the trials are made of.
     with (
         np.errstate(all="ignore"),
         _planned(request, resources, admit) as plan,
-        resources.locks.using(plan.devices) as device,
+        _device_for(plan, resources) as device,
     ):
         plan.check_reserved(reserved_bytes)
         check_expected(plan, resources.threads)

@@ -11,6 +11,7 @@ import numpy as np
 from app import sandbox
 from app.backends.base import Backend, Program, Recipe
 from app.backends.c import CBackend
+from app.backends.devices import Device
 from app.backends.registry import installed
 from app.sandbox import kernel_host, wrapped_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
@@ -27,6 +28,7 @@ from ops.threads import Threads
 MEMORY_KEPT_S = 10
 
 _PRIVATE_BYTES = 256 << 10
+_CONTEXT_TIMEOUT_S = 60
 _CONFINEMENTS: dict[str, list[Confinement]] = {
     "auto": ["landlock", "namespaces"],
     "landlock": ["landlock"],
@@ -85,6 +87,17 @@ class Resources:
                 spare, self._spare = self._spare[1], None
                 return spare
         return self._fork(*host, sanitized=bool(sanitizer))
+
+    def open_ahead(self, backend: Backend, program: Program, device: Device) -> None:
+        """A CUDA context takes far longer than a small job, so the next process makes it before the GPU is locked."""
+        child = self.kernel_host(backend, program, None)
+        self._drop_spare()
+        child.send(device.address)
+        with contextlib.suppress(TimeoutError):
+            if self._last_host and child.receive(_CONTEXT_TIMEOUT_S):
+                self._spare = (self._last_host, child)
+                return
+        child.end()  # the job will meet this too, and say so
 
     def _has_spare(self, host: tuple[str, Needs]) -> bool:
         # A spare is the first to be killed when memory runs out.

@@ -32,6 +32,7 @@ _KERNEL_FAULTS = {
 }
 _STREAM = 0  # the default one, which orders the copies, the launch and the events
 _LEAST_FLUSH = 256 << 20
+_contexts: dict[str, Any] = {}
 
 
 def _call(function: Any, *arguments: Any, if_invalid: str | None = None) -> Any:
@@ -72,11 +73,32 @@ class _Memory:
             self.free(block)
 
 
-def open_device(address: str, sanitized: bool) -> Load:
+def _device(address: str) -> Any:
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     _call(driver.cuInit, 0)
-    device = _call(driver.cuDeviceGet, int(address))
-    _call(driver.cuCtxSetCurrent, _call(driver.cuDevicePrimaryCtxRetain, device))
+    return _call(driver.cuDeviceGet, int(address))
+
+
+def _make_context(address: str) -> None:
+    """One for another GPU, made ahead in vain, is given up."""
+    for other in _contexts.keys() - {address}:
+        _call(driver.cuDevicePrimaryCtxRelease, _device(other))
+        del _contexts[other]
+    if address not in _contexts:
+        _contexts[address] = _call(driver.cuDevicePrimaryCtxRetain, _device(address))
+    _call(driver.cuCtxSetCurrent, _contexts[address])
+
+
+def open_ahead(address: str) -> None:
+    """While another job may have the GPU. In exclusive mode, a context would lock that job out."""
+    mode = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, _device(address))
+    if mode == driver.CUcomputemode.CU_COMPUTEMODE_DEFAULT:
+        _make_context(address)
+
+
+def open_device(address: str, sanitized: bool) -> Load:
+    _make_context(address)
+    device = _device(address)
     cache = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device)
     return partial(_load, max(2 * cache, _LEAST_FLUSH), sanitized)
 
@@ -118,9 +140,18 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
                 _call(driver.cuEventRecord, ended, _STREAM)
                 _call(driver.cuCtxSynchronize)
         mirror.bring_back()
-        return round(float(_call(driver.cuEventElapsedTime, started, ended)) * 1e6)
+        return elapsed_ns(started, ended)
 
     return launch
+
+
+def elapsed_ns(started: Any, ended: Any) -> int:
+    """`cuda-bindings` 13 asks for a form of this function that drivers have only from CUDA 12.8 on."""
+    address, milliseconds = _call(driver.cuGetProcAddress, b"cuEventElapsedTime", 12000, 0), ctypes.c_float()
+    function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(int(address))
+    if status := function(ctypes.byref(milliseconds), int(started), int(ended)):
+        raise DeviceError(f"cuEventElapsedTime: {_Result(status).name}")
+    return round(milliseconds.value * 1e6)
 
 
 def _resident_blocks(function: Any, threads: int, shared: int) -> int:

@@ -1,5 +1,6 @@
 """Compiles CUDA C++ to a cubin, or to PTX for the virtual GPU. That needs no GPU and no driver."""
 
+import ctypes
 import re
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ def _fetched(what: str, program: Any) -> bytes:
     return bytes(content)
 
 
-_checked(*nvrtc.nvrtcVersion())  # loads the library: once here, rather than in every child
+ctypes.CDLL(str(toolkit.located("nvrtc", f"libnvrtc.so.{toolkit.major()}")))  # or the bindings take the newest
+_checked(*nvrtc.nvrtcVersion())  # finds its functions: once here, rather than in every child
 
 
 @builder
