@@ -1,9 +1,8 @@
 """An op with its shapes, dtypes and attrs settled, and what a kernel must give for it."""
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +15,8 @@ from ops.bounds import Allowance, Arithmetic, Step, recording
 from ops.bounds.arithmetic import DEFAULT
 from ops.bounds.array import Choices
 from ops.declare import Op, Signature, get
-from ops.domains import as_read, reads_as_signed
+from ops.domain_checks import check_drawable, check_values
+from ops.domains import Input, as_read, reads_as_signed
 from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Evaluator, Expected, InProcess, Sample
@@ -40,6 +40,8 @@ class Case:
     evaluator: Evaluator | None
     """None where uploaded outputs are all there is to judge by, or the reference has not been run yet."""
     known_steps: frozenset[Step] | None = None
+    given: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
+    """The tensors that every trial takes as they are."""
 
     @staticmethod
     def of(
@@ -61,21 +63,22 @@ class Case:
         """The same op at other sizes. Raises `SpecError` for sizes that it rules out."""
         raise SpecError("shapes", "this case has no other sizes")
 
+    def with_given(self, tensors: Mapping[str, Array]) -> Self:
+        """With those of the tensors that are declared `given`. Raises `SpecError` if one is missing."""
+        names = [each.name for each in self.op.inputs if each.given]
+        for name in names:
+            if name not in tensors:
+                raise SpecError(f"inputs.{name}", f"is required, since domains.{name}.given is true")
+        return replace(self, given={name: tensors[name] for name in names}) if names else self
+
     def _checked(self) -> Self:
         for each in self.op.inputs:
-            dtype = self.dtypes[each.name]
-            if each.has_range and not operator.le(*each.ends(dtype)):
-                raise SpecError(each.field, f"no {dtype} lies from {each.low:g} to {each.high:g}")
-            if each.below is None:
-                continue
-            limit = each.index_limit(self.shapes, self.attrs)
-            if dtypes.is_float(dtype) or limit - 1 > dtypes.integer_range(dtype)[1]:
-                raise SpecError(
-                    f"dtypes.{each.name}", f"expected integers that hold indices below {limit}, got {dtype}"
-                )
-            needed = math.prod(self.shapes[each.name][-1:]) if each.distinct else 1
-            if self.size(each.name) and limit < needed:
-                raise SpecError(f"shapes.{each.name}", f"needs {needed} or more places to point at, got {limit}")
+            check_drawable(each, self.dtypes[each.name], self.shapes, self.attrs)
+            if (tensor := self.given.get(each.name)) is not None:
+                if tensor.shape != self.shapes[each.name]:
+                    raise SpecError(f"shapes.{each.name}", f"expected the given tensor's {list(tensor.shape)}")
+                if each.is_index or each.structure:
+                    check_values(each, tensor, self.shapes, self.attrs, special_values=True)
         return self
 
     @cached_property
@@ -127,14 +130,23 @@ class Case:
         if (key := (self.op, shapes, *self.dtypes.values(), repr(self.attrs))) not in _STEPS:
             with recording() as steps:
                 inputs = {
-                    each.name: np.broadcast_to(np.array(each.below is None, self.dtypes[each.name]), shape)
-                    for each, shape in zip(self.op.inputs, shapes, strict=False)
+                    each.name: self._stand_in(each, shape) for each, shape in zip(self.op.inputs, shapes, strict=False)
                 }
                 self.expect(inputs, DEFAULT, block[first])
             if len(_STEPS) >= _MOST_STEPS_KEPT:
                 _STEPS.clear()
             _STEPS[key] = frozenset(steps)
         return _STEPS[key]
+
+    def _stand_in(self, declared: Input, shape: Shape) -> Array:
+        """Valid values, with which the reference leaves out none of its steps."""
+        values: Any = 1
+        if declared.is_index:
+            first, last = declared.index_ends(self.shapes, self.attrs)
+            values = first if declared.below is not None else last
+            if declared.offsets is not None:
+                values = np.minimum(np.arange(shape[-1]), 1) * last
+        return np.broadcast_to(np.array(values, self.dtypes[declared.name]), shape)
 
     def arithmetic(self, allowance: Allowance = DEFAULT, output: str | None = None) -> Arithmetic:
         """That which an output is held to. With no output, the finest of them."""

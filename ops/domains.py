@@ -1,9 +1,9 @@
-"""Input tensors, and the values that they may hold. All fields are plain data, so a request can build them too."""
+"""Input tensors, and the values that they may hold. All but a `Structure` is plain data, which a request can give."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,32 @@ from ops.layout import Shape
 
 _C_INT = np.dtype(np.int32)
 
-Limit = int | str | tuple[str, int | str]
-"""A number, an attr's name, or a tensor and one of its axes, which an attr may name too."""
+Axis = tuple[str, int | str]
+"""A tensor and one of its axes, which an attr may name."""
+Limit = int | str | Axis | tuple[Axis, ...]
+"""A number, an attr's name, the size of an axis, or the product of several."""
+
+
+class Drawing(NamedTuple):
+    """What a `Structure` has to go by."""
+
+    below: Callable[[int, Shape], Array]
+    """Random integers from 0 up to a limit, new at each call."""
+    is_typical: bool
+    is_special: bool
+    """The trial may hold NaN and Inf."""
+    shapes: Mapping[str, Shape]
+    attrs: Mapping[str, Any]
+
+
+class Structure(NamedTuple):
+    """A condition that binds a tensor's elements together, such as a packed format."""
+
+    description: str
+    impose: Callable[[Array, Drawing], None]
+    """Changes a tensor that was drawn like any other, in place."""
+    holds: Callable[[Array, Mapping[str, Shape], Mapping[str, Any]], object]
+    """Of an uploaded tensor, given the shapes and the attrs. It takes the place of the check on each value."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +58,25 @@ class Input:
     high: float = math.inf
     """Both ends are included."""
     nonzero: bool = False
-    """For a divisor. It binds integers only, since a float may be divided by zero."""
+    divisor: bool = False
+    """Never 0 as an integer. A float may be divided by zero."""
     finite: bool = False
     """Never NaN or Inf: for an input on which honest algorithms would disagree about them."""
+    stale: bool = False
+    """Though `finite`, it may hold NaN where the op does not read it, as a cache's free slots do."""
     below: Limit | None = None
     """Indices, from 0 up to this."""
+    also: tuple[int | str, ...] = ()
+    """Sentinels beside the indices: numbers, or attrs' names. They may repeat under `distinct`."""
+    lengths: Limit | None = None
+    """Counts from 0 to this, which is included."""
+    offsets: Limit | None = None
+    """Rising along the last axis, from 0 to this."""
     distinct: bool = False
-    """No index occurs twice along the last axis."""
+    """No index or offset occurs twice along the last axis."""
+    structure: Structure | None = None
+    given: bool = False
+    """Every trial takes the case's own tensor."""
     dtype: str | None = None
     """Where it is not the main dtype."""
 
@@ -58,29 +94,54 @@ class Input:
     def has_range(self) -> bool:
         return math.isfinite(self.low) or math.isfinite(self.high)
 
+    @property
+    def extent(self) -> Limit | None:
+        """What its indices, lengths or offsets run to."""
+        return self.below if self.below is not None else self.lengths if self.lengths is not None else self.offsets
+
+    @property
+    def is_index(self) -> bool:
+        """It holds indices, lengths or offsets."""
+        return self.extent is not None
+
     def ends(self, dtype: DType) -> tuple[float, float]:
         """The dtype's lowest and highest values inside the range. They cross if it has none there."""
         if not is_float(dtype):
-            least, most = integer_range(dtype)
-            return float(max(np.ceil(self.low), least)), float(min(np.floor(self.high), most))
-        largest = format_of(dtype).largest
+            least, most = self._whole_ends(*integer_range(dtype))
+            return float(least), float(most)
+        form = format_of(dtype)
 
         def at_least(end: float) -> float:
-            if not abs(end) <= largest:
-                return max(end, -largest) if math.isfinite(end) else end
+            if not abs(end) <= form.largest:
+                return max(end, -form.largest) if math.isfinite(end) else end
             held = np.array(end).astype(dtype)
-            return float(held if float(held) >= end else np.nextafter(held, np.array(largest, dtype)))
+            return float(held if float(held) >= end else np.nextafter(held, np.array(form.largest, dtype)))
 
-        return at_least(self.low), 0 - at_least(-self.high)
+        low = form.smallest_normal if self.positive and self.low <= 0 else self.low
+        return at_least(low), 0 - at_least(-self.high)
 
-    def index_limit(self, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> int:
-        return self._number(self.below or 0, shapes, attrs)
+    def _whole_ends(self, least: int, most: int) -> tuple[int, int]:
+        limit = self.integer_limit or math.inf
+        low = math.ceil(max(least, self.low, -limit, 1 if self.positive else least))
+        high = math.floor(min(most, self.high, limit))
+        return low + (self.nonzero and low == 0), high - (self.nonzero and high == 0)
+
+    def index_ends(self, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> tuple[int, int]:
+        """Its lowest and its highest index, length or offset, sentinels aside."""
+        return self._whole_ends(0, self._number(self.extent or 0, shapes, attrs) - (self.below is not None))
+
+    def sentinels(self, attrs: Mapping[str, Any]) -> list[int]:
+        return [self._number(each, {}, attrs) for each in self.also]
+
+    def bound_axes(self, attrs: Mapping[str, Any]) -> list[tuple[str, int]]:
+        """Those whose sizes its values depend on."""
+        own = [(self.name, -1)] if self.offsets is not None else []
+        return own + _axes(self.extent, attrs)
 
     def _number(self, limit: Limit, shapes: Mapping[str, Shape], attrs: Mapping[str, Any]) -> int:
         try:
             if isinstance(limit, tuple):
-                tensor, axis = limit
-                return shapes[tensor][attrs[axis] if isinstance(axis, str) else axis]
+                return math.prod(shapes[tensor][axis] for tensor, axis in _axes(limit, attrs))
             return int(attrs[limit] if isinstance(limit, str) else limit)
         except (KeyError, IndexError):
             raise SpecError(self.field, f"expected a number, an attr or a tensor's axis, got {limit}") from None
@@ -89,6 +150,8 @@ class Input:
         self, shapes: Mapping[str, Shape], dtypes: Mapping[str, DType], attrs: Mapping[str, Any], result: DType
     ) -> "Input":
         """With the limits that depend on the case worked out. `result` is the dtype that must not overflow."""
+        if self.divisor and not is_float(dtypes[self.name]):
+            return replace(self, nonzero=True)
         if self.shifts:
             return replace(self, low=0, high=8 * dtypes[self.shifts].itemsize - 1)
         if self.terms is None or is_float(dtypes[self.name]):
@@ -104,19 +167,32 @@ class Input:
 
     @property
     def description(self) -> str:
-        limit = "{}.shape[{}]".format(*self.below) if isinstance(self.below, tuple) else self.below
+        extent, distinct = self.extent, "distinct " * self.distinct
+        limit = " x ".join(f"{name}.shape[{axis}]" for name, axis in _factors(extent)) or extent
         parts = {
             self.dtype: self.dtype,
             "positive": self.positive,
             f"{self.low:g} to {self.high:g}": self.has_range,
-            f"{'distinct ' * self.distinct}indices below {limit}": self.below is not None,
-            "finite": self.finite,
-            "integers not 0": self.nonzero,
+            f"{distinct}indices below {limit}": self.below is not None,
+            f"or {' or '.join(map(str, self.also))}": self.also,
+            f"lengths up to {limit}": self.lengths is not None,
+            f"{distinct}offsets that rise from 0 to {limit}": self.offsets is not None,
+            self.structure and self.structure.description: True,
+            "finite" + " where read" * self.stale: self.finite and not self.structure,
+            "integers not 0" if self.divisor else "not 0": self.nonzero or self.divisor,
             f"integers within ±{self.integer_limit}": self.integer_limit,
             "integers that don't overflow": self.terms,
             f"shift counts below the width of {self.shifts}": self.shifts,
         }
         return ", ".join(text for text, holds in parts.items() if text and holds)
+
+
+def _factors(limit: Any) -> Sequence[Axis]:
+    return () if not isinstance(limit, tuple) else limit if isinstance(limit[0], tuple) else (limit,)
+
+
+def _axes(limit: Limit | None, attrs: Mapping[str, Any]) -> list[tuple[str, int]]:
+    return [(tensor, attrs[axis] if isinstance(axis, str) else axis) for tensor, axis in _factors(limit)]
 
 
 def _whole_root(number: int, degree: int) -> int:
@@ -131,9 +207,9 @@ def reads_as_signed(inputs: Sequence[Input], dtypes: Mapping[str, DType]) -> fro
     """
     unsigned = [each for each in inputs if dtypes[each.name] == np.uint64]
     mixed = unsigned and any(
-        each.below is None and dtypes[each.name].kind in "iu" for each in inputs if each not in unsigned
+        not each.is_index and dtypes[each.name].kind in "iu" for each in inputs if each not in unsigned
     )
-    return frozenset(each.name for each in unsigned if mixed or each.below is not None)
+    return frozenset(each.name for each in unsigned if mixed or each.is_index)
 
 
 def as_read(tensors: Mapping[str, Array], signed: frozenset[str]) -> Mapping[str, Array]:
@@ -155,6 +231,10 @@ def within(name: str, low: float = -math.inf, high: float = math.inf, **more: An
 
 def indices(name: str, below: Limit, *, distinct: bool = False) -> Input:
     return Input(name, below=below, distinct=distinct, dtype="int64")
+
+
+def offsets(name: str, total: Limit) -> Input:
+    return Input(name, offsets=total, dtype="int32")
 
 
 def mask(name: str) -> Input:

@@ -129,6 +129,7 @@ def _case(request: Request, settings: Settings, runner: Runner | None, uploaded:
         uploaded.check_inputs(
             case, special_values=request.special_values, has_reference=bool(request.op or request.reference)
         )
+        case = case.with_given(uploaded.inputs)
     else:
         stored_files(request, settings)
     if isinstance(case, OwnCase):

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from app.schemas.request import Domain, Request
+from app.planning.domains import narrowed_op, own_input
+from app.schemas.request import Request
 from ops import Case, SpecError, dtypes
-from ops.domains import Input
 from ops.errors import shown, unknown
 from ops.own.case import MOST_TENSORS, OwnCase
 
@@ -21,12 +21,13 @@ class _Parameters(NamedTuple):
 
 def case_of(request: Request) -> Case:
     """Raises `SpecError`."""
-    if request.domains and not request.reference:
-        raise SpecError("domains", "needs `reference`; an op of the catalogue declares its own")
     if request.op:
+        op = narrowed_op(request.op, request)
         return Case.of(
-            request.op, request.shape, request.dtype, shapes=request.shapes, dtypes=request.dtypes, attrs=request.attrs
+            op, request.shape, request.dtype, shapes=request.shapes, dtypes=request.dtypes, attrs=request.attrs
         )
+    if request.domains and not request.reference:
+        raise SpecError("domains", "needs `op` or `reference`, since no other trials are drawn")
     shapes = _input_shapes(request)
     for name in request.domains:
         if name not in shapes:
@@ -34,7 +35,7 @@ def case_of(request: Request) -> Case:
     entry = request.reference.entry.lower() if request.reference else None
     return OwnCase.declared(
         "expected" if entry is None else entry if entry == "reference" else f"reference:{entry}"[:100],
-        [_input(name, request.domains.get(name, Domain()), request) for name in shapes],
+        [own_input(name, request) for name in shapes],
         shapes,
         dtypes.parse(request.dtype, "dtype"),
         {name: dtypes.parse(text, f"dtypes.{name}") for name, text in request.dtypes.items()},
@@ -77,16 +78,6 @@ def _input_shapes(request: Request) -> dict[str, tuple[int, ...]]:
         if name in request.attrs:
             raise SpecError(f"attrs.{name}", "is an input's name too")
     return {name: tuple(given[name]) for name in names}
-
-
-def _input(name: str, domain: Domain, request: Request) -> Input:
-    below = domain.below
-    attr = below[1] if isinstance(below, tuple) else below
-    if isinstance(attr, str) and type(request.attrs.get(attr)) is not int:
-        raise SpecError(f"domains.{name}.below", f"expected {shown(attr)} to be an attr that holds an integer")
-    if domain.distinct and below is None:
-        raise SpecError(f"domains.{name}.distinct", "needs `below`")
-    return Input(name, **domain.model_dump(exclude_none=True), dtype=None if below is None else "int64")
 
 
 def _parameters_of(request: Request) -> _Parameters:

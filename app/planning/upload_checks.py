@@ -10,12 +10,11 @@ from app.planning.tensor_files import TensorFile, read_tensors
 from app.schemas.request import Request
 from app.settings import Settings
 from ops import Case, SpecError
+from ops.domain_checks import check_values
 from ops.domains import Input, reads_as_signed
-from ops.dtypes import Array, DType, as_operand, bits, format_of, is_float
+from ops.dtypes import Array, DType, bits, format_of, is_float
 from ops.errors import unknown
 from ops.trials.values import settled
-
-_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -80,25 +79,10 @@ def _check_fit(part: str, name: str, tensor: Array, case: Case, dtype_fits: bool
 
 
 def _check_domain(declared: Input, tensor: Array, case: Case, special_values: bool, has_reference: bool) -> None:
-    """Outside its domain a kernel may do anything, and would be blamed for it."""
-    field, flat = f"inputs.{declared.name}", tensor.reshape(-1)
-    low, high, finite = declared.low, declared.high, declared.finite or not special_values
-    if declared.below is not None:
-        low, high = 0, declared.index_limit(case.shapes, case.attrs) - 1
-    is_signed = declared.name in reads_as_signed(case.op.inputs, case.dtypes) and declared.below is None
+    is_signed = declared.name in reads_as_signed(case.op.inputs, case.dtypes) and not declared.is_index
     if is_signed and has_reference and (most := tensor.max(initial=0)) >= 1 << 63:
         problem = "beside integers of another dtype, a reference gets uint64 as int64"
-        raise SpecError(field, f"expected values below 2^63, got {most}: {problem}; make them all uint64")
-    if not (finite or declared.has_range or declared.below is not None or declared.positive or declared.nonzero):
-        return
-    for start in range(0, flat.size, _CHUNK):
-        values = as_operand(flat[start : start + _CHUNK])
-        outside = (values < low) | (values > high) | (values < 0) & declared.positive | ~np.isfinite(values) & finite
-        outside |= (values == 0) & (declared.nonzero and not is_float(tensor.dtype))
-        if outside.any():
-            at = int(outside.argmax())
-            index = [int(each) for each in np.unravel_index(start + at, tensor.shape)]
-            wanted = declared.description if special_values or np.isfinite(values[at]) else "finite (special_values)"
-            raise SpecError(field, f"expected values that are {wanted}, got {values[at]} at {index}")
-    if declared.distinct and tensor.ndim and (np.diff(np.sort(tensor)) == 0).any():
-        raise SpecError(field, "expected no index twice along the last axis")
+        raise SpecError(
+            f"inputs.{declared.name}", f"expected values below 2^63, got {most}: {problem}; make them all uint64"
+        )
+    check_values(declared, tensor, case.shapes, case.attrs, special_values=special_values)

@@ -7,6 +7,7 @@ import re
 import signal
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,7 +128,9 @@ class ConfinedReference:
             "bounded": self._request.tolerance is None,
         }
         if (key := repr((wanted, case.attrs))) not in self._surveys:
-            survey = self._ask(self._order(case, {"survey": wanted}, {}, {}), {})[0].survey
+            slots: list[Slot] = []
+            given = {name: _placed(slots, each.shape, each.dtype.name) for name, each in case.given.items()}
+            survey = self._ask(self._order(case, {"survey": wanted}, given, {}), case.given)[0].survey
             if survey is None:
                 raise ReferenceFaultError("it wrote to a descriptor not its own", fatal=True)
             # That process checks this too, but the worker's memory must not rest on its word.
@@ -165,22 +168,14 @@ class ConfinedReference:
 
     def _evaluation(self, case: Case, inputs: Mapping[str, Array], task: dict[str, Any]) -> _Order:
         slots: list[Slot] = []
-
-        def placed(shape: Shape, dtype: str) -> Slot:
-            slots.append(Slot(slots[-1].end // 64 * 64 + 64 if slots else 0, shape, dtype))
-            return slots[-1]
-
+        placed = partial(_placed, slots)
         given = {name: placed(inputs[name].shape, inputs[name].dtype.name) for name in case.inputs}
         wanted = {
             name: [placed(shape, "float64" if is_float(case.dtypes[name]) or task["sample"] else "int64")]
             + ([placed(shape, "float64")] if task["wanted"] == "expect" else [])
             for name, shape in _output_shapes(case, inputs).items()
         }
-        places = {
-            "inputs": {name: tuple(slot) for name, slot in given.items()},
-            "outputs": {name: [*map(tuple, each)] for name, each in wanted.items()},
-        }
-        return self._order(case, task | places, given, wanted)
+        return self._order(case, task, given, wanted)
 
     def _order(
         self, case: Case, task: dict[str, Any], given: Mapping[str, Slot], wanted: Mapping[str, list[Slot]]
@@ -193,8 +188,10 @@ class ConfinedReference:
             "dtype": case.dtype.name,
             "dtypes": {name: each.name for name, each in case.dtypes.items()},
             "attrs": dict(case.attrs),
+            "inputs": {name: tuple(slot) for name, slot in given.items()},
+            "outputs": {name: [*map(tuple, each)] for name, each in wanted.items()},
         }
-        end = max((slot.end for slots in wanted.values() for slot in slots), default=0)
+        end = max((slot.end for slots in (given.values(), *wanted.values()) for slot in slots), default=0)
         return _Order(marshal.dumps(task | function), given, wanted, end)
 
     def _ask(self, order: _Order, inputs: Mapping[str, Array]) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
@@ -219,6 +216,12 @@ class ConfinedReference:
         """The verdict does not wait for the processes to end."""
         while self._idle:
             self._background.submit(self._idle.pop().close)
+
+
+def _placed(slots: list[Slot], shape: Shape, dtype: str) -> Slot:
+    """One more, behind the others."""
+    slots.append(Slot(slots[-1].end // 64 * 64 + 64 if slots else 0, shape, dtype))
+    return slots[-1]
 
 
 def _output_shapes(case: Case, inputs: Mapping[str, Array]) -> dict[str, Shape]:

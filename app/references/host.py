@@ -84,9 +84,14 @@ def _task(packed: bytes) -> Callable[[mmap.mmap], dict[str, Any]]:
     declared = tuple(Input(**each) for each in order["declared"])
     entry = _entry(order["source"], order["entry"])
     function = Function(entry, declared, np.dtype(order["dtype"]), dtypes, order["attrs"])
-    if "survey" in order:
-        return lambda _: {"survey": function.survey(**order["survey"]).model_dump(mode="json")}
     given = {name: Slot(*each) for name, each in order["inputs"].items()}
+
+    def survey(memory: mmap.mmap) -> dict[str, Any]:
+        tensors = {name: slot.view(memory) for name, slot in given.items()}
+        return {"survey": function.survey(**order["survey"], given=tensors).model_dump(mode="json")}
+
+    if "survey" in order:
+        return survey
     wanted = {name: [Slot(*each) for each in slots] for name, slots in order["outputs"].items()}
     case = function.case(
         {name: slot.shape for name, slot in given.items()} | {name: slots[0].shape for name, slots in wanted.items()}

@@ -174,25 +174,34 @@ class Reference(Strict):
     """Other files that `source` imports, by their paths beside it."""
 
 
+_Whole = Annotated[StrictInt, Field(ge=-(1 << 63), lt=1 << 63)]
+_Limit = Annotated[StrictInt, Field(ge=0, le=1 << 62)] | Name | tuple[Name, StrictInt | Name]
+
+
 class Domain(Strict):
-    """The values that an input of a `reference` may hold."""
+    """The values that an input may hold."""
 
     positive: bool = False
     low: Finite | None = None
     high: Finite | None = None
     """Both ends are included."""
-    below: Annotated[StrictInt, Field(le=1 << 62)] | Name | tuple[Name, StrictInt | Name] | None = None
+    below: _Limit | None = None
     """Indices from 0 up to a number, an attr, or a tensor's axis, as in `["table", 0]`."""
+    also: tuple[_Whole, ...] = Field((), max_length=8)
+    """Sentinels beside those indices, such as -100. They may repeat under `distinct`."""
+    offsets: _Limit | None = None
+    """Rising along the last axis from 0 to this size, with empty and very uneven runs."""
     distinct: bool = False
-    """No index occurs twice along the last axis."""
+    """No index or offset occurs twice along the last axis."""
     finite: bool = False
     """Never NaN or Inf."""
     nonzero: bool = False
-    """For an integer divisor."""
     integer_limit: Annotated[StrictInt, Field(ge=1, le=1 << 62)] | None = None
     """Integers stay within plus and minus this, so that no result overflows."""
     scalar: bool = False
     """A setting such as a learning rate, always of an ordinary size."""
+    given: bool = False
+    """The uploaded tensor is used in every trial."""
 
 
 class Uploads(Strict):
@@ -218,7 +227,7 @@ class Request(Strict):
     """Overrides by tensor name."""
     attrs: dict[Name, JsonValue] = {}
     domains: dict[Name, Domain] = {}
-    """For a `reference`: by input name, the values that the trials keep to."""
+    """By input name, the values that the trials keep to."""
     sizes: dict[Identifier, Dimension] = Field({}, max_length=100)
     """For a task file: other values for its module-level sizes."""
     backward: bool = False

@@ -29,7 +29,8 @@ class NoiseTrials:
         self._requested = requested
         self.outputs = [name for name in case.outputs if noise.applies(case, criterion, name)]
         self._waiting: defaultdict[str, list[Excerpt]] = defaultdict(list)
-        self._rounds_left = min(_MOST_ROUNDS, _MOST_POOLED_BYTES // max(case.nbytes, 1)) if requested else 0
+        draws_anew = requested and len(case.given) < len(case.inputs)
+        self._rounds_left = min(_MOST_ROUNDS, _MOST_POOLED_BYTES // max(case.nbytes, 1)) if draws_anew else 0
 
     @property
     def wants_another(self) -> bool:

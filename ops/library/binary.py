@@ -15,7 +15,7 @@ from ops.dtypes import EVERY, FLOAT8, NUMBERS, UNSIGNED, WHOLE, Tensor
 _SAMPLE = sample({"x": [5, 9, 33], "y": [9, 1]})
 _ORDERED = NUMBERS + UNSIGNED
 _HALF_RANGE = without_overflow("x", "y", terms=2)
-_DIVISION = [*without_overflow("x"), Input("y", nonzero=True)]
+_DIVISION = [*without_overflow("x"), Input("y", divisor=True)]
 _SHIFT: list[str | Input] = ["x", Input("y", shifts="x")]
 _PAIR: dict[str, Any] = {"layout": broadcast("x", "y"), "example": _SAMPLE}
 _XY = ["x", "y"]

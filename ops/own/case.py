@@ -169,6 +169,9 @@ class OwnCase(Case):
     def resized(self, shapes: Mapping[str, Shape]) -> Case:
         """Sizes at which the reference raises are ruled out."""
         assert self.evaluator is not None and self.survey is not None
+        for each in self.op.inputs:
+            if each.given and not each.is_index and self.dtypes[each.name].kind in "iu":
+                raise SpecError("shapes", f"the given {each.name} may point into a tensor, so no size may change")
 
         def size(place: Place) -> int:
             name, axis = self.ties.get(place, place)

@@ -62,16 +62,27 @@ class Function:
         dtypes = {name: self.dtypes.get(name, self.dtype) for name in shapes}
         return Case(op, dict(shapes), self.dtype, dtypes, self.attrs, InProcess(op), frozenset({Step.ROUNDING}))
 
-    def survey(self, shapes: dict[str, Shape], most_elements: int, *, thorough: bool, bounded: bool) -> Survey:
+    def survey(
+        self,
+        shapes: dict[str, Shape],
+        most_elements: int,
+        *,
+        thorough: bool,
+        bounded: bool,
+        given: Mapping[str, Array] = {},
+    ) -> Survey:
         """`most_elements` limits the piece that can't be cut. With `bounded`, a call that has no bound is raised."""
         samples = self._operands(
             {name: np.ones((1,) * len(shape), self.dtypes[name]) for name, shape in shapes.items()}
         )
         axes = (all(map(math.prod, shapes.values())) and trace(self, shapes, samples)) or {}
+        for name, axis in (place for each in self.inputs for place in each.bound_axes(self.attrs) if axes):
+            axes[name][axis].pin()
         numbers = {axis: number for number, axis in enumerate(axis for each in axes.values() for axis in each)}
         piece = {name: tuple(axis.size if axis.pinned else 1 for axis in each) for name, each in axes.items()} or shapes
         check_size(list(piece.values()), most_elements)
-        inputs = draw(self.case({name: piece[name] for name in shapes}), Trial(Kind.TYPICAL), seed=0)
+        given = {name: each[tuple(map(slice, piece[name]))] for name, each in given.items()}
+        inputs = draw(self.case({name: piece[name] for name in shapes}).with_given(given), Trial(Kind.TYPICAL), seed=0)
         outputs = self._plainly(inputs)
         found = {name: each.shape for name, each in outputs.items()}
         check_size([*(piece[name] for name in shapes), *found.values()], most_elements)
@@ -106,7 +117,7 @@ class Function:
     def _rows(self, declared: Input, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> list[Place]:
         """The axes along which two neighbours reach the same output element. This only steers the trials."""
         name, tensor = declared.name, inputs[declared.name]
-        if declared.below is not None or tensor.size < 2:
+        if declared.is_index or declared.given or tensor.size < 2:
             return []
         pushes = [_PUSH, -_PUSH, *([np.nan] if is_float(tensor.dtype) and not declared.finite else [])]
         values = domain_of(declared, tensor.dtype, True).admit(np.array(pushes))

@@ -1,9 +1,14 @@
 """Filling a case's inputs for one trial."""
 
+import itertools
+import math
+
 import numpy as np
 
 from ops.case import Case
+from ops.domains import Drawing
 from ops.dtypes import Array, bits, name_of
+from ops.layout import Shape
 from ops.trials import indices, infinities, noise, peaks, scores, unread
 from ops.trials.plan import Kind, Trial, plantings
 from ops.trials.planting import Rows
@@ -25,8 +30,11 @@ def draw(
     places = noise.stream(seed, trial.name)
     for name, domain in domains(case).items():
         tensor, key = inputs[name], noise.stream(seed, trial.name, name)
-        if domain.declared.below is not None:
-            indices.draw(case, domain.declared, tensor, trial.kind, key)
+        if name in case.given:
+            tensor[...] = case.given[name]
+            continue
+        if domain.declared.is_index:
+            indices.draw(case, domain.declared, tensor, trial, key)
             continue
         values = _values(case, trial, domain)
         if values is Values.SMALL_INTEGERS and tensor.size:
@@ -35,10 +43,12 @@ def draw(
             fill(tensor, values, domain, key, mapper)
         if values is Values.WIDE and domain.every_value.size:
             _plant_every_value(tensor, domain.every_value, trial.turn, noise.stream(seed, name))
-        if trial.kind is Kind.PEAKS and (rows := Rows.along(case, name)) and rows.count:
+        if trial.kind is Kind.PEAKS and not domain.declared.scalar and (rows := Rows.along(case, name)) and rows.count:
             peaks.plant(case, tensor, rows, domain, trial.turn)
         if name in planted:
             planted[name].plant(tensor, domain, trial.turn, places)
+        if domain.declared.structure and tensor.size:
+            domain.declared.structure.impose(tensor, _drawing(case, trial, key))
     match trial.kind:
         case Kind.SCORES:
             scores.rounds(case)[trial.turn].plant(case, inputs)
@@ -47,6 +57,16 @@ def draw(
         case Kind.UNREAD:
             unread.rounds(case)[trial.turn].plant(case, inputs)
     return inputs
+
+
+def _drawing(case: Case, trial: Trial, key: np.uint64) -> Drawing:
+    calls = itertools.count()
+
+    def below(limit: int, shape: Shape) -> Array:
+        return noise.below(limit, math.prod(shape), noise.stream(int(key), next(calls))).reshape(shape)
+
+    is_typical = trial.kind in (Kind.TYPICAL, Kind.UPLOADED)
+    return Drawing(below, is_typical, trial.kind.is_special, case.shapes, case.attrs)
 
 
 def _values(case: Case, trial: Trial, domain: Domain) -> Values:

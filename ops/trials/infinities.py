@@ -21,7 +21,7 @@ def _pairs(case: Case) -> list[tuple[str, str]]:
     shapes = {
         each.name: case.shapes[each.name]
         for each in case.op.inputs
-        if is_float(case.dtypes[each.name]) and not (each.finite or each.scalar or each.positive)
+        if is_float(case.dtypes[each.name]) and not (each.finite or each.scalar or each.positive or each.given)
         if each.low == -np.inf and case.size(each.name) and case.shapes[each.name]
     }
     return [

@@ -38,7 +38,7 @@ def rounds(case: Case) -> int:
     needed = [0]
     for declared in case.op.inputs:
         rows = Rows.along(case, declared.name)
-        if rows and rows.count and rows.length > 1 and declared.below is None:
+        if rows and rows.count and rows.length > 1 and not (declared.is_index or declared.given or declared.scalar):
             places = len(likely_places(rows.length)) + (0 if Step.SUM in case.steps else rows.length)
             afforded = max(_ELEMENTS_IN_ALL_ROUNDS // case.size(declared.name), -(-_LEAST_PLACES // rows.count))
             kinds = 2 if case.dtypes[declared.name].kind == "b" else 1
@@ -53,6 +53,8 @@ def plant(case: Case, tensor: Array, rows: Rows, domain: Domain, turn: int) -> N
     outer, inner = np.divmod(row, rows.inner)
     slot = turn * row.size + row
     if tensor.dtype.kind == "b":
+        if domain.ends != (0, 1):
+            return
         view[outer, :, inner] = (slot % 2 == 1)[:, None]
         view[outer, _place(slot // 2, rows.length), inner] = slot % 2 == 0
         return
@@ -62,7 +64,7 @@ def plant(case: Case, tensor: Array, rows: Rows, domain: Domain, turn: int) -> N
     peak = _OVERFLOWING_PEAK if Step.EXPONENTIAL in case.steps else _PEAK
     low, high, floor = domain.admit(np.array([-peak, peak, 0]))
     if tensor.dtype.kind == "u":
-        np.maximum(view, 1, out=view)
+        np.maximum(view, domain.admit(np.ones(1)), out=view)
         low = floor
     # The neighbouring slot's place, so that both kinds of peak visit the same places.
     for value, place in ((low, _place(slot ^ 1, rows.length)), (high, _place(slot, rows.length))):

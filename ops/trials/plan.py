@@ -26,6 +26,7 @@ class Kind(enum.StrEnum):
     SCORES = "extreme_scores"
     PEAKS = "peaks"
     TINY = "tiny"
+    SENTINELS = "only_sentinels"
     EDGES = "edge_values"
     SPECIAL = "special_values"
     INFINITIES = "infinities_together"
@@ -41,7 +42,7 @@ class Kind(enum.StrEnum):
     @property
     def can_prove(self) -> bool:
         """Whether a pass may rest on it. In the others, most terms or results are zero, equal or not finite."""
-        return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES, Kind.SCORES)
+        return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES, Kind.SCORES, Kind.SENTINELS)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ class Trial:
 
 
 def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
-    """At least five trials. Those with NaN and Inf come last, so that a failure there is about them alone."""
+    """At least five trials, unless all inputs are given. Those with NaN and Inf come last, so that a failure there is
+    about them alone."""
+    if all(each.given for each in case.op.inputs):
+        return [Trial(Kind.TYPICAL)]
     largest = max(max(map(case.size, case.inputs)), 1)
     floats = [name_of(case.dtypes[name]) for name in case.inputs if is_float(case.dtypes[name])]
     last = Kind.SPECIAL if special_values and floats else Kind.EDGES
@@ -74,6 +78,7 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
         Kind.PEAKS: peaks.rounds(case),
         # Devices may flush the other formats' subnormals.
         Kind.TINY: "float16" in floats,
+        Kind.SENTINELS: max(len(each.also) for each in case.op.inputs if not each.given),
         last: max((_edge_rounds(each, case.size(name), largest) for name, each in edges.items()), default=1),
     }
     if last is Kind.SPECIAL:
@@ -97,7 +102,7 @@ def _edge_rounds(planted: Planting, size: int, largest: int) -> int:
 @lru_cache(maxsize=8)
 def plantings(case: Case, kind: Kind) -> dict[str, Planting]:
     """What a kind of trial plants in each input."""
-    names = [each.name for each in case.op.inputs if not each.scalar and each.below is None]
+    names = [each.name for each in case.op.inputs if not each.scalar and not each.is_index and not each.given]
     if kind is Kind.SCALES:
         return {name: planting.scales(case, name) for name in names}
     if kind in (Kind.EDGES, Kind.SPECIAL):

@@ -67,6 +67,7 @@ def rounds(case: Case) -> tuple[Round, ...]:
         each.name
         for each in case.op.inputs
         if is_float(case.dtypes[each.name]) and not each.scalar and case.size(each.name) > 1
+        if not (each.given or each.structure)
         if len(case.shapes[each.name]) > 1 or Rows.along(case, each.name)
     ]
     shapes = case.shapes

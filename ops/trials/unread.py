@@ -65,12 +65,16 @@ def rounds(case: Case) -> tuple[Round, ...]:
 
 def _steers(domain: Domain) -> bool:
     declared = domain.declared
-    is_limited = declared.below is not None or declared.has_range or declared.integer_limit is not None
-    return domain.dtype.kind == "b" or (not domain.is_float and is_limited)
+    is_limited = declared.is_index or declared.has_range or declared.integer_limit is not None
+    return not declared.given and (domain.dtype.kind == "b" or (not domain.is_float and is_limited))
 
 
 def _poisonable(case: Case) -> list[str]:
-    return [each.name for each in case.op.inputs if is_float(case.dtypes[each.name]) and not each.finite]
+    return [
+        each.name
+        for each in case.op.inputs
+        if is_float(case.dtypes[each.name]) and (each.stale or not each.finite) and not each.given
+    ]
 
 
 def _length(low: int, high: int, is_long: bool) -> int:
@@ -81,17 +85,20 @@ def _length(low: int, high: int, is_long: bool) -> int:
 
 
 def _steer(case: Case, inputs: Mapping[str, Array], is_long: bool) -> None:
-    """Masks hold a run from the start of their last axis, distinct indices count up, and other integers are equal."""
+    """Masks hold a run from the start of their last axis, distinct indices and offsets count up, and other integers are
+    equal."""
     for name, domain in domains(case).items():
         if not _steers(domain):
             continue
         tensor, declared, width = inputs[name], domain.declared, case.shapes[name][-1:]
         low, high = max(domain.ends[0], domain.limits[0]), min(domain.ends[1], domain.limits[1])
         places = np.arange(tensor.shape[-1]) if width else 0
-        if declared.distinct:
-            tensor[...] = places
-        elif declared.below is not None:
-            tensor[...] = _length(0, declared.index_limit(case.shapes, case.attrs) - 1, is_long)
+        if declared.is_index:
+            first, last = declared.index_ends(case.shapes, case.attrs)
+            if declared.offsets is not None:
+                tensor[...] = places * last // max(width[0] - 1, 1)
+            else:
+                tensor[...] = first + places if declared.distinct else _length(first, last, is_long)
         elif (low, high) == (0, 1):
             tensor[...] = places < _length(1, max(width, default=1), is_long)
         else:
@@ -110,6 +117,7 @@ def _unread(case: Case, is_long: bool) -> Iterator[tuple[str, Slab]]:
         )
         for name, domain in domains(case).items()
     }
+    inputs |= blocks.cut_to(case.given, block)
     _steer(case, inputs, is_long)
 
     def results() -> list[Array] | None:

@@ -108,10 +108,10 @@ class Domain:
         if self.declared.has_range:
             values = self._folded(values)
         if self.dtype.kind == "b":
-            return np.asarray(values > 0)
+            return np.asarray(np.clip(values > 0, *self.ends), bool)
         if not self.is_float:
             values = np.rint(np.abs(values) if self.dtype.kind == "u" else values)
-            values = np.where(values == 0, 1, values) if self.declared.nonzero else values
+            values = np.where(values == 0, self._beside_zero, values) if self._excludes_zero else values
             limits = np.array(self.limits if values.dtype == np.longdouble else self._float64_limits, values.dtype)
             return np.asarray(np.clip(values, *limits)).astype(self.dtype)
         if self.dtype.itemsize == 1:
@@ -123,8 +123,19 @@ class Domain:
             # float8 are ordinary numbers in any format that a kernel computes in.
             smallest = format_of(self.dtype).smallest_normal
             if np.count_nonzero(subnormal := (np.abs(values) < smallest) & (values != 0)):
-                values = np.where(subnormal, np.copysign(smallest, values), values)
-        return values.astype(self.dtype)
+                values = np.where(subnormal, np.clip(np.copysign(smallest, values), *self.ends), values)
+        held = values.astype(self.dtype)
+        return np.where(held == 0, np.array(self._beside_zero, self.dtype), held) if self._excludes_zero else held
+
+    @cached_property
+    def _excludes_zero(self) -> bool:
+        return self.declared.positive or self.declared.nonzero
+
+    @cached_property
+    def _beside_zero(self) -> float:
+        step = format_of(self.dtype).smallest_normal if self.is_float else 1
+        low, high = self.ends
+        return min(step, high) if high > 0 else max(-step, low)
 
     @cached_property
     def ends(self) -> tuple[float, float]:
@@ -133,11 +144,13 @@ class Domain:
     def _folded(self, values: Array) -> Array:
         """Values outside the range land all over it, and the largest land on its ends."""
         low, high = self.ends
+        # A setting stays near the end that was declared, though an integer dtype has two.
+        floor, ceiling = (self.declared.low, self.declared.high) if self.declared.scalar else self.ends
         with np.errstate(invalid="ignore"):
-            if np.isfinite(high - low):
+            if np.isfinite(ceiling - floor):
                 folded = low + np.abs(values) * _GOLDEN % 1 * (high - low)
             else:
-                folded = low + np.abs(values) if np.isfinite(low) else high - np.abs(values)
+                folded = low + np.abs(values) if np.isfinite(floor) else high - np.abs(values)
         kept = (values >= low) & (values <= high) | (np.abs(values) >= self.limits[1])
         folded = np.where(np.isfinite(folded), np.clip(folded, *self.limits), folded)
         return np.asarray(np.clip(np.where(kept, values, folded), low, high))

@@ -150,7 +150,7 @@ def test_one_element_just_past_its_bound_fails(case):
 
 
 def summed_input(case):
-    floats_or_main = [each.name for each in case.op.inputs if each.below is None and each.dtype != "bool"]
+    floats_or_main = [each.name for each in case.op.inputs if not each.is_index and each.dtype != "bool"]
     return [name for name in floats_or_main if any(isinstance(dim, Along) for dim in case.layout[name])][-1:]
 
 

@@ -189,3 +189,27 @@ def test_an_own_reference_reads_uint64_over_its_whole_range(server, formula, tol
     assert (right["status"], wrong["status"]) == ("passed", "failed"), (right["summary"], wrong["summary"])
     assert (right["tensors"]["x"]["min"], right["tensors"]["x"]["max"]) == (1, 2.0**64)
     assert all(min(each["got"], each["expected"]) >= 0 for each in wrong["findings"][0]["worst"])
+
+
+SORTED_SEARCH = """
+import numpy as np
+def reference(x, edges):
+    assert (np.diff(edges) > 0).all()
+    return (x[:, None] >= edges).sum(-1)
+"""
+
+
+@pytest.mark.parametrize(("side", "passes"), [("right", True), ("left", False)])
+def test_a_given_tensor_is_used_in_every_trial_and_at_every_shape(server, side, passes):
+    source = f"import numpy as np\ndef kernel(x, edges, out, *sizes): out[:] = np.searchsorted(edges, x, '{side}')"
+    spec = {
+        "reference": {"source": SORTED_SEARCH},
+        "shapes": {"x": [40]},
+        "domains": {"edges": {"given": True}, "x": {"finite": True}},
+        "kernel": {"language": "python", "source": source},
+        "dynamic": True,
+    }
+    result = post(server, spec, save({"edges": np.arange(-3, 4, dtype=np.float32)})).json()
+    assert result["status"] == ("passed" if passes else "failed"), result["summary"]
+    refused = post(server, spec | {"shapes": {"edges": [7]}}, save({"x": X[0]})).json()
+    assert refused["errors"][0]["field"] == "inputs.edges"

@@ -115,7 +115,7 @@ def _uncut_axes(problem: Problem) -> list[Place]:
         (each.name, axis)
         for each in problem.case.op.inputs
         for axis, dim in enumerate(layout[each.name])
-        if each.below is None and not isinstance(dim, Free) and problem.inputs[each.name].shape[axis] > 1
+        if not each.is_index and not isinstance(dim, Free) and problem.inputs[each.name].shape[axis] > 1
     ]
     return sorted(places, key=lambda place: not isinstance(layout[place[0]][place[1]], Along))
 
@@ -235,7 +235,7 @@ def _off_by_one(problem: Problem) -> Iterator[Slip]:
             yield Slip(text, partial(_displaced, axis, step))
         for each in case.op.inputs:
             if case.dtypes[each.name].kind == "i":
-                limits = (None, None) if each.below is None else (0, each.index_limit(case.shapes, case.attrs) - 1)
+                limits = each.index_ends(case.shapes, case.attrs) if each.is_index else (None, None)
                 yield Slip(f"as if {each.name} were 1 {way}", _on(each.name, partial(_stepped, step, *limits)))
         for name, axis in _uncut_axes(problem):
             text = f"as if {name} were read 1 place {way} along axis {axis}"
@@ -265,7 +265,7 @@ def _other_inputs(problem: Problem) -> Iterator[Slip]:
         elif (tensor < 0).any():
             yield Slip(f"as if {name} had lost its sign", _on(name, np.abs))
         yield Slip(f"as if {name} were 0", _on(name, np.zeros_like))
-        if each.below is None:
+        if not each.is_index:
             yield Slip(f"as if {name} were 1", _on(name, np.ones_like))
 
 
@@ -300,7 +300,7 @@ def _as_op(op: ops.Op, problem: Problem) -> Problem:
 
 def _narrowed(problem: Problem) -> Iterator[Slip]:
     case = problem.case
-    numbers = [each.name for each in case.op.inputs if each.below is None and case.dtypes[each.name].kind != "b"]
+    numbers = [each.name for each in case.op.inputs if not each.is_index and case.dtypes[each.name].kind != "b"]
     floats = [name for name in numbers if is_float(case.dtypes[name])]
     for narrow in ("float32", "float16", "bfloat16"):
         digits = format_of(narrow).digits
