@@ -121,6 +121,13 @@ class TensorReport(Stats):
     errors: Errors | None = None
 
 
+class NoiseTest(Model):
+    limit_used: float | None
+    """The errors as a whole, as a share of what honest rounding explains. Above 1 is a failure."""
+    decisive: bool
+    """Honest noise is so far below the values that a wrong result would have failed."""
+
+
 class TrialReport(Model):
     name: str
     shape: list[int]
@@ -129,6 +136,8 @@ class TrialReport(Model):
     not_judged: int = 0
     decisive: bool = False
     """The bound or the noise test was narrow enough that a wrong result would have failed."""
+    noise: dict[str, NoiseTest] = {}
+    """By output, where the noise test ended with this trial."""
 
 
 class BuildReport(Model):

@@ -38,6 +38,11 @@ class Attr:
         self._words = {word.lower(): word for word in _words(self._annotation)}
 
     @property
+    def words(self) -> list[str]:
+        """The texts that it may be."""
+        return list(self._words.values())
+
+    @property
     def schema(self) -> dict[str, Any]:
         return self._adapter.json_schema()
 

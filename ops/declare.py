@@ -71,6 +71,11 @@ class Op(Signature):
     def description(self) -> str:
         return " ".join((self.reference.__doc__ or "").split())
 
+    @property
+    def conventions(self) -> str:
+        """What its module says of the whole family."""
+        return " ".join((getattr(inspect.getmodule(self.reference), "__doc__", None) or "").split())
+
     @cached_property
     def attrs(self) -> dict[str, Attr]:
         return {each.name: Attr(each) for each in _parameters(self.reference) if each.kind is each.KEYWORD_ONLY}

@@ -6,13 +6,14 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.api import builds, catalogue, dashboard, operation, results, suites, verify
 from app.api.access import Access
 from app.api.common import RETRY, STORE_FAILED, json_response
-from app.api.guard import Guard
+from app.api.guard import DOCS_FILES, Guard
 from app.api.metrics import Measured, Metrics
 from app.dispatch.dispatcher import UnavailableError
 from app.dispatch.service import QueueFullError, Service
@@ -40,11 +41,12 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 def create_app(service: Service) -> FastAPI:
     access = Access(service.settings, service.store.engine)
-    app = FastAPI(
+    app = FastAPIOffline(
         title="kverify",
         summary="Tells whether a compute kernel is right.",
         version=version("kverify"),
         redoc_url=None,
+        static_url=DOCS_FILES,
         # Only so that the docs page asks for the token. The guard checks it.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if access.needs_token else [],
     )

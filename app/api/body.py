@@ -31,6 +31,7 @@ class Body:
     texts: dict[str, tuple[bytes, str | None]] = field(default_factory=dict)
     """By part, each with its file's name. A plain body is the part `body`."""
     files: dict[str, list[TensorFile]] = field(default_factory=dict)
+    blanks: set[str] = field(default_factory=set)
 
     def spec(self) -> dict[str, Any]:
         """With its sources."""
@@ -38,6 +39,9 @@ class Body:
         if part not in texts:
             raise SpecError("spec", "is required, as in -F spec=@spec.json")
         spec = read_spec(texts[part][0], part, MOST_REQUEST_VALUES)
+        # That is a script whose kernel came out empty, not a form. The bundled kernel must not pass in its place.
+        if self.blanks == {"source"} and not spec.get("kernel"):
+            raise SpecError("source", "is empty; leave the part out for the op's bundled kernel")
         spec = with_source(spec, *texts["source"]) if "source" in texts else spec
         return with_reference(spec, texts["reference"][0]) if "reference" in texts else spec
 
@@ -61,13 +65,20 @@ async def posted(request: Request) -> AsyncIterator[Body]:
         for name, part in form.multi_items():
             if name not in PARTS or name in body.texts:
                 raise SpecError(name[:100], "is given twice" if name in PARTS else unknown("form part", name, PARTS))
-            if name not in upload_intake.PARTS:
+            if _is_blank(part):
+                body.blanks.add(name)
+            elif name not in upload_intake.PARTS:
                 body.texts[name] = await _text(name, part)
             elif isinstance(part, UploadFile):
                 body.files.setdefault(name, []).append(TensorFile(part.filename or "", part.file))
             else:
                 raise SpecError(name, f"expected a file, as in -F {name}=@{name}.safetensors")
         yield body
+
+
+def _is_blank(part: UploadFile | str) -> bool:
+    """As a form sends a field that was not filled in. An empty file that was chosen has its name."""
+    return not part if isinstance(part, str) else not part.filename and not part.size
 
 
 async def _text(name: str, part: UploadFile | str) -> tuple[bytes, str | None]:

@@ -53,6 +53,8 @@ class Waiting(Strict):
 class Labelled(Strict):
     label: list[Line] = Field([], max_length=10)
     """`name=value`, or `name` for any value. All that are given must match."""
+    parts: bool = False
+    """True lets a filter match any part of an op, a dtype, a name or a label, in any case."""
 
 
 class Paging(Labelled):

@@ -14,7 +14,9 @@ from app.api.access import Access
 from app.api.common import RETRY, STORE_FAILED
 
 MAX_BODY_BYTES = 32 << 20
+DOCS_FILES = "/docs/files"
 
+_OPEN_FOLDERS = (f"{dashboard.PREFIX}/", f"{DOCS_FILES}/")
 _OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json", "/suites/schema.json")
 
 
@@ -57,7 +59,7 @@ class Guard:
         await self._app(scope, limited, send)
 
     async def _admit(self, scope: Scope, headers: Headers) -> None:
-        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(f"{dashboard.PREFIX}/")
+        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDERS)
         if not is_open:
             try:
                 await self._access.refresh()

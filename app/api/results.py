@@ -38,10 +38,14 @@ class Filtering(Labelled):
     """A result's `case`: that case's history."""
     suite: LowerName | None = None
     """A suite's id."""
+    replays: bool = True
+    """False leaves them out."""
 
     def filters(self) -> listings.Filters:
-        labels = listings.label_filters(self.label)
-        return listings.Filters(self.status, self.op, self.dtype, self.case, self.suite, labels)
+        labels = listings.label_filters(self.label, parts=self.parts)
+        return listings.Filters(
+            self.status, self.op, self.dtype, self.case, self.suite, labels, replays=self.replays, parts=self.parts
+        )
 
 
 class Listing(Filtering, Paging):
@@ -60,7 +64,7 @@ def list_results(listing: Annotated[Listing, Query()], service: Running, headers
 
 @router.get("/overview", responses={200: {"model": Overview}, 304: _UNCHANGED})
 def get_overview(filtering: Annotated[Filtering, Query()], service: Running, headers: Fresh) -> Response:
-    """The pass rate over time and the verdicts by op and dtype, of the latest 2,000 results that match."""
+    """The pass rate over time and the verdicts by op and dtype, of the latest 2,000 that match, less replays."""
     return json_response(listings.overview(service.store, filtering.filters()), headers=headers)
 
 
@@ -97,8 +101,9 @@ def cancel(result_id: str, service: Running) -> Response:
 async def replay(
     result_id: str, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """Run the stored request again with its seed, as a new result of the same case."""
-    place = Place.model_validate(vars(await stored_result(service, result_id)) | {"suite": None})
+    """Run the stored request again with its seed, as a new result of the same case that is marked `replay_of`."""
+    original = vars(await stored_result(service, result_id))
+    place = Place.model_validate(original | {"suite": None, "replay_of": result_id})
     stored = found(await run_in_threadpool(service.store.request_json, result_id), "result", result_id)
     job_id = await run_in_threadpool(lambda: service.submit(VerifyRequest.stored(stored), idempotency_key, place))
     return await answer(job_id, waiting, service)

@@ -19,7 +19,7 @@ from app.api.common import (
     verdict_of,
 )
 from app.dispatch.service import Service
-from app.schemas.history import SuitePage, SuiteRun
+from app.schemas.history import Bases, SuitePage, SuiteRun
 from app.schemas.limits import MOST_POSTED_SUITE_VALUES
 from app.schemas.reading import read_spec
 from app.schemas.request import Line, Name, Strict
@@ -62,7 +62,8 @@ class Changes(Strict):
 
 class Baseline(Strict):
     base: Line = ""
-    """A run's id, or a label such as `branch=main` for the latest earlier run with it. Default: the previous run."""
+    """A run's id, or a label such as `branch=main` for the latest complete earlier run with it. Default: that of the
+    main branch, or else of any."""
 
 
 def _run_json(service: Service, suite_id: str, since: int = 0) -> str:
@@ -90,7 +91,8 @@ async def submit_suite(
 @router.get("", responses={200: {"model": SuitePage}})
 def list_suites(listing: Annotated[SuiteListing, Query()], service: Running, headers: Fresh) -> Response:
     """Newest first."""
-    page = suites.page(service.store, listing.name, label_filters(listing.label), listing.limit, listing.cursor)
+    labels = label_filters(listing.label, parts=listing.parts)
+    page = suites.page(service.store, listing.name, labels, listing.limit, listing.cursor, parts=listing.parts)
     return json_response(page, headers=headers)
 
 
@@ -124,13 +126,21 @@ def get_markdown(suite_id: str, service: Running) -> Response:
     return Response(reports.markdown(json.loads(_run_json(service, suite_id))), media_type="text/markdown")
 
 
+@router.get("/{suite_id}/bases")
+def list_bases(suite_id: str, service: Running) -> Bases:
+    """The earlier runs that this one can be compared with: the latest 50, and the default."""
+    _run_json(service, suite_id, since=service.store.revision())
+    return suites.bases(service.store, suite_id)
+
+
 @router.get("/{suite_id}/compare")
 def compare_suites(suite_id: str, baseline: Annotated[Baseline, Query()], service: Running, headers: Fresh) -> Response:
     """What newly fails, what was fixed, and what became less accurate or slower beyond noise."""
     head = json.loads(_run_json(service, suite_id))
-    base_id: str | None = baseline.base
-    if not base_id or "=" in base_id:
-        base_id = suites.earlier_run(service.store, suite_id, label_filters([base_id] if base_id else []))
+    if "=" in baseline.base:
+        base_id = suites.earlier_run(service.store, suite_id, label_filters([baseline.base]))
+    else:
+        base_id = baseline.base or suites.main_run(service.store, suite_id)
     if base_id is None:
-        raise HTTPException(404, f"this suite has no earlier finished run{baseline.base and ' with that label'}")
+        raise HTTPException(404, f"this suite has no earlier complete run{baseline.base and ' with that label'}")
     return json_response(json.dumps(compare(json.loads(_run_json(service, base_id)), head)), headers=headers)

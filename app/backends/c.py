@@ -56,7 +56,8 @@ class CBackend(Backend):
                 )
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        return {"source": f'#include "kverify.h"\n\n{c_family.function(self, entry, parameters, outputs)}'}
+        headers = '#include <math.h>\n#include "kverify.h"  // for bfloat16: KV_LOAD(x[i]), KV_STORE(out[i], value)\n\n'
+        return c_family.starter(self, headers, entry, parameters, outputs)
 
     def recipe(self, program: Program) -> Recipe:
         flags = [*_FLAGS, *(f"-D{name}={c_family.literal(value)}" for name, value in program.defines.items())]

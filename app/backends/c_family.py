@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from app.backends.base import Backend, Define, Parameter
 
@@ -23,15 +24,23 @@ def directives(defines: Mapping[str, Define]) -> str:
     return "".join(f"#define {name} {named.get(repr(value)) or literal(value)}\n" for name, value in defines.items())
 
 
-def function(
-    backend: Backend, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str], space: str = ""
-) -> str:
-    """A definition with an empty body. `space` is the pointers' address space."""
+def starter(
+    backend: Backend, opening: str, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str], space: str = ""
+) -> dict[str, Any]:
+    """A definition with an empty body. Its element types are defines, so that it follows the request's dtypes.
+
+    `space` is the pointers' address space.
+    """
+    types = {each.name: f"{each.name.upper()}_T" for each in parameters if each.is_tensor}
 
     def declared(each: Parameter) -> str:
         if not each.is_tensor:
             return f"{backend.type_name(each.dtype)} {each.name}"
-        return f"{space}{'' if each.name in outputs else 'const '}{backend.type_name(each.dtype)} *{each.name}"
+        return f"{space}{'' if each.name in outputs else 'const '}{types[each.name]} *{each.name}"
 
-    signature = f"void {entry}({', '.join(map(declared, parameters))})"
-    return f"{signature} {{\n  // Write every element of {' and '.join(outputs)}.\n}}\n"
+    signature = ",\n    ".join(map(declared, parameters))
+    body = f"// Write every element of {' and '.join(outputs)}."
+    return {
+        "source": f"{opening}void {entry}(\n    {signature}) {{\n  {body}\n}}\n",
+        "defines": {macro: f"={name}.ctype" for name, macro in types.items()},
+    }

@@ -105,8 +105,8 @@ class CudaBackend(CudaLaunched):
         check_options(program, _ALLOWED_OPTION, "an NVRTC flag such as --use_fast_math, --fmad=false, -std= or -D")
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        source = f"#include <stdint.h>\n\n__global__ {c_family.function(self, entry, parameters, outputs)}"
-        return {"source": source, "grid": [f"cdiv({outputs[0]}.size, 256)"], "block": [256]}
+        kernel = c_family.starter(self, "#include <stdint.h>\n\n__global__ ", entry, parameters, outputs)
+        return kernel | {"grid": [f"cdiv({outputs[0]}.size, 256)"], "block": [256]}
 
     def flags(self, program: Program) -> Sequence[str]:
         headers: Mapping[str, str] = {

@@ -55,9 +55,8 @@ class OpenClBackend(HostedBackend):
         check_options(program, r"-w|-Werror|-D\w+(=[\w.+-]+)?|-cl-[\w.=-]+", "a flag that starts with -cl-, -D or -w")
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        entry += "_kernel"  # many ops are named like a built-in function, which a kernel may not be
-        source = f"__kernel {c_family.function(self, entry, parameters, outputs, '__global ')}"
-        return {"source": source, "entry": entry, "grid": [f"cdiv({outputs[0]}.size, 64)"], "block": [64]}
+        kernel = c_family.starter(self, "__kernel ", entry, parameters, outputs, "__global ")
+        return kernel | {"grid": [f"cdiv({outputs[0]}.size, 64)"], "block": [64]}
 
     def files(self, program: Program) -> dict[str, str]:
         """One text, since platforms differ in how they split options and find headers."""

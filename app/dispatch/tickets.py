@@ -23,7 +23,6 @@ from app.settings import Settings
 from app.store.jobs import StoredJob
 from app.suites.expansion import MOST_SUITE_CHARACTERS, SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
 from kverify.results import Result, Status
-from ops import Case
 from ops.dtypes import name_of
 from ops.errors import SpecError, shown
 
@@ -53,7 +52,7 @@ def ticket_for(
     _fetch(request, dispatcher)
     admission = admit(request, dispatcher.settings)
     build, queued = _build_key(admission, deadline), admission.queued_result()
-    result = Record(**vars(queued), **vars(place or _place_alone(admission.case, queued)))
+    result = Record(**vars(queued), **vars(place_of(admission, queued, place)))
     job = StoredJob(request.model_copy(update={"kernel": admission.request.kernel, "seed": admission.seed}), result)
     return Ticket(job, admission.memory_bytes, build, queue_name_of(admission))
 
@@ -74,10 +73,24 @@ def _build_key(admission: Admission, deadline: float | None) -> Hashable:
     return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
 
 
-def _place_alone(case: Case, queued: Result) -> Place:
+def place_of(admission: Admission, queued: Result, place: Place | None = None) -> Place:
     """With no name to go by, a case is what it computes, and in which language."""
-    types = {name: name_of(dtype) for name, dtype in case.dtypes.items()}
-    return Place(case=case_key(queued.op, dict(case.shapes), types, queued.attrs, queued.language))
+    types = {name: name_of(dtype) for name, dtype in admission.case.dtypes.items()}
+    computed = (queued.op, dict(admission.case.shapes), types, queued.attrs)
+    standard = _own_standard(admission.request)
+    if place is None:
+        key = case_key(*computed, queued.language)
+        place = Place(case=case_key(key, standard) if standard else key)
+    return place.model_copy(update={"problem": case_key(*computed, standard)})
+
+
+def _own_standard(request: Request) -> Fields:
+    """What a kernel is judged by where no op's name says it. The spacing of a source does not count."""
+    if request.reference:
+        standard = request.reference.model_dump(mode="json", exclude_defaults=True)
+        standard |= request.model_dump(include={"sizes", "backward"}, exclude_defaults=True)
+        return standard | {"source": request.reference.source.removeprefix("\ufeff").split()}
+    return {"expected": request.uploads.expected} if request.uploads and not request.op else {}
 
 
 class _SuiteCost:

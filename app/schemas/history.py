@@ -17,6 +17,10 @@ def case_key(*identity: object) -> str:
 class Place(Model):
     case: str
     """The same in every run of this case, whatever its source is by then."""
+    problem: str | None = None
+    """The same for all kernels that compute the same thing, whatever their names and languages."""
+    replay_of: str | None = None
+    """The result that this one ran again. A replay says nothing of its case's current state."""
     suite: str | None = None
     group: str | None = None
     name: str | None = None
@@ -101,6 +105,13 @@ class SuitePage(Model):
     next: str | None
 
 
+class Bases(Model):
+    items: list[SuiteBrief]
+    """Newest first."""
+    default: str | None
+    """The id of the main branch's latest complete run, or else of the latest complete one."""
+
+
 class Period(Model):
     start: datetime
     passed: int = 0
@@ -111,7 +122,7 @@ class GridCell(Model):
     op: str
     dtype: str
     counts: dict[Status, int]
-    """Of each case's latest verdict."""
+    """Of each case's latest verdict that is no replay's."""
 
 
 class Overview(Model):

@@ -207,6 +207,7 @@ def _fixed_columns(result: Record) -> dict[str, object]:
         "dtype": result.dtype,
         "case_key": result.case,
         "suite_id": result.suite,
+        "replay_of": result.replay_of,
         "attempts": 0,
     }
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, intersect, literal_column, select
+from sqlalchemy import ColumnElement, Connection, Select, func, intersect, literal_column, select
 
 from app.schemas.history import GridCell, Overview, Period
 from app.store.jobs import JobStore
 from app.store.tables import jobs, label_key, labels
 from kverify.results import UNFINISHED, Status
+from ops.dtypes import EVERY
 
-Labels = Sequence[tuple[str, str | None]]
-"""Names, each with the value that it must have, if any."""
+Labels = Sequence[ColumnElement[bool]]
+"""Conditions, each of which some label must meet."""
 
 _OVERVIEW_RESULTS = 2000
 _MOST_PERIODS = 60
@@ -29,6 +30,8 @@ class Filters:
     case: str | None = None
     suite: str | None = None
     labels: Labels = ()
+    replays: bool = True
+    parts: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,20 @@ class Listing:
     revision: int
 
 
-def label_filters(texts: Sequence[str]) -> Labels:
-    """From `name=value` or `name:value`, or `name` for any value."""
-    parts = (each.partition("=" if "=" in each else ":") for each in texts)
-    return [(name, value if joint else None) for name, joint, value in parts]
+def label_filters(texts: Sequence[str], *, parts: bool = False) -> Labels:
+    """From `name=value` or `name:value`, or `name` for any value. With `parts`, a lone word may be in a value too."""
+    return [_label_filter(*each.partition("=" if "=" in each else ":"), parts=parts) for each in texts]
+
+
+def _label_filter(name: str, joint: str, value: str, *, parts: bool) -> ColumnElement[bool]:
+    named = matches(labels.c.name, name, parts=parts)
+    if joint:
+        return named & matches(labels.c.value, label_key(value), parts=parts)
+    return named | matches(labels.c.value, name, parts=True) if parts else named
+
+
+def matches(column: ColumnElement[str], text: str, *, parts: bool) -> ColumnElement[bool]:
+    return column.icontains(text, autoescape=True) if parts else column == text
 
 
 def newest(positions: Select[Any], wanted: Labels, limit: int, before: int | None = None) -> Select[Any]:
@@ -49,10 +62,7 @@ def newest(positions: Select[Any], wanted: Labels, limit: int, before: int | Non
 
     Each side of the intersection reads an index in order, so SQLite merges them and stops at the limit.
     """
-    sides = [positions]
-    for name, value in wanted:
-        named = select(labels.c.position).where(labels.c.name == name)
-        sides.append(named if value is None else named.where(labels.c.value == label_key(value)))
+    sides = [positions, *(select(labels.c.position).where(each) for each in wanted)]
     if before is not None:
         sides = [side.where(side.selected_columns.position < before) for side in sides]
     matching = intersect(*sides) if wanted else sides[0]
@@ -61,7 +71,13 @@ def newest(positions: Select[Any], wanted: Labels, limit: int, before: int | Non
 
 def _positions(filters: Filters) -> Select[Any]:
     query = select(jobs.c.position)
-    equal = {"op": filters.op, "dtype": filters.dtype, "case_key": filters.case, "suite_id": filters.suite}
+    if filters.op:
+        query = query.where(matches(jobs.c.op, filters.op, parts=filters.parts))
+    if filters.dtype:  # float16 is a part of bfloat16, but never means it
+        query = query.where(matches(jobs.c.dtype, filters.dtype, parts=filters.parts and filters.dtype not in EVERY))
+    if not filters.replays:
+        query = query.where(jobs.c.replay_of.is_(None))
+    equal = {"case_key": filters.case, "suite_id": filters.suite}
     if len(filters.status) == 1:
         equal["status"] = filters.status[0].value
     elif filters.status:
@@ -94,7 +110,7 @@ def overview(store: JobStore, filters: Filters) -> Overview:
     chosen = jobs.c.position.in_(newest(_positions(filters), filters.labels, _OVERVIEW_RESULTS))
     query = select(jobs.c.created_s, jobs.c.status, jobs.c.op, jobs.c.dtype, jobs.c.case_key).where(chosen)
     with store.engine.connect() as connection:
-        rows = connection.execute(query.order_by(jobs.c.position)).all()
+        rows = connection.execute(query.where(jobs.c.replay_of.is_(None)).order_by(jobs.c.position)).all()
     no_verdict = {*UNFINISHED, Status.CANCELLED}
     verdicts = [tuple(row) for row in rows if row[1] not in no_verdict]
     span_s = verdicts[-1][0] - verdicts[0][0] if verdicts else 0

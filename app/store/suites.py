@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 
-from app.schemas.history import SuiteBrief, SuitePage
+from app.schemas.history import Bases, SuiteBrief, SuitePage
 from app.store.jobs import JobStore
-from app.store.listings import Labels, newest
+from app.store.listings import Labels, label_filters, matches, newest
 from app.store.tables import jobs, suites
 from kverify.results import UNFINISHED, Status
+
+_MAIN_BRANCHES = ("main", "master", "origin/main", "origin/master")
+_MOST_BASES = 50
 
 
 def _briefs(store: JobStore, chosen: ColumnElement[bool]) -> dict[int, SuiteBrief]:
@@ -22,8 +25,10 @@ def _briefs(store: JobStore, chosen: ColumnElement[bool]) -> dict[int, SuiteBrie
     return {row.position: by_id[row.id] for row in rows}
 
 
-def page(store: JobStore, name: str | None, labels: Labels, limit: int, before: int | None) -> SuitePage:
-    positions = select(suites.c.position).where(*([suites.c.name == name] if name else []))
+def page(
+    store: JobStore, name: str | None, labels: Labels, limit: int, before: int | None, *, parts: bool = False
+) -> SuitePage:
+    positions = select(suites.c.position).where(*([matches(suites.c.name, name, parts=parts)] if name else []))
     found = _briefs(store, suites.c.position.in_(newest(positions, labels, limit + 1, before)))
     following = str(list(found)[limit - 1]) if len(found) > limit else None
     return SuitePage(items=list(found.values())[:limit], next=following)
@@ -48,13 +53,29 @@ def unfinished_jobs(store: JobStore, suite_id: str, statuses: Sequence[Status] =
         return connection.scalars(query.order_by(jobs.c.position)).all()
 
 
+def _earlier(suite_id: str) -> Select[int]:
+    """The positions of the runs before this one that have its name."""
+    own = suites.alias()
+    joined = suites.join(own, (suites.c.name == own.c.name) & (suites.c.position < own.c.position))
+    return select(suites.c.position.label("position")).select_from(joined).where(own.c.id == suite_id)
+
+
 def earlier_run(store: JobStore, suite_id: str, labels: Labels) -> str | None:
-    """The latest finished run before this one that has its name and these labels."""
+    """The latest one with these labels that is complete: none of its cases is cancelled, or still to run."""
+    gaps = select(jobs.c.id).where(jobs.c.suite_id == suites.c.id, jobs.c.status.in_([*UNFINISHED, Status.CANCELLED]))
+    latest = newest(_earlier(suite_id).where(~gaps.exists()), labels, 1)
     with store.engine.connect() as connection:
-        own = connection.execute(select(suites.c.name, suites.c.position).where(suites.c.id == suite_id)).one()
-        unfinished = select(jobs.c.id).where(jobs.c.suite_id == suites.c.id, jobs.c.status.in_(UNFINISHED)).exists()
-        positions = select(suites.c.position).where(suites.c.name == own.name, ~unfinished)
-        found: str | None = connection.scalar(
-            select(suites.c.id).where(suites.c.position.in_(newest(positions, labels, 1, own.position)))
-        )
-    return found
+        return connection.scalar(select(suites.c.id).where(suites.c.position.in_(latest)))
+
+
+def main_run(store: JobStore, suite_id: str) -> str | None:
+    """The main branch's latest complete earlier run. Failing that, any branch's."""
+    choices = [*(label_filters([f"branch={each}"]) for each in _MAIN_BRANCHES), []]
+    return next(filter(None, (earlier_run(store, suite_id, labels) for labels in choices)), None)
+
+
+def bases(store: JobStore, suite_id: str) -> Bases:
+    """The latest earlier runs, and the main branch's however old it is."""
+    default = main_run(store, suite_id)
+    latest = suites.c.position.in_(newest(_earlier(suite_id), [], _MOST_BASES))
+    return Bases(items=list(_briefs(store, latest | (suites.c.id == default)).values()), default=default)

@@ -44,6 +44,7 @@ jobs = Table(
     Column("suite_id", ForeignKey("suites.id", ondelete="CASCADE")),
     Column("attempts", Integer, nullable=False),
     Column("brief", Text, nullable=False),
+    Column("replay_of", String(32)),
     # These hold the filtered columns too, so that a filter which matches little reads no row.
     Index("jobs_in_order", "position", "status", "op", "dtype", "revision"),
     Index("jobs_by_status", "status", "position", "op", "dtype", "revision"),
@@ -69,6 +70,7 @@ labels = Table(
     Column("position", BigInteger, primary_key=True, autoincrement=False),
     Column("value", String(1000), nullable=False),
     Index("labels_by_value", "name", "value", "position"),
+    Index("labels_in_order", "position", "name", "value"),
 )
 
 reproducers = Table(

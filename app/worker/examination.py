@@ -1,6 +1,6 @@
 """Putting a kernel through a case's launches, until one fails."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from app.planning.variations import arrangements
@@ -9,11 +9,11 @@ from app.worker.launch.buffers import Side
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
 from app.worker.tensor_reports import tensor_reports
-from kverify.results import Finding, FindingKind, TensorReport, TrialReport
+from kverify.results import Finding, FindingKind, NoiseTest, TensorReport, TrialReport
 from ops import Case
 from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
-from ops.judging.noise import Excess
+from ops.judging.noise import Excess, Outcome
 from ops.judging.noise_trials import NoiseTrials
 from ops.trials import Trial
 from ops.trials.plan import Kind
@@ -96,7 +96,7 @@ def checked_launch(launcher: Launcher, setup: Setup, examination: Examination) -
     return None if examination.failure else launched
 
 
-def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool, quiet: Container[str] = ()) -> TrialReport:
+def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool, noise: Mapping[str, Outcome]) -> TrialReport:
     shape = list(setup.case.shapes[setup.case.inputs[0]])
     if not tallies:
         return TrialReport(name=setup.name, shape=shape, passed=passed)
@@ -106,7 +106,8 @@ def _report(setup: Setup, tallies: dict[str, Tally] | None, passed: bool, quiet:
         passed=passed,
         bound_used=max(each.bound_used for each in tallies.values()),
         not_judged=sum(each.unbounded for each in tallies.values()),
-        decisive=all(each.decisive or name in quiet for name, each in tallies.items()),
+        decisive=all(each.decisive or (name in noise and noise[name].decisive) for name, each in tallies.items()),
+        noise={name: NoiseTest(limit_used=each.limit_used, decisive=each.decisive) for name, each in noise.items()},
     )
 
 
@@ -121,7 +122,7 @@ def _launch(launcher: Launcher, setup: Setup, examination: Examination) -> Launc
 def _fail(examination: Examination, setup: Setup, finding: Finding) -> None:
     examination.failure = Failure(setup, [finding])
     if finding.kind is not FindingKind.BUILD_ERROR:
-        examination.reports.append(_report(setup, None, passed=False))
+        examination.reports.append(_report(setup, None, passed=False, noise={}))
 
 
 def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, with_stats: bool) -> None:
@@ -141,12 +142,11 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
         examination.failure = Failure(
             launched.setup, launched.findings, launched if wrong or excesses else None, excesses
         )
-    quiet = {name for name, each in outcomes.items() if each.decisive}
-    examination.quiet |= quiet
+    examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
     if launched.setup.trial.kind.can_prove:
         examination.tallies.append(tallies)
     examination.elements += sum(each.size for each in tallies.values())
-    examination.reports.append(_report(launched.setup, tallies, not examination.failure, quiet))
+    examination.reports.append(_report(launched.setup, tallies, not examination.failure, outcomes))
 
 
 def _pool_noise(launcher: Launcher, setup: Setup, examination: Examination) -> None:

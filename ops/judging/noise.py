@@ -88,6 +88,8 @@ class Outcome(NamedTuple):
     excess: Excess | None
     decisive: bool
     """Honest noise is so far below the values that a wrong result would have shown."""
+    limit_used: float | None = None
+    """The largest share that the errors take of any of the test's limits. None if they could not be measured."""
 
 
 def applies(case: Case, criterion: Criterion, name: str) -> bool:
@@ -117,12 +119,14 @@ def examine(
     whole = pooled(each.residuals for each in excerpts)
     covered = whole.elements >= _LEAST_COVERED * (whole.elements + whole.overflowed)
     decisive = covered and whole.least_noise < _DECISIVE_BELOW * whole.size
+    used = [] if doubtful else [share(totals[at]) for at, share in zip(worst, measures, strict=False)]
     for at in doubtful:
         outcome = _Comparison(case, criterion, name, groups[at], capped).outcome()
         if outcome.excess:
             return outcome
         decisive &= outcome.decisive
-    return Outcome(None, decisive)
+        used += [] if outcome.limit_used is None else [outcome.limit_used]
+    return Outcome(None, decisive, max(used, default=None))
 
 
 def _lean_roundoff(case: Case, allowance: Allowance, name: str) -> float:
@@ -175,7 +179,7 @@ class _Comparison:
             try:
                 symptom, share, noise = self._worst_symptom(count)
                 if share <= 1:
-                    return Outcome(None, self._covered and self._is_sharp(noise, count))
+                    return Outcome(None, self._covered and self._is_sharp(noise, count), share)
             except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
                 return Outcome(None, decisive=False)
             settled = share > _BEYOND_DOUBT or (count > _SAMPLE_COUNTS[0] and self._value.size >= _MANY_ELEMENTS)
@@ -187,9 +191,8 @@ class _Comparison:
             and self._residuals.lean * self._residuals.along > self._residuals.squares / 2
         ):
             symptom = Symptom.LEANS  # that is most of the error
-        return Outcome(
-            Excess(symptom, times, self._residuals.lean, noise, self._typical, self._excerpts), decisive=True
-        )
+        excess = Excess(symptom, times, self._residuals.lean, noise, self._typical, self._excerpts)
+        return Outcome(excess, decisive=True, limit_used=share)
 
     def _worst_symptom(self, count: int) -> tuple[Symptom, float, float]:
         """With the share of its limit that the kernel takes, and the noise that it is measured by."""
@@ -197,8 +200,8 @@ class _Comparison:
         noise = self._level(samples)
         if (share := self._lean_share(count, noise)) > 1:
             return Symptom.LEANS, share, noise
-        if (share := self._rms_share(_TIMES_NOISE * noise)) > 1:
-            return Symptom.TOO_LARGE, share, noise
+        if (overall := self._rms_share(_TIMES_NOISE * noise)) > 1:
+            return Symptom.TOO_LARGE, overall, noise
         if self._capped and self._rms_share(_COSTLY * self._residuals.least_noise) > 1:
             in_float32 = self._simulated(self._strict, count)
             least = self._level(in_float32)
@@ -207,7 +210,7 @@ class _Comparison:
                     return Symptom.HARMFUL_STEPS, share, least
                 if (share := self._close_share(samples, noise)) > 1:
                     return Symptom.TOO_LARGE, share, noise
-        return Symptom.OUTLIERS, max(self._outlier_share(samples, noise), self._row_share(samples)), noise
+        return Symptom.OUTLIERS, max(overall, self._outlier_share(samples, noise), self._row_share(samples)), noise
 
     def _is_sharp(self, noise: float, count: int) -> bool:
         wanted = _DECISIVE_BELOW * self._residuals.size

@@ -146,7 +146,7 @@ def test_starters_build(server, resources, language):
 def test_the_tvm_starter_is_called_and_lacks_only_its_result(server, resources):
     detail = server.get("/ops/avgpool_grad").json()
     result = built(resources, detail["example"] | {"kernel": detail["starters"]["tvm"]})
-    assert "expected avgpool_grad to return out" in result.summary
+    assert "expected avgpool_grad_kernel to return out" in result.summary
 
 
 @pytest.mark.parametrize(

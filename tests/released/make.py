@@ -50,7 +50,7 @@ def fill(server, token):
         "results": {
             name: {key: each[key] for key in ("id", "status", "case", "seed")} for name, each in results.items()
         },
-        "digests": {path: digest(server.get(path).raise_for_status()) for path in paths},
+        "digests": {path: digest(server.get(path).raise_for_status().content) for path in paths},
         "suite": {"id": suite_id, "body": suite},
         "kernel": server.post("/builds", json=relu(shape=[3])).json()["id"],
     }
@@ -58,8 +58,8 @@ def fill(server, token):
     return kept | {"unfinished": [running, server.enqueue(PAST_A_LIMIT)]}
 
 
-def digest(reply):
-    return hashlib.sha256(reply.content).hexdigest()
+def digest(content):
+    return hashlib.sha256(content).hexdigest()
 
 
 def write(name, dump, kept):

@@ -5,6 +5,7 @@ from collections import deque
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.planning.tuning import space_size
+from app.schemas.request import Request
 from app.worker.job import Job
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
@@ -35,16 +36,23 @@ def tune(plan: Plan, resources: Resources, device: Device) -> tuple[Verdict, byt
     winner = Choice(defines=chosen.defines, timing=chosen.timing) if chosen.timing else None
     verdict.tuning = Tuning(best=winner, candidates=table, combinations=space_size(plan.request))
     setting = ", ".join(f"{name}={value}" for name, value in chosen.defines.items())
+    tally = f"{passed or 'none'} of {len(table)} candidates passed{_left_out(plan.request, len(table))}"
     if chosen.timing:
-        verdict.summary = (
-            f"{passed} of {len(table)} candidates passed; the fastest is {setting}, at {chosen.timing.median_ms:.3g} ms"
-        )
+        verdict.summary = f"{tally}; the fastest is {setting}, at {chosen.timing.median_ms:.3g} ms"
     elif passed:
-        verdict.summary = f"{passed} of {len(table)} candidates passed; the virtual GPU gives no times, so none is best"
+        verdict.summary = f"{tally}; the virtual GPU gives no times, so none is best"
     else:
-        verdict.summary = f"none of {len(table)} candidates passed; with {setting}, {verdict.summary}"
+        verdict.summary = f"{tally}; with {setting}, {verdict.summary}"
     verdict.timings_ms = stopwatch.milliseconds()
     return verdict, reproducer
+
+
+def _left_out(request: Request, tried: int) -> str:
+    if (left := space_size(request) - tried) == 0:
+        return ""
+    limits = {"`restrictions`": bool(request.restrictions), f"a `budget` of {tried}": tried == request.budget}
+    why = " and ".join(limit for limit, applies in limits.items() if applies)
+    return f", and {left:,} of the {left + tried:,} combinations went untried, under {why}"
 
 
 def _rank(candidate: Candidate) -> tuple[int, float]:
