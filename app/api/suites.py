@@ -62,8 +62,7 @@ class Changes(Strict):
 
 class Baseline(Strict):
     base: Line = ""
-    """A run's id, or a label such as `branch=main` for the latest complete earlier run with it. Default: that of the
-    main branch, or else of any."""
+    """A run's id, or a label such as `branch=main` for the latest complete earlier run with it. Default: with any."""
 
 
 def _run_json(service: Service, suite_id: str, since: int = 0) -> str:
@@ -128,7 +127,7 @@ def get_markdown(suite_id: str, service: Running) -> Response:
 
 @router.get("/{suite_id}/bases")
 def list_bases(suite_id: str, service: Running) -> Bases:
-    """The earlier runs that this one can be compared with: the latest 50, and the default."""
+    """The earlier runs that this one can be compared with: the latest 50, and the main branch's."""
     _run_json(service, suite_id, since=service.store.revision())
     return suites.bases(service.store, suite_id)
 
@@ -137,10 +136,9 @@ def list_bases(suite_id: str, service: Running) -> Bases:
 def compare_suites(suite_id: str, baseline: Annotated[Baseline, Query()], service: Running, headers: Fresh) -> Response:
     """What newly fails, what was fixed, and what became less accurate or slower beyond noise."""
     head = json.loads(_run_json(service, suite_id))
-    if "=" in baseline.base:
-        base_id = suites.earlier_run(service.store, suite_id, label_filters([baseline.base]))
-    else:
-        base_id = baseline.base or suites.main_run(service.store, suite_id)
+    base_id: str | None = baseline.base
+    if not base_id or "=" in base_id:
+        base_id = suites.earlier_run(service.store, suite_id, label_filters([base_id] if base_id else []))
     if base_id is None:
         raise HTTPException(404, f"this suite has no earlier complete run{baseline.base and ' with that label'}")
     return json_response(json.dumps(compare(json.loads(_run_json(service, base_id)), head)), headers=headers)

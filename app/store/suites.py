@@ -65,17 +65,13 @@ def earlier_run(store: JobStore, suite_id: str, labels: Labels) -> str | None:
     gaps = select(jobs.c.id).where(jobs.c.suite_id == suites.c.id, jobs.c.status.in_([*UNFINISHED, Status.CANCELLED]))
     latest = newest(_earlier(suite_id).where(~gaps.exists()), labels, 1)
     with store.engine.connect() as connection:
-        return connection.scalar(select(suites.c.id).where(suites.c.position.in_(latest)))
-
-
-def main_run(store: JobStore, suite_id: str) -> str | None:
-    """The main branch's latest complete earlier run. Failing that, any branch's."""
-    choices = [*(label_filters([f"branch={each}"]) for each in _MAIN_BRANCHES), []]
-    return next(filter(None, (earlier_run(store, suite_id, labels) for labels in choices)), None)
+        found: str | None = connection.scalar(select(suites.c.id).where(suites.c.position.in_(latest)))
+    return found
 
 
 def bases(store: JobStore, suite_id: str) -> Bases:
     """The latest earlier runs, and the main branch's however old it is."""
-    default = main_run(store, suite_id)
+    choices = [*(label_filters([f"branch={each}"]) for each in _MAIN_BRANCHES), []]
+    default = next(filter(None, (earlier_run(store, suite_id, labels) for labels in choices)), None)
     latest = suites.c.position.in_(newest(_earlier(suite_id), [], _MOST_BASES))
     return Bases(items=list(_briefs(store, latest | (suites.c.id == default)).values()), default=default)

@@ -42,15 +42,16 @@ def test_the_default_base_is_the_main_branchs_latest_complete_earlier_run(server
         return server.post(f"/suites?wait={case is None}", json=suite).json()["id"]
 
     def base(head):
-        return server.get(f"/suites/{head}/compare").json().get("base", {}).get("id")
+        return server.get(f"/suites/{head}/bases").json()["default"]
 
     oldest, second, main, cancelled = run("fix"), run("fix"), run("main"), run("main", HANG)
     server.post(f"/suites/{cancelled}/cancel")
     *_, head = [run("fix") for _ in range(52)]
     run("main")
     assert [base(each) for each in (oldest, second, head)] == [None, oldest, main]
+    assert server.get(f"/suites/{head}/compare?base=branch=main").json()["base"]["id"] == main
     bases = server.get(f"/suites/{head}/bases").json()
-    assert (bases["default"], bases["items"][-1]["id"], len(bases["items"])) == (main, main, 51)
+    assert (bases["items"][-1]["id"], len(bases["items"])) == (main, 51)
     assert server.get(f"/suites/{oldest}/bases").json() == {"items": [], "default": None}
     assert server.get("/suites/absent/bases").status_code == 404
 
