@@ -12,7 +12,7 @@ from ops.domains import finite, mask
 from ops.dtypes import NUMBERS, Tensor
 
 
-def _hard_gate(x: Tensor) -> Tensor:
+def hard_gate(x: Tensor) -> Tensor:
     return either(np.clip(x + 3, 0, 6) / 6, np.clip(x * (1 / 6) + 0.5, 0, 1))
 
 
@@ -40,8 +40,8 @@ _GATED = ["gate", "up"]
 
 plain("relu6", lambda x: np.clip(x, 0, 6), "min(max(x, 0), 6). NaN stays NaN.")
 plain("softsign", lambda x: x / (1 + np.abs(x)), "x / (1 + |x|).")
-plain("hardsigmoid", _hard_gate, "min(max(x + 3, 0), 6) / 6.")
-plain("hardswish", lambda x: x * _hard_gate(x), "x min(max(x + 3, 0), 6) / 6.")
+plain("hardsigmoid", hard_gate, "min(max(x + 3, 0), 6) / 6.")
+plain("hardswish", lambda x: x * hard_gate(x), "x min(max(x + 3, 0), 6) / 6.")
 plain("relu_squared", lambda x: np.square(np.maximum(x, 0)), "max(x, 0)^2.")
 
 

@@ -36,7 +36,7 @@ def softmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
 @op(["x", "gamma", "beta"], layout=_layer_layout)
 def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) gamma + beta over the last axis. The variance divides by n."""
-    centred, _, _, spread = _moments(x, -1, epsilon)
+    centred, _, _, spread = moments(x, -1, epsilon)
     return centred / spread * gamma + beta
 
 
@@ -52,7 +52,7 @@ _IMAGE = sample([3, 8, 5, 7])
 _BY_CHANNEL, _CHANNEL = image("N c H W"), channels("c")
 
 
-def _moments(x: Tensor, over: Any, epsilon: float) -> Tensors:
+def moments(x: Tensor, over: Any, epsilon: float) -> Tensors:
     """x less its mean, then the mean, the variance and the divisor."""
     mean = x.mean(over, keepdims=True)
     centred = x - mean
@@ -65,11 +65,11 @@ def _root_mean_square(x: Tensor, epsilon: float) -> Tensor:
     return np.sqrt(np.square(x).mean(-1, keepdims=True) + epsilon)
 
 
-def _standardised_grad(unit: Tensor, spread: Tensor, dy: Tensor, over: Any) -> Tensor:
+def standardised_grad(unit: Tensor, spread: Tensor, dy: Tensor, over: Any) -> Tensor:
     return (dy - dy.mean(over, keepdims=True) - unit * (dy * unit).mean(over, keepdims=True)) / spread
 
 
-def _affine(x: Tensor, mean: Tensor, spread: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+def affine(x: Tensor, mean: Tensor, spread: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
     """Kernels for images commonly fold the four into one scale and one shift for each channel."""
     scale = gamma / spread
     return either((x - mean) / spread * gamma + beta, x * scale + (beta - mean * scale))
@@ -146,8 +146,8 @@ def layer_norm_grad(x: Tensor, gamma: Tensor, dy: Tensor, *, epsilon: Epsilon = 
     """The gradients of layer_norm for x [rows, n], with the mean and the variance computed from x."""
 
     def rows(cut: slice) -> Tensors:
-        centred, mean, _, spread = _moments(x[cut], -1, epsilon)
-        return _standardised_grad(centred / spread, spread, dy[cut] * gamma, -1), mean, spread
+        centred, mean, _, spread = moments(x[cut], -1, epsilon)
+        return standardised_grad(centred / spread, spread, dy[cut] * gamma, -1), mean, spread
 
     def columns(cut: slice) -> Tensors:
         return (dy[:, cut] * ((x[:, cut] - mean) / spread)).sum(0), dy[:, cut].sum(0)
@@ -186,7 +186,7 @@ def batch_norm(x: Tensor, *vectors: Tensor, epsilon: Epsilon = 1e-5, data_format
     """Inference: (x - mean) / sqrt(variance + epsilon) gamma + beta, for each channel."""
     gamma, beta, mean, variance = (_beside(each, data_format) for each in vectors)
     spread = np.sqrt(variance + epsilon)
-    return stitched(lambda cut: [_affine(x[cut], mean, spread, gamma, beta)], len(x), axis=0, each=x.size // len(x))[0]
+    return stitched(lambda cut: [affine(x[cut], mean, spread, gamma, beta)], len(x), axis=0, each=x.size // len(x))[0]
 
 
 @op(
@@ -200,8 +200,8 @@ def batch_norm_training(
     x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW"
 ) -> Tensors:
     """batch_norm with each channel's own mean and variance, which are outputs too. The variance divides by n."""
-    _, mean, variance, spread = _moments(x, _within_channel(data_format), epsilon)
-    out = _affine(x, mean, spread, _beside(gamma, data_format), _beside(beta, data_format))
+    _, mean, variance, spread = moments(x, _within_channel(data_format), epsilon)
+    out = affine(x, mean, spread, _beside(gamma, data_format), _beside(beta, data_format))
     return out, mean.reshape(gamma.shape), variance.reshape(gamma.shape)
 
 
@@ -217,9 +217,9 @@ def batch_norm_grad(
 ) -> Tensors:
     """The gradients of batch_norm_training's out, with the mean and the variance computed from x."""
     over = _within_channel(data_format)
-    centred, _, _, spread = _moments(x, over, epsilon)
+    centred, _, _, spread = moments(x, over, epsilon)
     unit = centred / spread
-    dx = _standardised_grad(unit, spread, dy, over) * _beside(gamma, data_format)
+    dx = standardised_grad(unit, spread, dy, over) * _beside(gamma, data_format)
     return dx, (dy * unit).sum(over).reshape(gamma.shape), dy.sum(over).reshape(gamma.shape)
 
 
@@ -232,8 +232,8 @@ def instance_norm(
     x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW"
 ) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) gamma + beta over each plane. The variance divides by n."""
-    _, mean, _, spread = _moments(x, _within_channel(data_format)[1:], epsilon)
-    return _affine(x, mean, spread, _beside(gamma, data_format), _beside(beta, data_format))
+    _, mean, _, spread = moments(x, _within_channel(data_format)[1:], epsilon)
+    return affine(x, mean, spread, _beside(gamma, data_format), _beside(beta, data_format))
 
 
 def _check_groups(known: Any) -> None:
@@ -262,8 +262,8 @@ def group_norm(
     gamma, beta = gamma.reshape(groups, -1, 1), beta.reshape(groups, -1, 1)
 
     def some_groups(cut: slice) -> Tensors:
-        _, mean, _, spread = _moments(grouped[:, cut], (2, 3), epsilon)
-        return (_affine(grouped[:, cut], mean, spread, gamma[cut], beta[cut]),)
+        _, mean, _, spread = moments(grouped[:, cut], (2, 3), epsilon)
+        return (affine(grouped[:, cut], mean, spread, gamma[cut], beta[cut]),)
 
     (out,) = stitched(some_groups, groups, axis=1, each=x.size // groups)
     return from_nchw(out.reshape(planes.shape), data_format, 0)

@@ -1,0 +1,88 @@
+"""The shapes, strides and dtypes of an op's results. PyTorch itself is asked, once for each form of a call."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+
+from ops.layout import Shape
+
+# PyTorch's meta device computes nothing, but its first use takes a second. Small calls run on zeros instead.
+_MOST_COMPUTED = 1 << 22
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape
+    offset: int
+    dtype: Any
+
+    @classmethod
+    def of(cls, tensor: Any) -> "Layout":
+        return cls(tuple(tensor.shape), tensor.stride(), tensor.storage_offset(), tensor.dtype)
+
+    @classmethod
+    def contiguous(cls, shape: Shape, dtype: Any) -> "Layout":
+        sizes = [max(size, 1) for size in shape]
+        return cls(tuple(shape), tuple(math.prod(sizes[at + 1 :]) for at in range(len(shape))), 0, dtype)
+
+    @property
+    def extent(self) -> int:
+        """How many elements its storage needs."""
+        last = self.offset + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return last + 1 if all(self.shape) else 0
+
+    def zeros(self, device: str) -> Any:
+        flat = (torch.empty if device == "meta" else torch.zeros)(self.extent, dtype=self.dtype, device=device)
+        return flat.as_strided(self.shape, self.strides, self.offset)
+
+
+def replaced(change: Callable[[Any], Any], nested: Any, kind: type = torch.Tensor) -> Any:
+    """An op's arguments or results, with each of a kind changed."""
+    if isinstance(nested, kind):
+        return change(nested)
+    if isinstance(nested, list | tuple):
+        return tuple(replaced(change, each, kind) for each in nested)
+    if isinstance(nested, dict):
+        return {name: replaced(change, each, kind) for name, each in nested.items()}
+    return nested
+
+
+def among(nested: Any, kind: type = torch.Tensor) -> Iterator[Any]:
+    if isinstance(nested, kind):
+        yield nested
+    elif isinstance(nested, list | tuple | dict):
+        for each in nested.values() if isinstance(nested, dict) else nested:
+            yield from among(each, kind)
+
+
+def of_results(op: Any, args: Any, options: dict[str, Any]) -> Any:
+    """Nested as the results are. It raises what PyTorch would for the call."""
+    if "index_put" in op._opname:  # a mask of zeros would not fit the values
+        op, args, options = torch.ops.aten.clone.default, args[:1], {}
+    form = replaced(Layout.of, (args, tuple(options.items())))
+    # 1, 1.0 and True are equal as keys, yet give other dtypes.
+    return _of_results(op, *form, tuple(map(type, (*args, *options.values()))))
+
+
+@lru_cache(maxsize=1 << 13)
+def _of_results(op: Any, args: Any, options: Any, _: object) -> Any:
+    def on(device: str) -> Any:
+        given, named = replaced(lambda each: each.zeros(device), (args, dict(options)), Layout)
+        named |= {"device": device} if any(each.name == "device" for each in op._schema.arguments) else {}
+        return replaced(Layout.of, op(*given, **named))
+
+    if is_view(op) or sum(math.prod(each.shape) for each in among(args, Layout)) > _MOST_COMPUTED:
+        return on("meta")
+    try:
+        return on("cpu")
+    except (RuntimeError, IndexError) as error:
+        if not (isinstance(error, NotImplementedError) or "ZeroDivision" in str(error)):
+            raise
+        return on("meta")
+
+
+def is_view(op: Any) -> bool:
+    return bool(op.is_view or op is torch.ops.aten._unsafe_view.default or torch.Tag.inplace_view in op.tags)
