@@ -29,7 +29,7 @@ def in_place(x, y):
     for row in range(1, 6):
         out[row, 1:] = out[row - 1, :-1] * 0.5 + x[row, 1:]
     column += y[:, 0]
-    out[:, ::3].mul_(2).relu_()
+    out[:, ::3].mul_(2).neg_()
     out.diagonal().fill_(1)
     copy = out.t().contiguous()
     copy[0] = 5

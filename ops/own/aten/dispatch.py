@@ -59,7 +59,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
             torch._C._set_mkldnn_enabled(had_onednn)
             torch.backends.mha.set_fastpath_enabled(had_fast_path)
 
-    def hollow(self, tensor: Any) -> Hollow:
+    def hollow(self, tensor: Any) -> Any:
         """A real tensor is a constant. Writes to it last for this evaluation only."""
         if isinstance(tensor, Hollow):
             return tensor

@@ -14,6 +14,7 @@ from ops.bounds import Bounded
 from ops.dtypes import Array, DType, Tensor
 from ops.own.aten.faults import refusal
 from ops.own.aten.layouts import Layout
+from ops.own.aten.rules.table import values_of
 
 
 def numpy_dtype(dtype: Any) -> DType:
@@ -87,7 +88,7 @@ class Storage:
                 sources[places.ravel()] = np.arange(start, start + places.size)
                 start += places.size
             flat = np.concatenate([flat, *(each.reshape(-1) for _, each in self._writes)])[sources]
-        if self._writes or not np.may_share_memory(*(getattr(each, "value", each) for each in (flat, self._content))):
+        if self._writes or not np.may_share_memory(values_of(flat), values_of(self._content)):
             # The next view need not copy it again.
             self._content = flat.reshape([self._layout.shape[axis] for axis in order]).transpose(np.argsort(order))
             self._writes = []

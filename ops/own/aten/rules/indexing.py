@@ -9,7 +9,7 @@ from ops.bounds import exact
 from ops.dtypes import Tensor
 from ops.layout import Shape
 from ops.own.aten.rules.elementwise import scaled
-from ops.own.aten.rules.table import rule
+from ops.own.aten.rules.table import rule, values_of
 
 Index = tuple[Any, ...]
 
@@ -40,7 +40,7 @@ rule(*(f"replication_pad{rank}d" for rank in "123"), exact=True)(lambda x, pad: 
 
 def _from_start(index: Tensor) -> Tensor:
     """NumPy would count a negative one from the end."""
-    if (lowest := np.min(getattr(index, "value", index), initial=0)) < 0:
+    if (lowest := np.min(values_of(index), initial=0)) < 0:
         raise IndexError(f"index {lowest} is out of range")
     return index
 

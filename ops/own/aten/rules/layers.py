@@ -116,7 +116,7 @@ def _scores(q: Tensor, k: Tensor, causal: bool, mask: Tensor, scale: float) -> T
     # Kernels scale either q or the product. Scaling q has the wider bound, which covers both.
     scores = (q * scale) @ k.mT
     scores = scores if mask is None else scores + mask
-    return np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf) if causal else scores
+    return np.where(np.tri(*scores.shape[-2:], dtype=np.bool), scores, -np.inf) if causal else scores
 
 
 def _for_each_head(q: Tensor, shared: Sequence[Tensor]) -> list[Tensor]:

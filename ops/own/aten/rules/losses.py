@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.bounds import exact
 from ops.dtypes import Tensor
-from ops.library import losses
+from ops.library import activations, losses
 from ops.own.aten.rules.table import rule
 
 _NONE, _MEAN = 0, 1
@@ -52,7 +52,7 @@ def _binary_of_logits(
 ) -> Tensor:
     each = losses.sigmoid_cross_entropy_with_logits.reference(x, target)
     if positive is not None:
-        each = each + (positive - 1) * target * losses.softplus.reference(-x)
+        each = each + (positive - 1) * target * activations.softplus.reference(-x)
     return _reduced(_weighted(each, weight), reduction)
 
 

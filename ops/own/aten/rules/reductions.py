@@ -7,7 +7,7 @@ import numpy as np
 from ops.bounds import composed, either, root
 from ops.dtypes import Tensor
 from ops.own.aten.rules.elementwise import scaled
-from ops.own.aten.rules.table import rule
+from ops.own.aten.rules.table import rule, values_of
 
 Tensors = tuple[Tensor, ...]
 
@@ -83,11 +83,14 @@ def _sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | 
         return x, 0
     if not descending:
         return np.sort(x, dim), lambda: np.argsort(x, dim, stable=stable or _is_plain(x))
-    # Backwards twice, so that NaN comes first and equal elements keep their order.
-    places = np.arange(x.shape[dim])[::-1]
 
     def order() -> Tensor:
-        return np.take(places, np.flip(np.argsort(np.flip(x, dim), dim, stable=stable or _is_plain(x)), dim))
+        """Backwards twice, so that NaN comes first and equal elements keep their order."""
+        from_end = np.flip(np.argsort(np.flip(x, dim), dim, stable=stable or _is_plain(x)), dim)
+        places: Tensor = x.shape[dim] - 1 - from_end
+        if isinstance(from_end, Bounded):
+            places.choices = from_end.choices
+        return places
 
     return np.flip(np.sort(x, dim), dim), order
 
@@ -121,7 +124,7 @@ def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Tensor:
 @rule("_safe_softmax")
 def safe_softmax(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """A row that is all masked gives zeros."""
-    masked = np.max(getattr(x, "value", x), dim, keepdims=True) == -np.inf
+    masked = np.max(values_of(x), dim, keepdims=True) == -np.inf
     return np.where(masked, 0, _softmax(x, dim)) if masked.any() else _softmax(x, dim)
 
 

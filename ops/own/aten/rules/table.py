@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
+from ops.bounds import Bounded
+from ops.dtypes import Array, Tensor
+
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[str, Callable[..., Any]] = {}
@@ -33,3 +38,8 @@ def rewrite(*names: str) -> Callable[[Rule], Rule]:
         return function
 
     return register
+
+
+def values_of(x: Tensor) -> Array:
+    """Without their bounds."""
+    return x.value if isinstance(x, Bounded) else np.asarray(x)

@@ -22,7 +22,7 @@ def _each_axis(rank: int, *settings: Sequence[int]) -> list[Shape]:
     return list(zip(*(tuple(each) * (rank // len(each)) for each in settings), strict=True))
 
 
-def _sliding(size: int, taps: int, stride: int, pad: int, dilation: int, ceil: bool = False) -> Array:
+def _sliding(size: int, taps: int, stride: int, pad: int, dilation: int, *, ceil: bool = False) -> Array:
     """The cells that each tap of each window reads along an axis, as [taps, windows]."""
     count = (size + 2 * pad - dilation * (taps - 1) - 1 + (stride - 1) * ceil) // stride + 1
     count -= ceil and (count - 1) * stride >= size + pad
@@ -58,7 +58,7 @@ def _correlated(x: Tensor, filters: Tensor, axes: Sequence[Array]) -> Tensor:
 
     def windows(cut: slice) -> list[Tensor]:
         count = cut.stop - cut.start
-        columns = np.take(cells, places[:, cut], 2).reshape(len(x), groups, terms, count)
+        columns: Tensor = np.take(cells, places[:, cut], 2).reshape(len(x), groups, terms, count)
         columns = columns.transpose(1, 2, 0, 3).reshape(groups, terms, len(x) * count)
         return [(filters @ columns).reshape(groups * each_group, len(x), count).swapaxes(0, 1)]
 
@@ -172,7 +172,8 @@ class _Pool:
 
         def add_up(terms: Array) -> Array:
             total = np.zeros((*terms.shape[:-2], size + 1))
-            np.add.at(total, (..., self._places), terms)
+            index: Any = (..., self._places)
+            np.add.at(total, index, terms)
             return total[..., :size]
 
         overlap = int(np.bincount(self._places.ravel())[:size].max(initial=0))
@@ -210,7 +211,7 @@ def _max_pool(
     ceil: Any = False,
 ) -> _Pool:
     geometry = zip(x.shape[-rank:], _each_axis(rank, kernel, stride or kernel, pad, dilation), strict=True)
-    return _Pool(x, [_sliding(size, *each, ceil) for size, each in geometry])  # type: ignore[call-arg]
+    return _Pool(x, [_sliding(size, *each, ceil=ceil) for size, each in geometry])
 
 
 def _average_pool(
@@ -225,7 +226,7 @@ def _average_pool(
 ) -> tuple[_Pool, Any]:
     """With each window's divisor."""
     geometry = list(zip(x.shape[-rank:], _each_axis(rank, kernel, stride or kernel, pad), strict=True))
-    axes = [_sliding(size, taps, step, margin, 1, ceil) for size, (taps, step, margin) in geometry]
+    axes = [_sliding(size, taps, step, margin, 1, ceil=ceil) for size, (taps, step, margin) in geometry]
     padded = [(cells < size + each[2]).sum(0) for cells, (size, each) in zip(axes, geometry, strict=True)]
     pool = _Pool(x, axes)
     return pool, divisor or (reduce(np.multiply.outer, padded).ravel() if counts_padding else pool.inside)
