@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds import composed, either, root
+from ops.bounds import Bounded, composed, either, root
 from ops.dtypes import Tensor
 from ops.own.aten.rules.elementwise import scaled
 from ops.own.aten.rules.table import rule, values_of
