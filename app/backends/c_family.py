@@ -38,7 +38,8 @@ def starter(
             return f"{backend.type_name(each.dtype)} {each.name}"
         return f"{space}{'' if each.name in outputs else 'const '}{types[each.name]} *{each.name}"
 
-    signature = ",\n    ".join(map(declared, parameters))
+    lines = (parameters[at : at + 4] for at in range(0, len(parameters), 4))
+    signature = ",\n    ".join(", ".join(map(declared, line)) for line in lines)
     body = f"// Write every element of {' and '.join(outputs)}."
     return {
         "source": f"{opening}void {entry}(\n    {signature}) {{\n  {body}\n}}\n",

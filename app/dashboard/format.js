@@ -10,11 +10,13 @@ export function number(value, digits = 4) {
 
 export const count = (value) => value.toLocaleString("en");
 
+export const times = (value) => (value == null ? "" : `${number(value, 3)}×`);
+
 /** A share of the bound: a percentage within it, a multiple beyond. */
 export function share(value) {
   if (value == null) return "";
   if (typeof value === "string") return number(value);
-  return value <= 1 ? `${Math.round(value * 100)}%` : `${number(value, 3)}×`;
+  return value <= 1 ? `${Math.round(value * 100)}%` : times(value);
 }
 
 export function duration(ms) {
@@ -35,7 +37,10 @@ export function moment(text) {
 
 export const shape = (sizes) => sizes.join("x") || "scalar";
 export const words = (name) => name.replaceAll("_", " ");
-export const caseName = (result) => result.name ?? `${result.op} ${result.dtype} ${shape(result.shape)}`;
+export const problemName = (result) => `${result.op} ${result.dtype} ${shape(result.shape)}`;
+export const caseName = (result) => result.name ?? problemName(result);
+/** A commit's hash is cut to its start. */
+export const label = ([name, value]) => `${name}=${value.replace(/^([0-9a-f]{8})[0-9a-f]{32,}$/, "$1")}`;
 export const isUnfinished = (run) => run.status === "queued" || run.status === "running";
 
 export const assignments = (values) =>

@@ -1,4 +1,4 @@
-// Routes from the address's fragment to a page. A page gets its element, and a signal for when it is left.
+// Routes from the address's fragment to a page. A page gets `show` for its content, and a signal for when it is left.
 
 import { token } from "./api.js";
 import { fill, h } from "./dom.js";
@@ -8,10 +8,13 @@ import { historyPage } from "./pages/history.js";
 import { opPage } from "./pages/op.js";
 import { opsPage } from "./pages/ops.js";
 import { overviewPage } from "./pages/overview.js";
+import { pytorchPage } from "./pages/pytorch.js";
 import { resultPage } from "./pages/result.js";
 import { suitePage } from "./pages/suite.js";
 import { suitesPage } from "./pages/suites.js";
 import { loading, panel, state } from "./parts/basics.js";
+import { tokenForm } from "./parts/token-form.js";
+import { swapPlaces } from "./places.js";
 import "./theme.js";
 
 const ROUTES = [
@@ -23,13 +26,15 @@ const ROUTES = [
   [/^\/suites\/(\w+)\/compare$/, "Suites", comparisonPage],
   [/^\/ops$/, "Ops", opsPage],
   [/^\/ops\/(\w+)$/, "Ops", opPage],
+  [/^\/pytorch$/, "PyTorch", pytorchPage],
 ];
 
 const main = document.querySelector("main");
+const tokenButton = document.getElementById("token");
 let visit = new AbortController();
 let shownPath;
 
-async function show() {
+async function route() {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const [, path, search] = location.hash.match(/^#?([^?]*)(.*)$/);
@@ -37,48 +42,39 @@ async function show() {
   for (const link of document.querySelectorAll("nav a"))
     link.ariaCurrent = link.textContent === section ? "page" : null;
   document.title = `${section ?? "Not found"} · kverify`;
-  const changedFilter = path === shownPath && document.activeElement.name;
-  const root = h("div", { class: "stack" }, loading());
-  main.replaceChildren(root);
-  if (shownPath !== undefined) main.focus({ preventScroll: true });
-  if (path !== shownPath) scrollTo(0, 0);
+  tokenButton.hidden = !token.get();
+  let arrive = swapPlaces();
+  // With only other filters, the page stays until it can be updated in place.
+  if (path !== shownPath) {
+    main.replaceChildren(loading());
+    if (shownPath !== undefined) main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
   shownPath = path;
+  const show = (...content) => {
+    if (signal.aborted) return;
+    fill(main, content);
+    arrive?.();
+    arrive = null;
+  };
   try {
     if (!page) throw new Error("There is no such page.");
-    const running = page({ root, signal, id: path.match(pattern)[1], params: new URLSearchParams(search) });
-    if (changedFilter) root.querySelector(`[name="${changedFilter}"]`)?.focus();
-    await running;
+    await page({ show, signal, id: path.match(pattern)[1], params: new URLSearchParams(search) });
   } catch (error) {
-    if (signal.aborted) return;
-    const retry = h("button", { type: "button", onclick: show }, "Try again");
-    const problem = error instanceof TypeError ? `The service is not answering (${error.message}).` : error.message;
-    fill(root, panel("", state("This can't be shown", h("p", { role: "alert" }, problem), retry)));
+    const retry = h("button", { type: "button", onclick: route }, "Try again");
+    show(panel("", state("This can't be shown", h("p", { role: "alert" }, error.message), retry)));
+    if (!signal.aborted) visit.abort();
   }
 }
 
-function askForToken() {
+function askForToken({ type }) {
   visit.abort();
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    token.set(input.value.trim());
-    show();
-  };
-  fill(
-    main,
-    h(
-      "form",
-      { class: "panel narrow stack", onsubmit },
-      h("h1", {}, "This service needs a token"),
-      h("p", { class: "muted" }, "Its KVERIFY_TOKEN, or one from kverify token create. Only this tab keeps it."),
-      token.get() && h("p", { class: "failed toned", role: "alert" }, "That token was refused."),
-      h("label", { class: "field" }, "Token", input),
-      h("button", { class: "primary" }, "Continue"),
-    ),
-  );
-  input.focus();
+  shownPath = null;
+  main.replaceChildren(tokenForm({ isRefused: type === "unauthorized", done: route }));
+  main.querySelector("input").focus();
 }
 
-addEventListener("hashchange", show);
+addEventListener("hashchange", route);
 addEventListener("unauthorized", askForToken);
-show();
+tokenButton.addEventListener("click", askForToken);
+route();

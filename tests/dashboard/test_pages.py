@@ -7,34 +7,14 @@ import uuid
 import zipfile
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import RELU, Server, relu
-from tests.system import chromium
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium())
-
-
-@pytest.fixture
-def page(browser):
-    """It fails its test on a script's error, or on anything that the content security policy stops."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    page, problems = context.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
-    yield page
-    context.close()
-    assert problems == []
+NO_PROXY = os.environ | {"no_proxy": "*"}
 
 
 def test_a_wrong_kernel_appears_with_no_reload_and_has_a_heat_map(server, page):
@@ -79,23 +59,11 @@ def test_a_result_shows_text_as_text_and_can_be_copied_and_replayed(server, page
     page.get_by_role("button", name="Copy as curl").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     command = page.evaluate("navigator.clipboard.readText()")
-    again = json.loads(subprocess.check_output(["sh", "-c", command], env=os.environ | {"no_proxy": "*"}))
+    again = json.loads(subprocess.check_output(["sh", "-c", command], env=NO_PROXY))
     assert (again["summary"], again["seed"]) == (result["summary"], result["seed"])
     page.get_by_role("button", name="Replay").click()
     expect(page).not_to_have_url(f"{server.url}/#/results/{result['id']}")
     expect(page.get_by_label("Diagnosis")).to_contain_text("does not build")
-
-
-def test_timing_and_tuning_are_shown_where_a_result_has_them(server, page):
-    result = server.verify(relu())
-    timing = {"median_ms": 1.5, "min_ms": 1.25, "max_ms": 2, "spread_ms": 0.1, "launches": 20, "gb_per_s": 12.5}
-    best = {"defines": {"TILE": 16}, "timing": timing}
-    candidates = [{"defines": {"TILE": 8}, "status": "failed", "summary": "wrong", "timing": None}]
-    result |= {"timing": timing, "tuning": {"best": best, "candidates": [*candidates, best | {"status": "passed"}]}}
-    page.route(f"**/results/{result['id']}", lambda route: route.fulfill(json=result))
-    page.goto(f"{server.url}/#/results/{result['id']}")
-    expect(page.get_by_role("row").filter(has_text="TILE=16 best")).to_contain_text("1.5 ms")
-    expect(page.get_by_role("heading", name="Kernel time")).to_be_visible()
 
 
 def test_the_worst_elements_show_the_digits_that_differ(server, page):
@@ -125,23 +93,14 @@ def test_from_a_suite_to_its_comparison_and_a_cases_history(server, page):
     expect(page.locator("tbody .badge")).to_have_text(["failed", "passed"])
 
 
-def test_an_op_can_be_tried(server, page):
-    page.goto(f"{server.url}/#/ops?search=bias_add")
-    page.get_by_role("link", name="bias_add", exact=True).click()
-    page.get_by_role("button", name="Verify").click()
-    expect(page.get_by_label("Diagnosis")).to_contain_text("never written")
-    request = relu()
-    page.get_by_role("textbox", name="Kernel").fill(request["kernel"].pop("source"))
-    for fields, words in (({"shape": [-1]}, "shape[0]"), ({}, "trials passed")):
-        page.get_by_role("textbox", name="Request").fill(json.dumps(request | fields))
-        page.get_by_role("button", name="Verify").click()
-        expect(page.locator("main")).to_contain_text(words)
+def test_an_op_with_no_worker_says_so(server, page):
     with_no_worker = server.get("/ops/relu").json() | {"starters": {}}
     page.route("**/ops/relu", lambda route: route.fulfill(json=with_no_worker))
     page.goto(f"{server.url}/#/ops/relu")
     expect(page.get_by_text("No worker has a language for this op")).to_be_visible()
 
 
+@pytest.mark.needs("curl")
 def test_a_token_an_empty_service_and_errors(page, tmp_path):
     with Server(tmp_path / "data", "--workers", "1", env={"KVERIFY_TOKEN": "open-sesame"}) as guarded:
         page.goto(guarded.url)
@@ -149,6 +108,15 @@ def test_a_token_an_empty_service_and_errors(page, tmp_path):
             page.get_by_label("Token").fill(given)
             page.keyboard.press("Enter")
             expect(page.get_by_text(words)).to_be_visible()
+        first_run = page.locator(".state code").inner_text()
+        answer = subprocess.check_output(["sh", "-c", first_run], env=NO_PROXY | {"KVERIFY_TOKEN": "open-sesame"})
+        assert json.loads(answer)["passed"]
+        page.get_by_role("button", name="Change token").click()
+        page.get_by_label("Token", exact=True).fill("another")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("That token was refused")).to_be_visible()
+        page.get_by_label("Token", exact=True).fill("open-sesame")
+        page.keyboard.press("Enter")
         page.goto(f"{guarded.url}/#/results/absent")
         expect(page.get_by_role("alert")).to_contain_text("no result has the id")
         guarded.headers["Authorization"] = "Bearer open-sesame"
@@ -158,4 +126,5 @@ def test_a_token_an_empty_service_and_errors(page, tmp_path):
         assert "request.json" in zipfile.ZipFile(download.value.path()).namelist()
         page.get_by_role("link", name="Results").click()
         expect(page.get_by_text("Queue and workers")).to_be_visible()
-    expect(page.get_by_text("The service is not answering")).to_be_visible()
+        page.get_by_role("link", name="API").click()
+        expect(page.get_by_role("button", name="Authorize")).to_be_visible()

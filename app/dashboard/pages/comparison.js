@@ -1,20 +1,10 @@
 import { get, query, watch } from "../api.js";
-import { fill, h } from "../dom.js";
-import { assignments, count, duration, isUnfinished, moment, share } from "../format.js";
-import {
-  badge,
-  columns,
-  heading,
-  labelChips,
-  meter,
-  muted,
-  panel,
-  rowLink,
-  state,
-  table,
-  time,
-} from "../parts/basics.js";
+import { h } from "../dom.js";
+import { count, duration, isUnfinished, label, moment, share } from "../format.js";
+import { badge, columns, heading, labelChips, meter, muted, panel, state, time } from "../parts/basics.js";
 import { choice } from "../parts/filters.js";
+import { caseCell } from "../parts/results-table.js";
+import { table } from "../parts/table.js";
 
 const MOST_ROWS = 500;
 const verdict = (run) => (run ? badge(run.status) : muted("absent"));
@@ -32,32 +22,27 @@ const KINDS = [
   ["removed", "Removed", "queued", verdict],
 ];
 
-export async function comparisonPage({ root, signal, id, params }) {
-  const head = await get(`suites/${id}?since=${Number.MAX_SAFE_INTEGER}`, signal);
-  const others = (await get(`suites${query({ name: head.name })}`, signal)).items.filter((run) => run.id !== id);
-  const base =
-    params.get("base") ??
-    others.find((run) => run.created_at < head.created_at && !isUnfinished(run))?.id ??
-    others[0]?.id;
-  const title = `What changed in ${head.name}`;
-  if (!base)
-    return fill(root, heading(null, title), panel("", state("There is no other run of this suite to compare with")));
-
-  const options = others.map((run) => [run.id, `${moment(run.created_at)} ${assignments(run.labels).slice(0, 60)}`]);
-  if (!others.some((run) => run.id === base)) options.unshift([base, base]);
+export async function comparisonPage({ show, signal, id, params }) {
+  const bases = await get(`suites/${id}/bases`, signal);
+  const base = params.get("base") ?? bases.default;
   const onchange = (event) => (location.hash = `#/suites/${id}/compare${query({ base: event.target.value })}`);
-  const body = h("div", { class: "stack" });
-  fill(
-    root,
-    heading(null, title, h("label", { class: "row" }, "Since", choice({ name: "base", onchange }, options, base))),
-    body,
-  );
+  const picker = (run) => {
+    const runs = !run || bases.items.some((each) => each.id === run.id) ? bases.items : [run, ...bases.items];
+    const options = [...(run ? [] : [["", "choose a run"]]), ...runs.map((each) => [each.id, described(each)])];
+    return runs.length > 0 && h("label", { class: "picker" }, "Since", choice({ onchange }, options, run?.id));
+  };
+  if (!base)
+    return show(
+      heading(null, "What changed", picker()),
+      panel("", state("This suite has no earlier complete run to compare with")),
+    );
   await watch(`suites/${id}/compare${query({ base })}`, signal, (comparison) => {
     const sections = KINDS.filter(([kind]) => comparison[kind].length).map(([kind, ...rest]) =>
-      section(comparison[kind], ...rest),
+      section(comparison[kind], comparison, ...rest),
     );
-    fill(
-      body,
+    show(
+      heading(null, `What changed in ${comparison.head.name}`, picker(comparison.base)),
+      cautions(comparison, base === bases.default).map((text) => h("p", { class: "error toned", role: "note" }, text)),
       columns(runPanel("Before", comparison.base), runPanel("After", comparison.head)),
       sections.length ? sections : panel("", state("Nothing changed beyond noise")),
       muted(`${count(comparison.unchanged)} unchanged`),
@@ -66,6 +51,22 @@ export async function comparisonPage({ root, signal, id, params }) {
   });
 }
 
+function described({ labels: { branch, ...others }, created_at, summary }) {
+  return [branch, summary, moment(created_at), ...Object.entries(others).map(label)].filter(Boolean).join(" · ");
+}
+
+const cautions = ({ base, head }, isDefault) =>
+  [
+    Date.parse(base.created_at) > Date.parse(head.created_at) &&
+      "The run under Before is the later of the two, so each change is shown backwards.",
+    (isUnfinished(base) || base.counts.cancelled) &&
+      "The run under Before is not complete. Its cases with no verdict count as new.",
+    isDefault &&
+      head.labels.branch &&
+      !/^(origin\/)?(main|master)$/.test(base.labels.branch) &&
+      "The main branch has no earlier complete run, so this compares with the latest of any branch.",
+  ].filter(Boolean);
+
 const runPanel = (title, run) =>
   panel(
     title,
@@ -73,24 +74,23 @@ const runPanel = (title, run) =>
       "p",
       { class: "row" },
       h("a", { href: `#/suites/${run.id}` }, run.summary),
-      h("span", { class: "push" }, labelChips(run.labels, "#/suites")),
-      time(run.created_at),
+      labelChips(run.labels, "#/suites"),
+      h("span", { class: "push" }, time(run.created_at)),
     ),
     meter(run.counts),
   );
 
-function section(changes, title, tone, shown) {
+function section(changes, { base, head }, title, tone, shown) {
   const definitions = [
-    ["Case", (change) => rowLink(`#/results/${(change.after ?? change.before).id}`, change.name), "name"],
+    ["Case", (change) => caseCell(change.after ?? change.before, change.after ? head : base), "case"],
     ["Before", (change) => shown(change.before), "change"],
     ["After", (change) => shown(change.after), "change"],
     ["Diagnosis", (change) => change.after?.summary, "wide"],
     ["", (change) => h("a", { href: `#/cases/${change.case}` }, "History")],
   ];
   return panel(
-    "",
-    h("h2", {}, `${title} `, badge(tone, count(changes.length))),
-    table(definitions, changes.slice(0, MOST_ROWS)),
+    [title, badge(tone, count(changes.length))],
+    table(definitions, changes.slice(0, MOST_ROWS), { className: "cards" }),
     changes.length > MOST_ROWS && muted(`kverify compare lists the other ${count(changes.length - MOST_ROWS)}.`),
   );
 }

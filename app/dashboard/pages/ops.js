@@ -1,6 +1,7 @@
 import { get, query } from "../api.js";
-import { fill, h } from "../dom.js";
-import { loading, muted, panel, rowLink, state, table } from "../parts/basics.js";
+import { h } from "../dom.js";
+import { heading, muted, panel, rowLink, state } from "../parts/basics.js";
+import { table } from "../parts/table.js";
 
 const brief = (dtype) => dtype.replace("float", "f").replace("uint", "u").replace("int", "i");
 
@@ -12,23 +13,24 @@ const COLUMNS = [
   ["Bundled kernel", (op) => (op.bundled ? "yes" : muted("no")), "number"],
 ];
 
-export async function opsPage({ root, signal, params }) {
-  const search = h("input", {
-    name: "search",
-    value: params.get("search"),
-    placeholder: "name or meaning",
-    "aria-label": "Search",
-  });
-  const list = panel("", loading());
-  fill(root, h("div", { class: "row" }, h("h1", {}, "Ops"), search), list);
-  const { items } = await get("ops", signal);
-  const show = () => {
-    const matching = items.filter((op) =>
-      `${op.name} ${op.formula}`.toLowerCase().includes(search.value.trim().toLowerCase()),
-    );
-    fill(list, matching.length ? table(COLUMNS, matching) : state("No op matches"));
-    history.replaceState(null, "", `#/ops${query({ search: search.value })}`);
-  };
-  search.addEventListener("input", show);
-  show();
+export function opsPage({ show, signal, params }) {
+  let wanted;
+  async function find(search) {
+    wanted = search;
+    history.replaceState(history.state, "", `#/ops${query({ search })}`);
+    const { items } = await get(`ops${query({ search })}`, signal);
+    if (search !== wanted) return;
+    const input = h("input", {
+      value: search,
+      size: 32,
+      maxlength: 100,
+      placeholder: "name or meaning, such as rope",
+      "aria-label": "Search",
+      oninput: (event) => find(event.target.value).catch((error) => signal.aborted || reportError(error)),
+    });
+    const rows = items.map((op) => ({ ...op, id: op.name }));
+    const list = rows.length ? table(COLUMNS, rows, { className: "cards" }) : state("No op matches");
+    show(heading(null, "Ops", input), panel("", list));
+  }
+  return find(params.get("search") ?? "");
 }

@@ -1,48 +1,56 @@
-import { call, post, token, watch } from "../api.js";
+import { curlOptions, post, read, watch } from "../api.js";
 import { fill, h } from "../dom.js";
 import { caseName, isUnfinished } from "../format.js";
-import { action, columns, download, heading, labelChips, panel, time } from "../parts/basics.js";
+import { action, cancelling, download } from "../parts/actions.js";
+import { badge, columns, heading, labelChips, muted, panel, time, toolbar } from "../parts/basics.js";
 import { diagnosis, errorCharts, worstElements } from "../parts/diagnosis.js";
-import { runPanel, tensorsPanel, timingPanel, trialsPanel, tuningPanel } from "../parts/measurements.js";
+import * as measured from "../parts/measurements.js";
 import { sourcePanels } from "../parts/source.js";
 
-// A seed or an int64 element may have more digits than a number holds.
-const exactIntegers = (_, value, context) => (/^-?\d{16,}$/.test(context?.source) ? context.source : value);
-
-export async function resultPage({ root, signal, id }) {
-  const requestText = await (await call(`results/${id}/request`, { signal })).text();
-  const command = h("div");
-  const show = (result) => {
-    fill(
-      root,
-      heading(result.status, caseName(result), actions(result, requestText, command)),
-      context(result),
-      command,
+export async function resultPage({ show, signal, id }) {
+  const path = `results/${id}`;
+  const { text: requestText } = await read(`${path}/request`, signal);
+  const [request, cancel] = [JSON.parse(requestText), cancelling(path)];
+  await watch(path, signal, (result) => {
+    const sources = sourcePanels(result, request);
+    show(
+      heading(result.status, caseName(result), muted(result.language)),
+      toolbar([cancel(result), actions(result, requestText)], context(result)),
+      h("div", { key: "command", id: "command", keep: true }),
+      result.replay_of && replayNotice(result),
       diagnosis(result),
+      sources.faulty,
+      measured.noisePanel(result),
       errorCharts(result),
-      columns(worstElements(result), trialsPanel(result)),
-      tuningPanel(result),
-      timingPanel(result),
-      tensorsPanel(result),
-      sourcePanels(result, JSON.parse(requestText)),
-      runPanel(result),
+      columns(worstElements(result), measured.trialsPanel(result)),
+      measured.activityPanel(result),
+      measured.tuningPanel(result),
+      measured.timingPanel(result),
+      measured.tensorsPanel(result),
+      sources.rest,
+      measured.runPanel(result),
     );
     return isUnfinished(result);
-  };
-  await watch(`results/${id}`, signal, show, exactIntegers);
+  });
 }
 
-const context = (result) =>
+const context = (result) => [
+  labelChips(result.labels),
+  result.suite && h("a", { href: `#/suites/${result.suite}` }, `Suite ${result.group}`),
+  h("a", { href: `#/cases/${result.case}` }, "History of this case"),
+  time(result.created_at),
+];
+
+const replayNotice = (result) =>
   h(
-    "div",
-    { class: "row" },
-    time(result.created_at),
-    h("a", { href: `#/cases/${result.case}` }, "History of this case"),
-    result.suite && h("a", { href: `#/suites/${result.suite}` }, `Suite ${result.group}`),
-    h("span", {}, labelChips(result.labels)),
+    "p",
+    {},
+    badge("running", "replay"),
+    [" of ", h("a", { href: `#/results/${result.replay_of}` }, "an earlier result")],
+    ", with the source as it was then. It does not change the case's state.",
   );
 
-function actions(result, requestText, command) {
+function actions(result, requestText) {
   const path = `results/${result.id}`;
   const copy = async (button) => {
     const text = asCurl(requestText);
@@ -51,6 +59,7 @@ function actions(result, requestText, command) {
       button.textContent = "Copied";
     } catch {
       // Browsers offer the clipboard only over HTTPS and on localhost.
+      const command = document.getElementById("command");
       fill(command, panel("Copy this command", h("pre", {}, text)));
       getSelection().selectAllChildren(command.querySelector("pre"));
     }
@@ -58,15 +67,14 @@ function actions(result, requestText, command) {
   const replay = async () => (location.hash = `#/results/${(await post(`${path}/replay?wait=false`)).id}`);
   return [
     action("Copy as curl", copy),
-    isUnfinished(result) ? action("Cancel", () => post(`${path}/cancel`)) : action("Replay", replay),
     download("Download JSON", path, `kverify-${result.id}.json`),
+    !isUnfinished(result) && action("Replay", replay),
     result.reproducer && download("Download reproducer", `${path}/reproducer`, `kverify-${result.id}.zip`),
   ];
 }
 
 /** The request is one line of JSON in a quoted here-document, so the shell reads nothing in it. */
 function asCurl(requestText) {
-  const authorization = token.get() ? ' -H "Authorization: Bearer $KVERIFY_TOKEN"' : "";
   const address = new URL("verify", location.href).href.replaceAll("'", "%27");
-  return `curl -sS '${address}'${authorization} --data-binary @- <<'JSON'\n${requestText}\nJSON\n`;
+  return `curl -sS '${address}'${curlOptions()} --data-binary @- <<'JSON'\n${requestText}\nJSON\n`;
 }

@@ -1,8 +1,10 @@
-import { post, query, watch } from "../api.js";
-import { fill, h } from "../dom.js";
+import { query, watch } from "../api.js";
+import { h } from "../dom.js";
 import { STATUSES, count, isUnfinished } from "../format.js";
-import { action, download, heading, labelChips, loading, meter, panel, state, time } from "../parts/basics.js";
+import { cancelling, download } from "../parts/actions.js";
+import { heading, labelChips, meter, panel, state, time, toolbar } from "../parts/basics.js";
 import { filterBar, filtersFrom } from "../parts/filters.js";
+import { rankings } from "../parts/ranking.js";
 import { resultsTable } from "../parts/results-table.js";
 
 const MOST_ROWS = 500;
@@ -10,53 +12,49 @@ const MOST_ROWS = 500;
 // The suite shown last, so that a change of filter fetches only what has changed.
 let known = {};
 
-export function suitePage({ root, signal, id, params }) {
+export function suitePage({ show, signal, id, params }) {
   const filters = filtersFrom(params, ["status", "name", "tag"]);
-  const [head, list] = [h("div", { class: "stack" }), panel("", loading())];
-  fill(root, head, filterBar(`#/suites/${id}`, filters), list);
   if (known.id !== id) known = { id, cases: new Map(), since: 0 };
-  const own = known;
+  const [own, cancel] = [known, cancelling(`suites/${id}`)];
   return watch(
     () => `suites/${id}${query({ since: own.since })}`,
     signal,
     (suite) => {
       own.since = suite.revision;
       for (const each of suite.cases) own.cases.set(each.id, each);
-      fill(head, heading(suite.status, suite.name, actions(suite)), summary(suite));
-      fill(list, caseList([...own.cases.values()], filters));
+      const cases = [...own.cases.values()];
+      const chosen = matching(cases, suite, filters);
+      show(
+        heading(suite.status, suite.name),
+        toolbar([cancel(suite), actions(suite)], labelChips(suite.labels, "#/suites"), time(suite.created_at)),
+        panel("", h("p", { class: "lead" }, suite.summary), meter(suite.counts)),
+        filterBar(`#/suites/${id}`, filters, async () => cases),
+        rankings(chosen, suite),
+        panel("Cases", caseList(chosen, suite)),
+      );
       return isUnfinished(suite);
     },
   );
 }
 
 const actions = (suite) => [
-  h("a", { href: `#/suites/${suite.id}/compare` }, "Compare with an earlier run"),
-  isUnfinished(suite) && action("Cancel", () => post(`suites/${suite.id}/cancel`)),
   download("Download JUnit XML", `suites/${suite.id}/junit.xml`, "junit.xml"),
+  h("a", { href: `#/suites/${suite.id}/compare` }, "Compare with an earlier run"),
 ];
 
-const summary = (suite) =>
-  panel(
-    "",
-    h(
-      "p",
-      { class: "row" },
-      h("span", { class: "lead" }, suite.summary),
-      h("span", { class: "push" }, labelChips(suite.labels, "#/suites")),
-      time(suite.created_at),
-    ),
-    meter(suite.counts),
-  );
-
-function caseList(cases, { status: [status], name: [name = ""], tag: [tag] }) {
-  const matching = cases
-    .filter((each) => (!status || each.status === status) && (!tag || each.tags.includes(tag.toLowerCase())))
-    .filter((each) => each.name.toLowerCase().includes(name.toLowerCase()))
+function matching(cases, suite, { status: [status], name: [name = ""], tag: [tag] }) {
+  const has = (text, part) => text.toLowerCase().includes(part.toLowerCase());
+  return cases
+    .filter((each) => (!status || each.status === status) && (!tag || each.tags.some((own) => has(own, tag))))
+    .filter((each) => has(each.name, name) || (each.group !== suite.name && has(each.group, name)))
     .sort((a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status));
-  if (!matching.length) return state("No case matches these filters");
-  const rest = matching.length - MOST_ROWS;
+}
+
+function caseList(cases, suite) {
+  if (!cases.length) return state("No case matches these filters");
+  const rest = cases.length - MOST_ROWS;
   return [
-    resultsTable(matching.slice(0, MOST_ROWS), { dated: false }),
+    resultsTable(cases.slice(0, MOST_ROWS), suite),
     rest > 0 && h("p", { class: "muted" }, `Filter to see the other ${count(rest)}.`),
   ];
 }

@@ -1,26 +1,53 @@
 // What is wrong, and where.
 
 import { h } from "../dom.js";
-import { assignments, count, isUnfinished, number, shape, words } from "../format.js";
-import { badge, columns, facts, panel, table } from "./basics.js";
+import { assignments, count, duration, isUnfinished, number, shape, times, words } from "../format.js";
+import { badge, columns, facts, folded, panel } from "./basics.js";
 import { heatMap, histogram } from "./charts.js";
+import { table } from "./table.js";
+
+// A model may have hundreds of outputs.
+const MOST_CHARTS = 4;
+const MOST_OTHER_FINDINGS = 5;
+
+const place = ({ file, line, other_line }) => {
+  const lines = other_line && other_line !== line ? `lines ${line} and ${other_line}` : `line ${line}`;
+  return line && ` ${lines}${file ? ` of ${file}` : ""}`;
+};
+const found = (finding) => [badge("failed", words(finding.kind)), place(finding)];
+const list = (items) => items?.length > 0 && items.map((item) => h("div", {}, item));
+
+function speed({ median_ms, baseline_ms, speedup }) {
+  const against = speedup && `, against the baseline's ${duration(baseline_ms)}: a speed-up of ${times(speedup)}`;
+  return [duration(median_ms), against];
+}
 
 export function diagnosis(result) {
   const [first, ...others] = result.findings;
+  const also = others.map((finding) => [found(finding), " ", finding.message]);
+  const more = also.slice(MOST_OTHER_FINDINGS);
   const waiting = result.status === "queued" ? "Waiting for a worker…" : "Running…";
   return h(
     "section",
-    { class: `panel verdict ${result.status}`, "aria-label": "Diagnosis" },
+    { key: "diagnosis", class: `panel verdict ${result.status}`, "aria-label": "Diagnosis" },
     h("p", { class: "lead" }, isUnfinished(result) ? waiting : result.summary),
     facts([
-      ["Finding", first && badge("failed", words(first.kind))],
+      ["Finding", first && found(first)],
       ["Trial", first?.trial],
       ["Passes with", assignments(first?.accepted_with)],
       [
         "Smallest failing",
         result.smallest_failing && `${shape(result.smallest_failing.shape)}: ${result.smallest_failing.summary}`,
       ],
-      ...others.map((finding) => ["Also", [badge("failed", words(finding.kind)), " ", finding.message]]),
+      ["Also", list(also.slice(0, MOST_OTHER_FINDINGS))],
+      ["", more.length > 0 && folded(`${count(more.length)} more`, list(more))],
+      ["Time", result.timing && speed(result.timing)],
+      [
+        "Verified with",
+        result.sizes && assignments(result.sizes) && `${assignments(result.sizes)}, not the task's own`,
+      ],
+      ["Not tried", list(result.untried?.map(({ what, field }) => [what, ": set ", h("code", {}, field)]))],
+      ["Not checked here", list(result.unchecked)],
       ...result.notes.map((note) => ["Note", note]),
     ]),
   );
@@ -29,6 +56,7 @@ export function diagnosis(result) {
 export function errorCharts(result) {
   const maps = result.findings
     .filter((finding) => finding.error_map)
+    .slice(0, MOST_CHARTS)
     .map(({ tensor, error_map, count: wrong }) =>
       panel(
         [`Where ${tensor} is wrong`, `${count(wrong ?? 0)} elements; columns are the last axis`],
@@ -37,6 +65,8 @@ export function errorCharts(result) {
     );
   const histograms = Object.entries(result.tensors)
     .filter(([, tensor]) => tensor.errors?.histogram.length)
+    .sort(([, a], [, b]) => b.errors.bound_used - a.errors.bound_used)
+    .slice(0, MOST_CHARTS)
     .map(([name, { errors }]) =>
       panel([`Error of ${name} against its bound`, "elements, on a log scale"], histogram(errors.histogram, name)),
     );
@@ -46,6 +76,7 @@ export function errorCharts(result) {
 export const worstElements = (result) =>
   result.findings
     .filter((finding) => finding.worst.length)
+    .slice(0, MOST_CHARTS)
     .map(({ tensor, kind, worst }) => {
       // Enough to tell any two values of the type apart.
       const exact = (value) => number(value, result.tensors[tensor]?.dtype === "float64" ? 18 : 10);

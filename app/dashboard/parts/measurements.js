@@ -1,10 +1,19 @@
 // A result's tables.
 
-import { assignments, count, duration, number, shape, share, words } from "../format.js";
-import { badge, facts, muted, panel, table } from "./basics.js";
+import { h } from "../dom.js";
+import { assignments, count, duration, number, shape, share, times, words } from "../format.js";
+import { badge, facts, muted, panel } from "./basics.js";
+import { table } from "./table.js";
+
+const MOST_ROWS = 12;
+
+const yesOrNo = (holds) => (holds ? "yes" : muted("no"));
 
 export function tensorsPanel({ tensors }) {
-  const rows = Object.entries(tensors).flatMap(([name, tensor]) => [
+  // Outputs lead, the least accurate first, so that a model's hundreds of weights are what is folded away.
+  const used = ([, tensor]) => tensor.errors?.bound_used ?? -1;
+  const ordered = Object.entries(tensors).sort((a, b) => used(b) - used(a));
+  const rows = ordered.flatMap(([name, tensor]) => [
     { ...tensor, name },
     ...(tensor.reference ? [{ ...tensor.reference, name: muted(`${name}, reference`) }] : []),
   ]);
@@ -20,9 +29,50 @@ export function tensorsPanel({ tensors }) {
     error("Rel error", "max_rel"),
     error("ULP", "max_ulp"),
     error("Of bound", "bound_used", share),
-    error("Vs rounded once", "vs_rounded"),
   ];
-  return rows.some((row) => row.min != null) && panel("Tensors", table(definitions, rows));
+  return rows.some((row) => row.min != null) && panel("Tensors", table(definitions, rows, { most: MOST_ROWS }));
+}
+
+/** Each output's hardest test. The two figures of accuracy are from the trial that `tensors` is from. */
+export function noisePanel({ trials, tensors }) {
+  const tests = trials.flatMap((trial) => Object.entries(trial.noise ?? {}).map(([name, test]) => ({ ...test, name })));
+  const hardestFirst = tests.sort((a, b) => (b.limit_used ?? -1) - (a.limit_used ?? -1));
+  const rows = [...Map.groupBy(hardestFirst, (test) => test.name)].map(([name, own]) => ({
+    ...tensors[name]?.errors,
+    ...own[0],
+    decisive: own.some((test) => test.decisive),
+  }));
+  const status = ({ limit_used }) =>
+    limit_used == null ? badge("queued", "not measured") : badge(limit_used > 1 ? "failed" : "passed");
+  const lean = (value) => value != null && `${value > 0 ? "+" : ""}${number(100 * value, 3)}%`;
+  const definitions = [
+    ["Status", status],
+    ["Output", (row) => row.name],
+    ["Of limit", (row) => share(row.limit_used), "number"],
+    ["Decisive", (row) => yesOrNo(row.decisive), "number"],
+    ["Vs rounded once", (row) => times(row.vs_rounded), "number"],
+    ["Lean", (row) => lean(row.lean), "number"],
+  ];
+  const title = ["Noise test", "errors within their bounds must also look like rounding, as a whole"];
+  return rows.length > 0 && panel(title, table(definitions, rows, { most: MOST_ROWS }));
+}
+
+export function activityPanel({ activity }) {
+  if (!activity) return null;
+  const definitions = [
+    ["Kernel", (launch) => h("code", {}, launch.name)],
+    ["Language", (launch) => launch.language],
+    ["Launches", (launch) => count(launch.count), "number"],
+    ["Autotune configs verified", (launch) => launch.configs.map((config) => h("div", {}, config)), "wide"],
+  ];
+  const ops = Object.entries(activity.torch_ops).map(([name, calls]) => (calls > 1 ? `${name} ×${calls}` : name));
+  return panel(
+    ["Launches", "in one call, by the kernel's own account"],
+    activity.launches.length
+      ? table(definitions, activity.launches, { most: MOST_ROWS })
+      : h("p", {}, "It launched no kernel of its own."),
+    facts([["PyTorch ops", ops.join(", ") || "none"]]),
+  );
 }
 
 export function trialsPanel({ trials }) {
@@ -32,18 +82,24 @@ export function trialsPanel({ trials }) {
     ["Shape", (trial) => shape(trial.shape)],
     ["Of bound", (trial) => share(trial.bound_used), "number"],
     ["Not judged", (trial) => count(trial.not_judged), "number"],
-    ["Decisive", (trial) => (trial.decisive ? "yes" : muted("no")), "number"],
+    ["Decisive", (trial) => yesOrNo(trial.decisive), "number"],
   ];
-  return trials.length > 0 && panel("Trials", table(definitions, trials, "capped"));
+  return trials.length > 0 && panel("Trials", table(definitions, trials, { className: "capped" }));
 }
 
+const timeColumn = (title, field) => [title, (row) => duration(row.timing?.[field]), "number"];
 const TIMING_COLUMNS = [
-  ...["median", "min", "max", "spread"].map((name) => [name, (row) => duration(row.timing?.[`${name}_ms`]), "number"]),
+  ...["Median", "Min", "Max", "Spread"].map((name) => timeColumn(name, `${name.toLowerCase()}_ms`)),
   ["GB/s", (row) => number(row.timing?.gb_per_s, 3), "number"],
   ["Launches", (row) => number(row.timing?.launches), "number"],
 ];
 
-export const timingPanel = (result) => result.timing && panel("Kernel time", table(TIMING_COLUMNS, [result]));
+export function timingPanel({ timing }) {
+  if (!timing) return null;
+  const against = [timeColumn("Baseline", "baseline_ms"), ["Speed-up", () => times(timing.speedup), "number"]];
+  const title = ["Kernel time", timing.disturbed && "other jobs ran while it was timed"];
+  return panel(title, table([...TIMING_COLUMNS, ...(timing.speedup ? against : [])], [{ timing }]));
+}
 
 export function tuningPanel({ tuning }) {
   if (!tuning) return null;
@@ -56,11 +112,11 @@ export function tuningPanel({ tuning }) {
     ...TIMING_COLUMNS,
   ];
   return panel(
-    ["Tuning", "fastest first"],
+    ["Tuning", `${count(tuning.candidates.length)} of ${count(tuning.combinations)} combinations tried, fastest first`],
     table(
       definitions,
       tuning.candidates.toSorted((a, b) => median(a) - median(b)),
-      "capped",
+      { className: "capped" },
     ),
   );
 }

@@ -1,52 +1,90 @@
-// A kernel's source, with compiler messages and findings at their lines.
+// The sources of a kernel and of its reference, with compiler messages and findings at their lines.
 
 import { h } from "../dom.js";
-import { assignments } from "../format.js";
-import { panel } from "./basics.js";
+import { assignments, count } from "../format.js";
+import { folded, panel } from "./basics.js";
 
 const MOST_LINES = 5000;
-// As gcc and clang write it, or NVRTC with the line in brackets. `kernel.args` is the generated call, not the source.
-const COMPILER_MESSAGE = /^kernel\.(?!args)\w+[:(](\d+)(?::\d+)?\)?: (?:fatal )?(error|warning|note)[^:]*: (.*)$/gm;
+// As gcc and clang write it, or NVRTC with the line in brackets.
+const COMPILER_MESSAGE = /^(?:\.\/)?([^\s:(]+)[:(](\d+)(?::\d+)?\)?: (?:fatal )?(error|warning|note)[^:]*: (.*)$/gm;
+// `kernel.args` is the generated call.
+const SOURCE_NAME = /(^|\/)kernel\.(?!args)\w+$/;
 const TONES = { error: "failed", warning: "inconclusive", note: "queued" };
 
-function messagesOf(result) {
-  const compiled = [...(result.build?.log ?? "").matchAll(COMPILER_MESSAGE)].map(([, line, level, text]) => ({
+/** Each has a `file`, which is "" for the source itself. */
+function kernelMessages(result, files = {}) {
+  const compiled = [...(result.build?.log ?? "").matchAll(COMPILER_MESSAGE)].map(([, path, line, level, text]) => ({
+    file: !Object.hasOwn(files, path) && SOURCE_NAME.test(path) ? "" : path,
     line: Number(line),
     tone: TONES[level],
     text: `${level}: ${text}`,
   }));
-  const repeats = (finding) => finding.kind === "build_error" && compiled.some(({ line }) => line === finding.line);
-  const found = result.findings.filter((finding) => finding.line && !repeats(finding));
-  return [...compiled, ...found.map(({ line, message }) => ({ line, tone: "failed", text: message }))];
+  const found = result.findings.flatMap(({ kind, file, line, other_line, message }) => {
+    const at = (line, text) => ({ file: file ?? "", line, tone: "failed", text });
+    const isRepeat = (each) => each.file === (file ?? "") && each.line === line && each.tone === "failed";
+    if (!line || (kind === "build_error" && compiled.some(isRepeat))) return [];
+    const other = other_line && other_line !== line && at(other_line, `the other access of the race with line ${line}`);
+    return other ? [at(line, message), other] : [at(line, message)];
+  });
+  return [...found, ...compiled];
 }
 
-function listing(source, messages = []) {
-  const lines = source.trimEnd().split(/\r?\n/);
-  const rows = lines.slice(0, MOST_LINES).map((text, at) => {
-    const here = messages.filter(({ line }) => line === at + 1);
+/** It opens at its first error. A message from past the end, as for a missing brace, goes on the last line. */
+function listing(source, given = []) {
+  const lines = source.trimEnd().split(/\r\n?|\n/);
+  const messages = given.map((each) => ({ ...each, line: Math.min(each.line, lines.length) }));
+  const target = (messages.find(({ tone }) => tone === "failed") ?? messages[0])?.line ?? 0;
+  const skipped = Math.max(0, Math.min(target - MOST_LINES / 2, lines.length - MOST_LINES));
+  const rows = lines.slice(skipped, skipped + MOST_LINES).map((text, at) => {
+    const here = messages.filter(({ line }) => line === skipped + at + 1);
+    const flags = here.length ? `flagged ${here[0].tone}` : "";
     return [
-      h("div", { class: here.length ? `line flagged ${here[0].tone}` : "line", "data-line": at + 1 }, text),
+      h("div", { class: `line ${flags}`, "data-line": skipped + at + 1 }, text),
       here.map((message) => h("div", { class: `message ${message.tone}` }, message.text)),
     ];
   });
   const rest =
     lines.length > MOST_LINES &&
-    h("p", { class: "muted" }, `${lines.length - MOST_LINES} more lines are in the request.`);
-  return h("div", { class: "source scroll", tabindex: 0 }, rows, rest);
+    h("p", { class: "muted" }, `${count(lines.length - MOST_LINES)} more lines are in the request.`);
+  const box = h("div", { key: target, class: "source scroll", tabindex: 0 }, rows, rest);
+  // Only a box that is new gets onto the page, so one that the reader has scrolled stays as it is.
+  if (target) requestAnimationFrame(() => (box.scrollTop = rows[target - skipped - 1][0].offsetTop - 120));
+  return box;
 }
 
-export function sourcePanels(result, request) {
+/** A source and the files beside it. Those with no message are folded away. */
+function project(title, { source, files = {} }, messages) {
+  const within = (path) => messages.filter(({ file }) => file === path);
+  const [marked, plain] = [true, false].map((has) =>
+    Object.keys(files).filter((path) => within(path).length > 0 === has),
+  );
+  const others = plain.map((path) => folded(path, h("pre", { tabindex: 0 }, files[path])));
+  return panel(
+    title,
+    marked.map((path) => h("div", { key: path }, h("h3", {}, path), listing(files[path], within(path)))),
+    source && [marked.length > 0 && h("h3", {}, "The source itself"), listing(source, within(""))],
+    others.length > 8 ? folded(`${count(others.length)} more files`, others) : others,
+  );
+}
+
+/** In two lists: the panels that show where a fault lies, and the rest. */
+export function sourcePanels(result, { kernel, reference }) {
+  const inReference = result.reference_line
+    ? [{ file: "", line: result.reference_line, tone: "failed", text: result.summary }]
+    : [];
+  const sources = [
+    [["Source", `${result.language} ${assignments(kernel?.defines)}`], kernel, kernelMessages(result, kernel?.files)],
+    ["Reference", reference, inReference],
+  ].filter(([, holder]) => holder?.source);
+  const isFaulty = ([, , messages]) => messages.some(({ tone }) => tone === "failed");
   const logs = { "Compiler log": result.build?.log, "Standard output": result.stdout, "Standard error": result.stderr };
-  const kernel = request.kernel?.source;
-  return [
-    kernel &&
-      panel(
-        ["Source", `${result.language} ${assignments(request.kernel.defines)}`],
-        listing(kernel, messagesOf(result)),
-      ),
-    !request.kernel && panel(["Source", "the op's bundled kernel"]),
-    result.build?.generated_source && panel("Generated source", listing(result.build.generated_source)),
-    request.reference?.source && panel("Reference", listing(request.reference.source)),
-    Object.entries(logs).map(([title, log]) => log?.trim() && panel(title, h("pre", { tabindex: 0 }, log))),
-  ];
+  return {
+    faulty: sources.filter(isFaulty).map((each) => project(...each)),
+    rest: [
+      !kernel?.source && panel(["Source", kernel?.library ? "a prebuilt library" : "the op's bundled kernel"]),
+      sources.filter((each) => !isFaulty(each)).map((each) => project(...each)),
+      result.build?.generated_source && panel("Generated source", listing(result.build.generated_source)),
+      Object.entries(logs).map(([title, log]) => log?.trim() && panel(title, h("pre", { tabindex: 0 }, log))),
+    ],
+  };
 }

@@ -1,4 +1,3 @@
-import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { badge, facts, muted, panel } from "./basics.js";
@@ -6,8 +5,7 @@ import { badge, facts, muted, panel } from "./basics.js";
 const listed = (names) => names.join(", ") || "none";
 
 /** The queue, the workers and their devices. */
-export async function workersPanel(signal) {
-  const found = await get("workers", signal);
+export function workersPanel(found) {
   const figure = (name) => h("div", {}, h("strong", {}, count(found[name])), muted(name));
   const names = (items) => items.map((each) => each.name);
   const buildOnly = found.languages.filter((each) => each.builds && !each.devices.length);
