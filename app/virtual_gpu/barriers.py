@@ -23,6 +23,8 @@ class _Arrival:
     """How many threads the barrier waits for, if not the whole block."""
     vote: Array | None
     waits: bool
+    history: Array | None
+    """What these threads had done by then, unless the barrier is for the whole block."""
 
 
 class Barriers:
@@ -52,7 +54,9 @@ class Barriers:
             parts = {int(numbers[0, 0]): mask}
         else:
             parts = {n: chosen for n in range(16) if (chosen := mask & (numbers == n)).any()}
-        self.waiting += [_Arrival(segment, instruction, part, n, expected, vote, waits) for n, part in parts.items()]
+        for number, part in parts.items():
+            history = None if expected is None else batch.warps.history(part)
+            self.waiting.append(_Arrival(segment, instruction, part, number, expected, vote, waits, history))
         self._bypassed = [(threads & ~mask, line) for threads, line in self._bypassed]
         return [] if waits or segment.following is None else [(segment.following, mask)]
 
@@ -65,7 +69,7 @@ class Barriers:
             if not complete.any():
                 continue
             self._check_same_barrier(arrivals, complete)
-            self._batch.shared.synchronise_block()
+            self._order(arrivals, complete, alive)
             self._bypassed = []
             self._reduce(arrivals, complete, kept)
             for each in arrivals:
@@ -74,6 +78,17 @@ class Barriers:
                     released.append((each.segment.following, narrowed(going)))
         self.waiting = [each for each in self.waiting if each.mask.any()]
         return released
+
+    def _order(self, arrivals: list[_Arrival], complete: Array, alive: Array) -> None:
+        batch, histories = self._batch, [each.history for each in arrivals if each.history is not None]
+        if len(histories) < len(arrivals):
+            batch.warps.meet(complete)
+            if (complete | ~alive).all():
+                batch.shared.forget_accesses()
+            return
+        for each in arrivals:
+            if each.waits:
+                batch.warps.learn(each.mask & complete, reduce(np.maximum, histories))
 
     def _complete(self, arrivals: list[_Arrival], alive: Array) -> Array:
         there = reduce(np.logical_or, (each.mask for each in arrivals))

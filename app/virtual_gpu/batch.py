@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from app.virtual_gpu.checks.ordering import Clock, Warps
 from app.virtual_gpu.datatypes import UNSIGNED, WARP, Array, Mask
+from app.virtual_gpu.errors import Fault
 from app.virtual_gpu.memory.global_memory import GlobalMemory
+from app.virtual_gpu.memory.heap import Heap
 from app.virtual_gpu.memory.local_memory import LocalMemory
 from app.virtual_gpu.memory.shared_memory import SharedMemory
 from app.virtual_gpu.memory.threads import Threads
 from app.virtual_gpu.program import Program, aligned
-from app.virtual_gpu.special_registers import Dimensions, special_values
+from app.virtual_gpu.special_registers import Dimensions, special_value
 
 
 @dataclass
@@ -21,6 +24,8 @@ class Launch:
     block: Dimensions
     shared_bytes: int
     memory: GlobalMemory
+    heap: Heap
+    clock: Clock
     printed: int = 0
 
 
@@ -46,11 +51,13 @@ class Batch:
         self.lane: Array = (threads % WARP).astype(np.uint32)
         self.registers: list[Any] = [None] * launch.program.register_count
         blocks = first_block + np.arange(block_count)[:, None]
-        values = special_values(launch.grid, launch.block, launch.shared_bytes, blocks, threads)
         for name, register in launch.program.specials.items():
-            self.registers[register.number] = values[name]
+            self.registers[register.number] = special_value(
+                name, launch.grid, launch.block, launch.shared_bytes, blocks, threads
+            )
         self.memory = launch.memory
-        self.shared = SharedMemory(launch.program, launch.shared_bytes, block_count)
+        self.warps = Warps(launch.clock, self.shape)
+        self.shared = SharedMemory(launch.program, launch.shared_bytes, self.shape, self.warps, self.memory.doubts)
         self.local = LocalMemory(launch.program.local_bytes, self.shape)
         self.mask: Mask = None
         """The threads that execute the present instruction."""
@@ -62,8 +69,14 @@ class Batch:
         """Counts the reads that may be waiting for another thread."""
         self.copies: list[PendingCopy] = []
         self.undefined: dict[int, Array] = {}
-        """For registers that hold unwritten shared memory: one more than the line that read it, or 0."""
+        """For registers that must not be used: the origin of each thread's value, or 0. See `undefined_values`."""
+        self.races: list[Fault] = []
+        """The reads that were races, and whose values are followed."""
         self.fragments: dict[tuple[Any, ...], tuple[list[Array], Array]] = {}
+
+    def resume(self) -> None:
+        if order := self.memory.order:
+            order.warps, order.first_block = self.warps, self.first_block
 
     def threads(self, line: int) -> Threads:
         return Threads(self.mask, self.shape, self.first_block, line)

@@ -7,8 +7,6 @@ from itertools import pairwise
 from app.virtual_gpu.program import Instruction, Program
 
 _WARP_WIDE = {"shfl", "vote", "match", "redux", "mma", "wmma", "ldmatrix", "movmatrix"}
-STRONG = ("volatile", "relaxed", "acquire", "release", "cv", "mmio")
-"""The loads and stores through which threads may signal to each other."""
 
 
 def is_barrier(instruction: Instruction) -> bool:
@@ -43,6 +41,10 @@ class Segment:
     @property
     def instructions(self) -> list[Instruction]:
         return [*self.body, self.ending] if self.ending else self.body
+
+    @property
+    def line(self) -> int:
+        return next((each.line for each in reversed(self.instructions) if each.line), 0)
 
     def reachable(self) -> "set[Segment]":
         found: set[Segment] = set()
@@ -102,7 +104,7 @@ def _mark_polling_loads(segment: Segment) -> None:
     tested = {number for each in segment.body if segment.ending.guard.number in each.writes for number in each.reads}
     for each in segment.body:
         if each.name == "ld" and tested.intersection(each.writes) and written.isdisjoint(each.reads):
-            each.modifiers.insert(0, "volatile")
+            each.modifiers.insert(0, "relaxed")
 
 
 def _reverse_postorder(entry: Segment) -> list[Segment]:

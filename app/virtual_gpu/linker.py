@@ -8,7 +8,7 @@ from app.virtual_gpu.datatypes import DTYPES
 from app.virtual_gpu.errors import MALFORMED, UnsupportedError
 from app.virtual_gpu.parser import Function, Scope, Source, Statement, Variable
 from app.virtual_gpu.program import Address, Instruction, Operand, Program, Region, Register, aligned, literal
-from app.virtual_gpu.special_registers import CLOCKS, is_special
+from app.virtual_gpu.special_registers import CLOCKS, NAMES
 
 DYNAMIC_SHARED_START = 1024
 _GAP = 256  # between shared arrays, so that running over the end of one is seen
@@ -57,7 +57,14 @@ class Linker:
     def link(self, kernel: Function) -> Program:
         self._inline(kernel, _Frame((kernel.name,), 0))
         self._emit(Instruction("exit", [], [], None, 0))
-        self._program.is_triton = self._source.is_python and self._program.dynamic_shared == "global_smem"
+        self._program.is_triton = self._source.is_python and kernel.limit("reqntid") is not None
+        for each in self._program.instructions:  # a volatile load that a branch depends on may poll a flag
+            if (
+                each.name == "ld"
+                and each.option("volatile", "cv")
+                and self._program.deciding.registers & {*each.writes}
+            ):
+                each.modifiers.insert(0, "relaxed")
         return self._program
 
     def _emit(self, instruction: Instruction) -> Instruction:
@@ -197,7 +204,7 @@ class Linker:
                 if _RESERVED not in self._program.shared:
                     self._program.shared.append(_RESERVED)
                 return _RESERVED.start + _RESERVED.size * name.endswith(("end", "cap"))
-            if not is_special(name):
+            if name not in NAMES:
                 return self._function_numbers[name]
             if name not in self._program.specials:
                 self._program.specials[name] = self._new_register(4)

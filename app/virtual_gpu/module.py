@@ -1,19 +1,23 @@
 """Loads a module's variables, and launches its kernels."""
 
+import contextlib
 import math
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from app.virtual_gpu.batch import Batch, Launch
+from app.virtual_gpu.checks.endless import endless_loop
+from app.virtual_gpu.checks.ordering import ACTOR_BITS, Clock, GlobalOrder
 from app.virtual_gpu.datatypes import DTYPES, WARP
 from app.virtual_gpu.errors import MALFORMED, Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, segments_of
 from app.virtual_gpu.instructions.operands import constant
 from app.virtual_gpu.linker import DYNAMIC_SHARED_START, Linker
 from app.virtual_gpu.memory.global_memory import Allocation, GlobalMemory
+from app.virtual_gpu.memory.heap import Heap
 from app.virtual_gpu.parser import Function, Source, Variable
 from app.virtual_gpu.program import WINDOW_BYTES, WINDOWS, Address, Program, aligned, literal
 from app.virtual_gpu.scheduler import Scheduler
@@ -33,14 +37,17 @@ _REFERENCE = re.compile(r"(?:(0x[0-9A-Fa-f]+)\()?(generic\()?([A-Za-z_$][\w$]*)\
 
 
 class Module:
-    def __init__(self, ptx: str, source_file: str = "kernel.cu") -> None:
+    def __init__(self, ptx: str, source_file: str = "kernel.cu", files: Mapping[str, str] | None = None) -> None:
+        """`files` has the user's other files: for how each one's path ends, what a fault is to call it."""
         try:
-            self._source = Source(ptx, source_file)
+            self._source = Source(ptx, source_file, files or {})
             self._places: dict[Variable, Address] = {}
             self._variables = self._load_variables()
         except MALFORMED as error:
             raise UnsupportedError(f"the virtual GPU can't read a declaration in the PTX: {error}") from error
         self._linked: dict[tuple[str, int], tuple[Program, list[Segment]]] = {}
+        self._heap = Heap()
+        np.empty(30 << 20, np.uint8)  # once freed, stops glibc from mapping fresh pages for every register
 
     def parameters(self, name: str) -> list[tuple[str, int]]:
         """The kind ("f", "u", "s" or "b") and the size in bytes of each."""
@@ -71,10 +78,19 @@ class Module:
             for each, value in zip(kernel.parameters, arguments, strict=True)
         ]
         workspace = Allocation("the grid's barrier", GRID_WORKSPACE, np.zeros(8, np.uint8))
-        memory = GlobalMemory([*allocations, *self._variables, *passed, workspace], math.prod(grid))
-        np.empty(30 << 20, np.uint8)  # once freed, stops glibc from mapping fresh pages for every register
-        with np.errstate(all="ignore"):
-            _run(Launch(program, grid, block, shared_bytes, memory), segments)
+        clock, blocks, warps = Clock(), math.prod(grid), aligned(math.prod(block), WARP) // WARP
+        is_checked = blocks * warps > 1 and blocks << (warps - 1).bit_length() <= 1 << ACTOR_BITS
+        memory = GlobalMemory(
+            [*allocations, *self._variables, *self._heap.blocks.values(), *passed, workspace],
+            GlobalOrder(clock, blocks, warps) if is_checked else None,
+            has_copies=program.is_triton,
+        )
+        try:
+            with np.errstate(all="ignore"):
+                _run(Launch(program, grid, block, shared_bytes, memory, self._heap, clock), segments)
+        except Fault as fault:
+            fault.placed(self._source.sites.listed())
+            raise
 
     def _kernel(self, name: str) -> Function:
         kernel = self._source.functions.get(name)
@@ -148,7 +164,7 @@ def _run(launch: Launch, segments: list[Segment]) -> None:
     block_bytes += 4 * sum(each.size for each in program.shared)
     size = max(1, min(_BATCH_THREADS // threads, _BATCH_BYTES // max(block_bytes, 1)))
     size = -(-blocks // -(-blocks // size))  # equal batches
-    resident: deque[Iterator[None]] = deque()
+    resident: deque[Iterator[int | None]] = deque()
     started = 0
     while started < blocks or resident:
         if started < blocks and len(resident) * size * threads < _MOST_RESIDENT_THREADS:
@@ -157,7 +173,12 @@ def _run(launch: Launch, segments: list[Segment]) -> None:
         elif started < blocks and "%envreg1" in program.specials:
             most = _MOST_RESIDENT_THREADS // threads
             raise Fault("launch", f"grid.sync() needs all {blocks:,} blocks to run at once, and at most {most:,} can")
+        before, waits = (launch.memory.changes, len(resident)), []
         for _ in range(len(resident)):
-            batch = resident.popleft()
-            if next(batch, True) is None:
+            with contextlib.suppress(StopIteration):
+                waits.append(next(batch := resident.popleft()))
                 resident.append(batch)
+        is_full = started >= blocks or len(resident) * size * threads >= _MOST_RESIDENT_THREADS
+        is_still = before == (launch.memory.changes, len(resident)) and None not in waits
+        if waits and is_full and is_still and not (started < blocks and "%envreg1" in program.specials):
+            raise endless_loop(waits[0] or 0)

@@ -2,14 +2,15 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from app.virtual_gpu.datatypes import DTYPES
 from app.virtual_gpu.errors import UnsupportedError
+from app.virtual_gpu.sites import FILE_DIRECTIVE, Sites
 
 _COMMENT = re.compile(r'("[^"\n]*"|\.loc\s[^\n]*)|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _SECTION = re.compile(r"^\s*\.section\s[^{]*\{[^}]*\}", re.MULTILINE)
-_FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"(?:\s+"([^"\n]*)")?[^\n]*')
 _HEADER = re.compile(r"\.(?:version|target|address_size)\s[^\n]*")
 _FUNCTION = re.compile(
     r"\s*(?:\.(?:visible|extern|weak)\s+)*\.(entry|func)\s*(?:\.attribute\s*\([^;{]*?\)\s*)?"
@@ -19,7 +20,6 @@ _ITEM = re.compile(r"\s*(?:([{}])|\.loc\s([^\n]*)|([\w$%]+)\s*:(?!:)|([^;]*);)")
 _STATEMENT = re.compile(r"(?:@(!?[\w$%]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
 _OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,\s][^,]*")
 _VARIABLE = re.compile(r"((?:\.[\w:]+(?:\([^)]*\))?\s*(?:\d+\s+)?)+)([^=]*)(?:=(.*))?", re.DOTALL)
-_PLACE = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")
 _SPACES = ("reg", "param", "local", "shared", "const", "global")
 
 
@@ -97,19 +97,14 @@ def _variables(text: str) -> list[Variable]:
 class Source:
     """A parsed module."""
 
-    def __init__(self, ptx: str, source_file: str) -> None:
+    def __init__(self, ptx: str, source_file: str, files: Mapping[str, str]) -> None:
         text = _COMMENT.sub(lambda found: found[1] or "", _SECTION.sub("", ptx))
-        name = source_file.rpartition("/")[2]
-        self.is_python = name.endswith(".py")
-        self._own_files = {
-            number for number, first, second in _FILE.findall(text) if (second or first).rpartition("/")[2] == name
-        }
-        self._mention = re.compile(rf"[\s/]{re.escape(name)}:(\d+)")
-        self._inlined: dict[tuple[str, ...], int] = {}
+        self.is_python = source_file.endswith(".py")
+        self.sites = Sites(text, source_file, files)
         self.scope = Scope(None)
         self.functions: dict[str, Function] = {}
         self.variables: list[Variable] = []
-        self._text = _HEADER.sub("", _FILE.sub("", text)).rstrip("\0 \t\r\n")
+        self._text = _HEADER.sub("", FILE_DIRECTIVE.sub("", text)).rstrip("\0 \t\r\n")
         self._position = 0
         while self._position < len(self._text):
             if found := _FUNCTION.match(self._text, self._position):
@@ -145,7 +140,7 @@ class Source:
             if brace:
                 scope = Scope(scope) if brace == "{" else scope.parent or self.scope
             elif place:
-                line = self._line(place, line)
+                line = self.sites.of(place, line)
             elif label:
                 scope.names[label] = len(function.statements)
             elif text and text.startswith(".branchtargets"):
@@ -157,18 +152,3 @@ class Source:
                 guard, opcode, rest = found.groups() if found else (None, text, "")
                 operands = [each.strip() for each in _OPERAND.findall(rest)]
                 function.statements.append(Statement(opcode, operands, guard, line, scope))
-
-    def _line(self, text: str, previous: int) -> int:
-        """The line of the user's file that a `.loc` stands for."""
-        directive, _, comment = text.partition("//")
-        places = _PLACE.findall(directive)
-        if not places:
-            return previous
-        if places[0][0] in self._own_files:
-            return int(places[0][1]) or previous
-        if len(places) > 1:
-            line = int(places[-1][1]) if places[-1][0] in self._own_files else self._inlined.get(places[-1], previous)
-            self._inlined[places[0]] = line
-            return line
-        mention = self._mention.search(comment)  # Triton names the caller only in a comment
-        return int(mention[1]) if mention else previous

@@ -1,7 +1,9 @@
 """A kernel's instructions, with every name resolved."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +64,14 @@ class Instruction:
         return ".".join([self.name, *self.modifiers])
 
 
+class Deciding(NamedTuple):
+    """What a program's branches depend on."""
+
+    registers: set[int]
+    reads_memory: bool
+    """Or the clock."""
+
+
 @dataclass
 class Program:
     instructions: list[Instruction] = field(default_factory=list)
@@ -71,6 +81,25 @@ class Program:
     dynamic_shared: str | None = None
     local_bytes: int = 0
     is_triton: bool = False
+
+    @cached_property
+    def deciding(self) -> Deciding:
+        writers = defaultdict(list)
+        pending = []
+        for each in self.instructions:
+            for number in each.writes:
+                writers[number].append(each)
+            if each.name in ("bra", "exit", "bar", "barrier"):
+                pending += each.reads
+        registers, reads_memory = set(), False
+        while pending:
+            if (number := pending.pop()) not in registers:
+                registers.add(number)
+                for each in writers[number]:
+                    pending += each.reads
+                    reads_memory |= each.name == "clock"
+                    reads_memory |= any(isinstance(it, Address) and it.space != "const" for it in each.operands)
+        return Deciding(registers, reads_memory)
 
 
 def literal(text: str) -> Operand:

@@ -1,5 +1,6 @@
 """Decides which threads of a batch run next."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from app.virtual_gpu.barriers import Barriers
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.checks import undefined_values
+from app.virtual_gpu.checks.endless import Repetition, endless_loop
 from app.virtual_gpu.datatypes import DTYPES, Array, narrowed
 from app.virtual_gpu.errors import MALFORMED, Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, is_warp_wide
@@ -19,6 +21,8 @@ _PATIENCE = 4
 """Rounds of polling in which nothing is written, before other blocks get a turn."""
 _LONGEST_TURN = 4096
 """Rounds after which any loop is taken to be polling."""
+_WATCHED, _WATCHED_EVERY = 6, 64
+"""The rounds in which loops are checked for being endless."""
 
 
 def _add(groups: Groups, segment: Segment, mask: Array) -> None:
@@ -36,12 +40,16 @@ class Scheduler:
         self._polling: Groups = {}
         self._barriers = Barriers(batch)
         self._rounds = 0
+        self._spinning: set[Segment] = set()
+        """Loops that only another thread can end."""
+        self._repetitions: defaultdict[Segment, Repetition] = defaultdict(lambda: Repetition(batch))
         self._counts_at: dict[Segment, tuple[int, int]] = {}
         """The polls and the changes of memory so far, when each segment last began."""
 
-    def run(self) -> Iterator[None]:
-        """Yields whenever the threads seem to wait for a block of another batch."""
-        batch, idle, writes = self._batch, 0, -1
+    def run(self) -> Iterator[int | None]:
+        """Yields whenever the threads seem to wait for a block of another batch: the loop's line, if they surely do."""
+        batch, idle, writes, waiting_in_vain = self._batch, 0, -1, Repetition(self._batch)
+        batch.resume()
         while True:
             while self._ready:
                 segment = min(self._ready, key=lambda each: each.rank)
@@ -54,7 +62,9 @@ class Scheduler:
                 writes = batch.memory.changes
                 if idle >= _PATIENCE:
                     idle = 0
-                    yield
+                    is_stuck = waiting_in_vain.recurs(self._polling.values(), tuple(self._polling))
+                    yield next(iter(self._polling)).line if is_stuck else None
+                    batch.resume()
                 self._ready, self._polling = self._polling, {}
             elif self._awaiting_warp:  # the lanes meet at different instructions, which sm_70 and later allow
                 waiting, self._awaiting_warp = self._awaiting_warp, {}
@@ -64,7 +74,6 @@ class Scheduler:
                     self._run_segment(segment, mask, others)
             else:
                 self._barriers.check_none_waits()
-                batch.shared.synchronise_block()
                 return
 
     def _refuse_split_exchange(self, waiting: Groups) -> None:
@@ -109,7 +118,7 @@ class Scheduler:
         instruction = segment.ending
         try:
             if segment.body and is_warp_wide(segment.body[0]):
-                batch.shared.synchronise_warps()
+                batch.warps.clock.tick()
             for instruction in segment.body:
                 if instruction.guard is None or self._apply_guard(instruction, mask):
                     step = instruction.step or decode(instruction)
@@ -146,7 +155,9 @@ class Scheduler:
         ending, rest = segment.ending, mask
         if ending:
             if self._batch.undefined and ending.guard and segment.guards_a_store:
-                undefined_values.check_use(self._batch, [ending.guard.number], ending.line, "decides about a store")
+                undefined_values.check_use(
+                    self._batch, [ending.guard.number], ending.line, "decides about a store", may_race=True
+                )
             taken = self._guarded(ending, mask)
             if taken.any():
                 rest = mask & ~taken
@@ -184,4 +195,9 @@ class Scheduler:
             polls, changes = self._counts_at.get(target, (0, 0))
             is_polling = polls != self._batch.polls and changes == self._batch.memory.changes
             is_polling |= self._rounds % _LONGEST_TURN == 0
+            if -self._rounds % _WATCHED_EVERY < _WATCHED and self._repetitions[target].recurs([mask]):
+                if not self._batch.launch.program.deciding.reads_memory:
+                    raise endless_loop(origin.line)
+                self._spinning.add(target)
+            is_polling |= target in self._spinning
         _add(self._polling if is_polling else self._ready, target, mask)

@@ -68,6 +68,7 @@ def build(order: Order) -> Product:
         ],
         "built_in": built_in,
         "source_file": Path(Project(*order["project"]).path).name,
+        "files": list(Project(*order["project"]).files),
         # Triton adds pointers for its global scratch memory and its profiler's.
         "hidden": len(parameters_of(ptx, metadata.name)) - len(passed) + len(built_in),
         "scratch_bytes": metadata.global_scratch_size,

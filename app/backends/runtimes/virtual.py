@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from app.backends.project import FOLDER
 from app.backends.runtimes.exchange import SOME_TENSOR, read_artifact
 from app.backends.runtimes.gpu_launch import dimensions, parameter_values
 from app.backends.runtimes.mirror import extent, host_bytes
@@ -24,7 +25,7 @@ class _Found(KernelFaultError):
 
     def __init__(self, fault: Fault) -> None:
         super().__init__(str(fault), fault.line)
-        self._details = {name: getattr(fault, name) for name in ("kind", "line", "address", "access", "space")}
+        self._details = vars(fault)
 
     def encoded(self) -> bytes:
         return json.dumps(self._details | {"message": str(self)[:500]}).encode()
@@ -49,14 +50,14 @@ def open_device(address: str, sanitized: bool) -> Load:
 
 
 @cache  # a Triton job goes back and forth between its builds
-def _module(ptx: bytes, source_file: str) -> Module:
-    return Module(ptx.decode(errors="replace"), source_file=source_file)
+def _module(ptx: bytes, source_file: str, *files: str) -> Module:
+    return Module(ptx.decode(errors="replace"), source_file, {f"{FOLDER}/{each}": each for each in files})
 
 
 def _load(artifact: int) -> Launch:
     about, ptx, _ = read_artifact(artifact)
     with _reported():
-        module = _module(ptx, about["source_file"])
+        module = _module(ptx, about["source_file"], *about.get("files", ()))
 
     def launch(call: Call) -> int:
         grid, block, shared = dimensions(about, call)

@@ -1,105 +1,47 @@
 """Finds two accesses to the same bytes that nothing orders, of which one changes them.
 
-The actors are threads in shared memory, and blocks in global memory. Each cell of memory keeps a stamp of its last
-write, and of its last reads. Where it is unsure whether two accesses are ordered, it takes them to be.
+Each cell of memory keeps stamps of its last write, its last atomic or volatile update, and its last reads. Right
+kernels do race where the value is then dropped, so some reads only leave a `Doubt`: a fault if the value is used.
 """
 
 from collections import deque
-from typing import Protocol
 
 import numpy as np
 
-from app.virtual_gpu.datatypes import WARP, Array
-from app.virtual_gpu.errors import Access, Fault, on_line
+from app.virtual_gpu.checks.ordering import ACTOR_BITS, Order
+from app.virtual_gpu.datatypes import Array
+from app.virtual_gpu.errors import SITE_BITS, Access, Fault, on_line
 from app.virtual_gpu.memory.threads import Threads
 
-# A stamp's bits, lowest first: whether the write changed nothing, the line, the actor, the time. 0 is no access.
-_LINE, _ACTOR, _TIME = 1, 17, 39
-_LAST_TIME = (1 << 24) - 1
+# A stamp's bits, lowest first: two flags, the line, the actor, the time. 0 is no access.
+_REDUNDANT = 1
+"""The write changed nothing."""
+_REPEATED = 2
+"""Several warps of the block made the same access."""
+_LINE = 2
+_ACTOR = _LINE + SITE_BITS
+_TIME = _ACTOR + ACTOR_BITS
 _LOGGED_ADDRESSES = 1 << 21
+
+Doubt = tuple[Array, Fault]
+"""The threads whose read is a race, and that race."""
 
 
 def _actor(stamps: Array) -> Array:
-    return stamps >> _ACTOR & (1 << _TIME - _ACTOR) - 1
-
-
-class Order(Protocol):
-    """What orders the accesses of different actors."""
-
-    space: str
-    time: int
-
-    def actors(self, threads: Threads) -> Array: ...
-    def places(self, threads: Threads, addresses: Array) -> Array: ...
-    def unordered(self, earlier: Array, later: Array) -> Array: ...
-    def describe(self, name: str, place: int, first: int, second: int) -> tuple[str, str, str, str]: ...
-
-
-class BlockOrder:
-    """Two blocks' accesses are ordered if, in between, the first may have signalled and the second may have looked."""
-
-    MOST_BLOCKS = 1 << _TIME - _ACTOR
-    space = "global"
-
-    def __init__(self, block_count: int) -> None:
-        self.time = 1
-        self._released = np.zeros(block_count, np.int32)
-        self._acquired = np.zeros(block_count, np.int32)
-
-    def synchronise(self, threads: Threads, *, acquires: bool) -> None:
-        blocks = threads.first_block + threads.rows[:, 0]
-        if threads.mask is not None and len(threads.mask) > 1:
-            blocks = blocks[threads.mask.any(axis=1)]
-        self._released[blocks] = self.time
-        if acquires:
-            self._acquired[blocks] = self.time
-        self.time = min(self.time + 1, _LAST_TIME)
-
-    def actors(self, threads: Threads) -> Array:
-        return threads.first_block + threads.rows
-
-    def places(self, threads: Threads, addresses: Array) -> Array:
-        return addresses
-
-    def unordered(self, earlier: Array, later: Array) -> Array:
-        time = earlier >> _TIME
-        return np.asarray((self._released[_actor(earlier)] < time) | (self._acquired[_actor(later)] < time))
-
-    def describe(self, name: str, place: int, first: int, second: int) -> tuple[str, str, str, str]:
-        return f"block {first}", f"block {second}", f"byte {place:,} of {name}", "and blocks run in any order"
-
-
-class ThreadOrder:
-    """Between two barriers, only the lanes of a warp are ordered, by a warp-wide instruction."""
-
-    space = "shared"
-
-    def __init__(self, block_bytes: int, regions: list[tuple[str, int, int]]) -> None:
-        self.time = 1
-        self._block_bytes, self._regions = block_bytes, regions
-
-    def actors(self, threads: Threads) -> Array:
-        return threads.columns
-
-    def places(self, threads: Threads, addresses: Array) -> Array:
-        return np.asarray(addresses + threads.rows * self._block_bytes)
-
-    def unordered(self, earlier: Array, later: Array) -> Array:
-        return np.asarray((_actor(earlier) // WARP != _actor(later) // WARP) | (earlier >> _TIME == later >> _TIME))
-
-    def describe(self, name: str, place: int, first: int, second: int) -> tuple[str, str, str, str]:
-        place %= self._block_bytes
-        array, start, _ = max((each for each in self._regions if each[1] <= place), key=lambda each: each[1])
-        where = f"byte {place - start:,} of {array} in {name}"
-        return f"thread {first}", f"thread {second}", where, "with no barrier between them"
+    return stamps >> _ACTOR & (1 << ACTOR_BITS) - 1
 
 
 class RaceDetector:
-    def __init__(self, order: Order, name: str, origin: int, size: int) -> None:
-        self._order, self._name, self._origin, self._size = order, name, origin, size
+    def __init__(
+        self, order: Order, doubts: list[Doubt], name: str, origin: int, size: int, *, has_copies: bool = False
+    ) -> None:
+        """With `has_copies`, as in Triton, spare warps repeat a read and may drop its value."""
+        self._order, self._doubts, self._name, self._origin, self._size = order, doubts, name, origin, size
+        self._has_copies = has_copies
         self._cell_bytes = 32
         """As large as the smallest access allows."""
         self._writes: Array | None = None
+        self._updates: Array | None = None
         self._reads: list[Array] = []
         """Stamps of two different readers of each cell, so that one of them is not the next writer."""
         self._log: deque[tuple[Threads, Array, int, int]] = deque()
@@ -107,60 +49,114 @@ class RaceDetector:
         self._logged = 0
 
     def forget(self) -> None:
-        self._writes, self._reads, self._logged, self._cell_bytes = None, [], 0, 32
+        self._writes, self._updates, self._reads, self._logged, self._cell_bytes = None, None, [], 0, 32
         self._log.clear()
 
-    def read(
-        self, threads: Threads, addresses: Array, size: int, verb: str = "reads", *, is_remembered: bool = True
-    ) -> None:
-        if self._writes is not None:
-            cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
-            earlier = self._writes.take(cells)
-            if earlier.any():
-                stamps = self._stamps(threads, self._order.time)
-                if (racing := self._racing(earlier, stamps, earlier & 1 == 0)) is not None:
-                    raise self._fault(racing, cells, earlier, stamps, verb, "writes")
-        if not is_remembered:
-            return
-        self._log.append((threads, addresses, size, self._order.time))
+    def read(self, threads: Threads, addresses: Array, size: int) -> None:
+        self.check_read(threads, addresses, size)
+        self._doubt_read(threads, addresses, size, updated=True)
+        self._remember(threads, addresses, size)
+
+    def read_volatile(self, threads: Threads, addresses: Array, size: int) -> None:
+        self._doubt_read(threads, addresses, size, updated=False)
+        self._doubt_read(threads, addresses, size, updated=True)
+
+    def check_read(self, threads: Threads, addresses: Array, size: int, verb: str = "reads") -> None:
+        if doubt := self._overtaking(threads, addresses, size, verb, updated=False):
+            readers = np.stack([threads.pick(addresses), threads.pick(threads.rows)], axis=1)
+            if not (self._has_copies and verb == "reads" and len(np.unique(readers, axis=0)) < len(readers)):
+                raise doubt[1]
+            self._doubts.append(doubt)
+
+    def _doubt_read(self, threads: Threads, addresses: Array, size: int, *, updated: bool) -> None:
+        if doubt := self._overtaking(threads, addresses, size, "reads", updated=updated):
+            self._doubts.append(doubt)
+
+    def _overtaking(self, threads: Threads, addresses: Array, size: int, verb: str, *, updated: bool) -> Doubt | None:
+        """The reads that may come before the last write, or before the last update."""
+        if (self._updates if updated else self._writes) is None:
+            return None
+        cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
+        table = self._updates if updated else self._writes
+        assert table is not None
+        earlier = table.take(cells)
+        if not earlier.any():
+            return None
+        stamps = self._stamps(threads, self._order.clock.time)
+        matters = (earlier & _REDUNDANT == 0) & ~self._is_repeated(earlier, stamps)
+        racing = self._racing(earlier, stamps, matters, was_written=not updated)
+        if racing is None:
+            return None
+        fault = self._fault(racing, cells, earlier, stamps, verb, "updates" if updated else "writes")
+        return threads.spread(np.asarray(racing.any(axis=1))), fault
+
+    def _remember(self, threads: Threads, addresses: Array, size: int) -> None:
+        self._log.append((threads, addresses, size, self._order.clock.time))
         self._logged += max(addresses.size, 1024)
         while self._logged > _LOGGED_ADDRESSES:
             self._logged -= max(self._log.popleft()[1].size, 1024)
 
-    def write(self, threads: Threads, places: Array, old: Array, new: Array, elements: Array, index: Array) -> None:
-        """Called after the write. `places` and what follows have one entry for each thread that takes part."""
+    def update(self, threads: Threads, addresses: Array, size: int) -> None:
+        """An atomic, after its `check_read`. It races with plain accesses, and not with its like."""
+        self._remember(threads, addresses, size)
+        self.write_volatile(threads, addresses, size)
+
+    def write_volatile(self, threads: Threads, addresses: Array, size: int, changed: Array | None = None) -> None:
+        cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
+        stamps = self._stamps(threads, self._order.clock.time)
+        if self._updates is None:
+            self._updates = self._table()
+        if changed is None:
+            self._updates[cells] = stamps
+        else:  # where several store, a reader may be one of them
+            self._updates[cells[changed]] = stamps[changed]
+            self._updates[cells[changed & (self._updates.take(cells) != stamps).any(axis=1)]] |= _REDUNDANT
+
+    def check_write(self, threads: Threads, places: Array, old: Array, new: Array) -> tuple[Array, Array]:
+        """`places` and what follows have one entry for each thread that takes part. Returns cells and their stamps."""
         self._record_reads()
-        size = new.itemsize
-        cells, stamps = self._cells(places, size), self._stamps(threads, self._order.time)
-        if self._writes is None:
-            self._writes = self._table()
+        cells, stamps = self._cells(places, new.itemsize), self._stamps(threads, self._order.clock.time)
         changed = self._differs(old, new)
-        earlier = self._writes.take(cells)
-        redundant = ~changed
-        if earlier.any():
-            if (racing := self._racing(earlier, stamps, changed)) is not None:
+        flags = ~changed
+        if self._writes is not None and (earlier := self._writes.take(cells)).any():
+            if (racing := self._racing(earlier, stamps, changed, was_written=True)) is not None:
                 raise self._fault(racing, cells, earlier, stamps, "writes", "writes another value to")
-            # Writing one's own value again must not hide the first write from readers.
-            redundant &= (earlier & 1 == 1) | (_actor(earlier) != _actor(stamps))
+            if flags.any():  # writing one's own value again must not hide the first write from readers
+                flags = flags * np.where(earlier == 0, _REDUNDANT, self._flags_of_twins(earlier, stamps))
         for table in self._reads:
             readers = table.take(cells)
-            if (racing := self._racing(readers, stamps, changed)) is not None:
+            matters = changed & ~self._is_repeated(readers, stamps) if self._has_copies else changed
+            if (racing := self._racing(readers, stamps, matters, was_written=False)) is not None:
                 raise self._fault(racing, cells, readers, stamps, "writes", "reads")
-        marked = stamps | redundant
-        self._writes[cells] = marked
+        return cells, stamps | flags
+
+    def write(self, threads: Threads, places: Array, old: Array, new: Array, elements: Array, index: Array) -> None:
+        """Called after the write."""
+        cells, stamps = self.check_write(threads, places, old, new)
+        if self._writes is None:
+            self._writes = self._table()
+        self._writes[cells] = stamps
         if len(index) > 1 and not (index[1:] > index[:-1]).all():
             winners = self._writes.take(cells)
-            if (shared := winners != marked).any():
+            if (shared := winners != stamps).any():
                 lost = self._differs(elements.take(index), new)
-                if (racing := self._racing(winners, stamps, lost)) is not None:
+                if (racing := self._racing(winners, stamps, lost, was_written=True)) is not None:
                     raise self._fault(racing, cells, winners, stamps, "writes", "writes another value to")
-                self._writes[cells[shared]] |= 1
+                np.bitwise_or.at(self._writes, cells[shared], self._flags_of_twins(winners, stamps)[shared])
 
     def signal(self, places: Array, size: int) -> None:
         """These bytes are a lock or a flag, which a plain store may have opened."""
         if self._writes is not None:
             cells = self._cells(places, size)
             self._writes[cells] = 0
+
+    def _flags_of_twins(self, earlier: Array, later: Array) -> Array:
+        """For a write of the value that the earlier one wrote."""
+        apart = _actor(earlier ^ later)
+        return np.asarray(earlier & 3 | (apart >> self._order.team_bits != 0) * _REDUNDANT | (apart != 0) * _REPEATED)
+
+    def _is_repeated(self, earlier: Array, later: Array) -> Array:
+        return np.asarray((earlier & _REPEATED != 0) & (_actor(earlier ^ later) >> self._order.team_bits == 0))
 
     def _table(self) -> Array:
         return np.zeros(-(-self._size // 32) * (32 // self._cell_bytes), np.int64)
@@ -170,6 +166,7 @@ class RaceDetector:
         if size < self._cell_bytes:
             factor, self._cell_bytes = self._cell_bytes // size, size
             self._writes = None if self._writes is None else self._writes.repeat(factor)
+            self._updates = None if self._updates is None else self._updates.repeat(factor)
             self._reads = [each.repeat(factor) for each in self._reads]
         first: Array = ((places - self._origin) >> (self._cell_bytes.bit_length() - 1))[:, None]
         return first if size == self._cell_bytes else first + np.arange(size // self._cell_bytes)
@@ -181,8 +178,7 @@ class RaceDetector:
         return np.asarray(differs if word == self._cell_bytes else differs.view(f"u{self._cell_bytes // word}") != 0)
 
     def _stamps(self, threads: Threads, time: int) -> Array:
-        common = (time & _LAST_TIME) << _TIME | min(threads.line, 0xFFFF) << _LINE
-        return threads.pick(self._order.actors(threads) << _ACTOR | common)[:, None]
+        return threads.pick(self._order.actors(threads) << _ACTOR | (time << _TIME | threads.line << _LINE))[:, None]
 
     def _record_reads(self) -> None:
         while self._log:
@@ -194,25 +190,41 @@ class RaceDetector:
             previous = last.take(cells)
             last[cells] = stamps
             winners = last.take(cells)
-            for candidates in (previous, stamps):
-                if (chosen := (candidates != winners) & (candidates != 0)).any():
-                    chosen &= _actor(candidates) != _actor(winners)
-                    other[cells[chosen]] = np.broadcast_to(candidates, cells.shape)[chosen]
+            if (losers := winners != stamps).any() and self._has_copies:
+                last[cells[losers]] |= _REPEATED
+            for candidates, chosen in ((previous, previous != 0), (stamps | _REPEATED, losers)):
+                if chosen.any():
+                    self._keep_other(other, cells, np.broadcast_to(candidates, cells.shape), chosen, winners)
         self._logged = 0
 
-    def _racing(self, earlier: Array, later: Array, matters: Array) -> tuple[int, int] | None:
-        suspects = (_actor(earlier ^ later) != 0) & (earlier != 0) & matters
+    def _keep_other(self, other: Array, cells: Array, candidates: Array, chosen: Array, winners: Array) -> None:
+        """A reader from another block goes before one from the same."""
+        apart, bits = _actor(candidates ^ winners) * chosen, self._order.team_bits
+        if bits:
+            kept = other.take(cells)
+            is_taken = (kept != 0) & (_actor(kept ^ winners) >> bits != 0)
+            near = (apart != 0) & ~is_taken
+            other[cells[near]] = candidates[near]
+        far = apart >> bits != 0
+        other[cells[far]] = candidates[far]
+
+    def _racing(self, earlier: Array, later: Array, matters: Array, *, was_written: bool) -> Array | None:
+        suspects: Array = (_actor(earlier ^ later) != 0) & (earlier != 0) & matters
         if not suspects.any():
             return None
-        rows, columns = np.nonzero(suspects)
-        found = np.flatnonzero(self._order.unordered(earlier[rows, columns], later[rows, 0]))
-        return (rows[found[0]], columns[found[0]]) if found.size else None
+        first, second = earlier[suspects], np.broadcast_to(later, earlier.shape)[suspects]
+        found = self._order.unordered(_actor(first), first >> _TIME, _actor(second), was_written=was_written)
+        if not found.any():
+            return None
+        suspects[suspects] = found
+        return suspects
 
-    def _fault(self, at: tuple[int, int], cells: Array, earlier: Array, later: Array, verb: str, other: str) -> Fault:
+    def _fault(self, racing: Array, cells: Array, earlier: Array, later: Array, verb: str, other: str) -> Fault:
+        at = np.unravel_index(racing.argmax(), racing.shape)
         stamps = np.array([later[at[0], 0], earlier[at]])
-        line, other_line = (int(each) for each in stamps >> _LINE & 0xFFFF)
-        place = int(cells[at]) * self._cell_bytes
-        first, second, where, reason = self._order.describe(self._name, place, *_actor(stamps).tolist())
+        line, other_line = (int(each) for each in stamps >> _LINE & (1 << SITE_BITS) - 1)
+        place, (actor, other_actor) = int(cells[at]) * self._cell_bytes, _actor(stamps).tolist()
+        first, second, where, reason = self._order.describe(self._name, place, actor, other_actor, stamps[1] >> _TIME)
         access: Access = "read" if verb == "reads" else "write"
         return Fault(
             "race",

@@ -1,4 +1,7 @@
-"""Follows values that were read from unwritten shared memory. Reading one is harmless: using it is the fault."""
+"""Follows values that were read from unwritten shared memory, or in a race. Using one is the fault, not reading it.
+
+A value's origin is one more than the line that read unwritten memory, or `_RACES` more than its place in `Batch.races`.
+"""
 
 from functools import reduce
 
@@ -11,6 +14,7 @@ from app.virtual_gpu.instructions.operands import value_of
 from app.virtual_gpu.program import Address, Instruction, Operand, Register
 
 _DEFINED = np.zeros((1, 1), np.uint16)
+_RACES = 1 << 15
 _SPREADING = {
     *("add", "sub", "mul", "mad", "fma", "div", "rem", "abs", "neg", "min", "max", "sqrt", "rsqrt", "rcp"),
     *("ex2", "lg2", "sin", "cos", "tanh", "cvt", "cvta", "setp", "set", "not", "xor", "mov", "shl", "shr"),
@@ -31,9 +35,25 @@ def assign(batch: Batch, number: int, origins: Array) -> None:
         batch.undefined.pop(number, None)
 
 
-def check_use(batch: Batch, numbers: list[int], line: int, use: str) -> None:
+def take_doubts(batch: Batch, numbers: list[int]) -> None:
+    """These registers have just been loaded."""
+    for threads, race in batch.memory.doubts:
+        lines = [(each.line, each.other_line) for each in batch.races]
+        position = lines.index((race.line, race.other_line)) if (race.line, race.other_line) in lines else len(lines)
+        batch.races[position : position + 1] = [race]
+        for number in numbers:
+            origins = np.where(threads, np.uint16(_RACES + position), batch.undefined.get(number, _DEFINED))
+            assign(batch, number, origins)
+
+
+def check_use(batch: Batch, numbers: list[int], line: int, use: str, *, may_race: bool = False) -> None:
+    """With `may_race`, an outdated value is harmless: it is only a guess, which an atomic will check."""
     for number in numbers:
-        if number in batch.undefined and (origin := int((batch.undefined[number] * batch.active).max())):
+        origins = batch.undefined.get(number, _DEFINED) * batch.active
+        origin = int((origins * (origins < _RACES) if may_race else origins).max())
+        if origin >= _RACES:
+            raise batch.races[origin - _RACES]
+        if origin:
             raise Fault(
                 "uninitialised",
                 f"shared memory that was never written is read{on_line(origin - 1)}, "

@@ -1,4 +1,7 @@
-"""`cp.async`. Its data arrives as late as it may, at the wait, so a missing wait shows."""
+"""`cp.async`. Its data arrives as late as it may, at the wait, so a missing wait shows.
+
+It may also arrive at once, so it races with whoever still reads the old data.
+"""
 
 import numpy as np
 
@@ -69,6 +72,7 @@ def copy(instruction: Instruction) -> Step | None:
         threads = batch.threads(instruction.line)
         data = _fetch(batch, threads, source(batch), size, lengths)
         addresses = batch.shared.checked(threads, target(batch), size, "write")
+        batch.shared.expect(threads, addresses, data)
         batch.copies.append(PendingCopy(threads, addresses, data, np.zeros((1, 1), np.int32)))
 
     return step

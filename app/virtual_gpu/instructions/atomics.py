@@ -9,7 +9,7 @@ from app.virtual_gpu.checks import undefined_values
 from app.virtual_gpu.datatypes import DTYPES, ELEMENTS, UNSIGNED, Array, join, split
 from app.virtual_gpu.instructions.load_store import (
     address_reader,
-    order_shared_memory,
+    fence,
     pass_on_undefined,
     routes,
     space_of,
@@ -85,14 +85,15 @@ def atomic(instruction: Instruction) -> Step | None:
         [reader(each, dtype) for each in sources],
     )
     is_used = target is not None and target.number not in instruction.last_uses
-    signals = name in ("cas", "exch")
+    signals, acquires = name in ("cas", "exch"), is_used or bool(instruction.option("acquire"))
 
     def on_pairs(old: Array, new: Array) -> Array:
         return join(operation(split(old, ELEMENTS[kind]), split(new, ELEMENTS[kind])))
 
     def step(batch: Batch) -> None:
         values = [read(batch) for read in readers]
-        order_shared_memory(batch, instruction)
+        if instruction.option("release", "acq_rel"):
+            fence(batch, instruction)
 
         def apply(elements: Array, index: Array, threads: Threads) -> Array:
             operands = [threads.pick(each) for each in values]
@@ -105,9 +106,9 @@ def atomic(instruction: Instruction) -> Step | None:
         result = np.zeros((1, 1), bits)
         for route in routes(batch, space, locate(batch), instruction.line):
             memory, threads, places = route
-            result = result | memory.update(threads, places, bits.itemsize, apply, signals=signals, acquires=is_used)
+            result = result | memory.update(threads, places, bits.itemsize, apply, signals=signals, acquires=acquires)
             if batch.undefined:
-                pass_on_undefined(batch, route, sources[-1:], bits.itemsize)
+                pass_on_undefined(batch, route, sources[-1:], bits.itemsize, may_race=name == "cas")
             if is_used and memory is batch.shared and memory.unwritten:
                 origins = memory.unwritten.origins(threads, places, bits.itemsize, 1)
                 if origins is not None:

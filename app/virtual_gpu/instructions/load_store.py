@@ -8,9 +8,8 @@ import numpy as np
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.checks import undefined_values
 from app.virtual_gpu.datatypes import DTYPES, UNSIGNED, Array, split, stack
-from app.virtual_gpu.flow import STRONG
 from app.virtual_gpu.instructions.operands import Reader, Step, as_list, decodes, reader, writer
-from app.virtual_gpu.memory.threads import Threads, unit
+from app.virtual_gpu.memory.threads import Strength, Threads, unit
 from app.virtual_gpu.program import WINDOWS, Address, Instruction, Operand, Register
 
 Route = tuple[Any, Threads, Array]
@@ -53,10 +52,16 @@ def routes(batch: Batch, space: str | None, addresses: Array, line: int) -> Iter
             yield memory, threads if inside.all() else threads.among(inside), addresses - start
 
 
-def order_shared_memory(batch: Batch, instruction: Instruction) -> None:
-    """Who acquires what from whom is not followed, so no race is claimed across such an access."""
-    if instruction.option("acquire", "release", "acq_rel"):
-        batch.shared.synchronise_block()
+def strength_of(instruction: Instruction) -> Strength:
+    if instruction.option("relaxed", "acquire", "release", "mmio"):
+        return "signal"
+    return "volatile" if instruction.option("volatile", "cv") else "plain"
+
+
+def fence(batch: Batch, instruction: Instruction) -> None:
+    batch.warps.release(batch.mask)
+    if batch.memory.order and "cta" not in instruction.modifiers:
+        batch.memory.order.fence(batch.threads(instruction.line))
 
 
 def load_from(
@@ -66,13 +71,13 @@ def load_from(
     size: int,
     line: int,
     *,
-    strong: bool = False,
+    strength: Strength = "plain",
     after: Callable[[Route], None] | None = None,
 ) -> Array:
     result: Array | None = None
     for route in routes(batch, space, addresses, line):
         memory, threads, places = route
-        values = memory.load(threads, places, size, strong=strong)
+        values = memory.load(threads, places, size, strength)
         result = values if result is None or threads.mask is None else np.where(threads.mask, values, result)
         if after:
             after(route)
@@ -85,7 +90,7 @@ def load(instruction: Instruction) -> Step | None:
     targets, address = as_list(instruction.operands[0]), instruction.operands[1]
     dtype, space = DTYPES[instruction.modifiers[-1]], space_of(instruction, address)
     locate, writers = address_reader(address, space), [writer(each, dtype) for each in targets]
-    size, strong = dtype.itemsize * len(targets), bool(instruction.option(*STRONG))
+    size, strength = dtype.itemsize * len(targets), strength_of(instruction)
 
     def step(batch: Batch) -> None:
         def note_unwritten(route: Route) -> None:
@@ -96,10 +101,11 @@ def load(instruction: Instruction) -> Step | None:
                     if origins is not None and target:
                         undefined_values.assign(batch, target.number, origins[..., position])
 
-        if strong:
-            batch.polls += 1
-            order_shared_memory(batch, instruction)
-        values = load_from(batch, space, locate(batch), size, instruction.line, strong=strong, after=note_unwritten)
+        batch.polls += strength == "signal"
+        batch.memory.doubts.clear()
+        values = load_from(batch, space, locate(batch), size, instruction.line, strength=strength, after=note_unwritten)
+        if batch.memory.doubts:
+            undefined_values.take_doubts(batch, instruction.writes)
         parts = split(values, dtype)
         for position, write in enumerate(writers):
             write(batch, np.ascontiguousarray(parts[..., position]))
@@ -107,12 +113,12 @@ def load(instruction: Instruction) -> Step | None:
     return step
 
 
-def pass_on_undefined(batch: Batch, route: Route, sources: list[Operand], size: int) -> None:
+def pass_on_undefined(batch: Batch, route: Route, sources: list[Operand], size: int, *, may_race: bool = False) -> None:
     memory, threads, places = route
     if memory is batch.memory:
         numbers = [each.number for each in sources if isinstance(each, Register)]
-        undefined_values.check_use(batch, numbers, threads.line, "is stored in global memory")
-    elif memory is batch.shared and memory.unwritten:
+        undefined_values.check_use(batch, numbers, threads.line, "is stored in global memory", may_race=may_race)
+    elif memory is batch.shared and memory.unwritten and not may_race:
         for position, source in enumerate(sources):
             if (origins := undefined_values.origin_of(batch, source)).any():
                 marked = threads.among(origins != 0)
@@ -124,15 +130,15 @@ def store(instruction: Instruction) -> Step | None:
     address, sources = instruction.operands[0], as_list(instruction.operands[1])
     dtype, space = DTYPES[instruction.modifiers[-1]], space_of(instruction, address)
     locate, readers = address_reader(address, space), [reader(each, dtype) for each in sources]
-    whole, strong = unit(dtype.itemsize * len(sources)), bool(instruction.option(*STRONG))
+    whole, strength = unit(dtype.itemsize * len(sources)), strength_of(instruction)
 
     def step(batch: Batch) -> None:
-        if strong:
-            order_shared_memory(batch, instruction)
+        if "release" in instruction.modifiers:
+            fence(batch, instruction)
         values = stack([read(batch).view(UNSIGNED[dtype.itemsize]) for read in readers]).view(whole)[..., 0]
         for route in routes(batch, space, locate(batch), instruction.line):
             memory, threads, places = route
-            memory.store(threads, places, values, strong=strong)
+            memory.store(threads, places, values, strength)
             if batch.undefined:
                 pass_on_undefined(batch, route, sources, dtype.itemsize)
 

@@ -159,7 +159,7 @@ def _move_fragment(instruction: Instruction, kind: str) -> Step:
         for element, each in enumerate(addresses(batch)):
             for memory, threads, places in routes(batch, space, each, instruction.line):
                 memory.store(threads, places, values[element // packed][..., element % packed])
-        batch.shared.synchronise_warps()
+        batch.warps.clock.tick()
 
     return load if action == "load" else store
 
@@ -186,7 +186,7 @@ def load_matrix(instruction: Instruction) -> Step | None:
         for position, write in enumerate(writers):
             tile = tiles[:, :, position]
             write(batch, (_transposed(tile) if "trans" in instruction.modifiers else tile).reshape(len(rows), -1))
-        batch.shared.synchronise_warps()
+        batch.warps.clock.tick()
 
     return step
 

@@ -36,7 +36,7 @@ def _arrive(batch: Batch, instruction: Instruction, position: int, counts: Array
         return found
 
     ((memory, threads, places),) = routes(batch, space, address_reader(address, space)(batch), instruction.line)
-    return np.asarray(memory.update(threads, places, 8, apply, signals=True, acquires=True))
+    return np.asarray(memory.update(threads, places, 8, apply, signals=True, acquires=False))
 
 
 @decodes("mbarrier")
@@ -57,14 +57,14 @@ def memory_barrier(instruction: Instruction) -> Step | None:
 
     def initialise(batch: Batch) -> None:
         ((memory, threads, places),) = routes(batch, space, locate(batch), instruction.line)
-        memory.store(threads, places, value_of(batch, operands[1], "u32").astype(np.uint64) << _EXPECTED, strong=True)
+        memory.store(threads, places, value_of(batch, operands[1], "u32").astype(np.uint64) << _EXPECTED, "signal")
 
     def test(batch: Batch) -> None:
         ((memory, threads, places),) = routes(batch, space, locate(batch), instruction.line)
         by_parity = "parity" in instruction.modifiers
         awaited = value_of(batch, operands[2], "u32") if by_parity else value_of(batch, operands[2], "u64") >> _PHASE
         batch.polls += 1
-        phase = memory.load(threads, places, 8, strong=True) >> _PHASE
+        phase = memory.load(threads, places, 8, "signal") >> _PHASE
         writer(operands[0], DTYPES["pred"])(batch, phase != awaited & 1)
 
     return initialise if action == "init" else test

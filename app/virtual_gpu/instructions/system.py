@@ -1,4 +1,4 @@
-"""Fences, hints, the clock, traps, `printf` and `assert`."""
+"""Fences, hints, the clock, traps, `printf`, `malloc` and `assert`."""
 
 import re
 import struct
@@ -10,7 +10,7 @@ import numpy as np
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.datatypes import DTYPES, Array
 from app.virtual_gpu.errors import Fault, UnsupportedError
-from app.virtual_gpu.instructions.load_store import load_from
+from app.virtual_gpu.instructions.load_store import fence, load_from
 from app.virtual_gpu.instructions.operands import Step, decodes, writer
 from app.virtual_gpu.program import Instruction, aligned
 
@@ -26,15 +26,9 @@ def hint(instruction: Instruction) -> Step | None:
 
 
 @decodes("membar", "fence")
-def fence(instruction: Instruction) -> Step | None:
-    """Memory is always in order here. But threads that fence may be signalling, so no race is claimed across one."""
-
-    def step(batch: Batch) -> None:
-        batch.shared.synchronise_block()
-        if batch.memory.order:
-            batch.memory.order.synchronise(batch.threads(instruction.line), acquires=False)
-
-    return step
+def memory_fence(instruction: Instruction) -> Step | None:
+    """Memory is always in order here, so it matters only to the check for races."""
+    return lambda batch: fence(batch, instruction)
 
 
 @decodes("clock")
@@ -118,6 +112,17 @@ def call(instruction: Instruction) -> Step | None:
         caller = next(_callers(batch))
         raise Fault("assertion", f"an assertion failed: {caller.string(caller.read(places[0], 8, 'local'))}")
 
-    if name not in ("vprintf", "__assertfail"):
+    def manage_heap(batch: Batch) -> None:
+        heap, threads = batch.launch.heap, batch.threads(instruction.line)
+        given = threads.pick(batch.local.load(threads, np.array([places[:1]]), 8)).tolist()
+        if name == "free":
+            for each in given:
+                heap.free(each, batch.memory)
+        elif results := instruction.operands[1]:
+            addresses = np.array([heap.allocate(each, batch.memory) for each in given], np.uint64)
+            batch.local.store(threads, np.array([[results[0].offset]]), threads.spread(addresses))
+
+    steps = {"vprintf": print_formatted, "__assertfail": fail, "malloc": manage_heap, "free": manage_heap}
+    if name not in steps:
         raise UnsupportedError(f"the virtual GPU lacks the function {name}")
-    return print_formatted if name == "vprintf" else fail
+    return steps[name]

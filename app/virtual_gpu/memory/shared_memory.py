@@ -4,13 +4,14 @@ import re
 
 import numpy as np
 
-from app.virtual_gpu.checks.races import RaceDetector, ThreadOrder
+from app.virtual_gpu.checks.ordering import SharedOrder, Warps
+from app.virtual_gpu.checks.races import Doubt, RaceDetector
 from app.virtual_gpu.checks.unwritten import UnwrittenBytes
 from app.virtual_gpu.datatypes import Array
 from app.virtual_gpu.errors import Access
 from app.virtual_gpu.linker import DYNAMIC_SHARED_START
 from app.virtual_gpu.memory.global_memory import Update
-from app.virtual_gpu.memory.threads import Threads, check_alignment, out_of_bounds, unit
+from app.virtual_gpu.memory.threads import Strength, Threads, check_alignment, out_of_bounds, unit
 from app.virtual_gpu.program import Program, aligned
 
 
@@ -24,7 +25,10 @@ def _readable(name: str) -> str:
 
 
 class SharedMemory:
-    def __init__(self, program: Program, dynamic_bytes: int, block_count: int) -> None:
+    def __init__(
+        self, program: Program, dynamic_bytes: int, shape: tuple[int, int], warps: Warps, doubts: list[Doubt]
+    ) -> None:
+        block_count, self._warps = shape[0], warps
         self._regions = [(_readable(name), start, size) for name, start, size in program.shared]
         if program.dynamic_shared:
             self._regions.append((program.dynamic_shared, DYNAMIC_SHARED_START, dynamic_bytes))
@@ -33,19 +37,17 @@ class SharedMemory:
         """How many bytes are left of the array at each address."""
         for _, start, size in self._regions:
             self._room[start : start + size] = np.arange(size, 0, -1)
-        self._bytes: Array = np.full((block_count, self._size), 0xFF, np.uint8)  # a NaN in every float type
-        self._order = ThreadOrder(self._size, self._regions)
+        self.content: Array = np.full((block_count, self._size), 0xFF, np.uint8)  # a NaN in every float type
+        order = SharedOrder(warps, shape[1], self._size, self._regions)
         # Triton's compiler lays out and guards its array itself. It reads padding and stores redundantly on purpose.
         is_checked = not program.is_triton
-        self._races = RaceDetector(self._order, "shared memory", 0, self._bytes.size) if is_checked else None
+        self._races = RaceDetector(order, doubts, "shared memory", 0, self.content.size) if is_checked else None
         self.unwritten = UnwrittenBytes(block_count, self._size) if is_checked else None
 
-    def synchronise_block(self) -> None:
+    def forget_accesses(self) -> None:
+        """Once all of them are ordered before any to come."""
         if self._races:
             self._races.forget()
-
-    def synchronise_warps(self) -> None:
-        self._order.time += 1
 
     def checked(self, threads: Threads, addresses: Array, size: int, access: Access) -> Array:
         addresses = threads.harmless(addresses)
@@ -55,23 +57,27 @@ class SharedMemory:
         check_alignment(addresses, size, access, "shared")
         return addresses
 
-    def load(self, threads: Threads, addresses: Array, size: int, *, strong: bool = False) -> Array:
+    def load(self, threads: Threads, addresses: Array, size: int, strength: Strength = "plain") -> Array:
         addresses = self.checked(threads, addresses, size, "read")
-        elements, index = self._bytes.view(unit(size)), addresses >> (size.bit_length() - 1)
-        if self._races and not strong:
+        elements, index = self.content.view(unit(size)), addresses >> (size.bit_length() - 1)
+        if self._races and strength == "plain":
             self._races.read(threads, addresses, size)
-        elif self._races and (addresses != addresses[:, :1]).any():
-            # No flag is polled here: this is the volatile tail of a reduction, which trusts only its own warp.
-            self.synchronise_warps()
-            self._races.read(threads, addresses, size, is_remembered=False)
+        elif self._races:
+            self._warps.clock.tick()
+            if (addresses != addresses[:, :1]).any():  # no flag is polled here: this is the tail of a reduction
+                self._races.check_read(threads, addresses, size)
+            if strength == "volatile":
+                self._races.read_volatile(threads, addresses, size)
+        if strength == "signal":
+            self._warps.acquire(threads.mask)
         if len(index) == 1:
             return np.asarray(elements.take(index[0], axis=1))
         return np.asarray(elements.take(index + threads.rows * elements.shape[1]))
 
-    def store(self, threads: Threads, addresses: Array, values: Array, *, strong: bool = False) -> None:
+    def store(self, threads: Threads, addresses: Array, values: Array, strength: Strength = "plain") -> None:
         size, mask = values.itemsize, threads.mask
         addresses = self.checked(threads, addresses, size, "write")
-        elements, shift = self._bytes.view(unit(size)), size.bit_length() - 1
+        elements, shift = self.content.view(unit(size)), size.bit_length() - 1
         if self.unwritten:
             self.unwritten.mark(threads, addresses, size)
         if not self._races and mask is None and addresses.shape == (1, threads.shape[1]):
@@ -79,22 +85,38 @@ class SharedMemory:
             return
         places, new = threads.pick(addresses + threads.rows * self._size), threads.pick(values)
         elements, index = elements.reshape(-1), places >> shift
-        if self._races and not strong:
-            old = elements.take(index)
+        if not self._races:
             elements[index] = new
+            return
+        old = elements.take(index)
+        elements[index] = new
+        if strength == "plain":
             self._races.write(threads, places, old, new, elements, index)
-        else:
-            elements[index] = new
+            return
+        self._warps.release(threads.mask)
+        if strength == "volatile":
+            self._races.write_volatile(threads, addresses, size, old != new)
+            self._warps.clock.tick()
+
+    def expect(self, threads: Threads, addresses: Array, values: Array) -> None:
+        """A store that comes later here, but may come at once on a GPU."""
+        if self._races:
+            places = threads.pick(addresses + threads.rows * self._size)
+            old = self.content.view(values.dtype).reshape(-1).take(places // values.itemsize)
+            self._races.check_write(threads, places, old, threads.pick(values))
 
     def update(
         self, threads: Threads, addresses: Array, size: int, apply: Update, *, signals: bool, acquires: bool
     ) -> Array:
         addresses = self.checked(threads, addresses, size, "write")
-        if signals:
-            self.synchronise_block()  # may be a lock, and what that guards is not followed
-        elif self._races:
-            self._races.read(threads, addresses, size, verb="updates")
+        if self._races and not signals:
+            self._races.check_read(threads, addresses, size, "updates")
+        self._warps.release(threads.mask)
+        if self._races and not signals:
+            self._races.update(threads, addresses, size)
         if signals and self.unwritten:
             self.unwritten.mark(threads, addresses, size)
+        if acquires:
+            self._warps.acquire(threads.mask)
         index = threads.pick(addresses + threads.rows * self._size) // size
-        return threads.spread(apply(self._bytes.view(unit(size)).reshape(-1), index, threads))
+        return threads.spread(apply(self.content.view(unit(size)).reshape(-1), index, threads))

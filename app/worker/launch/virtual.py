@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
+from app.backends.project import at_place
 from app.backends.runtimes.exchange import SOME_TENSOR
 from app.sandbox.children import SandboxError
 from app.sandbox.kernel_host import BROKEN, RAISED
@@ -23,6 +24,7 @@ _KINDS = {
     "race": FindingKind.DATA_RACE,
     "uninitialised": FindingKind.UNDEFINED_BEHAVIOR,
     "barrier": FindingKind.UNDEFINED_BEHAVIOR,
+    "endless": FindingKind.TIMEOUT,
 }
 """The others end a launch on hardware too, and are a `crash` there."""
 
@@ -31,6 +33,8 @@ class _Fault(BaseModel):
     kind: str
     message: str
     line: int | None
+    other_line: int | None = None
+    file: str | None = None
     address: int | None
     access: str | None
     space: str | None
@@ -55,8 +59,8 @@ def _finding(report: bytes, placed: Mapping[int, Buffer]) -> Finding:
             found = faults.stray_access(fault.address, access, placed) or found
         else:
             found = _within_tensor(found, fault.address, placed)
-    at_line = f"line {fault.line}: " if fault.line else ""
-    return found.model_copy(update={"message": at_line + found.message, "line": fault.line or None})
+    place = {"line": fault.line or None, "other_line": fault.other_line, "file": fault.file}
+    return found.model_copy(update={"message": at_place(found.message, fault.line, fault.file), **place})
 
 
 def _within_tensor(found: Finding, address: int, placed: Mapping[int, Buffer]) -> Finding:

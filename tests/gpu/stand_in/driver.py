@@ -236,6 +236,8 @@ def launch(kernel, grid, block, shared, table):
         kernel["module"].launch(kernel["name"], grid, block, shared, values, allocations)
     except Fault as fault:
         require(fault.kind != "launch", INVALID_VALUE)
+        while fault.kind == "endless":
+            time.sleep(60)
         state["fault"] = FAULTS.get(fault.kind, LAUNCH_FAILED)
 
 
