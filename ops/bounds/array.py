@@ -127,6 +127,14 @@ class Bounded(NDArrayOperatorsMixin):
             return Bounded(simulation.disturbed(self.value, drift), None, self.arithmetic)
         return Bounded(self.value, self.margin + drift, self.arithmetic)
 
+    def unknown_where(self, mask: Array) -> "Bounded":
+        """For elements at which honest kernels differ in kind, as they may beside a NaN."""
+        if not mask.any():
+            return self
+        if self.arithmetic.simulation:
+            return Bounded(np.where(mask, np.nan, self.value) if self.is_float else self.value, None, self.arithmetic)
+        return Bounded(self.value, np.where(mask, np.inf, self.margin), self.arithmetic)
+
     def within_range(self) -> "Bounded":
         """The same, but unusable in further steps wherever the kernel may have overflowed."""
         beyond = np.isfinite(self.value) & (np.abs(self.value) + self.margin > self.arithmetic.accumulator.largest)

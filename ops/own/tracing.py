@@ -100,6 +100,10 @@ class Traced(NDArrayOperatorsMixin):
     def astype(self, dtype: Any, copy: bool = True) -> "Traced":
         return Traced(self.axes, self.sample.astype(dtype), self._seen)
 
+    def derived(self, axes: Sequence[Axis], dtype: Any) -> "Traced":
+        """Another tensor of the same trace, from steps that were followed elsewhere."""
+        return Traced(axes, np.ones((1,) * len(axes), dtype), self._seen)
+
     def __bool__(self) -> bool:
         raise Untraceable
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ops.dtypes import DType, Tensor
-from ops.own.tracing import Traced, Untraceable
+from ops.own.tracing import Traced
 
 TorchFunction = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -19,8 +19,7 @@ def evaluate(function: TorchFunction, inputs: Mapping[str, Tensor], dtypes: Mapp
     The inputs are all plain, all `Bounded` or all `Traced`, and so are the results. Neither the inputs nor any real
     tensor that the function holds is ever changed. An op that can't be evaluated raises `ReferenceFaultError`.
     """
-    if any(isinstance(each, Traced) for each in inputs.values()):
-        raise Untraceable
-    from ops.own.aten.interpreter import interpret  # PyTorch takes a second to import
+    from ops.own.aten import cutting, interpreter  # PyTorch takes a second to import
 
-    return interpret(function, inputs, dtypes)
+    run = cutting.traced if any(isinstance(each, Traced) for each in inputs.values()) else interpreter.interpret
+    return run(function, inputs, dtypes)

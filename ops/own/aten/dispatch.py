@@ -9,6 +9,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ops.errors import ReferenceFaultError
 from ops.own.aten import faults, layouts
 from ops.own.aten.layouts import Layout
 from ops.own.aten.rules import REWRITES, RULES
@@ -104,7 +105,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
             return op(*args, **options)
         held, found = self.hollow(base).held, layouts.of_results(op, args, options)
         if op is aten.view.dtype and found.dtype != base.dtype:
-            raise faults.refusal("view(dtype) reads a number's bits, which have no error bound; convert with .to()")
+            raise ReferenceFaultError("view(dtype) reads bits, which have no error bound; convert with .to()")
         if not in_place:
             return layouts.replaced(lambda layout: Hollow(held, layout), found, Layout)
         base.take_layout(found)
@@ -128,7 +129,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
                 target.take_layout(Layout.contiguous(result.shape, target.dtype))
             if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
                 given, wanted = (f"{each.dtype} {list(each.shape)}" for each in (result, target))
-                raise faults.refusal(f"{name} can't store a result of {given} in a tensor of {wanted}")
+                raise ReferenceFaultError(f"{name} can't store a result of {given} in a tensor of {wanted}")
             with self:
                 result = result.to(target.dtype)
             self.write(self.hollow(target), self.hollow(result))

@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from ops.bounds import Bounded, UnboundedCallError
 from ops.dtypes import Array, DType, Tensor, as_operand, format_of, is_float, widened
-from ops.own.aten import TorchFunction, faults, layouts, unmapped
+from ops.own.aten import TorchFunction, faults, gradients, layouts, unmapped
 from ops.own.aten.dispatch import Dispatch, name_of
 from ops.own.aten.layouts import Layout
 from ops.own.aten.rules import EXACT, RULES
@@ -78,6 +79,8 @@ class _Interpreter(Dispatch):
             return self.unmapped(op, args, options)
         if name in _MASKED and results.shape != found.shape:
             found = Layout.contiguous(results.shape, found.dtype)
+        if self._like is not None and torch._C._current_graph_task_id() >= 0:
+            results = gradients.beside_special_values(op, list(layouts.among(given, Bounded)), results)
         return self._tensors(results, found, name)
 
     def unmapped(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -96,9 +99,7 @@ class _Interpreter(Dispatch):
             return tuple(self._tensors(*each, name) for each in zip(results, found, strict=True))
         if found is None:
             return None
-        layout = found._replace(offset=0)
-        if layout.extent != np.prod(layout.shape):
-            layout = Layout.contiguous(layout.shape, layout.dtype)
+        layout = found.dense
         stored = partial(self._stored, results, in_reals(layout), name)
         return Hollow(Storage(stored if callable(results) else stored(), layout), layout)
 

@@ -34,6 +34,11 @@ class Layout(NamedTuple):
         last = self.offset + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         return last + 1 if all(self.shape) else 0
 
+    @property
+    def dense(self) -> "Layout":
+        """The same, if it covers its storage without gaps."""
+        return self if self.extent == math.prod(self.shape) else Layout.contiguous(self.shape, self.dtype)
+
     def zeros(self, device: str) -> Any:
         flat = (torch.empty if device == "meta" else torch.zeros)(self.extent, dtype=self.dtype, device=device)
         return flat.as_strided(self.shape, self.strides, self.offset)

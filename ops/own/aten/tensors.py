@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from ops import dtypes
 from ops.bounds import Bounded
 from ops.dtypes import Array, DType, Tensor
-from ops.own.aten.faults import refusal
+from ops.errors import ReferenceFaultError
 from ops.own.aten.layouts import Layout
 from ops.own.aten.rules.table import values_of
 
@@ -43,7 +43,7 @@ def as_array(tensor: Any) -> Array:
 
 def _viewed(flat: Array, layout: Layout) -> Array:
     if layout.extent > len(flat):
-        raise refusal("a view reaches past its tensor's memory")
+        raise ReferenceFaultError("a view reaches past its tensor's memory")
     strides = [each * flat.strides[0] for each in layout.strides]
     return as_strided(flat[layout.offset :], layout.shape, strides, writeable=False)
 
@@ -111,7 +111,7 @@ class Hollow(torch.Tensor):  # type: ignore[misc]
 
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        raise refusal("it uses a tensor that it kept from an earlier call, or in another thread")
+        raise ReferenceFaultError("it uses a tensor that it kept from an earlier call, or in another thread")
 
     def take_layout(self, layout: Layout) -> None:
         with torch._C._DisableTorchDispatch():
@@ -121,7 +121,7 @@ class Hollow(torch.Tensor):  # type: ignore[misc]
         return [each.tolist() for each in self] if self.ndim else self.item()
 
     def numpy(self, *, force: bool = False) -> Array:
-        raise refusal(".numpy() would drop the error bound; write that step in PyTorch")
+        raise ReferenceFaultError(".numpy() would drop the error bound; write that step in PyTorch")
 
     def __repr__(self) -> str:
         return f"tensor(..., size={tuple(self.shape)}, dtype={self.dtype})"

@@ -12,7 +12,7 @@ from ops.dtypes import Tensor
 from ops.library import activations, gradients
 from ops.own.aten.faults import random_op
 from ops.own.aten.rules.elementwise import scaled
-from ops.own.aten.rules.table import rewrite, rule
+from ops.own.aten.rules.table import is_special, rewrite, rule
 
 rule("relu", exact=True)(activations.relu.reference)
 rule("sigmoid")(logistic)
@@ -43,6 +43,8 @@ def _gelu_backward(dy: Tensor, x: Tensor, *, approximate: str = "none") -> Tenso
 
 @rule("leaky_relu", "_prelu_kernel")
 def _leaky(x: Tensor, slope: Tensor = 0.01) -> Tensor:
+    if is_special(slope).any():
+        return np.where(x > 0, x, slope * x)
     return np.maximum(x, 0) + slope * np.minimum(x, 0)
 
 

@@ -13,7 +13,7 @@ from ops.own.aten.rules.table import rewrite, rule
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh hypot logaddexp square fmod remainder"
 _EXACT_SAME_NAME = (
-    "abs maximum minimum fmax fmin sign signbit copysign isnan isinf gcd lcm "
+    "abs maximum minimum fmax fmin signbit copysign isnan isinf gcd lcm "
     "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor"
 )
 for _name in _SAME_NAME.split():
@@ -29,7 +29,7 @@ for _name in ("erf", "erfc", "erfinv", "xlogy"):
 for _name in ("floor", "ceil", "trunc"):
     rule(_name, exact=True)(getattr(np, _name))
 
-rule("sgn", exact=True)(np.sign)
+rule("sign", "sgn", exact=True)(lambda x: np.sign(np.where(np.isnan(x), 0, x)) if x.dtype.kind != "b" else x)
 rule("bitwise_not", exact=True)(np.invert)
 rule("bitwise_left_shift", "__lshift__")(np.left_shift)
 rule("bitwise_right_shift", "__rshift__")(np.right_shift)

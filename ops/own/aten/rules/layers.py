@@ -13,7 +13,7 @@ from ops.layout import Shape
 from ops.library.normalisation import affine, moments, standardised_grad
 from ops.own.aten.faults import random_op
 from ops.own.aten.rules.reductions import safe_softmax
-from ops.own.aten.rules.table import rewrite, rule
+from ops.own.aten.rules.table import is_special, rewrite, rule, unknown_where
 
 Tensors = tuple[Any, ...]
 
@@ -138,7 +138,9 @@ def _attention(
         raise random_op("attention with dropout")
     k, v = _for_each_head(q, (k, v))
     scores = _scores(q, k, causal, attn_mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale)
-    return safe_softmax(scores, -1) @ v, lambda: composed.logsumexp(scores, -1)
+    # A kernel may skip a masked value or multiply it by 0, and may take a row without a finite score for a masked one.
+    spoiled = is_special(q, -1) | is_special(k, (-2, -1)) | is_special(v, -2)
+    return unknown_where(safe_softmax(scores, -1) @ v, spoiled), lambda: composed.logsumexp(scores, -1)
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu_backward")

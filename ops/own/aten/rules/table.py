@@ -43,3 +43,12 @@ def rewrite(*names: str) -> Callable[[Rule], Rule]:
 def values_of(x: Tensor) -> Array:
     """Without their bounds."""
     return x.value if isinstance(x, Bounded) else np.asarray(x)
+
+
+def unknown_where(x: Tensor, mask: Array) -> Tensor:
+    return x.unknown_where(mask) if isinstance(x, Bounded) else x
+
+
+def is_special(x: Tensor, axes: Any = ()) -> Array:
+    """Whether it holds NaN or Inf along the axes, which are kept."""
+    return np.asarray(~np.isfinite(values_of(x)).all(axes, keepdims=True))

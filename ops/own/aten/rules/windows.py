@@ -14,7 +14,7 @@ import numpy as np
 from ops.bounds import Bounded, summed
 from ops.dtypes import Array, Tensor
 from ops.layout import Shape
-from ops.own.aten.rules.table import rule
+from ops.own.aten.rules.table import is_special, rule, unknown_where
 from ops.stitching import stitched
 
 
@@ -63,14 +63,9 @@ def _correlated(x: Tensor, filters: Tensor, axes: Sequence[Array]) -> Tensor:
         return [(filters @ columns).reshape(groups * each_group, len(x), count).swapaxes(0, 1)]
 
     (out,) = stitched(windows, places.shape[1], axis=2, each=len(x) * groups * terms, least=4 * filters.size)
-    return _either_way_at_padding(out, filters, padded).reshape(*out.shape[:2], *(each.shape[1] for each in axes))
-
-
-def _either_way_at_padding(out: Tensor, filters: Tensor, padded: Array) -> Tensor:
-    """A kernel may skip the padding or multiply by it, which differ at a weight that is not finite."""
-    if not isinstance(out, Bounded) or not padded.any() or np.isfinite(filters.value).all():
-        return out
-    return Bounded(out.value, np.where(padded & np.isnan(out.value), np.inf, out.margin), out.arithmetic)
+    if padded.any():  # a kernel may skip the padding or multiply by it, which differ at a weight that is not finite
+        out = unknown_where(out, is_special(filters, 2).reshape(-1, 1) & padded)
+    return out.reshape(*out.shape[:2], *(each.shape[1] for each in axes))
 
 
 def _convolved(x: Tensor, w: Tensor, geometry: Sequence[Shape], groups: int) -> Tensor:
@@ -184,10 +179,15 @@ class _Pool:
 
     def largest(self) -> tuple[Tensor, Any]:
         windows = self._candidates()
-        places = np.broadcast_to(self._places, windows.shape)
-        return self._shaped(windows.max(-2)), lambda: self._shaped(
-            np.take_along_axis(places, windows.argmax(-2, keepdims=True), -2)[..., 0, :]
-        )
+        best = windows.max(-2)
+
+        def places() -> Tensor:
+            """Kernels differ in which of several NaNs they take, and in what they give for a window of -Inf."""
+            cells = np.where(self._places < math.prod(self._plane), self._places, self._places.min(0))
+            won = np.take_along_axis(np.broadcast_to(cells, windows.shape), windows.argmax(-2, keepdims=True), -2)
+            return self._shaped(unknown_where(won[..., 0, :], is_special(best)))
+
+        return self._shaped(best), places
 
     def largest_backward(self, dy: Tensor) -> Tensor:
         won = self._candidates().argmax(-2, keepdims=True) == np.arange(len(self._places))[:, None]
