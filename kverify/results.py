@@ -291,7 +291,12 @@ class Result(Verdict, Brief):
 
     def concluded(self, verdict: Verdict, *, has_reproducer: bool = False) -> "Result":
         link = f"/results/{self.id}/reproducer" if has_reproducer else None
-        return self.model_copy(update=vars(verdict) | {"finished_at": datetime.now(UTC), "reproducer": link})
+        known = vars(verdict) | {"finished_at": datetime.now(UTC), "reproducer": link}
+        if self.op.startswith("task:") and (tensors := list(verdict.tensors.values())):
+            # Only running a task shows its inputs.
+            main = next((each for each in tensors if "float" in each.dtype), tensors[0])
+            known |= {"shape": tensors[0].shape, "dtype": main.dtype}
+        return self.model_copy(update=known)
 
 
 class Problem(Model):

@@ -47,6 +47,8 @@ class Input:
     positive: bool = False
     scalar: bool = False
     """A setting such as a learning rate: one element, always of an ordinary size."""
+    around: tuple[float, float] | None = None
+    """For a `scalar` of any size, such as a layer's weights: the mean and the standard deviation of its values."""
     integer_limit: int | None = None
     """Integers stay within plus and minus this, so that no result overflows."""
     terms: Limit | None = None

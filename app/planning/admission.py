@@ -13,7 +13,8 @@ from app.backends.base import Backend
 from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature
-from app.planning.cases import case_of
+from app.planning.cases import case_of, is_pytorch
+from app.planning.described import described
 from app.planning.seeds import seed_of
 from app.planning.upload_checks import Uploaded, stored_files
 from app.schemas.orders import MoreMemoryNeeded
@@ -75,7 +76,7 @@ class Admission:
             status=Status.QUEUED,
             summary=Status.QUEUED.value,
             op=case.op.name,
-            shape=list(case.shapes[case.inputs[0]]),
+            shape=list(case.shapes[case.inputs[0]]) if case.inputs else [],  # a task's comes with its verdict
             dtype=name_of(case.dtype),
             attrs={name: list(value) if isinstance(value, tuple) else value for name, value in case.attrs.items()},
             precision=case.arithmetic(Allowance(self.request.precision)).precision,
@@ -109,20 +110,26 @@ def _admitted(
     launches: bool,
 ) -> Admission:
     load_plugins(settings.plugins)
-    case = _case(request, settings, runner, uploaded)
-    if uploaded and _knows_outputs(case):
-        uploaded = uploaded.named_for(case)
-        uploaded.check_expected(case)
+    case = _declared(request, settings, uploaded)
     if request.kernel and request.kernel.id:
         request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
     kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
     backend = backend_for(kernel.language, settings)
-    _check_launch_fields(kernel, backend, case)
     chosen, seed = devices(backend, settings), seed_of(request)
+    if isinstance(case, OwnCase) and request.reference and runner:
+        if is_pytorch(request):
+            case, uploaded = described(case, request, runner, uploaded, chosen[0])
+        case = case.surveyed(runner)
+    _check_size(case, settings.max_tensor_bytes)
+    _check_reference(case, request, settings.max_tensor_bytes)
+    if uploaded and _knows_outputs(case):
+        uploaded = uploaded.named_for(case)
+        uploaded.check_expected(case)
+    _check_launch_fields(kernel, backend, case)
     return Admission(request, case, kernel, backend, chosen, seed, uploaded, launches, settings.max_tensor_bytes)
 
 
-def _case(request: Request, settings: Settings, runner: Runner | None, uploaded: Uploaded | None) -> Case:
+def _declared(request: Request, settings: Settings, uploaded: Uploaded | None) -> Case:
     case = case_of(request)
     _check_size(case, settings.max_tensor_bytes)
     if uploaded:
@@ -132,13 +139,8 @@ def _case(request: Request, settings: Settings, runner: Runner | None, uploaded:
         case = case.with_given(uploaded.inputs)
     else:
         stored_files(request, settings)
-    if isinstance(case, OwnCase):
-        if not request.reference:
-            case = _judged_by_upload(case, request, settings, uploaded)
-        elif runner:
-            case = case.surveyed(runner)
-        _check_size(case, settings.max_tensor_bytes)
-    _check_reference(case, request, settings.max_tensor_bytes)
+    if isinstance(case, OwnCase) and not request.reference:
+        return _judged_by_upload(case, request, settings, uploaded)
     return case
 
 

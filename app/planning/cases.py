@@ -10,7 +10,9 @@ from app.planning.domains import narrowed_op, own_input
 from app.schemas.request import Request
 from ops import Case, SpecError, dtypes
 from ops.errors import shown, unknown
+from ops.own import task_file
 from ops.own.case import MOST_TENSORS, OwnCase
+from ops.own.description import MOST_MODULE_TENSORS
 
 
 class _Parameters(NamedTuple):
@@ -21,6 +23,7 @@ class _Parameters(NamedTuple):
 
 def case_of(request: Request) -> Case:
     """Raises `SpecError`."""
+    _check_pytorch_fields(request)
     if request.op:
         op = narrowed_op(request.op, request)
         return Case.of(
@@ -28,19 +31,52 @@ def case_of(request: Request) -> Case:
         )
     if request.domains and not request.reference:
         raise SpecError("domains", "needs `op` or `reference`, since no other trials are drawn")
-    shapes = _input_shapes(request)
-    for name in request.domains:
+    shapes = {} if is_task(request) else _input_shapes(request)
+    # A module's tensors are not known yet.
+    for name in () if is_pytorch(request) else request.domains:
         if name not in shapes:
             raise SpecError(f"domains.{name}", unknown("input", name, shapes))
-    entry = request.reference.entry.lower() if request.reference else None
     return OwnCase.declared(
-        "expected" if entry is None else entry if entry == "reference" else f"reference:{entry}"[:100],
+        _title(request)[:100],
         [own_input(name, request) for name in shapes],
         shapes,
         dtypes.parse(request.dtype, "dtype"),
         {name: dtypes.parse(text, f"dtypes.{name}") for name, text in request.dtypes.items()},
         {name: tuple(value) if isinstance(value, list) else value for name, value in request.attrs.items()},
     )
+
+
+def is_pytorch(request: Request) -> bool:
+    return request.reference is not None and request.reference.language == "torch"
+
+
+def is_task(request: Request) -> bool:
+    """Its inputs are those that its reference's `get_inputs` makes."""
+    if not (request.reference and is_pytorch(request)) or request.shape is not None or request.shapes or request.uploads:
+        return False
+    return task_file.defines(request.reference.source, "get_inputs")
+
+
+def _title(request: Request) -> str:
+    if not (reference := request.reference):
+        return "expected"
+    if is_task(request):
+        return f"task:{task_file.title(reference.source) or reference.entry.lower()}"
+    return "reference" if (entry := reference.entry.lower()) == "reference" else f"reference:{entry}"
+
+
+def _check_pytorch_fields(request: Request) -> None:
+    if not (request.reference and is_pytorch(request)):
+        for name in ("backward", "sizes"):
+            if getattr(request, name):
+                raise SpecError(name, 'needs a reference in PyTorch: "reference": {"language": "torch", ...}')
+        return
+    if request.backward and request.uploads and request.uploads.expected:
+        raise SpecError("backward", "can't be combined with `expected`, since the gradients that flow in are drawn")
+    variables = task_file.variables(request.reference.source) if request.sizes else []
+    for name in request.sizes:
+        if (variable := task_file.place_of(name)[0]) not in variables:
+            raise SpecError(f"sizes.{name}", unknown("module-level size", variable, variables))
 
 
 def input_names(request: Request) -> list[str]:
@@ -68,8 +104,8 @@ def _input_shapes(request: Request) -> dict[str, tuple[int, ...]]:
     names, given = input_names(request), dict(request.shapes)
     check_taken(request, "shapes", [*given, *names])
     check_taken(request, "attrs", request.attrs)
-    if not 0 < len(names) <= MOST_TENSORS:
-        raise SpecError("shapes", f'expected 1 to {MOST_TENSORS} inputs by name, as in {{"x": [8, 64]}}')
+    if not 0 < len(names) <= (most := MOST_MODULE_TENSORS if is_pytorch(request) else MOST_TENSORS):
+        raise SpecError("shapes", f'expected 1 to {most} inputs by name, as in {{"x": [8, 64]}}')
     if request.shape is not None and given.setdefault(names[0], request.shape) != request.shape:
         raise SpecError("shape", f"{request.shape} disagrees with shapes.{names[0]}; give one of them")
     for name in names:
@@ -81,21 +117,22 @@ def _input_shapes(request: Request) -> dict[str, tuple[int, ...]]:
 
 
 def _parameters_of(request: Request) -> _Parameters:
-    return _parameters(request.reference.source, request.reference.entry) if request.reference else _Parameters()
+    reference = request.reference
+    return _parameters(reference.source, reference.entry, is_pytorch(request)) if reference else _Parameters()
 
 
 @lru_cache(maxsize=16)
-def _parameters(source: str, entry: str) -> _Parameters:
-    """Read off the text of a plain `def`. Whatever is wrong with the source, the worker reports when it runs it."""
-    try:
-        body = ast.parse(source.removeprefix("\ufeff")).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return _Parameters()
+def _parameters(source: str, entry: str, is_pytorch: bool) -> _Parameters:
+    """Read off the text of a plain `def`, or of a class's `forward`."""
+    body = task_file.statements(source)
+    if classes := [each for each in body if isinstance(each, ast.ClassDef) and each.name == entry]:
+        body, entry = classes[-1].body, "forward"
     found = [each for each in body if isinstance(each, ast.FunctionDef) and each.name == entry]
     if not found or found[-1].decorator_list:
         return _Parameters()
     given = found[-1].args
+    del given.args[: len(classes[:1])]  # self
     required = given.args[: max(len(given.args) - len(given.defaults), 0)]
     required += [each for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default is None]
     names = tuple(each.arg for each in (*given.args, *given.kwonlyargs))
-    return _Parameters(names, tuple(each.arg for each in required), given.kwarg is not None)
+    return _Parameters(names, tuple(each.arg for each in required), bool(given.kwarg or classes or (given.vararg and is_pytorch)))

@@ -33,7 +33,8 @@ class Plan(Admission):
 
     def trials(self, case: Case, *, special_values: bool) -> list[Trial]:
         """The uploaded tensors come first. Others are generated wherever there is a reference to judge them by."""
-        own = [Trial(Kind.UPLOADED)] if self.uploaded and case is self.case else []
+        samples = 1 + len(self.uploaded.others) if self.uploaded and case is self.case else 0
+        own = [Trial(Kind.UPLOADED, turn) for turn in range(samples)]
         has_reference = self.request.op or self.request.reference
         return own + (trials.plan(case, special_values=special_values) if has_reference else [])
 

@@ -20,6 +20,8 @@ def seed_of(request: Request) -> int:
         spec["kernel"]["source"] = request.kernel.source.removeprefix("\ufeff").split()
     if request.reference:
         spec["reference"]["source"] = request.reference.source.removeprefix("\ufeff").split()
+        if request.reference.entry == "reference":
+            del spec["reference"]["entry"]
     for holder in ("kernel", "reference"):
         for path, text in (files := spec.get(holder, {}).get("files", {})).items():
             files[path] = text.replace("\r\n", "\n")

@@ -1,6 +1,6 @@
 """A request's own tensors, and whether they fit its case."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from ops.trials.values import settled
 class Uploaded:
     inputs: Mapping[str, Array]
     expected: Mapping[str, Array]
+    others: Sequence[Mapping[str, Array]] = ()
+    """For more trials: other values of the inputs that only a task's `get_inputs` knows how to make."""
 
     def check_inputs(self, case: Case, *, special_values: bool, has_reference: bool) -> None:
         for name, tensor in self.inputs.items():

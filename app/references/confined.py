@@ -2,49 +2,66 @@
 
 import contextlib
 import marshal
+import math
 import os
 import re
 import signal
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from app.backends.hosted import python_needs
 from app.references import host
-from app.references.host import FILE, Slot
+from app.references.host import MORE, Slot
+from app.references.source import FILE
 from app.sandbox.arena import Arena
 from app.sandbox.children import NUMPY_ENVIRONMENT, SandboxError
 from app.sandbox.jail import Jail
 from app.sandbox.kernel_host import READY
 from app.sandbox.limits import OverLimitError
-from app.schemas.request import Request
+from app.schemas.request import Reference, Request, SizeName
 from app.settings import Settings
 from ops import Case, Expected
 from ops.blocks import Region
-from ops.bounds import Allowance
+from ops.bounds import Allowance, Step
 from ops.bounds.arithmetic import DEFAULT
 from ops.bounds.array import Choices
-from ops.dtypes import Array, is_float
-from ops.errors import ReferenceFaultError
+from ops.dtypes import EVERY, Array, is_float, name_of
+from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
 from ops.layout import Free, Shape
+from ops.own.calling import Calling
 from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey
+from ops.own.description import Budget, Description, Tensor
 from ops.own.function import check_size
+from ops.trials import Trial, draw
+from ops.trials.plan import Kind
 
 _START_TIMEOUT_S = 60
 _LEAST_TIMEOUT_S = 5
 _REPORT_TIMEOUT_S = 1
+_MOST_REPLY_BYTES = 8 << 20
+_FLOPS_PER_ELEMENT_AT_THE_LIMIT = 1024
+_GARBLED = "it wrote to a descriptor not its own"
+_FORK_SERVERS = {
+    "python": ("app.references.warm_up", NUMPY_ENVIRONMENT),
+    "torch": ("app.references.pytorch.warm_up", NUMPY_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}),
+}
 
 
 class _Reply(BaseModel):
     survey: Survey | None = None
+    description: Description | None = None
+    sizes: dict[SizeName, int] = Field({}, max_length=1000)
     choices: dict[str, Choices] = {}
     error: str | None = None
     line: int | None = None
+    field: str | None = None
+    """The request's, if the error lies there."""
 
 
 class _Order(NamedTuple):
@@ -54,15 +71,36 @@ class _Order(NamedTuple):
     end: int
     """Of the arrays. The order lies behind them."""
 
+    @classmethod
+    def of(
+        cls, kind: str, task: dict[str, Any], inputs: Mapping[str, Array], outputs: Mapping[str, list[Tensor]]
+    ) -> "_Order":
+        end = 0
+
+        def placed(shape: Shape, dtype: str) -> Slot:
+            nonlocal end
+            slot = Slot(end // 64 * 64 + 64, shape, dtype)
+            end = slot.end
+            return slot
+
+        given = {name: placed(each.shape, name_of(each.dtype)) for name, each in inputs.items()}
+        wanted = {name: [placed(each.shape, each.dtype) for each in arrays] for name, arrays in outputs.items()}
+        places = {name: tuple(each) for name, each in given.items()}, {name: [*map(tuple, each)] for name, each in wanted.items()}
+        return cls(marshal.dumps((kind, task, *places)), given, wanted, end)
+
 
 class _Process:
-    def __init__(self, jail: Jail, settings: Settings) -> None:
+    def __init__(self, reference: Reference, jail: Jail, settings: Settings) -> None:
         caches = {
             name: os.environ[name] for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME") if name in os.environ
         }
-        needs = python_needs("app.references.warm_up", environment=NUMPY_ENVIRONMENT | caches)
+        preload, environment = _FORK_SERVERS[reference.language]
+        needs = python_needs(preload, environment=environment | caches)
         self._child = jail.start(host.__name__, needs, settings.kernel_memory + settings.max_tensor_bytes)
         self._arena, self._shared = Arena(), False
+        text = reference.source.removeprefix("\ufeff")
+        # It goes with the first order.
+        self._source = marshal.dumps((reference.language, text, reference.entry, reference.files))
         with contextlib.suppress(TimeoutError):
             if self._child.receive(_START_TIMEOUT_S) == READY:
                 return
@@ -74,17 +112,19 @@ class _Process:
         return self._arena.bytes
 
     def ask(self, order: _Order, inputs: Mapping[str, Array], timeout_s: float) -> _Reply:
-        start, stop = order.end, order.end + len(order.packed)
+        packed, self._source = self._source + order.packed, b""
+        start, stop = order.end, order.end + len(packed)
         if stop > self._arena.size:
             self._arena.close()
             self._arena, self._shared = Arena(stop), False
-        self.memory[start:stop] = np.frombuffer(order.packed, np.uint8)
+        self.memory[start:stop] = np.frombuffer(packed, np.uint8)
         for name, slot in order.given.items():
             slot.view(self.memory)[...] = inputs[name]
-        self._child.send((start, stop), [] if self._shared else [self._arena.descriptor])
+        middle = stop - len(order.packed)
+        self._child.send(((start, middle), (middle, stop)), [] if self._shared else [self._arena.descriptor])
         self._shared = True
         try:
-            if answer := self._child.receive(timeout_s):
+            if answer := self._whole_reply(timeout_s):
                 return _Reply.model_validate_json(answer)
             code = self._child.end()
             problem = f"its process ended with {signal.strsignal(-code) if code < 0 else f'exit code {code}'}"
@@ -96,10 +136,18 @@ class _Process:
         except OverLimitError as error:
             problem = f"it {error}"
         except ValidationError:
-            problem = "it wrote to a descriptor not its own"
+            problem = _GARBLED
         self._child.end()
         lines = re.findall(rf'most recent call first.*?"{FILE}", line (\d{{1,9}})', self._child.stderr.text, re.DOTALL)
         raise ReferenceFaultError(problem, int(lines[0]) if lines else None, fatal=True)
+
+    def _whole_reply(self, timeout_s: float) -> bytes | None:
+        reply, deadline = bytearray(), self._child.waited_s + timeout_s
+        while part := self._child.receive(deadline - self._child.waited_s):
+            reply += part[1:]
+            if part[:1] != MORE or len(reply) > _MOST_REPLY_BYTES:
+                return bytes(reply) or part
+        return None
 
     def close(self) -> None:
         self._child.end()
@@ -117,10 +165,48 @@ class ConfinedReference:
         self._idle: list[_Process] = []
         self._surveys: dict[str, Survey] = {}
         self._orders: dict[object, _Order] = {}
+        self._calling: Calling | None = None
+        self._most_elements = settings.max_tensor_bytes // UNCUT_BYTES_PER_ELEMENT
+
+    def describe(
+        self, case: OwnCase, uploaded: Mapping[str, Array], budget: Budget | None
+    ) -> tuple[Description, list[dict[str, Array]]]:
+        request = self._request
+        asked = {
+            "uploaded": list(uploaded),
+            "declared": list(request.domains),
+            "dtype": request.dtype,
+            "dtypes": request.dtypes,
+            "attrs": dict(case.attrs),
+            "sizes": request.sizes if case.inputs else self._task_sizes(budget),
+            "backward": request.backward,
+            "may_be_random": False,
+        }
+        is_whole = all(name in uploaded for name in case.inputs)
+        drawn = {} if is_whole else draw(replace(case, known_steps=frozenset({Step.ROUNDING})), Trial(Kind.TYPICAL), 0)
+        inputs = {name: uploaded[name] if name in uploaded else drawn[name] for name in case.inputs}
+        description = self._ask(_Order.of("describe", asked, inputs, {}), inputs)[0].description
+        if description is None:
+            raise ReferenceFaultError(_GARBLED, fatal=True)
+        self._calling = description.calling
+        if description.nbytes > (most := self._settings.max_tensor_bytes):
+            problem = f"the tensors take {description.nbytes:,} bytes, and the limit is {most:,}"
+            raise SpecError("shapes" if case.inputs else "sizes", problem)
+        return description, [self._sample(description, number) for number in range(len(description.samples))]
+
+    def _task_sizes(self, budget: Budget | None) -> dict[str, int]:
+        limit = Budget(self._most_elements, _FLOPS_PER_ELEMENT_AT_THE_LIMIT)
+        task = {"chosen": self._request.sizes, "budget": tuple(budget or limit), "limit": tuple(limit)}
+        return self._ask(_Order.of("sizes", task, {}, {}), {})[0].sizes
+
+    def _sample(self, description: Description, number: int) -> dict[str, Array]:
+        wanted = {name: [each] for name, each in description.inputs.items() if name in description.samples[number]}
+        results = self._ask(_Order.of("sample", {"number": number}, {}, wanted), {})[1]
+        return {name: values for name, (values,) in results.items()}
 
     def survey(self, case: OwnCase, *, thorough: bool) -> Survey:
         shapes = {name: case.shapes[name] for name in case.inputs}
-        most = self._settings.max_tensor_bytes // UNCUT_BYTES_PER_ELEMENT
+        most = self._most_elements
         wanted = {
             "shapes": shapes,
             "most_elements": most,
@@ -128,14 +214,13 @@ class ConfinedReference:
             "bounded": self._request.tolerance is None,
         }
         if (key := repr((wanted, case.attrs))) not in self._surveys:
-            slots: list[Slot] = []
-            given = {name: _placed(slots, each.shape, each.dtype.name) for name, each in case.given.items()}
-            survey = self._ask(self._order(case, {"survey": wanted}, given, {}), case.given)[0].survey
+            order = _Order.of("survey", wanted | {"function": self._function(case)}, case.given, {})
+            survey = self._ask(order, case.given)[0].survey
             if survey is None:
-                raise ReferenceFaultError("it wrote to a descriptor not its own", fatal=True)
+                raise ReferenceFaultError(_GARBLED, fatal=True)
             # That process checks this too, but the worker's memory must not rest on its word.
             check_size([survey.uncut(name, shape) for name, shape in (shapes | survey.shapes).items()], most)
-            self._surveys[key] = survey
+            self._surveys[key] = survey.model_copy(update={"calling": self._calling})
         return self._surveys[key]
 
     def expect(
@@ -162,43 +247,34 @@ class ConfinedReference:
     ) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
         key = (case, wanted, allowance, sample, *((inputs[name].shape, inputs[name].dtype) for name in case.inputs))
         if key not in self._orders:
-            task = {"wanted": wanted, "allowance": tuple(allowance), "sample": sample and tuple(sample)}
-            self._orders[key] = self._evaluation(case, inputs, task)
+            task = {"function": self._function(case), "allowance": tuple(allowance), "sample": sample and tuple(sample)}
+            outputs = {
+                name: [Tensor(shape=shape, dtype="float64" if is_float(case.dtypes[name]) or sample else "int64")]
+                + [Tensor(shape=shape, dtype="float64")] * (wanted == "expect")
+                for name, shape in _output_shapes(case, inputs).items()
+            }
+            self._orders[key] = _Order.of(wanted, task, {name: inputs[name] for name in case.inputs}, outputs)
         return self._ask(self._orders[key], inputs)
 
-    def _evaluation(self, case: Case, inputs: Mapping[str, Array], task: dict[str, Any]) -> _Order:
-        slots: list[Slot] = []
-        placed = partial(_placed, slots)
-        given = {name: placed(inputs[name].shape, inputs[name].dtype.name) for name in case.inputs}
-        wanted = {
-            name: [placed(shape, "float64" if is_float(case.dtypes[name]) or task["sample"] else "int64")]
-            + ([placed(shape, "float64")] if task["wanted"] == "expect" else [])
-            for name, shape in _output_shapes(case, inputs).items()
-        }
-        return self._order(case, task, given, wanted)
-
-    def _order(
-        self, case: Case, task: dict[str, Any], given: Mapping[str, Slot], wanted: Mapping[str, list[Slot]]
-    ) -> _Order:
-        assert self._request.reference is not None
-        function = {
-            "source": self._request.reference.source.removeprefix("\ufeff"),
-            "entry": self._request.reference.entry,
+    def _function(self, case: Case) -> dict[str, Any]:
+        return {
+            "calling": self._calling and self._calling.model_dump_json(),
             "declared": [vars(each) for each in case.op.inputs],
             "dtype": case.dtype.name,
-            "dtypes": {name: each.name for name, each in case.dtypes.items()},
+            "dtypes": {name: name_of(each) for name, each in case.dtypes.items()},
             "attrs": dict(case.attrs),
-            "inputs": {name: tuple(slot) for name, slot in given.items()},
-            "outputs": {name: [*map(tuple, each)] for name, each in wanted.items()},
         }
-        end = max((slot.end for slots in (given.values(), *wanted.values()) for slot in slots), default=0)
-        return _Order(marshal.dumps(task | function), given, wanted, end)
+
+    @property
+    def _reference(self) -> Reference:
+        assert self._request.reference is not None
+        return self._request.reference
 
     def _ask(self, order: _Order, inputs: Mapping[str, Array]) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
         try:
             process = self._idle.pop()
         except IndexError:
-            process = _Process(self._jail, self._settings)
+            process = _Process(self._reference, self._jail, self._settings)
         try:
             reply = process.ask(order, inputs, max(self._request.timeout_s, _LEAST_TIMEOUT_S))
         except BaseException:
@@ -208,6 +284,8 @@ class ConfinedReference:
             name: tuple(slot.view(process.memory).copy() for slot in slots) for name, slots in order.wanted.items()
         }
         self._idle.append(process)
+        if reply.error is not None and reply.field:
+            raise SpecError(reply.field, reply.error)
         if reply.error is not None:
             raise ReferenceFaultError(reply.error, reply.line)
         return reply, results
@@ -216,12 +294,6 @@ class ConfinedReference:
         """The verdict does not wait for the processes to end."""
         while self._idle:
             self._background.submit(self._idle.pop().close)
-
-
-def _placed(slots: list[Slot], shape: Shape, dtype: str) -> Slot:
-    """One more, behind the others."""
-    slots.append(Slot(slots[-1].end // 64 * 64 + 64 if slots else 0, shape, dtype))
-    return slots[-1]
 
 
 def _output_shapes(case: Case, inputs: Mapping[str, Array]) -> dict[str, Shape]:

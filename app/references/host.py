@@ -8,9 +8,6 @@ import mmap
 import os
 import resource
 import socket
-import sys
-import traceback
-import types
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -18,17 +15,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.references.source import Source, function_in
 from app.sandbox.confine import limit_growth
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
 from app.sandbox.kernel_host import READY
-from ops.bounds import Allowance, UnboundedCallError, namespace
+from ops.bounds import Allowance, UnboundedCallError
 from ops.declare import Input
-from ops.dtypes import Array
-from ops.errors import ReferenceFaultError
+from ops.dtypes import Array, DType
+from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
+from ops.own.calling import Calling
+from ops.own.description import MOST_MODULE_TENSORS, Budget
 from ops.own.function import Function
 
-FILE = "reference.py"
+MORE, LAST = b"+", b"."
+"""Before each part of a reply."""
+
+Reply = dict[str, Any]
+Arrays = dict[str, Array]
+Task = Callable[[Arrays], tuple[Reply, dict[str, Any]]]
+"""From the inputs to a reply, and the arrays for each of the order's outputs."""
 
 
 class Slot(NamedTuple):
@@ -52,81 +58,115 @@ def main(confine: Callable[[], None], allowance: int) -> None:
     limit_growth(resource.RLIMIT_AS, Path("/proc/self/statm").read_bytes(), allowance)
     confine()
     channel.send(READY)
+    host = None
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, MESSAGE_BYTES, 1)
         if not message:
             return
+        for descriptor in descriptors:
+            memory = mmap.mmap(descriptor, 0)
+            os.close(descriptor)
+        source, order = (memory[slice(*each)] for each in marshal.loads(message))
+        host = host or _Host(Source(*marshal.loads(source)))
+        reply, room = json.dumps(host.answer(order, memory)).encode(), MESSAGE_BYTES - len(LAST)
+        for start in range(0, len(reply), room):
+            channel.send((MORE if start + room < len(reply) else LAST) + reply[start : start + room])
+
+
+class _Host:
+    """PyTorch is imported only for a reference that needs it, whose fork server has loaded it already."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._samples: list[Arrays] = []
+        self._lay_out = cache(source.lay_out)
+        self._entry = cache(self._load_entry)
+        # Blocks of one shape all come with the same order.
+        self._prepared = lru_cache(maxsize=8)(self._prepare)
+
+    def answer(self, packed: bytes, memory: mmap.mmap) -> Reply:
         try:
-            for descriptor in descriptors:
-                memory = mmap.mmap(descriptor, 0)
-                os.close(descriptor)
-            reply = _task(memory[slice(*marshal.loads(message))])(memory)
+            self._lay_out()
+            task, given, wanted = self._prepared(packed)
+            reply, results = task({name: slot.view(memory) for name, slot in given.items()})
+            for name, slots in wanted.items():
+                for slot, values in zip(slots, results[name], strict=True):
+                    slot.view(memory)[...] = values
         except BaseException as error:
-            reply = _fault(error)
-        channel.send(json.dumps(reply).encode())
+            return _fault(error, self._source)
+        return reply
+
+    def _prepare(self, packed: bytes) -> tuple[Task, dict[str, Slot], dict[str, list[Slot]]]:
+        kind, order, inputs, outputs = marshal.loads(packed)
+        given = {name: Slot(*each) for name, each in inputs.items()}
+        wanted = {name: [Slot(*each) for each in slots] for name, slots in outputs.items()}
+        tasks = {"sizes": self._sizes, "describe": self._describe, "sample": self._sample, "survey": self._survey}
+        if kind in tasks:
+            return lambda inputs: tasks[kind](inputs, **order), given, wanted  # type: ignore[operator]
+        shapes = {name: slot.shape for name, slot in given.items()} | {name: each[0].shape for name, each in wanted.items()}
+        return self._evaluation(kind, shapes, **order), given, wanted
+
+    def _load_entry(self, calling: str | None, dtypes: tuple[tuple[str, DType], ...]) -> Any:
+        if calling is None:
+            return function_in(self._source.run({}), self._source.entry)
+        from app.references.pytorch.reference import on_arrays
+
+        return on_arrays(self._source, Calling.model_validate_json(calling), dict(dtypes))
+
+    def _function(
+        self, calling: str | None, declared: list[dict[str, Any]], dtype: str, dtypes: dict[str, str], attrs: Any
+    ) -> Function:
+        inputs, types = tuple(Input(**each) for each in declared), {name: np.dtype(each) for name, each in dtypes.items()}
+        entry = self._entry(calling, tuple((each.name, types[each.name]) for each in inputs if calling))
+        if calling:  # its attrs are in that
+            return Function(entry, inputs, np.dtype(dtype), types, {}, MOST_MODULE_TENSORS)
+        return Function(entry, inputs, np.dtype(dtype), types, attrs)
+
+    def _sizes(self, _: Arrays, chosen: dict[str, int], budget: Any, limit: Any) -> tuple[Reply, Arrays]:
+        from app.references.pytorch.reference import task_sizes
+
+        return {"sizes": task_sizes(self._source, chosen, Budget(*budget), Budget(*limit))}, {}
+
+    def _describe(self, inputs: Arrays, **asked: Any) -> tuple[Reply, Arrays]:
+        from app.references.pytorch.describing import Asked, Describer
+
+        description, self._samples = Describer(self._source, Asked(inputs, **asked)).describe()
+        return {"description": description.model_dump()}, {}
+
+    def _sample(self, _: Arrays, number: int) -> tuple[Reply, dict[str, Any]]:
+        sample, self._samples[number] = self._samples[number], {}
+        return {}, {name: [each] for name, each in sample.items()}
+
+    def _survey(self, inputs: Arrays, function: dict[str, Any], **wanted: Any) -> tuple[Reply, Arrays]:
+        return {"survey": self._function(**function).survey(**wanted, given=inputs).model_dump(mode="json")}, {}
+
+    def _evaluation(self, kind: str, shapes: Any, function: dict[str, Any], allowance: Any, sample: Any) -> Task:
+        case, allowance = self._function(**function).case(shapes), Allowance(*allowance)
+
+        def evaluate(inputs: Arrays) -> tuple[Reply, dict[str, Any]]:
+            if kind == "choices":
+                return {"choices": case.choices(inputs, allowance, ())}, {name: [0] for name in case.outputs}
+            if kind == "expect":
+                return {}, case.expect(inputs, allowance)
+            found = case.simulate(inputs, allowance, (), Sample(*sample)) if sample else case.reference(inputs)
+            return {}, {name: [value] for name, value in found.items()}
+
+        return evaluate
 
 
-@cache
-def _entry(source: str, name: str) -> Any:
-    module = sys.modules["reference"] = types.ModuleType("reference")
-    vars(module)["__builtins__"] = namespace.builtins()
-    exec(compile(source, FILE, "exec"), vars(module))
-    if not callable(function := getattr(module, name, None)):
-        raise ReferenceFaultError(f"the source defines no function {name}; name one in reference.entry")
-    return function
-
-
-@lru_cache(maxsize=8)
-def _task(packed: bytes) -> Callable[[mmap.mmap], dict[str, Any]]:
-    """What carries out an order. Blocks of one shape all come with the same one."""
-    order = marshal.loads(packed)
-    dtypes = {name: np.dtype(each) for name, each in order["dtypes"].items()}
-    declared = tuple(Input(**each) for each in order["declared"])
-    entry = _entry(order["source"], order["entry"])
-    function = Function(entry, declared, np.dtype(order["dtype"]), dtypes, order["attrs"])
-    given = {name: Slot(*each) for name, each in order["inputs"].items()}
-
-    def survey(memory: mmap.mmap) -> dict[str, Any]:
-        tensors = {name: slot.view(memory) for name, slot in given.items()}
-        return {"survey": function.survey(**order["survey"], given=tensors).model_dump(mode="json")}
-
-    if "survey" in order:
-        return survey
-    wanted = {name: [Slot(*each) for each in slots] for name, slots in order["outputs"].items()}
-    case = function.case(
-        {name: slot.shape for name, slot in given.items()} | {name: slots[0].shape for name, slots in wanted.items()}
-    )
-    allowance = Allowance(*order["allowance"])
-
-    def evaluate(memory: mmap.mmap) -> dict[str, Any]:
-        inputs = {name: slot.view(memory) for name, slot in given.items()}
-        results: dict[str, Any]
-        if order["wanted"] == "choices":
-            return {"choices": case.choices(inputs, allowance, ())}
-        if order["wanted"] == "expect":
-            results = case.expect(inputs, allowance)
-        else:
-            sample = order["sample"] and Sample(*order["sample"])
-            found = case.simulate(inputs, allowance, (), sample) if sample else case.reference(inputs)
-            results = {name: [value] for name, value in found.items()}
-        for name, slots in wanted.items():
-            for slot, values in zip(slots, results[name], strict=True):
-                slot.view(memory)[...] = values
-        return {}
-
-    return evaluate
-
-
-def _fault(error: BaseException) -> dict[str, Any]:
-    lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == FILE]
-    text = f"{type(error).__name__}: {error}"
+def _fault(error: BaseException, source: Source) -> Reply:
+    text = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
     # NumPy reports a refused float() as a ValueError of its own.
     refusal = error if isinstance(error, UnboundedCallError) else error.__cause__
     if isinstance(refusal, UnboundedCallError):
         text = f'{refusal}; or give a "tolerance", which needs no bound'
     elif isinstance(error, ReferenceFaultError):
         text = str(error)
-    elif isinstance(error, SyntaxError) and error.filename == FILE:
-        text, lines = f"{type(error).__name__}: {error.msg}", [error.lineno]
-    text = " ".join(text[:1000].encode(errors="replace").decode().replace("\0", "").split())
-    return {"error": text, "line": lines[-1] if lines else None}
+    elif isinstance(error, SpecError):
+        return {"error": _one_line(error.message), "field": _one_line(error.field)}
+    place = source.place_in_files(error)
+    return {"error": _one_line(f"in {place}: {text}" if place else text), "line": source.line_of(error)}
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text[:1000].encode(errors="replace").decode().replace("\0", "").split())

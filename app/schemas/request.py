@@ -23,6 +23,7 @@ from app.schemas.limits import check_request
 from app.schemas.project_files import FilePath, Files, Folders
 from ops.dtypes import canonical
 from ops.errors import SpecError, unknown
+from ops.own.task_file import defines
 
 MAX_SOURCE_CHARACTERS = 1 << 20
 MAX_REFERENCE_CHARACTERS = 1 << 17
@@ -58,6 +59,7 @@ def _one_line(text: str) -> str:
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100), AfterValidator(_one_line)]
 Line = Annotated[str, StringConstraints(max_length=1000), AfterValidator(_one_line)]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=100)]
+SizeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\[(0|[1-9][0-9]{0,3})\])?$", max_length=100)]
 LowerName = Annotated[Name, BeforeValidator(lower)]
 DTypeName = Annotated[Name, BeforeValidator(_dtype)]
 Dimension = Annotated[StrictInt, Field(ge=0, le=1 << 40)]
@@ -169,9 +171,16 @@ class Reference(Strict):
     language: Annotated[Literal["python", "torch"], BeforeValidator(_language)] = "python"
     """`python` for NumPy. With `torch`, the entry may be a module, and the source a task file."""
     source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
-    entry: Identifier = "reference"
+    entry: Identifier = Field("", validate_default=True)
+    """Default: `reference`. For PyTorch, `Model` if the source has it."""
     files: Files = {}
     """Other files that `source` imports, by their paths beside it."""
+
+    @field_validator("entry", mode="before")
+    @classmethod
+    def _default_entry(cls, entry: Any, info: ValidationInfo) -> Any:
+        has_model = info.data.get("language") == "torch" and defines(info.data.get("source", ""), "Model")
+        return entry if entry != "" else "Model" if has_model else "reference"
 
 
 _Whole = Annotated[StrictInt, Field(ge=-(1 << 63), lt=1 << 63)]
@@ -228,8 +237,8 @@ class Request(Strict):
     attrs: dict[Name, JsonValue] = {}
     domains: dict[Name, Domain] = {}
     """By input name, the values that the trials keep to."""
-    sizes: dict[Identifier, Dimension] = Field({}, max_length=100)
-    """For a task file: other values for its module-level sizes."""
+    sizes: dict[SizeName, Dimension] = Field({}, max_length=100)
+    """For a task file: other values for its module-level sizes. One in a tuple is named like `input_shape[0]`."""
     backward: bool = False
     """Verifies the gradients too, against the reference's autograd."""
     kernel: Kernel | None = None

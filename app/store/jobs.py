@@ -204,7 +204,6 @@ def _fixed_columns(result: Record) -> dict[str, object]:
         "id": result.id,
         "created_s": int(result.created_at.timestamp()),
         "op": result.op,
-        "dtype": result.dtype,
         "case_key": result.case,
         "suite_id": result.suite,
         "replay_of": result.replay_of,
@@ -213,4 +212,4 @@ def _fixed_columns(result: Record) -> dict[str, object]:
 
 
 def _changing_columns(result: Record) -> dict[str, object]:
-    return {"status": result.status.value, "brief": result.listed().model_dump_json()}
+    return {"status": result.status.value, "dtype": result.dtype, "brief": result.listed().model_dump_json()}

@@ -16,6 +16,7 @@ from app import logs
 from app.backends.devices import Device
 from app.planning import upload_checks
 from app.planning.admission import Admission, admit, admit_build
+from app.planning.described import tell_how_it_ran
 from app.planning.plan import Plan, make_plan
 from app.references.confined import ConfinedReference
 from app.sandbox import scratch
@@ -99,8 +100,11 @@ def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float)
         plan.check_reserved(reserved_bytes)
         check_expected(plan, resources.threads)
         if plan.candidates:
-            return tune(plan, resources, device)
-        return Job(plan, resources, device, InputSource(plan, resources.threads)).run()
+            verdict, reproducer = tune(plan, resources, device)
+        else:
+            verdict, reproducer = Job(plan, resources, device, InputSource(plan, resources.threads)).run()
+        tell_how_it_ran(plan.case, verdict)
+        return verdict, reproducer
 
 
 def build(request: BuildRequest, resources: Resources) -> BuildResult:

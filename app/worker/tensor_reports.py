@@ -9,6 +9,7 @@ from ops.dtypes import Array, name_of
 from ops.judging import Tally, stats
 from ops.judging.residuals import pooled
 from ops.judging.stats import Moments
+from ops.own.case import MOST_TENSORS
 from ops.threads import Threads
 
 
@@ -17,7 +18,7 @@ def tensor_reports(
 ) -> dict[str, TensorReport]:
     """`tallies` must come from judging with stats."""
     reports = blank_reports(case)
-    for name in case.inputs:
+    for name in reports.keys() - case.outputs:
         blocks = threads.over(partial(_moments_of, inputs[name].reshape(-1)), case.size(name))
         reports[name] = reports[name].model_copy(update=stats.merged(blocks))
     for name, tally in tallies.items():
@@ -40,11 +41,14 @@ def tensor_reports(
 
 
 def blank_reports(case: Case) -> dict[str, TensorReport]:
+    """A deep module's hundreds of parameters are left out, but for the first."""
+    left_out = set(case.inputs[MOST_TENSORS:])
     return {
         name: TensorReport(
             shape=list(shape), dtype=name_of(case.dtypes[name]), role="input" if name in case.inputs else "output"
         )
         for name, shape in case.shapes.items()
+        if name not in left_out
     }
 
 

@@ -14,11 +14,12 @@ from ops.attrs import Attr
 from ops.bounds import Step
 from ops.case import Case
 from ops.declare import Input, Output, Signature
-from ops.dtypes import DType
+from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError, shown, unknown
 from ops.evaluation import Evaluator
 from ops.layout import Along, Free, Layout, Shape
 from ops.own.calling import Calling
+from ops.own.description import MOST_MODULE_TENSORS, Budget, Description
 
 Place = tuple[str, int]
 """A tensor and one of its axes."""
@@ -30,7 +31,7 @@ UNCUT_BYTES_PER_ELEMENT = 64  # a value and a bound, for the tensor and a few te
 class Survey(BaseModel):
     """What running a reference shows. It comes from the reference's process, so it is checked like any input."""
 
-    outputs: dict[str, str] = Field(min_length=1, max_length=MOST_TENSORS)
+    outputs: dict[str, str] = Field(min_length=1, max_length=MOST_MODULE_TENSORS)
     """The dtype that NumPy gave each."""
     shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=32)]]
     """Of the outputs, and perhaps of an intermediate."""
@@ -55,6 +56,11 @@ class Runner(Evaluator, Protocol):
 
     def survey(self, case: "OwnCase", *, thorough: bool) -> Survey:
         """`rows` and `steps` are left out unless `thorough`."""
+
+    def describe(
+        self, case: "OwnCase", uploaded: Mapping[str, Array], budget: Budget | None
+    ) -> tuple[Description, list[dict[str, Array]]]:
+        """A PyTorch reference, and its samples. With no budget, a task may be as large as can be held."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +92,8 @@ class OwnCase(Case):
     survey: Survey | None = None
     ties: Mapping[Place, Place] = field(default_factory=dict)
     """For each input axis whose size may change, the first that has to have the same size."""
+    notes: Sequence[str] = ()
+    """On how the reference is run, for the result."""
 
     @classmethod
     def declared(
@@ -152,12 +160,12 @@ class OwnCase(Case):
     def _ties(self, survey: Survey) -> dict[Place, Place]:
         """Without a trace, a size that several inputs have is taken for one size."""
         first: dict[object, Place] = {}
-        ties = {}
+        ties, state = {}, set(survey.calling.state.values() if survey.calling else ())
         for name in self.inputs:
             for axis, size in enumerate(self.shapes[name]):
                 common = sum(size in self.shapes[each] for each in self.inputs) > 1
                 key = survey.groups[name][axis] if survey.groups else size if common else (name, axis)
-                if size != 1:
+                if size != 1 and name not in state:
                     ties[name, axis] = first.setdefault(key, (name, axis))
         return ties
 
@@ -175,7 +183,7 @@ class OwnCase(Case):
 
         def size(place: Place) -> int:
             name, axis = self.ties.get(place, place)
-            return shapes[name][axis] if place in self.ties else 1
+            return shapes[name][axis] if place in self.ties else self.shapes[name][axis]
 
         layout: Layout = {
             name: tuple(size((name, axis)) for axis in range(len(self.shapes[name]))) for name in self.inputs

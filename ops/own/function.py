@@ -32,13 +32,14 @@ class Function:
     dtype: DType
     dtypes: Mapping[str, DType]
     attrs: Mapping[str, Any]
+    most_outputs: int = MOST_TENSORS
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             returned = self.function(**inputs, **self.attrs)
         outputs = returned if isinstance(returned, dict) else {"out": returned}
-        if not 0 < len(outputs) <= MOST_TENSORS:
-            raise ReferenceFaultError(f"expected it to return 1 to {MOST_TENSORS} arrays, got {len(outputs)}")
+        if not 0 < len(outputs) <= self.most_outputs:
+            raise ReferenceFaultError(f"expected it to return 1 to {self.most_outputs} arrays, got {len(outputs)}")
         for name, each in outputs.items():
             is_array = isinstance(each, np.ndarray | np.generic | int | float | Bounded | Traced)
             if not (isinstance(name, str) and is_array):
@@ -117,7 +118,7 @@ class Function:
     def _rows(self, declared: Input, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> list[Place]:
         """The axes along which two neighbours reach the same output element. This only steers the trials."""
         name, tensor = declared.name, inputs[declared.name]
-        if declared.is_index or declared.given or tensor.size < 2:
+        if declared.is_index or declared.given or declared.around or tensor.size < 2:
             return []
         pushes = [_PUSH, -_PUSH, *([np.nan] if is_float(tensor.dtype) and not declared.finite else [])]
         values = domain_of(declared, tensor.dtype, True).admit(np.array(pushes))
@@ -148,5 +149,5 @@ def _differs(before: Array, after: Array) -> Array:
 def check_size(shapes: Sequence[Shape], most: int) -> None:
     if (elements := sum(map(math.prod, shapes))) > most:
         raise ReferenceFaultError(
-            f"it has to run on {elements:,} elements at once, and the limit is {most:,}; make `shapes` smaller"
+            f"it has to run on {elements:,} elements at once, and the limit is {most:,}; make `shapes` or `sizes` smaller"
         )

@@ -70,6 +70,8 @@ def _drawing(case: Case, trial: Trial, key: np.uint64) -> Drawing:
 
 
 def _values(case: Case, trial: Trial, domain: Domain) -> Values:
+    if trial.kind in (Kind.SPARSE, Kind.DENSE) and (around := domain.declared.around) and not around[0]:
+        return Values.SIGNS  # times a power of two, which keeps sums exact
     if domain.declared.scalar:
         return Values.SETTING
     if trial.kind is Kind.TINY and name_of(domain.dtype) == "float16":

@@ -235,12 +235,14 @@ def _samples(values: Values, domain: Domain) -> Array:
             sizes = smallest * np.exp2(quantiles * 6 - 3)
         case Values.LEVEL:
             return LEVEL + LEVEL_SPREAD * _samples(Values.TYPICAL, domain)
+        case Values.SETTING if around := domain.declared.around:
+            return around[0] + around[1] * _samples(Values.TYPICAL, domain)
         case Values.SETTING:
             return np.tile(np.exp2(quantiles * 4 - 3), 2)
         case Values.SMALL_INTEGERS:
             sizes = np.resize([0.0, 0, 0, 1, 2, 3], half)
         case Values.SIGNS:
-            sizes = np.ones(half)
+            sizes = np.full(half, np.exp2(np.rint(np.log2((domain.declared.around or (0, 1))[1]))))
         case Values.NONZERO_INTEGERS:
             sizes = np.resize([1.0, 2], half)
     return np.concatenate([sizes, 0 - sizes])

@@ -19,7 +19,7 @@ class InputSource:
         if trial.kind is not Kind.UPLOADED:
             return TrialInputs(trials.draw(case, trial, self._seed, into, self._threads.map))
         assert self._uploaded is not None
-        tensors = self._uploaded.inputs
+        tensors = [self._uploaded.inputs, *self._uploaded.others][trial.turn]
         if len(tensors) < len(case.inputs):
             tensors = {**trials.draw(case, trial, self._seed, into, self._threads.map), **tensors}
         return TrialInputs({name: tensors[name] for name in case.inputs}, self._uploaded.expected)

@@ -1,0 +1,248 @@
+"""Running a PyTorch reference on ordinary tensors, to learn what it takes and gives."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from app.references.pytorch import arguments, domains
+from app.references.pytorch.randomness import WAY_OUT, RandomError, RefusingRandomness
+from app.references.pytorch.tensors import as_array, as_tensor, described
+from app.references.source import Source, function_in
+from ops.dtypes import Array
+from ops.errors import ReferenceFaultError, SpecError
+from ops.own import invocation
+from ops.own.calling import Calling
+from ops.own.description import MOST_MODULE_TENSORS, OTHER_SAMPLES, Description, Told
+
+Tensors = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the request says."""
+
+    inputs: Mapping[str, Array]
+    """Uploaded or drawn. A task has none."""
+    uploaded: Collection[str]
+    declared: Collection[str]
+    """The inputs that have a domain already."""
+    dtype: str
+    dtypes: Mapping[str, str]
+    attrs: Mapping[str, Any]
+    sizes: dict[str, int]
+    backward: bool
+    may_be_random: bool
+
+
+class Describer:
+    def __init__(self, source: Source, asked: Asked) -> None:
+        self._asked = asked
+        self._module = source.run(asked.sizes)
+        self._entry = function_in(self._module, source.entry)
+        self._calling = Calling(arguments="", outputs=[], sizes=asked.sizes)
+        self._target: Any = None
+        self._inputs: Tensors = {}
+        self._own: list[str] = []
+        self._domains: dict[str, Told] = {}
+        self._notes: list[str] = []
+
+    def describe(self) -> tuple[Description, list[dict[str, Array]]]:
+        """Also the values of its samples."""
+        attrs = self._make_target()
+        taken = self._take_arguments(attrs)
+        self._take_state()
+        outputs = self._take_outputs(taken)
+        samples = self._tell_domains(taken)
+        if self._asked.backward:
+            outputs |= self._take_gradients(outputs)
+        if (count := max(len(self._inputs), len(outputs))) > MOST_MODULE_TENSORS:
+            raise ReferenceFaultError(f"it has {count:,} tensors, and the limit is {MOST_MODULE_TENSORS:,}")
+        samples = [{name: self._inputs[name] for name in self._own}, *samples]
+        description = Description(
+            calling=self._calling,
+            inputs={name: described(name, each) for name, each in self._inputs.items()},
+            outputs={name: described(name, each) for name, each in outputs.items()},
+            domains=self._domains,
+            samples=[list(each) for each in samples],
+            notes=self._notes,
+        )
+        return description, [{name: as_array(tensor) for name, tensor in each.items()} for each in samples]
+
+    @property
+    def _function(self) -> Any:
+        return self._target.forward if isinstance(self._target, torch.nn.Module) else self._target
+
+    def _make_target(self) -> dict[str, Any]:
+        """Gives the attrs that are left for the call."""
+        attrs = dict(self._asked.attrs)
+        if isinstance(self._entry, type):
+            torch.manual_seed(0)
+            values = getattr(self._module, "get_init_inputs", list)()
+            names = [each.name for each in arguments.parameters_of(self._entry)]
+            named = {name: attrs.pop(name) for name in list(attrs) if name in names}
+            texts = arguments.from_values(self._entry, values), arguments.from_values(self._entry, named)
+            self._calling.init_arguments = ", ".join(filter(None, texts))
+        self._target = invocation.made(self._entry, self._calling)
+        self._calling.training = getattr(self._target, "training", True)
+        return attrs
+
+    def _cast(self, name: str, tensor: Any) -> Any:
+        """float32 is the default, which leaves a tensor as its maker wanted it."""
+        dtype = getattr(torch, self._asked.dtypes.get(name, self._asked.dtype))
+        wanted = tensor.is_floating_point() and dtype.is_floating_point and dtype != torch.float32
+        return tensor.detach().to(dtype if wanted or name in self._asked.dtypes else tensor.dtype).contiguous()
+
+    def _task_inputs(self, seed: int) -> tuple[str, Tensors]:
+        torch.manual_seed(seed)
+        tensors: Tensors = {}
+        text = arguments.from_values(self._function, function_in(self._module, "get_inputs")(), tensors)
+        return text, {name: self._cast(name, each) for name, each in tensors.items()}
+
+    def _state(self) -> dict[str, Any]:
+        if not isinstance(module := self._target, torch.nn.Module):
+            return {}
+        return dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
+
+    def _take_arguments(self, attrs: Mapping[str, Any]) -> list[str]:
+        """Gives the tensors among them."""
+        if self._asked.inputs:
+            parameters = [each.name for each in arguments.parameters_of(self._function)]
+            state = {arguments.free_name(path, parameters) for path in self._state()}
+            names = [name for name in self._asked.inputs if name not in state]
+            self._inputs = {name: as_tensor(self._asked.inputs[name]) for name in names}
+            self._calling.arguments = arguments.from_names(self._function, names, attrs)
+        else:
+            text, self._inputs = self._task_inputs(0)
+            self._calling.arguments = ", ".join(filter(None, [text, arguments.from_values(self._function, attrs)]))
+            self._own += self._inputs
+        return list(self._inputs)
+
+    def _take_state(self) -> None:
+        """Tied parameters share an input. The request may give one by its name."""
+        names: dict[int, str] = {}
+        for path, tensor in self._state().items():
+            if id(tensor) not in names:
+                name = names[id(tensor)] = arguments.free_name(path, self._inputs)
+                given = self._asked.inputs.get(name)
+                if given is not None and given.shape != tensor.shape:
+                    raise SpecError(f"shapes.{name}", f"expected {list(tensor.shape)}, got {list(given.shape)}")
+                if given is not None and name in self._asked.uploaded:
+                    self._inputs[name] = as_tensor(given)
+                else:
+                    self._inputs[name] = self._cast(name, tensor)
+                    self._own.append(name)
+                is_parameter = isinstance(tensor, torch.nn.Parameter)
+                tell = domains.of_parameter if is_parameter else partial(domains.of_buffer, path)
+                self._domains[name] = tell(self._inputs[name])
+            self._calling.state[path] = names[id(tensor)]
+        if not self._inputs:
+            raise ReferenceFaultError("get_inputs returns no tensor, which leaves nothing to verify")
+
+    def _copies(self, **replaced: Any) -> Tensors:
+        return {name: each.clone() for name, each in (self._inputs | replaced).items()}
+
+    def _forward(self, tensors: Tensors) -> Any:
+        with torch.no_grad():
+            return invocation.forward(self._target, self._calling, tensors)
+
+    def _first_run(self) -> tuple[Tensors, Any]:
+        """Its inputs afterwards, and what it returned."""
+        try:
+            with RefusingRandomness():
+                return (tensors := self._copies()), self._forward(tensors)
+        except RandomError:
+            if self._asked.may_be_random:
+                return (tensors := self._copies()), self._forward(tensors)
+            if not (isinstance(self._target, torch.nn.Module) and self._calling.training):
+                raise
+        self._calling.training = self._target.eval().training
+        self._notes.append("both modules ran in eval mode, since the reference is random in training mode")
+        return self._first_run()
+
+    def _take_outputs(self, taken: list[str]) -> Tensors:
+        after, returned = self._first_run()
+        found = dict(invocation.tensors_in(returned, sort=False))
+        if not found:
+            raise ReferenceFaultError(
+                f"expected it to return a tensor, or a tuple, list or dict of them, got {type(returned).__name__}; "
+                "return the tensors that it writes to"
+            )
+        names: dict[tuple[str, ...], str] = {}
+        for path in found:
+            name = "_".join(path) if path and not path[0].isdigit() else f"out{'_'.join(path)}"
+            name = f"{name}_out" if name in self._inputs else name
+            names[path] = arguments.free_name(name, [*self._inputs, *self._asked.attrs, *names.values()])
+        self._calling.outputs = [names[path] for path, _ in invocation.tensors_in(returned)]
+        self._calling.changed = [
+            name for name, each in after.items() if each._version or not _same(each, self._inputs[name])
+        ]
+        again = dict(invocation.tensors_in(self._forward(self._copies())))
+        if not (self._asked.may_be_random or all(_same(each, again.get(path)) for path, each in found.items())):
+            raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
+        returned_memory = {each.untyped_storage().data_ptr() for each in found.values()}
+        for name in self._calling.changed:
+            if name in taken and after[name].untyped_storage().data_ptr() not in returned_memory:
+                self._notes.append(f"the reference writes to {name}, which is not compared; return it, and it will be")
+        return {names[path]: each for path, each in found.items()}
+
+    def _tell_domains(self, taken: list[str]) -> list[Tensors]:
+        """Gives other samples of the inputs that only the task knows how to make."""
+        is_task = not self._asked.inputs
+        told = [name for name in taken if name not in self._asked.declared and (is_task or name in self._asked.uploaded)]
+        undefined = self._undefined() if told else 0
+
+        def is_defined_on(name: str, tensor: Any) -> bool:
+            with contextlib.suppress(Exception):
+                return self._undefined(**{name: tensor}) <= undefined
+            return False
+
+        for name in told:
+            if not (tensor := self._inputs[name]).is_floating_point():
+                self._domains[name] = domains.of_integers(tensor)
+            elif is_task and domains.has_structure(tensor):
+                self._domains[name] = Told(given=True)
+            else:
+                self._domains[name] = domains.of_floats(tensor, partial(is_defined_on, name))
+        if not (given := [name for name in told if self._domains[name].given]):
+            return []
+        whose = "come from get_inputs" if is_task else "are the uploaded ones"
+        self._notes.append(f"in every trial the values of {', '.join(given)[:500]} {whose}; `domains` frees them")
+        others = [self._task_inputs(seed)[1] for seed in range(1, 1 + OTHER_SAMPLES * is_task)]
+        return [
+            {name: each[name] for name in given}
+            for each in others
+            if all(name in each and described(name, each[name]) == described(name, self._inputs[name]) for name in given)
+        ]
+
+    def _undefined(self, **replaced: Any) -> int:
+        outputs = invocation.tensors_in(self._forward(self._copies(**replaced)))
+        return sum(int(each.float().isnan().sum()) for _, each in outputs)
+
+    def _take_gradients(self, outputs: Tensors) -> Tensors:
+        calling, state = self._calling, self._state()
+        fixed = {calling.state[path] for path, each in state.items() if not each.requires_grad}
+        sources = [name for name, each in self._inputs.items() if each.is_floating_point() and name not in fixed]
+        tensors = {
+            name: each.clone().requires_grad_(name in sources).clone() for name, each in self._inputs.items()
+        }
+        returned = invocation.tensors_in(invocation.forward(self._target, calling, tensors))
+        ends = [name for name, (_, each) in zip(calling.outputs, returned, strict=True) if each.requires_grad]
+        if not ends:
+            raise SpecError("backward", "no output of the reference has a gradient; leave it out")
+        for name in ends:
+            cotangent = calling.cotangents[name] = arguments.free_name(f"{name}_grad", [*self._inputs, *outputs])
+            self._inputs[cotangent], self._domains[cotangent] = torch.ones_like(outputs[name]), Told(finite=True)
+        for name in sources:
+            taken = [*self._inputs, *outputs, *calling.gradients.values()]
+            calling.gradients[name] = arguments.free_name(f"{name}_grad", taken)
+        found = invocation.outputs_of(self._target, calling, self._copies())
+        calling.gradients = {name: output for name, output in calling.gradients.items() if found[output] is not None}
+        return {name: found[name] for name in calling.gradients.values()}
+
+
+def _same(first: Any, second: Any) -> bool:
+    return second is not None and as_array(first).tobytes() == as_array(second).tobytes()

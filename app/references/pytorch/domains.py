@@ -1,0 +1,89 @@
+"""What an input's own values tell of those that it may hold. docs/tasks.md states the rules."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ops.own.description import Told
+
+_GIVEN = Told(given=True)
+_SPREAD = 0.25  # of a parameter that starts as a constant
+_LEAST_FOR_A_PATTERN = 16  # elements
+_MOST_ZEROS = 0.2
+_FEW_VALUES = 3
+
+
+def of_parameter(tensor: Any) -> Told:
+    """Around its own mean, by its own spread, so that a deep network neither overflows nor forgets its input."""
+    values = tensor.double()
+    if not (tensor.is_floating_point() and tensor.numel() and values.isfinite().all()):
+        return _GIVEN
+    centre, spread = float(values.mean()), float(values.std(correction=0))
+    positive = bool((values > 0).all())
+    if abs(centre) <= spread / 2:
+        fan_in = math.prod(tensor.shape[1:])
+        centre, spread = 0.0, max(spread, fan_in**-0.5) if fan_in > 1 else spread or _SPREAD
+    else:
+        spread = max(spread, _SPREAD * abs(centre))
+    return Told(around=(centre, spread), scalar=True, finite=True, positive=positive)
+
+
+def of_buffer(path: str, tensor: Any) -> Told:
+    """Any but a norm's statistics is part of what the module means, as a causal mask is."""
+    return of_parameter(tensor) if path.endswith(("running_mean", "running_var")) else _GIVEN
+
+
+def of_integers(tensor: Any) -> Told:
+    """Bools too."""
+    if not tensor.numel() or _is_ordered(tensor.long()):
+        return _GIVEN
+    if tensor.dtype == torch.bool:
+        return Told()
+    values = tensor.long().unique()
+    also = tuple(values[:1].tolist()) if len(values) > 2 and values[0] < 0 <= values[1] and values[0] >= -100 else ()
+    low, high = int(values[len(also)]), int(values[-1])
+    if low < 0 or tensor.dtype == torch.uint64:
+        return Told(low=low, high=high) if tensor.dtype.is_signed else _GIVEN
+    rows = tensor.long().sort().values
+    distinct = bool(((rows.diff() != 0) | (rows[..., 1:] < 0)).all())
+    return Told(low=low or -math.inf, below=high + 1, also=also, distinct=distinct and not also)
+
+
+def _is_ordered(tensor: Any) -> bool:
+    """Constant, or rising or falling along each row, as offsets, positions and causal masks are."""
+    steps = torch.atleast_1d(tensor).diff()
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def has_structure(tensor: Any) -> bool:
+    """Of a task's floats. A kernel may rely on a triangular matrix, on signs or on probabilities."""
+    values = tensor.double()
+    if not values.isfinite().all():
+        return True
+    if tensor.numel() < _LEAST_FOR_A_PATTERN or len(distinct := values.unique()) == 1:
+        return False
+    is_square = tensor.ndim > 1 and tensor.shape[-1] == tensor.shape[-2] > 1
+    sums = [values.sum(axis) for axis in range(tensor.ndim) if tensor.shape[axis] > 1 and distinct[0] >= 0]
+    return (
+        len(distinct) <= _FEW_VALUES
+        or float((values == 0).double().mean()) > _MOST_ZEROS
+        or (is_square and torch.allclose(values, values.mT))
+        or any(bool(((each - 1).abs() < 0.02).all()) for each in sums)
+        or (tensor.shape[-1] >= _LEAST_FOR_A_PATTERN and _is_ordered(values))
+    )
+
+
+def of_floats(tensor: Any, is_defined_on: Callable[[Any], bool]) -> Told:
+    """Any number will do, unless the reference raises or gives NaN for signs or sizes that the tensor lacks."""
+    values = tensor.double()
+    if not (tensor.numel() and values.isfinite().all()):
+        return Told()
+    low, high = float(values.min()), float(values.max())
+    signs = 1 - 2 * (torch.arange(tensor.numel()).reshape(tensor.shape) % 3 == 0)
+    if not is_defined_on((8 * values).to(tensor.dtype)):
+        return Told(low=low, high=high, finite=True) if low < high else _GIVEN
+    if low >= 0 and not is_defined_on((signs * values).to(tensor.dtype)):
+        return Told(positive=True)
+    return Told()

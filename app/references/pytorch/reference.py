@@ -1,0 +1,47 @@
+"""What the reference's process does with a source in PyTorch."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from app.references.pytorch.shrinking import Sizes, shrunk
+from app.references.pytorch.work import measured
+from app.references.source import Source, function_in
+from ops.dtypes import DType
+from ops.errors import SpecError, unknown
+from ops.own import aten, invocation, task_file
+from ops.own.calling import Calling
+from ops.own.description import Budget
+
+
+def task_sizes(source: Source, chosen: Sizes, budget: Budget, limit: Budget) -> Sizes:
+    """Those that differ from the task's own. Beside `chosen` ones, the rest change only if they are past `limit`."""
+    written = task_file.written_sizes(source.text)
+    for name in chosen:
+        if "[" in name and name not in written:
+            raise SpecError(f"sizes.{name}", unknown("size", name, written))
+    sizes = {name: size for name, size in chosen.items() if size != written.get(name)}
+    work = measured(source, sizes)
+    if work.cost(limit if chosen else budget) > 1:
+        whole = {name for name in chosen if "[" not in name}
+        free = {
+            name: size
+            for name, size in written.items()
+            if name not in chosen and task_file.place_of(name)[0] not in whole
+        }
+        smaller, work = shrunk(free, lambda changed: measured(source, {**sizes, **changed}), work, budget)
+        sizes |= smaller
+    if work.held > limit.elements:
+        raise SpecError(
+            "sizes",
+            f"at {task_file.sizes_text(sizes) or 'its own sizes'}, the task's inputs and parameters hold {work.held:,} "
+            f"elements, and the limit is {limit.elements:,}; choose smaller ones, or name more sizes at module level",
+        )
+    return sizes
+
+
+def on_arrays(source: Source, calling: Calling, dtypes: Mapping[str, DType]) -> Callable[..., dict[str, Any]]:
+    """The reference as a function of arrays by name, like one in NumPy."""
+    target = invocation.made(function_in(source.run(calling.sizes), source.entry), calling)
+    call = partial(invocation.outputs_of, target, calling)
+    return lambda **inputs: aten.evaluate(call, inputs, dtypes)
