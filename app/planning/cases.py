@@ -52,7 +52,12 @@ def is_pytorch(request: Request) -> bool:
 
 def is_task(request: Request) -> bool:
     """Its inputs are those that its reference's `get_inputs` makes."""
-    if not (request.reference and is_pytorch(request)) or request.shape is not None or request.shapes or request.uploads:
+    if (
+        not (request.reference and is_pytorch(request))
+        or request.shape is not None
+        or request.shapes
+        or request.uploads
+    ):
         return False
     return task_file.defines(request.reference.source, "get_inputs")
 
@@ -135,4 +140,6 @@ def _parameters(source: str, entry: str, is_pytorch: bool) -> _Parameters:
     required = given.args[: max(len(given.args) - len(given.defaults), 0)]
     required += [each for each, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default is None]
     names = tuple(each.arg for each in (*given.args, *given.kwonlyargs))
-    return _Parameters(names, tuple(each.arg for each in required), bool(given.kwarg or classes or (given.vararg and is_pytorch)))
+    return _Parameters(
+        names, tuple(each.arg for each in required), bool(given.kwarg or classes or (given.vararg and is_pytorch))
+    )

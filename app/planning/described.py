@@ -32,7 +32,9 @@ def described(
         for name in getattr(request, field):
             if name not in known:
                 raise SpecError(f"{field}.{name}", unknown("input" if field == "domains" else "tensor", name, known))
-    types = {name: dtypes.parse(request.dtypes.get(name, each.dtype), f"dtypes.{name}") for name, each in tensors.items()}
+    types = {
+        name: dtypes.parse(request.dtypes.get(name, each.dtype), f"dtypes.{name}") for name, each in tensors.items()
+    }
     floats = [types[name] for name in description.inputs if dtypes.name_of(types[name]) in dtypes.FLOATS]
     whole = OwnCase.declared(
         case.op.name,

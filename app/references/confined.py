@@ -2,7 +2,6 @@
 
 import contextlib
 import marshal
-import math
 import os
 import re
 import signal
@@ -30,7 +29,7 @@ from ops.blocks import Region
 from ops.bounds import Allowance, Step
 from ops.bounds.arithmetic import DEFAULT
 from ops.bounds.array import Choices
-from ops.dtypes import EVERY, Array, is_float, name_of
+from ops.dtypes import Array, is_float, name_of
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
 from ops.layout import Free, Shape
@@ -85,7 +84,10 @@ class _Order(NamedTuple):
 
         given = {name: placed(each.shape, name_of(each.dtype)) for name, each in inputs.items()}
         wanted = {name: [placed(each.shape, each.dtype) for each in arrays] for name, arrays in outputs.items()}
-        places = {name: tuple(each) for name, each in given.items()}, {name: [*map(tuple, each)] for name, each in wanted.items()}
+        places = (
+            {name: tuple(each) for name, each in given.items()},
+            {name: [*map(tuple, each)] for name, each in wanted.items()},
+        )
         return cls(marshal.dumps((kind, task, *places)), given, wanted, end)
 
 

@@ -103,7 +103,9 @@ class _Host:
         tasks = {"sizes": self._sizes, "describe": self._describe, "sample": self._sample, "survey": self._survey}
         if kind in tasks:
             return lambda inputs: tasks[kind](inputs, **order), given, wanted  # type: ignore[operator]
-        shapes = {name: slot.shape for name, slot in given.items()} | {name: each[0].shape for name, each in wanted.items()}
+        shapes = {name: slot.shape for name, slot in given.items()} | {
+            name: each[0].shape for name, each in wanted.items()
+        }
         return self._evaluation(kind, shapes, **order), given, wanted
 
     def _load_entry(self, calling: str | None, dtypes: tuple[tuple[str, DType], ...]) -> Any:
@@ -116,7 +118,10 @@ class _Host:
     def _function(
         self, calling: str | None, declared: list[dict[str, Any]], dtype: str, dtypes: dict[str, str], attrs: Any
     ) -> Function:
-        inputs, types = tuple(Input(**each) for each in declared), {name: np.dtype(each) for name, each in dtypes.items()}
+        inputs, types = (
+            tuple(Input(**each) for each in declared),
+            {name: np.dtype(each) for name, each in dtypes.items()},
+        )
         entry = self._entry(calling, tuple((each.name, types[each.name]) for each in inputs if calling))
         if calling:  # its attrs are in that
             return Function(entry, inputs, np.dtype(dtype), types, {}, MOST_MODULE_TENSORS)

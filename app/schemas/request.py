@@ -59,7 +59,9 @@ def _one_line(text: str) -> str:
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100), AfterValidator(_one_line)]
 Line = Annotated[str, StringConstraints(max_length=1000), AfterValidator(_one_line)]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=100)]
-SizeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\[(0|[1-9][0-9]{0,3})\])?$", max_length=100)]
+SizeName = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\[(0|[1-9][0-9]{0,3})\])?$", max_length=100)
+]
 LowerName = Annotated[Name, BeforeValidator(lower)]
 DTypeName = Annotated[Name, BeforeValidator(_dtype)]
 Dimension = Annotated[StrictInt, Field(ge=0, le=1 << 40)]

@@ -149,5 +149,5 @@ def _differs(before: Array, after: Array) -> Array:
 def check_size(shapes: Sequence[Shape], most: int) -> None:
     if (elements := sum(map(math.prod, shapes))) > most:
         raise ReferenceFaultError(
-            f"it has to run on {elements:,} elements at once, and the limit is {most:,}; make `shapes` or `sizes` smaller"
+            f"it has to run on {elements:,} elements at once, and the limit is {most:,}; make the shapes smaller"
         )

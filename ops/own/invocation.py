@@ -28,7 +28,9 @@ def made(entry: Any, calling: Calling) -> Any:
     return entry
 
 
-def tensors_in(returned: Any, path: tuple[str, ...] = (), *, sort: bool = True) -> Iterator[tuple[tuple[str, ...], Any]]:
+def tensors_in(
+    returned: Any, path: tuple[str, ...] = (), *, sort: bool = True
+) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each with the keys, fields and places that lead to it."""
     if isinstance(returned, torch.Tensor):
         yield path, returned
@@ -73,7 +75,10 @@ def outputs_of(target: Any, calling: Calling, tensors: Mapping[str, Any]) -> dic
     with torch.set_grad_enabled(bool(calling.gradients)):
         leaves = {name: tensors[name].detach().requires_grad_() for name in calling.gradients}
         # A leaf can't be written to.
-        given = {**tensors, **{name: each.clone() if name in calling.changed else each for name, each in leaves.items()}}
+        given = {
+            **tensors,
+            **{name: each.clone() if name in calling.changed else each for name, each in leaves.items()},
+        }
         found = [each for _, each in tensors_in(forward(target, calling, given))]
         if len(found) != len(calling.outputs):
             raise ReferenceFaultError(f"it returned {len(calling.outputs)} tensors at first, and now {len(found)}")

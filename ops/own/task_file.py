@@ -25,7 +25,9 @@ def statements(source: str) -> list[ast.stmt]:
 
 def defines(source: str, name: str) -> bool:
     """At module level, as far as the text shows."""
-    return bool(re.search(rf"^\ufeff?(?:(?:def|class)\s+{name}\b|{name}\s*[:=]|from .* import .*\b{name}\b)", source, re.M))
+    return bool(
+        re.search(rf"^\ufeff?(?:(?:def|class)\s+{name}\b|{name}\s*[:=]|from .* import .*\b{name}\b)", source, re.M)
+    )
 
 
 def title(source: str) -> str:
@@ -80,8 +82,9 @@ def written_sizes(source: str) -> dict[str, int]:
 
 def _integers(name: str, node: ast.expr) -> dict[str, int]:
     value = [*map(_literal, node.elts)] if isinstance(node, ast.Tuple | ast.List) else _literal(node)
-    is_sequence = isinstance(value, tuple | list)
-    named = {f"{name}[{at}]": each for at, each in enumerate(value)} if is_sequence else {name: value}  # type: ignore[arg-type]
+    named: dict[str, object] = {name: value}
+    if isinstance(value, tuple | list):
+        named = {f"{name}[{at}]": each for at, each in enumerate(value)}
     return {name: each for name, each in named.items() if type(each) is int}
 
 

@@ -48,13 +48,15 @@ def spelled(value: Any, name: str, tensors: dict[str, Any] | None = None) -> str
         items = "".join(f"{spelled(each, f'{name}_{at}', tensors)}, " for at, each in enumerate(value))
         return f"[{items}]" if isinstance(value, list) else f"({items})"
     if isinstance(value, dict):
-        items = ", ".join(f"{spelled(key, name)}: {spelled(each, f'{name}_{key}', tensors)}" for key, each in value.items())
+        items = ", ".join(
+            f"{spelled(key, name)}: {spelled(each, f'{name}_{key}', tensors)}" for key, each in value.items()
+        )
         return f"{{{items}}}"
     if value is None or isinstance(value, torch.dtype) or type(value) in (bool, int, float, str):
         return repr(value)
     for prefix, holder in (("torch.nn", torch.nn), ("torch.nn.functional", torch.nn.functional), ("torch", torch)):
-        if getattr(holder, getattr(value, "__name__", ""), None) is value:
-            return f"{prefix}.{value.__name__}"
+        if getattr(holder, called := getattr(value, "__name__", ""), None) is value:
+            return f"{prefix}.{called}"
     raise ReferenceFaultError(
         f"the argument {name} is a {type(value).__name__}, which can't be handed to the kernel; "
         "pass numbers, strings, dtypes, or lists and dicts of them, and make the rest inside the module"
@@ -79,11 +81,10 @@ def from_names(function: Callable[..., Any], inputs: Sequence[str], attrs: Mappi
     parameters = parameters_of(function)
     names, positional = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL], []
     for each in parameters:
+        is_option = each.name in attrs and each.default is not each.empty and each.kind is not each.POSITIONAL_ONLY
         if each.kind is each.VAR_POSITIONAL:
             positional += [left.pop(name) for name in inputs if name not in names]
-        elif each.kind > each.VAR_POSITIONAL or each.name not in left:
-            break
-        elif each.name in attrs and each.default is not each.empty and each.kind is not each.POSITIONAL_ONLY:
+        elif each.kind > each.VAR_POSITIONAL or each.name not in left or is_option:
             break
         else:
             positional.append(left.pop(each.name))

@@ -81,7 +81,7 @@ class Describer:
         attrs = dict(self._asked.attrs)
         if isinstance(self._entry, type):
             torch.manual_seed(0)
-            values = getattr(self._module, "get_init_inputs", list)()
+            values: Any = getattr(self._module, "get_init_inputs", list)()
             names = [each.name for each in arguments.parameters_of(self._entry)]
             named = {name: attrs.pop(name) for name in list(attrs) if name in names}
             texts = arguments.from_values(self._entry, values), arguments.from_values(self._entry, named)
@@ -192,7 +192,9 @@ class Describer:
     def _tell_domains(self, taken: list[str]) -> list[Tensors]:
         """Gives other samples of the inputs that only the task knows how to make."""
         is_task = not self._asked.inputs
-        told = [name for name in taken if name not in self._asked.declared and (is_task or name in self._asked.uploaded)]
+        told = [
+            name for name in taken if name not in self._asked.declared and (is_task or name in self._asked.uploaded)
+        ]
         undefined = self._undefined() if told else 0
 
         def is_defined_on(name: str, tensor: Any) -> bool:
@@ -215,7 +217,9 @@ class Describer:
         return [
             {name: each[name] for name in given}
             for each in others
-            if all(name in each and described(name, each[name]) == described(name, self._inputs[name]) for name in given)
+            if all(
+                name in each and described(name, each[name]) == described(name, self._inputs[name]) for name in given
+            )
         ]
 
     def _undefined(self, **replaced: Any) -> int:
@@ -226,9 +230,7 @@ class Describer:
         calling, state = self._calling, self._state()
         fixed = {calling.state[path] for path, each in state.items() if not each.requires_grad}
         sources = [name for name, each in self._inputs.items() if each.is_floating_point() and name not in fixed]
-        tensors = {
-            name: each.clone().requires_grad_(name in sources).clone() for name, each in self._inputs.items()
-        }
+        tensors = {name: each.clone().requires_grad_(name in sources).clone() for name, each in self._inputs.items()}
         returned = invocation.tensors_in(invocation.forward(self._target, calling, tensors))
         ends = [name for name, (_, each) in zip(calling.outputs, returned, strict=True) if each.requires_grad]
         if not ends:
