@@ -23,6 +23,7 @@ from app.schemas.limits import check_request
 from app.schemas.project_files import FilePath, Files, Folders
 from ops.dtypes import canonical
 from ops.errors import SpecError, unknown
+from ops.own.task_file import defines
 
 MAX_SOURCE_CHARACTERS = 1 << 20
 MAX_REFERENCE_CHARACTERS = 1 << 17
@@ -58,6 +59,9 @@ def _one_line(text: str) -> str:
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100), AfterValidator(_one_line)]
 Line = Annotated[str, StringConstraints(max_length=1000), AfterValidator(_one_line)]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=100)]
+SizeName = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*(\[(0|[1-9][0-9]{0,3})\])?$", max_length=100)
+]
 LowerName = Annotated[Name, BeforeValidator(lower)]
 DTypeName = Annotated[Name, BeforeValidator(_dtype)]
 Dimension = Annotated[StrictInt, Field(ge=0, le=1 << 40)]
@@ -169,30 +173,46 @@ class Reference(Strict):
     language: Annotated[Literal["python", "torch"], BeforeValidator(_language)] = "python"
     """`python` for NumPy. With `torch`, the entry may be a module, and the source a task file."""
     source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
-    entry: Identifier = "reference"
+    entry: Identifier = Field("", validate_default=True)
+    """Default: `reference`. For PyTorch, `Model` if the source has it."""
     files: Files = {}
     """Other files that `source` imports, by their paths beside it."""
 
+    @field_validator("entry", mode="before")
+    @classmethod
+    def _default_entry(cls, entry: Any, info: ValidationInfo) -> Any:
+        has_model = info.data.get("language") == "torch" and defines(info.data.get("source", ""), "Model")
+        return entry if entry != "" else "Model" if has_model else "reference"
+
+
+_Whole = Annotated[StrictInt, Field(ge=-(1 << 63), lt=1 << 63)]
+_Limit = Annotated[StrictInt, Field(ge=0, le=1 << 62)] | Name | tuple[Name, StrictInt | Name]
+
 
 class Domain(Strict):
-    """The values that an input of a `reference` may hold."""
+    """The values that an input may hold."""
 
     positive: bool = False
     low: Finite | None = None
     high: Finite | None = None
     """Both ends are included."""
-    below: Annotated[StrictInt, Field(le=1 << 62)] | Name | tuple[Name, StrictInt | Name] | None = None
+    below: _Limit | None = None
     """Indices from 0 up to a number, an attr, or a tensor's axis, as in `["table", 0]`."""
+    also: tuple[_Whole, ...] = Field((), max_length=8)
+    """Sentinels beside those indices, such as -100. They may repeat under `distinct`."""
+    offsets: _Limit | None = None
+    """Rising along the last axis from 0 to this size, with empty and very uneven runs."""
     distinct: bool = False
-    """No index occurs twice along the last axis."""
+    """No index or offset occurs twice along the last axis."""
     finite: bool = False
     """Never NaN or Inf."""
     nonzero: bool = False
-    """For an integer divisor."""
     integer_limit: Annotated[StrictInt, Field(ge=1, le=1 << 62)] | None = None
     """Integers stay within plus and minus this, so that no result overflows."""
     scalar: bool = False
     """A setting such as a learning rate, always of an ordinary size."""
+    given: bool = False
+    """The uploaded tensor is used in every trial."""
 
 
 class Uploads(Strict):
@@ -218,9 +238,9 @@ class Request(Strict):
     """Overrides by tensor name."""
     attrs: dict[Name, JsonValue] = {}
     domains: dict[Name, Domain] = {}
-    """For a `reference`: by input name, the values that the trials keep to."""
-    sizes: dict[Identifier, Dimension] = Field({}, max_length=100)
-    """For a task file: other values for its module-level sizes."""
+    """By input name, the values that the trials keep to."""
+    sizes: dict[SizeName, Dimension] = Field({}, max_length=100)
+    """For a task file: other values for its module-level sizes. One in a tuple is named like `input_shape[0]`."""
     backward: bool = False
     """Verifies the gradients too, against the reference's autograd."""
     kernel: Kernel | None = None
