@@ -22,7 +22,7 @@ def beside_special_values(op: Any, operands: Sequence[Bounded], results: Any) ->
     special = [~(each.value < np.inf if masks else np.isfinite(each.value)) for each in operands if each.is_float]
     if not any(each.any() for each in special):
         return results
-    reached = reduce(np.logical_or, special) if pointwise else np.True_
+    reached = np.asarray(reduce(np.logical_or, special) if pointwise else True)
 
     def spoiled(result: Any) -> Any:
         if isinstance(result, tuple):
