@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from ops import blocks, dtypes, specs
+from ops.answers import Answer
 from ops.attrs import parse_attrs
 from ops.blocks import Block, Region
-from ops.bounds import Allowance, Arithmetic, Step, recording
+from ops.bounds import Allowance, Arithmetic, Bounded, Step, recording
 from ops.bounds.arithmetic import DEFAULT
 from ops.bounds.array import Choices
 from ops.declare import Op, Signature, get
@@ -19,8 +20,8 @@ from ops.domain_checks import check_drawable, check_values
 from ops.domains import Input, as_read, reads_as_signed
 from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError
-from ops.evaluation import Evaluator, Expected, InProcess, Sample
-from ops.layout import Along, Layout, Shape, sizes
+from ops.evaluation import Evaluator, Expected, InProcess, Sample, as_stored
+from ops.layout import Layout, Shape, sizes
 
 # A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
 # the interpreter's lock. Matrix products need larger blocks to reuse their operands.
@@ -177,17 +178,27 @@ class Case:
         """For the outputs that hold places along a row which a rounding may change."""
         return self._evaluator.choices(self, self._read(inputs), allowance, region or self._whole)
 
-    def with_ties(self, name: str, expected: Expected, got: Array, inputs: Mapping[str, Array]) -> Expected:
-        """What is expected of an output, given the order in which the kernel took equal elements."""
-        source = self.op.outputs[self.outputs.index(name)].ranks
-        if source is None or not got.size:
+    def has_many_answers(self, name: str) -> bool:
+        return self.op.outputs[self.outputs.index(name)].nearest is not None
+
+    def nearest_answer(
+        self,
+        name: str,
+        expected: Expected,
+        outputs: Mapping[str, Array],
+        inputs: Mapping[str, Array],
+        allowance: Allowance = DEFAULT,
+    ) -> Expected:
+        """What is expected of an output with many right answers, given the kernel's outputs."""
+        output = self.op.outputs[self.outputs.index(name)]
+        if output.nearest is None or not expected.value.size:
             return expected
-        axis = next(axis for axis, dim in enumerate(self.layout[source]) if isinstance(dim, Along))
-        rows, places = dtypes.widened(inputs[source]), dtypes.widened(got)
-        inside = (places >= 0) & (places < rows.shape[axis])
-        taken, wanted = (np.take_along_axis(rows, each, axis) for each in (np.where(inside, places, 0), expected.value))
-        equal = (taken == wanted) | np.isnan(taken) & np.isnan(wanted)
-        return Expected(np.where(inside & equal & ~repeated(places, axis), places, expected.value), expected.bound)
+        arithmetic = self.arithmetic(allowance, name)
+        operands = {each: Bounded.of_input(tensor, arithmetic) for each, tensor in self._read(inputs).items()}
+        got = {each: dtypes.widened(tensor) for each, tensor in outputs.items()}
+        with np.errstate(all="ignore"):
+            found = output.nearest(Answer(operands, got, expected.value, self.attrs))
+            return as_stored(self, output, found) if isinstance(found, Bounded) else Expected(found, expected.bound)
 
     def reference(self, inputs: Mapping[str, Array], region: Region | None = None) -> dict[str, Array]:
         """Each output's values alone."""
@@ -229,13 +240,3 @@ class OpCase(Case):
             if (shape := shapes.get(name)) is not None
         }
         return replace(self, layout=self.op.layout(agreed, self.attrs))._checked()
-
-
-def repeated(places: Array, axis: int) -> Array:
-    """Marks each element that has an equal along the axis."""
-    order, found = np.argsort(places, axis), np.zeros(places.shape, bool)
-    twice = np.diff(np.take_along_axis(places, order, axis), axis=axis) == 0
-    for end in (0, -1):
-        np.put_along_axis(marks := np.zeros(places.shape, bool), np.delete(order, end, axis), twice, axis)
-        found |= marks
-    return found

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ops.answers import Nearest
 from ops.attrs import Attr, parse_attrs
 from ops.domains import Input as Input
 from ops.dtypes import FLOATS, Array, as_operand
@@ -25,8 +26,8 @@ class Output:
     """This output's dtype, from the main one."""
     saturates: bool = False
     """Integer and float8 results clamp to the dtype's range. Otherwise they wrap or overflow."""
-    ranks: str | None = None
-    """It holds places along this input's rows, and equal elements may be taken in any order."""
+    nearest: Nearest | None = None
+    """For an output with many right answers: see `ops.answers`."""
 
 
 def typed(dtype: str, name: str = "out", **more: Any) -> Output:

@@ -25,6 +25,8 @@ class Drawing(NamedTuple):
     below: Callable[[int, Shape], Array]
     """Random integers from 0 up to a limit, new at each call."""
     is_typical: bool
+    is_wide: bool
+    """The trial is the one for very large and very small values."""
     is_special: bool
     """The trial may hold NaN and Inf."""
     shapes: Mapping[str, Shape]

@@ -141,7 +141,7 @@ class InProcess:
 def _expected(case: "Case", output: Output, result: Bounded) -> Expected:
     whole = None
     for index, piece in result.pieces():
-        part = _stored(case, output, piece)
+        part = as_stored(case, output, piece)
         if piece.shape == result.shape:
             return part
         whole = whole or Expected(np.empty(result.shape, part.value.dtype), np.empty(result.shape))
@@ -150,7 +150,7 @@ def _expected(case: "Case", output: Output, result: Bounded) -> Expected:
     return whole
 
 
-def _stored(case: "Case", output: Output, result: Bounded) -> Expected:
+def as_stored(case: "Case", output: Output, result: Bounded) -> Expected:
     dtype = case.dtypes[output.name]
     result = _saturated(result, dtype) if output.saturates else result
     if result.is_float != dtypes.is_float(dtype):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ops import Case, Expected
-from ops.blocks import Block, part
+from ops.blocks import Block, cut_to, part
 from ops.dtypes import Array, DType, format_of, is_float, unwrapped
 from ops.judging import residuals, scans, stats
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares
@@ -94,8 +94,8 @@ def judge(
             scan = scans.compare(flat, canonical.value.ravel(), canonical.bound.ravel())
             expected = canonical
             # Floats that all lie within their bounds need no second look.
-            if scan[0].size or not is_float(got.dtype):
-                expected = criterion.given(case, name, canonical, got, inputs, block)
+            if scan[0].size or not is_float(got.dtype) or case.has_many_answers(name):
+                expected = criterion.given(case, name, canonical, cut_to(outputs, block), inputs, block)
             value, bound = expected.value.ravel(), expected.bound.ravel()
             scan = scan if expected is canonical else scans.compare(flat, value, bound)
             tallies[name], wrong = _tally(flat, got.dtype, Expected(value, bound), scan, criterion, with_stats)

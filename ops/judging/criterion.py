@@ -87,11 +87,13 @@ class Criterion:
         return shared
 
     def given(
-        self, case: Case, name: str, expected: Expected, got: Array, inputs: TrialInputs, block: Block
+        self, case: Case, name: str, expected: Expected, outputs: Mapping[str, Array], inputs: TrialInputs, block: Block
     ) -> Expected:
-        """What is expected of one block of an output, once it is known which ways the kernel took."""
-        tensors = cut_to(inputs.tensors, block)
-        expected = case.with_ties(name, expected, got, tensors)
+        """What is expected of one block of an output, once that block's `outputs` show which ways the kernel took."""
+        tensors, got = cut_to(inputs.tensors, block), outputs[name]
+        if case.has_many_answers(name):
+            expected = case.nearest_answer(name, expected, outputs, tensors, self.allowance)
+            expected = _within(self.tolerance, {name: expected.value})[name] if self.tolerance else expected
         if self.tolerance or self.transforms:
             return expected
         return unbounded.still_known(case, name, expected, got, tensors, self.allowance, block[case.outputs[0]])

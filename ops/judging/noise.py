@@ -94,6 +94,8 @@ class Outcome(NamedTuple):
 
 def applies(case: Case, criterion: Criterion, name: str) -> bool:
     dtype = case.dtypes[name]
+    if case.has_many_answers(name):  # the simulations may have taken another than the kernel
+        return False
     return not criterion.tolerance and Step.ROUNDING in case.steps and dtype.kind not in "iub" and dtype.itemsize > 1
 
 

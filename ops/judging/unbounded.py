@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ops import Case, Expected
+from ops.answers import repeated
 from ops.blocks import Region
 from ops.bounds import Allowance, Step
-from ops.case import repeated
 from ops.dtypes import Array, DType, format_of, is_float, widened
 from ops.errors import ReferenceFaultError
 from ops.evaluation import Sample

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ops.answers import Answer, valid_places
 from ops.attrs import Count, Integer
 from ops.axes import axes, require, rowwise
 from ops.bounds import composed, root
+from ops.bounds.direct import true_values
 from ops.declare import Output, op, sample, typed
 from ops.domains import without_overflow
-from ops.dtypes import FLOATS, NUMBERS, UNSIGNED, Tensor
+from ops.dtypes import FLOATS, NUMBERS, UNSIGNED, Array, Tensor
 from ops.layout import Layout, Shape, filled_rows, rows
 
 _ADDENDS = without_overflow("x", terms=("x", "axis"))
@@ -45,7 +47,6 @@ def argmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
 _REDUCED, _ANY_LENGTH = rowwise("x", reduced=["out"]), rowwise("x", reduced=["out"], empty=True)
 _SCAN = rowwise("x", "out")
 _SHORT_ROWS = sample([65, 7])
-_RANKED: list[str | Output] = ["values", typed("int64", "indices", ranks="x")]
 
 
 @op(dtypes=NUMBERS + UNSIGNED, layout=_REDUCED)
@@ -159,11 +160,33 @@ def cummin(x: Tensor, *, axis: Integer = -1) -> Tensor:
 
 
 def _ranked(x: Tensor, axis: int, descending: bool, count: int | None = None) -> tuple[Tensor, Tensor]:
-    """The judge accepts other orders of equal elements; see `Output.ranks`."""
     order = np.argsort(x, axis, stable=True)
     first = (slice(None),) * (axis % x.ndim) + (slice(count),)
     values, order = (np.flip(each, axis) if descending else each for each in (np.sort(x, axis), order))
     return values[first], order[first]
+
+
+def _nearest_indices(answer: Answer) -> Array:
+    """Equal elements may stand in for each other. Where the order is free, the kernel's is followed."""
+    x, axis, usual = true_values(answer.inputs["x"]), answer.attrs["axis"], answer.usual
+    valid, places = valid_places(answer.outputs["indices"], x.shape[axis], axis)
+    taken = np.take_along_axis(x, places, axis)
+    if not answer.attrs.get("sorted", True):
+        ranks = np.argsort(np.argsort(taken, axis), axis)
+        usual = np.take_along_axis(np.flip(usual, axis) if answer.attrs["largest"] else usual, ranks, axis)
+    wanted = np.take_along_axis(x, usual, axis)
+    return np.where(valid & ((taken == wanted) | np.isnan(taken) & np.isnan(wanted)), places, usual)
+
+
+def _nearest_values(answer: Answer) -> Tensor:
+    if answer.attrs["sorted"]:
+        return answer.usual
+    x, attrs = answer.inputs["x"], answer.attrs
+    usual = _ranked(true_values(x), attrs["axis"], attrs["largest"], attrs["k"])[1]
+    return np.take_along_axis(x, _nearest_indices(answer._replace(usual=usual)), attrs["axis"])
+
+
+_INDICES = typed("int64", "indices", nearest=_nearest_indices)
 
 
 def _k(known: Any) -> int:
@@ -172,18 +195,21 @@ def _k(known: Any) -> int:
 
 
 @op(
-    outputs=_RANKED,
+    outputs=[Output("values", nearest=_nearest_values), _INDICES],
     dtypes=NUMBERS + UNSIGNED,
     layout=axes(x="< N >", values="< K >", indices="< K >", K=_k),
     example=sample(k=5),
 )
-def topk(x: Tensor, *, k: Count, axis: Integer = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+def topk(
+    x: Tensor, *, k: Count, axis: Integer = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
     """The k largest (or smallest) elements along an axis, the most extreme first, and their indices. NaN is the
-    largest. Any of several equal elements may be taken, in any order, but none twice."""
+    largest. Any of several equal elements may be taken, in any order, but none twice. If sorted is false, the k may
+    come in any order, as long as values and indices have the same."""
     return _ranked(x, axis, largest, k)
 
 
-@op(outputs=_RANKED, dtypes=NUMBERS + UNSIGNED, layout=rowwise("x", "values", "indices"))
+@op(outputs=["values", _INDICES], dtypes=NUMBERS + UNSIGNED, layout=rowwise("x", "values", "indices"))
 def sort(x: Tensor, *, axis: Integer = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
     """The elements along an axis in order, and their indices. NaN is the largest. Equal ones come in any order."""
     return _ranked(x, axis, descending)

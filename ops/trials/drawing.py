@@ -66,7 +66,7 @@ def _drawing(case: Case, trial: Trial, key: np.uint64) -> Drawing:
         return noise.below(limit, math.prod(shape), noise.stream(int(key), next(calls))).reshape(shape)
 
     is_typical = trial.kind in (Kind.TYPICAL, Kind.UPLOADED)
-    return Drawing(below, is_typical, trial.kind.is_special, case.shapes, case.attrs)
+    return Drawing(below, is_typical, trial.kind is Kind.WIDE, trial.kind.is_special, case.shapes, case.attrs)
 
 
 def _values(case: Case, trial: Trial, domain: Domain) -> Values:

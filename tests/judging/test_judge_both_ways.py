@@ -171,7 +171,8 @@ NARROWER = {"float64": "float32", "float32": "float16", "float16": "bfloat16"}
 def keeps_digits(case):
     """Truth values, signs, levels and constants need not show the digits that an input has lost."""
     few_values = case.op.name in ("fill", "sign", "fake_quant_with_min_max_args")
-    return case.dtypes[case.outputs[0]] == case.dtype and not few_values
+    has_digits = any(case.dtypes[name] == case.dtype for name in case.inputs)
+    return case.dtypes[case.outputs[0]] == case.dtype and has_digits and not few_values
 
 
 @each([case for case in FLOAT_CASES if case.dtype.name in NARROWER and keeps_digits(case)])

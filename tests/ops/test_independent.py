@@ -57,10 +57,14 @@ def test_the_reference_agrees_with_another_implementation(op):
         inputs = trials.draw(case, trials.plan(case)[0], 0)
         results = EVERY_CHECK[op.name](*(torch.tensor(as_operand(each)) for each in inputs.values()), **case.attrs)
         results = results if isinstance(results, tuple) else (results,)
-        for (name, expected), result in zip(case.expect(inputs).items(), results, strict=True):
-            theirs = (result.detach().numpy() if torch.is_tensor(result) else result).astype(expected.value.dtype)
+        outputs = {
+            name: np.asarray(each.detach() if torch.is_tensor(each) else each)
+            for name, each in zip(case.outputs, results, strict=True)
+        }
+        for name, expected in case.expect(inputs).items():
+            theirs = outputs[name].astype(expected.value.dtype)
             theirs = theirs.astype(case.dtypes[name]) if case.dtypes[name].kind in "iu" else theirs
-            ours = case.with_ties(name, expected, theirs, inputs).value
+            ours = case.nearest_answer(name, expected, outputs, inputs).value
             assert ours.shape == theirs.shape == case.shapes[name], (spec, name)
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=f"{spec} {name}")
 

@@ -1,7 +1,8 @@
 """The part of a failed launch that is studied closely."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,6 +50,8 @@ class Evidence:
     wrong: Array
     patience: Patience
     limit: NoiseLimit | None = None
+    beside: Mapping[str, Array] = field(default_factory=dict)
+    """The block's other outputs, where they decide which of many answers is right."""
 
     @classmethod
     def around(
@@ -65,7 +68,10 @@ class Evidence:
         small = max(map(case.size, case.shapes)) <= _STUDIED_WHOLE
         block = blocks.around(case.layout, _STUDIED_WHOLE if small else _STUDIED_BLOCK, name, index)
         got = widened(part(launched.outputs[name], block[name]).copy())
-        return cls(case, criterion, launched.inputs, name, block, got, part(marks, block[name]), patience)
+        others = [each for each in case.outputs if each != name and case.has_many_answers(name)]
+        beside = {each: part(launched.outputs[each], block[each]).copy() for each in others}
+        wrong = part(marks, block[name])
+        return cls(case, criterion, launched.inputs, name, block, got, wrong, patience, beside=beside)
 
     @property
     def dtype(self) -> DType:
@@ -99,7 +105,8 @@ class Evidence:
     @cached_property
     def bounded(self) -> Expected:
         canonical = self.expected_under(self.criterion)
-        return self.criterion.given(self.case, self.name, canonical, self.got, self.whole_inputs, self.block)
+        outputs = {**self.beside, self.name: self.got}
+        return self.criterion.given(self.case, self.name, canonical, outputs, self.whole_inputs, self.block)
 
     @cached_property
     def expected(self) -> Expected:

@@ -172,7 +172,7 @@ KERNELS = {
     "cumprod": along(torch.cumprod),
     "cummax": lambda x, axis: x.cummax(axis).values,
     "cummin": lambda x, axis: x.cummin(axis).values,
-    "topk": lambda x, k, axis, largest: x.topk(k, axis, largest),
+    "topk": lambda x, k, axis, largest, sorted: x.topk(k, axis, largest, sorted),
     "sort": lambda x, axis, descending: x.sort(axis, descending),
     "stable_argsort": lambda x, axis: x.argsort(dim=axis, stable=True),
     # Normalisation
