@@ -13,7 +13,7 @@ from kverify.results import Finding, FindingKind, NoiseTest, TensorReport, Trial
 from ops import Case
 from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
-from ops.judging.noise import Excess, Outcome
+from ops.judging.noise_outcome import Excess, Outcome
 from ops.judging.noise_trials import NoiseTrials
 from ops.trials import Trial
 from ops.trials.plan import Kind

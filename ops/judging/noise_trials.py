@@ -10,7 +10,7 @@ from ops.dtypes import Array
 from ops.judging import noise
 from ops.judging.compare import Tally
 from ops.judging.criterion import Criterion, TrialInputs
-from ops.judging.noise import Excerpt, Outcome
+from ops.judging.noise_outcome import Excerpt, Outcome
 from ops.judging.residuals import pooled
 
 _MOST_ROUNDS = 16

@@ -13,7 +13,7 @@ from ops.bounds import Step
 from ops.dtypes import as_operand, format_of, is_float, widened
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion, TrialInputs
-from ops.judging.noise import Symptom
+from ops.judging.noise_outcome import Symptom
 from ops.judging.noise_trials import NoiseTrials
 from ops.layout import Along
 from ops.trials.plan import Kind

@@ -16,7 +16,7 @@ from app.worker.diagnosis.relaunches import Cause
 from app.worker.regions import error_map, locate, share_of
 from kverify.results import Finding, FindingKind
 from ops.dtypes import Array
-from ops.judging.noise import Excess
+from ops.judging.noise_outcome import Excess
 from ops.trials.plan import Kind, Trial
 
 # In the other trials, values are planted by position, so a pattern of positions would say nothing about the kernel.

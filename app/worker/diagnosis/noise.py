@@ -10,7 +10,7 @@ from ops.blocks import Block, part
 from ops.bounds import Step
 from ops.dtypes import Array, bits, format_of, widened
 from ops.judging import Criterion
-from ops.judging.noise import Excerpt, Excess, Symptom
+from ops.judging.noise_outcome import Excerpt, Excess, Symptom
 
 # In multiples of the noise. An honest element hardly ever reaches the first.
 _LIMITS = (6, 3, 1, 0)
