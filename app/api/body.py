@@ -72,7 +72,8 @@ async def posted(request: Request) -> AsyncIterator[Body]:
             elif isinstance(part, UploadFile):
                 body.files.setdefault(name, []).append(TensorFile(part.filename or "", part.file))
             else:
-                raise SpecError(name, f"expected a file, as in -F {name}=@{name}.safetensors")
+                example = "kernel.so" if name == "library" else f"{name}.safetensors"
+                raise SpecError(name, f"expected a file, as in -F {name}=@{example}")
         yield body
 
 

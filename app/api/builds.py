@@ -27,7 +27,7 @@ async def build(request: Request, service: Running) -> Response:
     """The log, the generated source, and an id for `"kernel": {"id": ...}`. Never a pass."""
     async with posted(request) as body:
         if body.files:
-            raise SpecError(next(iter(body.files)), "needs a launch; post tensors to /verify")
+            raise SpecError(next(iter(body.files)), "needs a launch; post tensors and libraries to /verify")
         checked = await body.read_as(BuildRequest)
     pending = await run_in_threadpool(service.build, checked)
     return json_response(await asyncio.wrap_future(pending))

@@ -4,13 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from app.backends.devices import Device, cpu
+from app.backends.forms import Form
 from app.backends.project import Project
 from app.sandbox.jail import Jail, Needs
 from ops.dtypes import DType, name_of
 from ops.errors import SpecError, shown
+
+LAUNCH_FIELDS = ("args", "grid", "block", "shared_bytes", "returns", "init", "library")
 
 Define = bool | int | float | str
 Specialisation = tuple[str, ...]
@@ -45,6 +49,12 @@ class Program:
     include: Sequence[str] = ()
     path: str = ""
     """Of the source, among `files`."""
+    forms: Sequence[Form] = ()
+    """How each argument is made from `parameters`."""
+    returns: bool = False
+    """The last parameter is no argument, but the output that takes the entry's return value."""
+    init: str | None = None
+    libraries: Sequence[Path] = ()
 
     @property
     def project(self) -> Project:
@@ -57,6 +67,13 @@ class Recipe:
     flags: tuple[str, ...]
     files: Mapping[str, str]
     """With the compiler and the flags, these decide the artifact, and so its place in the build cache."""
+    binaries: Mapping[str, bytes | Path] = field(default_factory=dict)
+    """More files, each with a name that says what it holds."""
+    parts: Mapping[str, "Recipe"] = field(default_factory=dict)
+    """Built first and cached on their own, from the same files. Their artifacts join `binaries` under these names."""
+    source_path: str = ""
+    entry: str = ""
+    """These two are for messages."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,8 @@ class SanitizerReport:
     address: int | None = None
     access: str | None = None
     race: bool = False
+    file: str | None = None
+    """In the project, which may be the source itself."""
 
 
 class Backend(ABC):
@@ -93,9 +112,12 @@ class Backend(ABC):
     types: Mapping[str, str]
     """What `.ctype` gives in an expression, for each dtype that the language has."""
     launch_fields: tuple[str, ...] = ("args",)
-    """Those of `args`, `grid`, `block` and `shared_bytes` that mean something here."""
+    """Those of `LAUNCH_FIELDS` that mean something here."""
+    argument_kinds: tuple[str, ...] = ()
+    """Those of `null`, `scratch` and `struct` that `args` may hold."""
     default_block: tuple[int, ...] = ()
     compiles_for_shapes = False
+    returns_one_element = False
     sanitizer_slowdown = 5
     has_runtime = False
     """A driver or an interpreter stands between the kernel and the device, and may fail by no fault of the kernel."""

@@ -1,36 +1,49 @@
 """C and C++ through the system compiler."""
 
 import platform
+import posixpath
 import re
 import subprocess
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.backends import c_family, obstacles, sanitizers
+from app.backends import build_flags, c_call, c_family, sanitizers
 from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
+from app.backends.c_build import EXPORTS, CBuild
 from app.backends.devices import Device
+from app.backends.forms import Struct
+from app.backends.project import FOLDER
 from app.sandbox.jail import Jail, Needs
-from ops.dtypes import name_of
+from ops.dtypes import FLOAT8, name_of
 from ops.errors import SpecError, shown
 
 _HEADER = Path(__file__).with_name("kverify.h").read_text()
-_FLAGS = ("-O2", "-fPIC", "-shared", "-pipe", "-fno-use-linker-plugin", "-fdiagnostics-color=never", "-I.")
+_FLAGS = ("-O2", "-fPIC", "-pipe", "-fno-use-linker-plugin", "-fdiagnostics-color=never")
+_DROPPABLE = ("-ffunction-sections", "-fdata-sections")
 _ALLOWED_OPTION = re.compile(
-    r"-(O\w*|g\w*|w|pthread|pedantic(-errors)?|std=[\w+]+|[DU]\w.*|l[\w+.-]+|[fmW][\w+=.,-]+|-param=[\w=-]+)"
+    r"-(O\w*|g[\w=-]*|w|ansi|pthread|pedantic(-errors)?|std=[\w+]+|[DU]\w.*|l[\w+.-]+|[fmW][\w+=.,-]*|-param=[\w=-]+)"
 )
 # These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
 _REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
-# Otherwise a kernel named like a C library function, such as `select`, would lose to it.
-_OWN_SYMBOLS_FIRST = "-Wl,-Bsymbolic"
-_CALL_FILE = "kernel.args"
-_ERROR = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?error: (?P<message>.*)", re.MULTILINE)
+_INCLUDED = re.compile(r'#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})')
+_MOST_SOURCES = 500
+# The call can't count on <stdint.h>.
+_BUILT_IN_TYPES = {name: f"__{name.upper()}_TYPE__" for name in c_family.STDINT} | {"bool": "__UINT8_TYPE__"}
+
+
+def _language_of(path: str) -> str | None:
+    return build_flags.SOURCE_LANGUAGES.get(posixpath.splitext(path)[1])
 
 
 class CBackend(Backend):
     loader = "app.backends.c_loader"
     owns_errno = True
+    returns_one_element = True
+    launch_fields = ("args", "returns", "init", "library")
+    argument_kinds = ("null", "scratch", "struct")
     types = c_family.STDINT | {
         "float16": "_Float16",
         "bfloat16": "kv_bfloat16",
@@ -47,67 +60,89 @@ class CBackend(Backend):
         self._compiler = compiler
 
     def check(self, program: Program) -> None:
-        for position, option in enumerate(program.options):
-            if not _ALLOWED_OPTION.fullmatch(option) or _REFUSED_OPTION.match(option):
+        for position, option in build_flags.essential(program.options):
+            is_allowed = _ALLOWED_OPTION.fullmatch(option) and not _REFUSED_OPTION.match(option)
+            if not (is_allowed or build_flags.names_a_path(option)):
                 raise SpecError(
                     f"kernel.options[{position}]",
-                    f"expected one flag that starts with -O, -f, -m, -W, -D, -U, -g, -l or -std=, got {shown(option)}; "
-                    "flags that name files or load plug-ins are refused, and `sanitize` replaces -fsanitize",
+                    "expected one flag that starts with -O, -f, -m, -W, -D, -U, -I, -g, -l or -std=, got "
+                    f"{shown(option)}; flags that load plug-ins are refused, and `sanitize` replaces -fsanitize",
                 )
+        if (count := sum(map(bool, map(_language_of, program.files)))) > _MOST_SOURCES:
+            raise SpecError("kernel.files", f"has {count:,} sources to compile, and the limit is {_MOST_SOURCES}")
+        for position, form in enumerate(program.forms):
+            if program.source and isinstance(form, Struct) and not (form.by_pointer or form.type_name):
+                problem = 'a struct by value needs its type, as in "struct params{...}"; "&{...}" is a pointer to one'
+                raise SpecError(f"kernel.args[{position}]", problem)
+        if any(not each.is_tensor and name_of(each.dtype) in FLOAT8 for each in program.parameters):
+            raise SpecError("kernel.args", f"{self.language} has no float8 scalars; pass the bits as uint8")
+        if program.returns and (returned := name_of(program.parameters[-1].dtype)) in (*FLOAT8, "bfloat16"):
+            raise SpecError("kernel.returns", f"{self.language} can't return {returned}; set another type in dtypes")
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
         headers = '#include <math.h>\n#include "kverify.h"  // for bfloat16: KV_LOAD(x[i]), KV_STORE(out[i], value)\n\n'
         return c_family.starter(self, headers, entry, parameters, outputs)
 
     def recipe(self, program: Program) -> Recipe:
-        flags = [*_FLAGS, *(f"-D{name}={c_family.literal(value)}" for name, value in program.defines.items())]
-        if any(name_of(each.dtype) == "bfloat16" for each in program.parameters):
-            flags += ["-include", "kverify.h"]
-        flags += [*program.options, *(sanitizers.FLAGS if program.sanitize else ())]
-        if any(option.startswith("-flto") for option in program.options):
-            flags.remove("-fno-use-linker-plugin")
-        source = f"{program.source}\n\n{self._call(program)}"
-        return Recipe(self._identity, tuple(flags), {self._file: source, "kverify.h": _HEADER})
+        tree = program.project.tree(program.source)
+        caller = c_call.Caller(program, self.types | _BUILT_IN_TYPES, cpp=self._cpp).text()
+        main = f'#line 1 "{c_call.FILE}"\n#include "{FOLDER}/{program.path}"\n{caller}'
+        files = {self._file: main, "kverify.h": _HEADER, **tree}
+        own = self._flags(program, "c++" if self._cpp else "c")
+        whole = Recipe(self._identity, own, files, source_path=program.path, entry=program.entry)
+        parts = self._parts(program, whole) if program.files else {}
+        linking = ["-shared"]
+        if not self._cpp and any("c++" in each.flags for each in parts.values()):
+            linking.append("-lstdc++")
+        if program.sanitize and "clang" in self._identity:
+            linking.append("-shared-libsan")
+        # A library may call what the source defines.
+        exports = {} if program.libraries else {EXPORTS: "{ global: kverify_launch; local: *; };"}
+        libraries = {f"{each.name}.so": each for each in program.libraries}
+        return replace(whole, flags=(*own, *linking), files=files | exports, binaries=libraries, parts=parts)
 
-    def _call(self, program: Program) -> str:
-        """The entry is called from C, so the compiler checks `args` against its signature and converts scalars."""
-        arguments = []
-        for position, parameter in enumerate(program.parameters):
-            slot = f"kverify_slots[{position}]"
-            if parameter.is_tensor:
-                arguments.append(f"kverify_pointer{{{slot}}}" if self._cpp else slot)
-            else:
-                arguments.append(f"*({'double' if parameter.dtype.kind == 'f' else 'long'} *){slot}")
-        if self._cpp:
-            opening = (
-                "struct kverify_pointer { void *kverify_to; template <class kverify_type> operator kverify_type *() "
-                'const { return static_cast<kverify_type *>(kverify_to); } };\nextern "C"'
-            )
-        else:
-            opening = '#pragma GCC diagnostic error "-Wint-conversion"'
-        return (
-            f'#line 1 "{_CALL_FILE}"\n#pragma GCC diagnostic ignored "-Wconversion"\n{opening}\n'
-            '__attribute__((visibility("default"))) void kverify_launch(void **kverify_slots) {\n'
-            # Through a volatile pointer, so that the kernel is compiled as its author's callers would see it.
-            f"  {'auto' if self._cpp else '__auto_type'} volatile kverify_entry = &{program.entry};\n"
-            f"  kverify_entry({', '.join(arguments)});\n}}\n"
-        )
+    def _parts(self, program: Program, whole: Recipe) -> dict[str, Recipe]:
+        """A file that is included is not compiled on its own. Each object is reused while only other sources change."""
+        included = {name for text in (program.source, *program.files.values()) for name in _INCLUDED.findall(text)}
+        included = {f"/{name}" for name in included if _language_of(name)}
+        sources = {
+            f"{FOLDER}/{path}": language
+            for path in (program.path, *program.files)
+            if (language := _language_of(path)) and not f"/{path}".endswith(tuple(included))
+        }
+        own = f"{FOLDER}/{program.path}"
+        headers = {path: text for path, text in whole.files.items() if path not in (*sources, self._file)}
+
+        def part(flags: Sequence[str], *paths: str) -> Recipe:
+            files = headers | {path: whole.files[path] for path in paths}
+            return replace(whole, flags=(*flags, "-c", paths[0]), files=files)
+
+        others = [
+            part((*self._flags(program, each), "-x", each), path) for path, each in sources.items() if path != own
+        ]
+        return {f"{at}.o": each for at, each in enumerate([part(whole.flags, self._file, own), *others])}
+
+    def _flags(self, program: Program, language: str) -> tuple[str, ...]:
+        flags = [*_FLAGS, *_DROPPABLE, *(program.project.include_flags() if program.files else ()), "-I."]
+        flags += [f"-D{name}={c_family.literal(value)}" for name, value in program.defines.items()]
+        if not language.startswith("assembler") and any(
+            name_of(each.dtype) == "bfloat16" for each in program.parameters
+        ):
+            flags += ["-include", "kverify.h"]
+        # A project in C and C++ has a standard for each.
+        flags += [
+            each
+            for _, each in build_flags.essential(program.options)
+            if not each.startswith("-std=") or ("++" in each) == (language == "c++")
+        ]
+        if any(each.startswith("-flto") for each in flags):
+            flags.remove("-fno-use-linker-plugin")
+        return (*flags, *(sanitizers.FLAGS if program.sanitize else ()))
 
     def build(self, recipe: Recipe, jail: Jail) -> Built:
-        libraries = [flag for flag in recipe.flags if flag.startswith("-l")]
-        flags = [flag for flag in recipe.flags if flag not in libraries]
         with jail.scratch() as folder:
-            for name, text in recipe.files.items():
-                (folder / name).write_text(text, encoding="utf-8")
-            command = [self._compiler, *flags, self._file, "-o", "kernel.so", _OWN_SYMBOLS_FIRST, *libraries, "-lm"]
-            finished = jail.run(command, folder, self._toolchain)
-            library = folder / "kernel.so"
-            if finished.exit_code == 0 and library.is_file() and not library.is_symlink():
-                return Built(library.read_bytes(), finished.output)
-            if finished.exit_code is None:
-                return obstacles.unfinished(finished, jail.timeout_s)
-            log = finished.output
-            return obstacles.explained(Built(None, log, *self._first_error(log), obstacle=self._missing_type(log)))
+            built = CBuild(self._compiler, self._toolchain, recipe, jail, folder).run(self._file)
+        return built if built.artifact else replace(built, obstacle=built.obstacle or self._missing_type(built.log))
 
     def _missing_type(self, log: str) -> str | None:
         if "_Float16" not in log or self._has_float16:
@@ -115,21 +150,10 @@ class CBackend(Backend):
         setting = "KVERIFY_CXX" if self._cpp else "KVERIFY_CC"
         return f"this worker's compiler, {self._identity}, lacks _Float16 (set {setting} to GCC 12, clang 15 or later)"
 
-    def _first_error(self, log: str) -> tuple[str, int | None]:
-        error = _ERROR.search(log)
-        if error is None:
-            return next(iter(log.strip().splitlines()), "the compiler made no library"), None
-        if error["file"] == _CALL_FILE:
-            problem = error["message"].replace("'kverify_entry'", "the entry")
-            return f"kernel.entry and kernel.args do not fit the source: {problem}", None
-        if error["file"] == self._file:
-            return f"line {error['line']}: {error['message']}", int(error["line"])
-        return f"{error['file']}: {error['message']}", None
-
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
         if sanitizer and self._address_sanitizer:
             return sanitizers.needs(self._address_sanitizer, self._toolchain)
-        return Needs(self._toolchain)
+        return Needs(self._toolchain, scratch=bool(program.libraries))
 
     def sanitizers(self, device: Device) -> Sequence[str]:
         if not self._address_sanitizer:
@@ -137,7 +161,7 @@ class CBackend(Backend):
         return ["AddressSanitizer and UndefinedBehaviorSanitizer"]
 
     def sanitizer_report(self, output: str) -> SanitizerReport | None:
-        return sanitizers.report(output, self._file)
+        return sanitizers.report(output)
 
     def _ask(self, option: str) -> str:
         return subprocess.run([self._compiler, option], capture_output=True, text=True, check=True).stdout.strip()

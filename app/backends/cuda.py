@@ -95,6 +95,7 @@ class CudaBackend(CudaLaunched):
         "float8_e5m2": "__nv_fp8_e5m2",
     }
     launch_fields = ("args", "grid", "block", "shared_bytes")
+    argument_kinds = ("null", "scratch", "struct")
     default_block = (256,)
 
     def __init__(self) -> None:

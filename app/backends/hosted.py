@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from app.backends import obstacles
 from app.backends.base import Backend, Built, Program, Recipe
 from app.backends.devices import driver_environment, driver_folders, gpu_files
-from app.backends.project import Project, at_place, write_files
+from app.backends.project import Project, at_place, left_by_child, write_files
 from app.backends.runtimes import exchange
 from app.sandbox.jail import Jail, Needs
 
@@ -83,6 +83,8 @@ class HostedBackend(Backend):
         order = {
             "entry": program.entry,
             "parameters": [(each.name, each.dtype.name, each.is_tensor) for each in program.parameters],
+            "forms": program.forms,
+            "returns": program.returns,
             "defines": program.defines,
             "flags": flags,
             "arch": device.arch,
@@ -109,20 +111,15 @@ class HostedBackend(Backend):
 
     def _collected(self, folder: Path, exit_code: int, log: str, project: Project) -> Built:
         try:
-            ended = _Outcome.model_validate_json(_left(folder / exchange.OUTCOME))
+            ended = _Outcome.model_validate_json(left_by_child(folder / exchange.OUTCOME))
         except ValidationError:
             broken = exit_code > 0 and not self.builder_runs_source
             obstacle = f"{self.distribution} does not work ({log.strip()[-500:]})" if broken else None
             return Built(None, log, f"the compiler's process ended early, with code {exit_code}", obstacle=obstacle)
-        artifact = _left(folder / exchange.ARTIFACT)
+        artifact = left_by_child(folder / exchange.ARTIFACT)
         if ended.error or not artifact:
             file = ended.file if ended.file in project.files else None
             error = at_place(ended.error[:1000], ended.line, file)
             return Built(None, log, error, ended.line, obstacle=ended.obstacle and ended.obstacle[:200], file=file)
-        generated = _left(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
+        generated = left_by_child(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
         return Built(artifact, log, generated=generated.replace("\0", "") or None)
-
-
-def _left(path: Path) -> bytes:
-    """What the child wrote. It chose the content, and perhaps the kind of file."""
-    return path.read_bytes() if path.is_file() and not path.is_symlink() else b""

@@ -2,18 +2,24 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from app.backends import c_family
-from app.backends.base import Parameter, Program, SanitizerReport, check_options
+from app.backends import build_flags, c_family
+from app.backends.base import Parameter, Program, Recipe, SanitizerReport
 from app.backends.devices import Device, driver_environment, probed
+from app.backends.forms import Struct, within
 from app.backends.hosted import HostedBackend, on_gpu, python_needs
+from app.backends.project import FOLDER, in_project
 from app.sandbox.jail import Needs
-from ops.errors import SpecError
+from ops.errors import SpecError, shown
 
 _HEADER = Path(__file__).with_name("kverify.clh").read_text()
 _INCLUDE = re.compile(r'^[ \t]*#include "kverify.h".*', re.MULTILINE)
+_ALLOWED_OPTION = re.compile(r"-w|-Werror|-D\w+(=[\w.+-]+)?|-cl-[\w.=-]+|-I[^\s'\"]+|-include[^\"]+")
+# Host programs often keep their kernels in files that are one C++ raw string.
+_RAW_STRING_MARKS = re.compile(r'^(R"\(|\)")[ \t\r]*$', re.MULTILINE)
 _INTEGERS = {"int8": "char", "int16": "short", "int32": "int", "int64": "long"}
 _PLATFORM_FILES = ("/etc/OpenCL", "/usr/share/pocl", "/sys/fs/cgroup")
 _ENVIRONMENT = {
@@ -45,6 +51,7 @@ class OpenClBackend(HostedBackend):
         | {"bool": "uchar", "float16": "half", "bfloat16": "kv_bfloat16", "float32": "float", "float64": "double"}
     )
     launch_fields = ("args", "grid", "block", "shared_bytes")
+    argument_kinds = ("null", "scratch", "struct")
     sanitizer_slowdown = 10
     has_runtime = True
 
@@ -52,16 +59,35 @@ class OpenClBackend(HostedBackend):
         return sorted(probed("opencl"), key=lambda each: not each.is_gpu)
 
     def check(self, program: Program) -> None:
-        check_options(program, r"-w|-Werror|-D\w+(=[\w.+-]+)?|-cl-[\w.=-]+", "a flag that starts with -cl-, -D or -w")
+        for position, option in build_flags.essential(program.options):
+            if not _ALLOWED_OPTION.fullmatch(option):
+                problem = f"expected a flag that starts with -cl-, -D, -I, -include or -w, got {shown(option)}"
+                raise SpecError(f"kernel.options[{position}]", problem)
+        for position, form in enumerate(program.forms):
+            for member in within(form.members) if isinstance(form, Struct) else ():
+                is_tensor = isinstance(member, int) and program.parameters[member].is_tensor
+                if is_tensor or member is None or (isinstance(member, Struct) and member.by_pointer):
+                    raise SpecError(f"kernel.args[{position}]", "OpenCL allows no pointer in a struct")
+
+    def flags(self, program: Program) -> Sequence[str]:
+        return [each for _, each in build_flags.essential(program.options) if not each.startswith("-include")]
+
+    def recipe(self, program: Program) -> Recipe:
+        files = {path: _RAW_STRING_MARKS.sub("", text) for path, text in program.files.items()}
+        return super().recipe(replace(program, source=_RAW_STRING_MARKS.sub("", program.source), files=files))
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
         kernel = c_family.starter(self, "__kernel ", entry, parameters, outputs, "__global ")
         return kernel | {"grid": [f"cdiv({outputs[0]}.size, 64)"], "block": [64]}
 
     def files(self, program: Program) -> dict[str, str]:
-        """One text, since platforms differ in how they split options and find headers."""
+        """With the defines in the text, since platforms differ in how they split options."""
         source, defines = program.source.removeprefix("\ufeff"), c_family.directives(program.defines)
         header = _HEADER if _INCLUDE.search(source) else ""
+        for _, option in build_flags.essential(program.options):
+            if option.startswith("-include"):
+                path = option.removeprefix("-include").removeprefix(f"{FOLDER}/")
+                defines += f'#include "{path}"\n'
         return {"kernel.cl": f"typedef ushort kv_bfloat16;\n{header}{defines}#line 1\n{_INCLUDE.sub('', source)}"}
 
     def build_needs(self, order: Mapping[str, Any]) -> Needs:
@@ -91,9 +117,11 @@ class OpenClBackend(HostedBackend):
         if error is None:
             return None
         places = re.findall(r"At line (\d+)", output[error.end() :])
+        named = re.search(r"At line \d+ .*?\bof (.*):$", output[error.end() :], re.MULTILINE)
         message, race = error["message"][0].lower() + error["message"][1:], bool(error["race"])
         if race:
             other = f", with line {places[1]}" if len(set(places[:2])) > 1 else ""
             message += f"{other} (is a barrier or an atomic missing?)"
         outside = bool(error["access"]) or message.startswith("index")
-        return SanitizerReport(outside, message, int(places[0]) if places else None, None, error["access"], race)
+        line, file = int(places[0]) if places else None, in_project(named[1]) if named else None
+        return SanitizerReport(outside, message, line, None, error["access"], race, file)

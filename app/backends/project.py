@@ -1,5 +1,7 @@
 """A source among the other files of its project."""
 
+import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +33,25 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
         if "/" in name:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
+
+
+def laid_out(project: Project) -> list[str]:
+    """Writes the files below the working folder, for a compiler that is handed the source as text. Gives its flags."""
+    if not project.files:
+        return []
+    write_files(Path(), project.tree(""))
+    return [f"-I{Path(FOLDER, project.path).parent}", *project.include_flags()]
+
+
+def left_by_child(path: Path) -> bytes:
+    """The child chose the content, and perhaps the kind of file."""
+    return path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+
+
+def in_project(path: str) -> str | None:
+    """From a path in a compiler's or a sanitizer's message, if that is one of the project's files."""
+    found = re.fullmatch(rf"(?:.*?/kverify-[0-9a-f]+/)?{FOLDER}/(.+)", posixpath.normpath(path))
+    return found[1] if found else None
 
 
 def at_place(message: str, line: int | None, file: str | None = None) -> str:

@@ -27,6 +27,8 @@ class PythonBackend(HostedBackend):
     suffix = "py"
     loader = "app.backends.runtimes.python"
     distribution = "numpy"
+    launch_fields = ("args", "returns")
+    argument_kinds = ("null", "scratch")
     types = {name: name for name in DTYPE_NAMES}  # noqa: RUF012
 
     @cached_property

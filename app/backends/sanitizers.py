@@ -4,6 +4,7 @@ import re
 import sys
 
 from app.backends.base import SanitizerReport
+from app.backends.project import in_project
 from app.sandbox.jail import Needs
 
 FLAGS = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -12,6 +13,7 @@ _UNDEFINED = re.compile(r"^(?P<file>[^\s:]+):(?P<line>\d+):\d+: runtime error: (
 _ADDRESS = re.compile(
     r"ERROR: AddressSanitizer: (?:attempting )?(?P<fault>[\w-]+)(?: on (?:unknown )?address (?P<at>0x\w+))?"
 )
+_FRAME = re.compile(r"#\d+ .* (?P<file>[^\s:]+):(?P<line>\d+)")
 _UNDEFINED_BOUNDS = re.compile("out of bounds|insufficient space")
 _ACCESS = re.compile(r"\b(READ|WRITE) (?:of size|memory access)")
 _BOUNDS_FAULTS = ("buffer-overflow", "buffer-underflow", "use-after-poison", "unknown-crash", "SEGV")
@@ -25,18 +27,20 @@ def needs(runtime: str, readable: tuple[str, ...]) -> Needs:
     )
 
 
-def report(stderr: str, source_file: str) -> SanitizerReport | None:
+def report(stderr: str) -> SanitizerReport | None:
     if undefined := _UNDEFINED.search(stderr):
-        line = int(undefined["line"]) if undefined["file"] == source_file else None
-        return SanitizerReport(bool(_UNDEFINED_BOUNDS.search(undefined["message"])), undefined["message"], line)
+        file, message = in_project(undefined["file"]), undefined["message"]
+        line = int(undefined["line"]) if file else None
+        return SanitizerReport(bool(_UNDEFINED_BOUNDS.search(message)), message, line, file=file)
     if fault := _ADDRESS.search(stderr):
-        frame = re.search(rf"#\d+ .*\b{re.escape(source_file)}:(\d+)", stderr[fault.end() :])
+        frame = next((each for each in _FRAME.finditer(stderr, fault.end()) if in_project(each["file"])), None)
         access = _ACCESS.search(stderr)
         return SanitizerReport(
             fault["fault"].endswith(_BOUNDS_FAULTS),
             fault["fault"],
-            int(frame[1]) if frame else None,
+            int(frame["line"]) if frame else None,
             int(fault["at"], 16) if fault["at"] else None,
             access[1].lower() if access else None,
+            file=in_project(frame["file"]) if frame else None,
         )
     return None

@@ -32,6 +32,7 @@ class TritonBackend(CudaLaunched):
         for name in (*STDINT, *_RENAMED, "float16", "bfloat16", "float32", "float64")
     }
     launch_fields = ("args", "grid")
+    argument_kinds = ("null", "scratch")
 
     def devices(self) -> Sequence[Device]:
         found = cuda_devices() if is_installed("cuda-bindings") else ()

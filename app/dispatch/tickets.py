@@ -70,7 +70,8 @@ def resumed(jobs: Sequence[StoredJob], settings: Settings) -> list[Ticket]:
 def _build_key(admission: Admission, deadline: float | None) -> Hashable:
     program = check_ahead(admission, deadline)
     settings = repr((program.defines, program.options, program.alignment, program.problem, program.specialisation))
-    return hash((program.language, program.source, program.entry, program.parameters, program.device, settings))
+    sources = (program.source, *program.files.items(), *program.libraries)
+    return hash((program.language, sources, program.entry, program.parameters, program.device, settings))
 
 
 def place_of(admission: Admission, queued: Result, place: Place | None = None) -> Place:

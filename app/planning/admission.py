@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from pydantic import ByteSize
 
 from app import kernels
-from app.backends.base import Backend
+from app.backends.base import LAUNCH_FIELDS, Backend
 from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature
@@ -47,6 +48,7 @@ class Admission:
     launches: bool
     """False if the kernel is only to be built."""
     memory_limit: int
+    uploads_dir: Path
 
     @property
     def memory_bytes(self) -> int:
@@ -115,11 +117,22 @@ def _admitted(
         uploaded.check_expected(case)
     if request.kernel and request.kernel.id:
         request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
-    kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
+    kernel = request.kernel if request.kernel and request.kernel.is_submitted else _bundled(request, case)
     backend = backend_for(kernel.language, settings)
     _check_launch_fields(kernel, backend, case)
     chosen, seed = devices(backend, settings), seed_of(request)
-    return Admission(request, case, kernel, backend, chosen, seed, uploaded, launches, settings.max_tensor_bytes)
+    return Admission(
+        request,
+        case,
+        kernel,
+        backend,
+        chosen,
+        seed,
+        uploaded,
+        launches,
+        settings.max_tensor_bytes,
+        settings.uploads_dir,
+    )
 
 
 def _case(request: Request, settings: Settings, runner: Runner | None, uploaded: Uploaded | None) -> Case:
@@ -178,7 +191,7 @@ def _bundled(request: Request, case: Case) -> Kernel:
 
 
 def _check_launch_fields(kernel: Kernel, backend: Backend, case: Case) -> None:
-    for name in ("args", "grid", "block", "shared_bytes"):
+    for name in LAUNCH_FIELDS:
         # The default, spelled out, is no mistake.
         spelled_out = name == "args" and kernel.args == signature.default_args(case, dynamic=False)
         if getattr(kernel, name) and name not in backend.launch_fields and not spelled_out:

@@ -4,21 +4,24 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pydantic import JsonValue
 
 from app.backends.base import Define, Parameter, Program, Specialisation
-from app.planning import signature, tuning
+from app.planning import libraries, signature, tuning
 from app.planning.admission import Admission
-from app.planning.entry import default_entry
+from app.planning.arguments import Arg, parse_args
+from app.planning.entry import entry_of
 from app.planning.expressions import evaluate, strides_named
-from app.planning.signature import Arg, Geometry, Scope, Strides
+from app.planning.signature import Geometry, Scope, Strides
 from app.schemas.project_files import both_file_and_folder
 from app.schemas.request import Kernel
 from ops import Case, SpecError, trials
 from ops.bounds import Allowance
 from ops.errors import shown
 from ops.judging import Criterion, Tolerance
+from ops.layout import Shape
 from ops.trials.plan import Kind, Trial
 
 _TUNING_AHEAD_S = 0.5
@@ -51,6 +54,17 @@ class Plan(Admission):
     def scope(self, case: Case, strides: Strides | None = None) -> Scope:
         return Scope(case, self.kernel, self.backend, strides)
 
+    def scratch(self, scope: Scope) -> list[tuple[Arg, Shape]]:
+        return [(arg, arg.shape(scope)) for arg in self.args if arg.room is not None]
+
+    def _scratch_bytes(self, scope: Scope) -> int:
+        return sum(math.prod(shape) * arg.parameter.dtype.itemsize for arg, shape in self.scratch(scope))
+
+    @property
+    def memory_bytes(self) -> int:
+        has_scratch = any(arg.room is not None for arg in self.args)
+        return super().memory_bytes + (self._scratch_bytes(self.scope(self.case)) if has_scratch else 0)
+
     def check_claimed(self, case: Case, strides: Strides | None = None) -> None:
         """Raises `SpecError` unless this build of the kernel claims to handle a case."""
         scope, supports = self.scope(case, strides), self.kernel.supports
@@ -59,6 +73,12 @@ class Plan(Admission):
         for arg in self.args:
             if arg.expression is not None:
                 arg.scalar(scope)
+        if (scratch := self._scratch_bytes(scope)) and (total := case.nbytes + scratch) > self.memory_limit:
+            problem = f"with the scratch, the tensors take {total:,} bytes, and the limit is {self.memory_limit:,}"
+            raise SpecError("kernel.args", problem)
+        if self.kernel.returns and self.backend.returns_one_element and case.size(self.kernel.returns) != 1:
+            problem = f"expected an output of one element, got one of {list(case.shapes[self.kernel.returns])}"
+            raise SpecError("kernel.returns", problem)
         if self.launches:
             self.geometry(scope, case)
         for name, value in scope.defines().items():
@@ -138,16 +158,25 @@ def _source_path(kernel: Kernel, suffix: str) -> str:
     return path
 
 
+def _prebuilt(admission: Admission) -> tuple[Path, ...]:
+    if admission.kernel.library and admission.request.sanitize:
+        raise SpecError("sanitize", "needs the kernel's source, since a prebuilt library can't be instrumented")
+    if admission.kernel.library and not admission.launches:
+        raise SpecError("kernel.library", "is built already; post it to /verify")
+    return libraries.stored(admission.kernel, admission.uploads_dir)
+
+
 def _planned(admission: Admission) -> Plan:
     request, case, kernel, backend = admission.request, admission.case, admission.kernel, admission.backend
     signature.check_inplace(case, kernel.inplace)
     shaped = backend.compiles_for_shapes
-    default = signature.default_args(case, dynamic=request.dynamic and not shaped)
-    args = signature.parse_args(default if kernel.args is None else kernel.args, case, kernel.inplace)
+    default = signature.default_args(case, dynamic=request.dynamic and not shaped, returned=kernel.returns)
+    args, forms = parse_args(default if kernel.args is None else kernel.args, case, kernel, backend)
+    prebuilt = _prebuilt(admission)
     program = Program(
         kernel.language,
         kernel.source,
-        kernel.entry or default_entry(request, kernel, case.op.name),
+        entry_of(request, kernel, case.op.name, prebuilt),
         tuple(arg.parameter for arg in args),
         Scope(case, kernel, backend).defines(),
         kernel.options,
@@ -157,6 +186,10 @@ def _planned(admission: Admission) -> Plan:
         files=kernel.files,
         include=kernel.include,
         path=_source_path(kernel, backend.suffix),
+        forms=forms,
+        returns=bool(kernel.returns),
+        init=kernel.init,
+        libraries=prebuilt,
     )
     backend.check(program)
     plan = Plan(**vars(admission), args=args, program=program)

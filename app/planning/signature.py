@@ -4,24 +4,18 @@ import ast
 import contextlib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from app.backends.base import Backend, Parameter
+from app.backends.base import Backend
 from app.planning.expressions import Tensor, evaluate
 from app.schemas.request import Kernel
-from ops import Case, SpecError, dtypes
+from ops import Case, SpecError
 from ops.errors import shown, unknown
 from ops.layout import Shape
 
 Strides = Mapping[str, Shape]
 """In elements, for the tensors that are not contiguous."""
-
-_UNSIGNED_SCALARS = ("uint8", "uint16", "uint32", "uint64", "bool")
-_SCALAR_ALIASES = {"int": "int32", "long": "int64", "size_t": "uint64"}
 
 
 @lru_cache(maxsize=256)
@@ -77,29 +71,6 @@ class Scope(Mapping[str, Any]):
         return len(self._known) + len(self._kernel.defines)
 
 
-@dataclass(frozen=True)
-class Arg:
-    parameter: Parameter
-    field: str
-    expression: str | None = None
-    """None for a tensor."""
-
-    def scalar(self, scope: Scope) -> int | float:
-        assert self.expression is not None
-        value, dtype = evaluate(self.expression, scope, self.field), self.parameter.dtype
-        if isinstance(value, str):
-            raise SpecError(self.field, f"expected a number, got {shown(value)}")
-        if dtypes.is_float(dtype):
-            with np.errstate(over="ignore"):
-                return float(dtype.type(float(value)))
-        if isinstance(value, float) and not value.is_integer():
-            raise SpecError(self.field, f"expected a whole number for {dtype}, got {value}; // and cdiv divide whole")
-        low, high = dtypes.integer_range(dtype)
-        if not low <= value <= high:
-            raise SpecError(self.field, f"{shown(self.expression)} is {int(value)}, which does not fit {dtype}")
-        return int(value)
-
-
 class Geometry(NamedTuple):
     grid: tuple[int, ...] = ()
     block: tuple[int, ...] = ()
@@ -146,32 +117,12 @@ def problem(case: Case, kernel: Kernel, *, dynamic: bool) -> dict[str, Any]:
     }
 
 
-def default_args(case: Case, *, dynamic: bool) -> list[str]:
-    args = [*case.inputs, *case.outputs]
+def default_args(case: Case, *, dynamic: bool, returned: str | None = None) -> list[str]:
+    args = [name for name in (*case.inputs, *case.outputs) if name != returned]
     if not dynamic:
         return args
     block_dim = f"int64:min(32, cdiv({case.inputs[0]}.size, 8192) + 1)"
     return [*args, *(f"int64:{name}.shape[{axis}]" for name, axis in case.size_variables), block_dim]
-
-
-def parse_args(texts: list[str], case: Case, inplace: Mapping[str, str]) -> tuple[Arg, ...]:
-    args = tuple(_parse_arg(text, f"kernel.args[{position}]", case) for position, text in enumerate(texts))
-    passed = {arg.parameter.name for arg in args if arg.parameter.is_tensor}
-    for output in case.outputs:
-        if output not in passed and inplace.get(output) not in passed:
-            raise SpecError("kernel.args", f'expected the output "{output}" among them, or else in kernel.inplace')
-    return args
-
-
-def _parse_arg(text: str, field: str, case: Case) -> Arg:
-    head, colon, expression = (part.strip() for part in text.partition(":"))
-    if not colon:
-        if head not in case.dtypes:
-            raise SpecError(field, f'{unknown("tensor", head, case.dtypes)} (a scalar is written as "int64:x.size")')
-        return Arg(Parameter(head, case.dtypes[head], is_tensor=True), field)
-    name = dtypes.canonical(_SCALAR_ALIASES.get(head, head).removesuffix("_t"))
-    dtype = np.dtype(name) if name in _UNSIGNED_SCALARS else dtypes.parse(name, field)
-    return Arg(Parameter(expression, dtype, is_tensor=False), field, expression)
 
 
 def check_inplace(case: Case, inplace: Mapping[str, str]) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.backends.base import Backend, Parameter
-from app.planning.signature import parse_args
+from app.planning.arguments import parse_args
+from app.schemas.request import Kernel
 from ops import Case, SpecError
 from ops.attrs import Attr
 
@@ -24,7 +25,7 @@ def _starter(case: Case, backend: Backend) -> dict[str, Any]:
         backend.type_name(dtype)
     takes_args = "args" in backend.launch_fields and not backend.compiles_for_shapes
     named = {name: name for name in case.shapes} | (_scalars(case, backend) if takes_args else {})
-    args = parse_args(list(named.values()), case, {})
+    args, _ = parse_args(list(named.values()), case, Kernel(bundled=True), backend)
     parameters = [
         Parameter(name, arg.parameter.dtype, arg.parameter.is_tensor) for name, arg in zip(named, args, strict=True)
     ]

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 import ops
+from app.planning import libraries
 from app.planning.admission import admit
 from app.planning.cases import check_taken, input_names
 from app.planning.plan import check_ahead
@@ -23,7 +24,7 @@ from ops.dtypes import Array
 from ops.errors import shown, unknown
 from ops.plugins import load_plugins
 
-PARTS = tuple(Uploads.model_fields)
+PARTS = (*Uploads.model_fields, libraries.PART)
 
 _NOT_YET_STORED = "0" * 64
 
@@ -31,8 +32,10 @@ _NOT_YET_STORED = "0" * 64
 def request_with_uploads(
     spec: dict[str, Any], files: Mapping[str, Sequence[TensorFile]], settings: Settings
 ) -> VerifyRequest:
-    """`files` is by part. They are stored only if the request is valid. Raises `SpecError` and `ValidationError`."""
-    files = {part: each for part, each in files.items() if each}
+    """`files` is by part. Tensors are stored only if the request is valid. Raises `SpecError` and `ValidationError`."""
+    if prebuilt := files.get(libraries.PART):
+        spec = libraries.with_libraries(spec, [content for _, content in prebuilt], settings.uploads_dir)
+    files = {part: each for part, each in files.items() if each and part != libraries.PART}
     if not files:
         return VerifyRequest.model_validate(spec)
     if "uploads" in spec:

@@ -64,6 +64,8 @@ class Argument(NamedTuple):
     """A scalar's value, or a tensor's address."""
     shape: tuple[int, ...] | None = None
     strides: tuple[int, ...] | None = None
+    overread: int = 0
+    """The bytes after a tensor that the kernel may read."""
 
 
 class Call(NamedTuple):

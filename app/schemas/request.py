@@ -44,6 +44,10 @@ def _dtype(text: Any) -> Any:
     return canonical(text) if isinstance(text, str) else text
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _label_text(value: Any) -> Any:
     """CI variables such as a build number often arrive unquoted."""
     return str(value).lower() if isinstance(value, bool | int | float) else value
@@ -101,6 +105,8 @@ class Supports(Strict):
     """Padded and transposed tensors, as far as `args` pass their strides."""
     alignment: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096] = 64
     """The kernel needs its pointers aligned to this many bytes, and no more."""
+    reads_past_end: Annotated[StrictInt, Field(ge=0, le=4096)] = 0
+    """It may read this many bytes after each input. It may not write there, or give results that depend on them."""
 
 
 class Kernel(Strict):
@@ -110,6 +116,8 @@ class Kernel(Strict):
     that kernel's."""
     bundled: bool = False
     """In place of `source`: the op's bundled kernel in this language."""
+    library: Annotated[list[UploadId], BeforeValidator(_listed), Field(max_length=16)] = []
+    """In place of `source`, or beside it: prebuilt shared libraries, by id. The form part `library` fills this in."""
     source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_CHARACTERS)] = Field("", validate_default=True)
     entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
     """The function to call. Default: the one named `kernel`, else the one named like the op, else the only one."""
@@ -119,8 +127,15 @@ class Kernel(Strict):
     """Where `source` lies among `files`, for its relative includes and imports. Default: in the root."""
     include: Folders = []
     """Folders among `files` in which to look for headers, or for Python's imports."""
-    args: Annotated[list[Line], Field(max_length=100)] | None = None
-    """A tensor's name is a pointer to it; `type:expression` is a scalar. Default: inputs, then outputs."""
+    args: Annotated[list[Line | None], Field(max_length=100)] | None = None
+    """A tensor's name is a pointer to it; `type:expression` is a scalar. There are also `null`, `scratch:type[size]`,
+    and structs: `&{members}` by pointer, `Type{members}` by value. Default: inputs, then outputs."""
+    returns: Name | None = None
+    """The output that the entry returns."""
+    init: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*$")] | None = None
+    """In C and C++: a function with no parameters, to call once before the entry."""
+    zeroed: list[Name] = Field([], max_length=32)
+    """Outputs that the caller promises to clear, as for atomics."""
     defines: dict[Identifier, Define] = Field({}, max_length=100)
     """Macros (Triton: constexpr arguments; Python and TVM: globals). A value that starts with `=` is an expression."""
     options: list[Line] = Field([], max_length=50)
@@ -143,9 +158,15 @@ class Kernel(Strict):
         origins = sum(map(bool, (source, info.data.get("id"), info.data.get("bundled"))))
         if origins > 1:
             raise PydanticCustomError("one_origin", "expected only one of source, id and bundled")
-        if not origins and "id" in info.data:
+        if info.data.get("library") and info.data.get("bundled"):
+            raise PydanticCustomError("one_origin", "expected only one of library and bundled")
+        if not (origins or info.data.get("library", True)) and "id" in info.data:
             raise PydanticCustomError("missing", "is required")
         return source
+
+    @property
+    def is_submitted(self) -> bool:
+        return bool(self.source or self.library)
 
     def with_defines(self, defines: dict[str, Define]) -> "Kernel":
         return self.model_copy(update={"defines": self.defines | defines})
@@ -302,7 +323,9 @@ class Request(Strict):
     @property
     def upload_ids(self) -> list[str]:
         """The files in the uploads folder that this request needs."""
-        return list(dict.fromkeys(self.uploads.model_dump(exclude_none=True).values())) if self.uploads else []
+        tensors = self.uploads.model_dump(exclude_none=True).values() if self.uploads else ()
+        libraries = (each for kernel in (self.kernel, self.baseline) if kernel for each in kernel.library)
+        return list(dict.fromkeys([*tensors, *libraries]))
 
 
 class VerifyRequest(Request):

@@ -43,7 +43,7 @@ def _summed_up(plan: Plan, samples: list[Elapsed]) -> Timing:
     # Code on the host could tamper with its own process's clock, or work outside the call.
     nanoseconds = [each.reported if device.api else each.observed for each in samples]
     least, lower, median, upper, most = np.percentile(np.maximum(nanoseconds, 1), [0, 25, 50, 75, 100]) / 1e6
-    passed = {arg.parameter.name for arg in plan.args if arg.parameter.is_tensor}
+    passed = {arg.parameter.name for arg in plan.args if arg.parameter.is_tensor and arg.room is None}
     moved = sum(plan.case.size(name) * plan.case.dtypes[name].itemsize for name in passed | {*plan.case.outputs})
     return Timing(
         median_ms=median,

@@ -50,7 +50,7 @@ def with_kernel(**kernel):
         (with_kernel(defines={"A": "=B", "B": "=A"}), "kernel.defines.A", "depends on itself"),
         (with_kernel(defines={"A": "1\n#include <x>"}), "kernel.defines.A", "one line"),
         (with_kernel(options=["-fplugin=x"]), "kernel.options[0]", "refused"),
-        (with_kernel(options=["-o", "x"]), "kernel.options[0]", "expected one flag"),
+        (with_kernel(options=["-B", "x"]), "kernel.options[0]", "expected one flag"),
         (with_kernel(inplace={"out": "z"}), "kernel.inplace.out", "unknown input"),
         (with_kernel(supports={"multiple_of": {"x.size": 8}}), "kernel.supports.multiple_of", "no multiple of 8"),
         (with_kernel(supports={"strides": True}), "kernel.supports.strides", "needs strides"),

@@ -6,7 +6,8 @@ import pytest
 
 import ops
 from app.backends.registry import installed
-from app.planning.signature import Scope, parse_args
+from app.planning.arguments import parse_args
+from app.planning.signature import Scope
 from app.planning.starters import starters
 from app.schemas.request import Kernel
 from app.settings import Settings
@@ -50,7 +51,7 @@ def test_every_ops_starter_compiles_and_is_given_every_attr(language, compiler):
         case = ops.Case.of(op, dtype="float32" if "float32" in op.dtypes else op.dtypes[0], **op.example)
         kernel = Kernel(**starters(case, {language: backend})[language])
         scope = Scope(case, kernel, backend)
-        scalars = [each for each in parse_args(kernel.args, case, {}) if each.expression]
+        scalars = [each for each in parse_args(kernel.args, case, kernel, backend)[0] if each.expression]
         assert all(isinstance(each.scalar(scope), int | float) for each in scalars)
         assert all(any(name in each.expression for each in scalars) for name in op.attrs), op.name
         sources += [

@@ -126,7 +126,7 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
             memory.zeros(about.get("scratch_bytes", 0) * math.prod(grid)) as scratch,
             memory.zeros(flush_bytes * call.timed),
         ):
-            values = parameter_values(about, call, mirror.pointers, scratch)
+            values = parameter_values(about, call, mirror.pointers, scratch, mirror.place)
             slots = [ctypes.create_string_buffer(each) for each in values]
             table = (ctypes.c_void_p * len(slots))(*map(ctypes.addressof, slots))
             _call(driver.cuEventRecord, started, _STREAM)

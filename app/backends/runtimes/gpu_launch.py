@@ -1,8 +1,9 @@
 """What a launch is made of, on a real NVIDIA GPU and on the virtual one. `about` is what the build says of itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from app.backends.forms import packed_forms
 from app.backends.runtimes.mirror import packed
 from app.sandbox.kernel_host import Call
 
@@ -19,11 +20,14 @@ def dimensions(about: Mapping[str, Any], call: Call) -> tuple[Triple, Triple, in
     return _triple(*call.grid), _triple(*block), about.get("shared_bytes", call.shared_bytes)
 
 
-def parameter_values(about: Mapping[str, Any], call: Call, pointers: Mapping[int, int], scratch: int) -> list[bytes]:
-    """`pointers` has the device's address for each tensor's address in this process."""
+def parameter_values(
+    about: Mapping[str, Any], call: Call, pointers: Mapping[int, int], scratch: int, place: Callable[[bytes], int]
+) -> list[bytes]:
+    """`pointers` has the device's address for each tensor's address in this process. `place` gives a struct one."""
     values = [
         packed(each, declared) if each.shape is None else pointers[each.value].to_bytes(8, "little")
         for position, (each, declared) in enumerate(zip(call.arguments, about["types"], strict=True))
         if position not in about.get("built_in", ())
     ]
+    values = packed_forms(about["forms"], values, place) if "forms" in about else values
     return values + [scratch.to_bytes(8, "little"), bytes(8)][: about.get("hidden", 0)]

@@ -40,10 +40,10 @@ class _Copy(NamedTuple):
 
 
 def extent(tensor: Argument) -> int:
-    """From its first byte to its last."""
+    """From its first byte to the last that may be read."""
     assert tensor.shape is not None and tensor.strides is not None
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.strides, strict=True))
-    return 0 if 0 in tensor.shape else (last + 1) * np.dtype(tensor.dtype).itemsize
+    return 0 if 0 in tensor.shape else (last + 1) * np.dtype(tensor.dtype).itemsize + tensor.overread
 
 
 def host_bytes(address: int, length: int) -> Bytes:
@@ -60,6 +60,7 @@ class Mirror:
         """With `exact`, each block is just its tensor, so that a sanitizer sees every access outside it."""
         self._memory = memory
         self._copies: list[_Copy] = []
+        self._structs: list[Any] = []
         self.pointers: dict[int, Any] = {}
         """By the tensor's address in this process."""
         tensors = {each.value: each for each in call.arguments if each.shape is not None}
@@ -81,8 +82,16 @@ class Mirror:
                 memory.upload(copy.block, offset, content)
             self.pointers[address] = memory.pointer(copy.block, before.size + address - first, max(extent(tensor), 1))
 
+    def place(self, content: bytes) -> Any:
+        """Puts a struct beside the tensors, and gives the pointer to it."""
+        self._structs.append(block := self._memory.allocate(len(content)))
+        self._memory.upload(block, 0, np.frombuffer(content, np.uint8))
+        return self._memory.pointer(block, 0, len(content))
+
     def bring_back(self) -> None:
         """Raises `StrayWriteError` if a guard zone has changed."""
+        for block in self._structs:
+            self._memory.free(block)
         for copy in self._copies:
             for offset, content in _parts(copy):
                 seen = content if content is copy.host else np.empty_like(content)

@@ -10,6 +10,8 @@ import numpy as np
 from cuda.bindings import nvrtc
 
 from app.backends import toolkit
+from app.backends.forms import packed_forms
+from app.backends.project import Project, in_project, laid_out
 from app.backends.runtimes.exchange import MISFIT, Order, Product, builder
 from app.backends.runtimes.ptx import parameters_of
 from app.sandbox.kernel_host import KernelFaultError
@@ -19,6 +21,7 @@ _INCLUDES = [f"-I{each}" for each in toolkit.include_folders()]
 _ERROR = re.compile(
     r"^(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)", re.MULTILINE
 )
+_USE = re.compile(r"\bat line (?P<line>\d+) of (?P<file>\S+)")
 
 
 def _checked(status: Any, *values: Any) -> Any:
@@ -44,7 +47,7 @@ def build(order: Order) -> Product:
     name, mangled = order["entry"], order["entry"].startswith("_Z")
     if not mangled:
         _checked(*nvrtc.nvrtcAddNameExpression(program, name.encode()))
-    flags = [each.encode() for each in (*order["flags"], "-I.", *_INCLUDES)]
+    flags = [each.encode() for each in (*order["flags"], *laid_out(Project(*order["project"])), "-I.", *_INCLUDES)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     log = _fetched("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
     print(log, end="")
@@ -55,12 +58,10 @@ def build(order: Order) -> Product:
     if not mangled:
         name = _checked(*nvrtc.nvrtcGetLoweredName(program, name.encode())).decode()
     ptx = _fetched("PTX", program).rstrip(b"\0").decode(errors="replace")
-    declared = parameters_of(ptx, name)
-    if len(declared) != len(order["parameters"]):
-        raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(declared)} parameters")
-    types = [_passed_as(given, *taken) for given, taken in zip(order["parameters"], declared, strict=True)]
+    types = _scalar_types(order, parameters_of(ptx, name))
     # A cooperative launch passes the grid's barrier in those registers.
     about = {"name": name, "types": types, "cooperative": "%envreg" in ptx, "source_file": _FILE}
+    about["forms"] = order["forms"]
     return Product(about, ptx.encode() if order["virtual"] else _fetched("CUBIN", program), ptx)
 
 
@@ -72,13 +73,39 @@ def _check_target(arch: str) -> None:
         raise KernelFaultError(lack, obstacle=lack)
 
 
+def _is_own(file: str) -> bool:
+    return file == _FILE or bool(in_project(file))
+
+
 def _first_error(log: str, status: str) -> KernelFaultError:
     error = _ERROR.search(log)
     if error is None:
         return KernelFaultError(status)
     if error["file"] == "__nv_name_map":
         return KernelFaultError(f"{MISFIT}: {error['message']}")
-    return KernelFaultError(error["message"], int(error["line"]) if error["file"] == _FILE else None)
+    if _is_own(error["file"] or ""):
+        return KernelFaultError(error["message"], int(error["line"]), file=in_project(error["file"]))
+    # In a library's header, for a template that the source uses.
+    use = next((each for each in _USE.finditer(log, error.end()) if _is_own(each["file"])), None)
+    message = f"{Path(error['file']).name}: {error['message']}" if error["file"] else error["message"]
+    return (
+        KernelFaultError(message, int(use["line"]), file=in_project(use["file"])) if use else KernelFaultError(message)
+    )
+
+
+def _scalar_types(order: Order, declared: list[tuple[str, int]]) -> list[str | None]:
+    """For each of the program's parameters. A struct's members keep the types that they are given."""
+    parameters, forms = order["parameters"], order["forms"]
+    if len(declared) != len(forms):
+        raise KernelFaultError(f"{MISFIT}: {len(forms)} args for {len(declared)} parameters")
+    blanks = [bytes(8 if is_tensor else np.dtype(dtype).itemsize) for _, dtype, is_tensor in parameters]
+    types: list[str | None] = [None] * len(parameters)
+    for position, (form, (kind, size)) in enumerate(zip(forms, declared, strict=True)):
+        if isinstance(form, int):
+            types[form] = _passed_as(parameters[form], kind, size)
+        elif (given := len(packed_forms([form], blanks, lambda _: 0)[0])) != size:
+            raise KernelFaultError(f"{MISFIT}: args[{position}] has {given} bytes, and its parameter {size}")
+    return types
 
 
 def _passed_as(given: tuple[str, str, bool], kind: str, size: int) -> str | None:

@@ -11,6 +11,8 @@ from typing import Any
 
 import pyopencl as cl
 
+from app.backends.forms import Form, Struct, packed_forms
+from app.backends.project import Project, in_project, laid_out
 from app.backends.runtimes.exchange import MISFIT, Order, Product, builder, read_artifact
 from app.backends.runtimes.mirror import Bytes, Mirror, extent, host_bytes, packed
 from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
@@ -20,7 +22,7 @@ _SCALARS = _INTEGERS | {f"u{name}": f"u{each}" for name, each in _INTEGERS.items
 _SCALARS |= {"half": "float16", "float": "float32", "double": "float64"}
 _LOCAL = "local"
 _ERROR = re.compile(
-    r"^(?:error: )?[^\s:]*:(\d+):\d+:?(?: <Spelling=\S+>:)?(?<!warning:) (?!warning|note)(?:(?:fatal )?error: )?(.*)",
+    r"^(?:error: )?([^\s:]*):(\d+):\d+:?(?: <Spelling=\S+>:)?(?<!warning:) (?!warning|note)(?:(?:fatal )?error: )?(.*)",
     re.MULTILINE,
 )
 _REFUSALS = re.compile(r"INVALID_(WORK_|GLOBAL_WORK|ARG_|KERNEL_ARGS)|OUT_OF_RESOURCES")
@@ -37,16 +39,17 @@ def _context(address: str, simulated: bool) -> Any:
     return cl.Context([_devices()[0 if simulated else int(address)]])
 
 
-def _compiled(context: Any, source: bytes, flags: list[str]) -> Any:
+def _compiled(context: Any, source: bytes, flags: list[str], project: Project) -> Any:
     try:
-        program = cl.Program(context, source.decode()).build([*flags, "-cl-kernel-arg-info"])
+        program = cl.Program(context, source.decode()).build([*flags, *laid_out(project), "-cl-kernel-arg-info"])
     except cl.Error as error:
         if error.code not in (cl.status_code.BUILD_PROGRAM_FAILURE, cl.status_code.INVALID_BUILD_OPTIONS):
             raise
         log = str(error).split(">:\n\n", 1)[-1]  # after pyopencl's own preamble
         print(log)
-        first = _ERROR.search(log)
-        raise KernelFaultError(*((first[2], int(first[1])) if first else (" ".join(log.split()),))) from error
+        if first := _ERROR.search(log):
+            raise KernelFaultError(first[3], int(first[2]), file=in_project(first[1])) from error
+        raise KernelFaultError(" ".join(log.split())) from error
     print(program.get_build_info(context.devices[0], cl.program_build_info.LOG), end="")
     return program
 
@@ -54,28 +57,35 @@ def _compiled(context: Any, source: bytes, flags: list[str]) -> Any:
 @builder
 def build(order: Order) -> Product:
     source = Path("kernel.cl").read_bytes()
-    program = _compiled(_context(order["address"], order["sanitize"]), source, order["flags"])
+    program = _compiled(
+        _context(order["address"], order["sanitize"]), source, order["flags"], Project(*order["project"])
+    )
     names = list(filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";")))
     # `kernel`, the default entry elsewhere, is a keyword here.
     name = names[0] if order["entry"] == "kernel" and len(names) == 1 else order["entry"]
     if name not in names:
         raise KernelFaultError(f"{MISFIT}: no kernel is named {name}; there is {', '.join(names) or 'none'}")
-    about = {"name": name, "types": _types(cl.Kernel(program, name), order["parameters"]), "flags": order["flags"]}
+    about = {"name": name, "types": _types(cl.Kernel(program, name), order), "flags": order["flags"]}
+    about |= {"forms": order["forms"], "project": order["project"] if order["sanitize"] else None}
     # Asking PoCL for the binary makes it run its linker here, where that is allowed.
     return Product(about, source if order["sanitize"] else bytes(program.get_info(cl.program_info.BINARIES)[0]))
 
 
-def _types(kernel: Any, parameters: list[tuple[str, str, bool]]) -> list[str | None]:
+def _types(kernel: Any, order: Order) -> list[str | None]:
     """For each of the kernel's parameters: the type that a scalar is converted to, or that it is local memory."""
     info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
     declared = [kernel.get_arg_info(at, info.ADDRESS_QUALIFIER) for at in range(kernel.num_args)]
     passed = [at for at, space in enumerate(declared) if space != spaces.LOCAL]
-    if len(passed) != len(parameters):
-        raise KernelFaultError(f"{MISFIT}: {len(parameters)} args for {len(passed)} parameters")
+    if len(passed) != len(forms := order["forms"]):
+        raise KernelFaultError(f"{MISFIT}: {len(forms)} args for {len(passed)} parameters")
     types: list[str | None] = [_LOCAL] * len(declared)
-    for at, (name, _, is_tensor) in zip(passed, parameters, strict=True):
+    for at, form in zip(passed, forms, strict=True):
+        if isinstance(form, int):
+            name, _, is_pointer = order["parameters"][form]
+        else:
+            name, is_pointer = ("a struct", Struct(*form).by_pointer) if form else ("null", True)
         type_name = kernel.get_arg_info(at, info.TYPE_NAME)
-        if is_tensor == (declared[at] == spaces.PRIVATE):
+        if is_pointer == (declared[at] == spaces.PRIVATE):
             raise KernelFaultError(f"{MISFIT}: {name} is passed to a parameter of type {type_name}")
         types[at] = _SCALARS.get(type_name)
     return types
@@ -121,12 +131,24 @@ def _blamed(call: Call) -> Iterator[None]:
         raise DeviceError(str(error)) from error
 
 
+def _value(context: Any, form: Form, declared: str | None, call: Call, pointers: dict[int, Any]) -> Any:
+    if form is None:
+        return None
+    if isinstance(form, int):
+        given = call.arguments[form]
+        return packed(given, declared) if given.shape is None else pointers[given.value]
+    struct, scalars = Struct(*form), [packed(each, None) if each.shape is None else b"" for each in call.arguments]
+    (content,) = packed_forms([struct._replace(by_pointer=False)], scalars, lambda _: 0)
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    return cl.Buffer(context, flags, hostbuf=content) if struct.by_pointer else content
+
+
 def load(queue: Any, artifact: int, *, simulated: bool, in_place: bool) -> Launch:
     about, binary, _ = read_artifact(artifact)
     context, device, memory = queue.context, queue.device, _Memory(queue)
     try:
         if simulated:
-            program = _compiled(context, binary, about["flags"])
+            program = _compiled(context, binary, about["flags"], Project(*about["project"]))
         else:
             program = cl.Program(context, [device], [binary]).build(about["flags"])
         kernel = cl.Kernel(program, about["name"])
@@ -136,13 +158,13 @@ def load(queue: Any, artifact: int, *, simulated: bool, in_place: bool) -> Launc
     def run(call: Call, pointers: dict[int, Any]) -> int:
         if _LOCAL in about["types"] and not 0 < call.shared_bytes <= device.local_mem_size:
             raise KernelFaultError(f"its __local parameter needs kernel.shared_bytes, up to {device.local_mem_size:,}")
-        arguments = iter(call.arguments)
-        for at, declared in enumerate(about["types"]):
-            if declared == _LOCAL:
-                kernel.set_arg(at, cl.LocalMemory(call.shared_bytes))
-            else:
-                each = next(arguments)
-                kernel.set_arg(at, packed(each, declared) if each.shape is None else pointers[each.value])
+        forms = iter(about["forms"])
+        values = [  # which have to outlive the launch
+            cl.LocalMemory(call.shared_bytes) if each == _LOCAL else _value(context, next(forms), each, call, pointers)
+            for each in about["types"]
+        ]
+        for at, value in enumerate(values):
+            kernel.set_arg(at, value)
         if not all(call.grid):
             return 0
         if call.timed and _kind(device) == "gpu":

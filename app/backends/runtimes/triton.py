@@ -1,5 +1,6 @@
 """Compiles a Triton function to a cubin, or to PTX for the virtual GPU. That needs no GPU."""
 
+import gc
 import json
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from triton.runtime import cache
 
 from app.backends.project import Project
 from app.backends.runtimes.exchange import Order, Product, builder
+from app.backends.runtimes.project_imports import place_of
 from app.backends.runtimes.ptx import parameters_of
 from app.backends.runtimes.triton_signature import converted_to, fitted, specialised
 from app.backends.runtimes.user_code import FILE, blamed
@@ -28,6 +30,17 @@ def _line_of_def(function: Any) -> int:
     """Triton counts an error's line from there, below the decorators."""
     lines = enumerate(function.raw_src, function.starting_line_number)
     return next(number for number, text in lines if text.lstrip().startswith("def "))
+
+
+def _place(error: BaseException | None) -> tuple[str | None, int | None] | None:
+    """The innermost of the submitter's lines. Each function on the way has an error of its own, with its text."""
+    functions = {each.src: each for each in gc.get_objects() if issubclass(type(each), triton.runtime.JITFunction)}
+    found = None
+    while isinstance(error, CompilationError):
+        if (function := functions.get(error.src)) and hasattr(error.node, "lineno"):
+            found = place_of(function.fn.__code__.co_filename, _line_of_def(function) + error.node.lineno - 1) or found
+        error = error.__cause__
+    return found
 
 
 def assemble_for_cuda_12() -> None:
@@ -53,8 +66,7 @@ def build(order: Order) -> Product:
         with blamed():
             compiled = triton.compile(ASTSource(function, signature, constants | ones, divisible), target, options)
     except KernelFaultError as fault:
-        if isinstance(error := fault.__cause__, CompilationError) and hasattr(error.node, "lineno"):
-            fault.line = _line_of_def(function) + error.node.lineno - 1
+        fault.file, fault.line = _place(fault.__cause__) or (fault.file, fault.line)
         if ones:
             fault.args = (f"{fault} (Triton builds in an argument that is 1 as a constant: here {', '.join(ones)})",)
         raise

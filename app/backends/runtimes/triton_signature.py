@@ -37,19 +37,25 @@ def fitted(source: str, order: Order) -> tuple[Any, list[str], dict[str, Any]]:
     while isinstance(function.fn, KernelInterface):
         function = function.fn
     passed: list[str] = []
-    constants = {}
+    constants: dict[str, Any] = {}
+    forms = list(order["forms"])
     for name, parameter in inspect.signature(function.fn).parameters.items():
         if name in order["defines"]:
             value = order["defines"][name]
             constants[name] = getattr(tl, value[3:], value) if str(value).startswith("tl.") else value
-        elif "constexpr" not in str(parameter.annotation) and len(passed) < len(order["parameters"]):
-            passed.append(name)
+        elif "constexpr" not in str(parameter.annotation) and forms:
+            if forms.pop(0) is None:
+                constants[name] = None
+            else:
+                passed.append(name)
         elif parameter.default is not parameter.empty:
             constants[name] = parameter.default
         else:
             raise KernelFaultError(f"{MISFIT}: {name} is in neither kernel.args nor kernel.defines")
-    if len(passed) < len(order["parameters"]):
-        raise KernelFaultError(f"{MISFIT}: {len(order['parameters'])} args for {len(passed)} parameters")
+    if forms:
+        raise KernelFaultError(
+            f"{MISFIT}: {len(order['forms'])} args for {len(order['forms']) - len(forms)} parameters"
+        )
     return function, passed, constants
 
 

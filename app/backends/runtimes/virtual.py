@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -66,7 +66,8 @@ def _load(artifact: int) -> Launch:
         allocations = [piece for each in tensors.values() for piece in _mapped(each, call)]
         with _reported():
             scratch = _scratch(about.get("scratch_bytes", 0) * math.prod(grid))
-            values = parameter_values(about, call, {at: at for at in tensors}, scratch[0].address if scratch else 0)
+            pointers, place = {at: at for at in tensors}, partial(_place_struct, allocations)
+            values = parameter_values(about, call, pointers, scratch[0].address if scratch else 0, place)
             if all(grid):
                 module.launch(about["name"], grid, block, shared, values, [*allocations, *scratch])
         return 0
@@ -86,8 +87,16 @@ def _mapped(tensor: Argument, call: Call) -> list[Allocation]:
 
 
 def _scratch(size: int) -> list[Allocation]:
-    if not size:
-        return []
+    return [_zeros("Triton's scratch memory", size)] if size else []
+
+
+def _place_struct(allocations: list[Allocation], content: bytes) -> int:
+    allocations.append(made := _zeros("a struct among the arguments", len(content)))
+    host_bytes(made.address, len(content))[:] = np.frombuffer(content, np.uint8)
+    return made.address
+
+
+def _zeros(name: str, size: int) -> Allocation:
     room = np.zeros(size + _SCRATCH_ALIGNMENT, np.uint8)
     content = room[-room.ctypes.data % _SCRATCH_ALIGNMENT :][:size]
-    return [Allocation("Triton's scratch memory", content.ctypes.data, content)]
+    return Allocation(name, content.ctypes.data, content)

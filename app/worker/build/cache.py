@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from app.backends.base import Backend, Built, Recipe
@@ -14,6 +15,7 @@ from app.sandbox.jail import Jail
 
 _DIGEST_BYTES = 32
 _FORMAT = 2
+_PARTS_LOG_CHARACTERS = 16 << 10
 
 
 class BuildCache:
@@ -39,7 +41,14 @@ class BuildCache:
         return Built(artifact, log.decode(), generated=generated.decode() or None)
 
     def build(self, backend: Backend, recipe: Recipe) -> Built:
-        built = backend.build(recipe, self._jail)
+        binaries, log = dict(recipe.binaries), ""
+        for name, part in recipe.parts.items():
+            built = self.cached(part) or self.build(backend, part)
+            if built.artifact is None:
+                return built
+            binaries[name], log = built.artifact, (log + built.log)[:_PARTS_LOG_CHARACTERS]
+        built = backend.build(replace(recipe, binaries=binaries) if recipe.parts else recipe, self._jail)
+        built = replace(built, log=log + built.log)
         # Not every compiler notices that a full disk has cut its output short.
         if built.artifact is not None and not scratch.lack_of_room():
             with contextlib.suppress(OSError):  # a full disk costs only the caching
@@ -49,7 +58,8 @@ class BuildCache:
     def _path(self, recipe: Recipe) -> Path:
         # -march=native means something else once the folder moves to another machine.
         features = processor().get("flags") or processor().get("Features")
-        key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features])
+        others = [*recipe.binaries, *(each.flags for each in recipe.parts.values())]
+        key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features, *others])
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
     def _keep(self, recipe: Recipe, entry: bytes) -> None:

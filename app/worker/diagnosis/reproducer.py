@@ -21,9 +21,13 @@ MAX_TENSOR_BYTES = 16 << 20
 
 def archive(plan: Plan, contents: Mapping[str, bytes]) -> bytes:
     request = plan.request.model_copy(update={"seed": plan.seed})
+    tree = plan.program.project.tree(plan.kernel.source) if plan.kernel.files else {}
+    libraries = [each for each in plan.program.libraries if each.stat().st_size <= MAX_TENSOR_BYTES]
     files = {
         "request.json": request.model_dump_json(indent=2, exclude_defaults=True).encode(),
         f"kernel.{plan.backend.suffix}": plan.kernel.source.encode(),
+        **{name: text.encode() for name, text in tree.items()},
+        **{f"{each.name}.so": each.read_bytes() for each in libraries},
         **({"reference.py": request.reference.source.encode()} if request.reference else {}),
         **contents,
     }

@@ -3,19 +3,20 @@
 import enum
 import math
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
+from app.planning.arguments import Arg
 from app.planning.plan import Plan
 from app.planning.signature import contiguous
 from app.planning.variations import USUAL_ALIGNMENT, Arrangement, maps_sparsely, outermost_axis
 from app.sandbox.kernel_host import GUARD
 from app.schemas.request import Kernel
 from ops import Case
-from ops.dtypes import Array, DType, bits, format_of, is_float
+from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float
 from ops.layout import Shape
 
 WRAP_REACH = 1 << 31
@@ -47,6 +48,10 @@ class Buffer:
     length: int
     sparse_strides: Shape | None = None
     """The kernel's strides, where its process maps each row of the window far from the next."""
+    overread: int = 0
+    """What the kernel may read after it."""
+    zeroed: bool = False
+    """It starts each launch as zeros, and not as poison."""
 
     @property
     def rows(self) -> int:
@@ -87,34 +92,41 @@ class Buffer:
         return [outside]
 
 
-def lay_out(case: Case, kernel: Kernel, arrangement: Arrangement, side: Side) -> dict[str, Buffer]:
+def lay_out(
+    case: Case, kernel: Kernel, arrangement: Arrangement, side: Side, scratch: Sequence[tuple[Arg, Shape]] = ()
+) -> dict[str, Buffer]:
     """A buffer for each tensor. An in-place output has its input's. The windows are the same for every side."""
     alignment = max(kernel.supports.alignment, USUAL_ALIGNMENT)
+    tensors = [(name, case.dtypes[name], shape, name in kernel.zeroed) for name, shape in case.shapes.items()]
+    tensors += [(arg.parameter.name, arg.parameter.dtype, shape, arg.zeroed) for arg, shape in scratch]
     buffers, offset = {}, 0
-    for name, shape in case.shapes.items():
+    for name, dtype, shape, zeroed in tensors:
         if name in kernel.inplace:
             continue
-        dtype, shift = case.dtypes[name], arrangement.shifts.get(name, 0)
+        shift = arrangement.shifts.get(name, 0)
+        overread = -(-kernel.supports.reads_past_end // dtype.itemsize) * dtype.itemsize * (name in case.inputs)
         strides = arrangement.strides.get(name) or contiguous(shape)
         sparse_strides = strides if arrangement.sparse and name in arrangement.strides else None
-        strides = _in_whole_pages(shape, dtype) if sparse_strides else strides
+        strides = _in_whole_pages(shape, dtype, overread) if sparse_strides else strides
         last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-        length = (last + 1) * dtype.itemsize if case.size(name) else 0
-        window = max(-(-(length + shift) // mmap.PAGESIZE), 1) * mmap.PAGESIZE
+        length = (last + 1) * dtype.itemsize if all(shape) else 0
+        window = max(-(-(length + overread + shift) // mmap.PAGESIZE), 1) * mmap.PAGESIZE
         start = {
             Side.START: shift,
-            Side.END: (window - length - shift) // alignment * alignment + shift,
-            Side.FLUSH: window - length,
+            Side.END: (window - length - overread - shift) // alignment * alignment + shift,
+            Side.FLUSH: window - length - overread,
         }[side]
-        buffers[name] = Buffer(name, dtype, shape, strides, offset, window, start, length, sparse_strides)
+        buffers[name] = Buffer(
+            name, dtype, shape, strides, offset, window, start, length, sparse_strides, overread, zeroed
+        )
         offset += window
     return buffers | {output: buffers[source] for output, source in kernel.inplace.items()}
 
 
-def _in_whole_pages(shape: Shape, dtype: DType) -> Shape:
+def _in_whole_pages(shape: Shape, dtype: DType, overread: int) -> Shape:
     """Strides that give each row along the outermost axis pages of its own."""
     axis, page = outermost_axis(shape), mmap.PAGESIZE // dtype.itemsize
-    pitch = -(-math.prod(shape[axis + 1 :]) // page) * page
+    pitch = -(-(math.prod(shape[axis + 1 :]) + overread // dtype.itemsize) // page) * page
     return (pitch,) * (axis + 1) + contiguous(shape)[axis + 1 :]
 
 
@@ -155,3 +167,10 @@ def poison(dtype: DType, turn: int) -> int:
         return canary(dtype, turn + 29)
     sign = 1 if turn % 3 == 1 else -1
     return int(bits(np.array(sign * format_of(dtype).largest, dtype))) - 11 - turn % 61
+
+
+def overread_canary(dtype: DType, turn: int) -> int:
+    """Where a kernel may read. NaN alone would not do, since a maximum or a minimum hides it."""
+    if is_float(dtype) or turn % 3 == 0:
+        return poison(dtype, turn)
+    return int(bits(np.array(integer_range(dtype)[turn % 3 - 1], dtype)))

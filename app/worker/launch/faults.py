@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from app.backends.base import SanitizerReport
+from app.backends.project import at_place
 from app.sandbox.kernel_host import GUARD
 from app.worker.launch.buffers import Buffer, guard
 from app.worker.regions import counted, locate, share_of
@@ -64,8 +65,8 @@ def sanitized(report: SanitizerReport, placed: Mapping[int, Buffer]) -> Finding:
     finding = stray_access(report.address or 0, access, placed) or Finding(
         kind=kind, message=f"{report.message}{f' ({access})' if access else ''}", access=access
     )
-    at_line = f"line {report.line}: " if report.line else ""
-    return finding.model_copy(update={"message": at_line + finding.message, "line": report.line})
+    message = at_place(finding.message, report.line, report.file)
+    return finding.model_copy(update={"message": message, "line": report.line, "file": report.file})
 
 
 def overwritten_slack(buffer: Buffer, window: Array, canary: int) -> Finding:

@@ -5,7 +5,7 @@ import re
 import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from app.backends.base import Specialisation
@@ -126,7 +126,7 @@ class KernelProcess:
         arguments = []
         for arg, scalar in zip(self._plan.args, scalars, strict=True):
             buffer = buffers[arg.parameter.name].as_mapped if arg.parameter.is_tensor else None
-            place = (addresses[buffer.name], buffer.shape, buffer.strides) if buffer else (scalar,)
+            place = (addresses[buffer.name], buffer.shape, buffer.strides, buffer.overread) if buffer else (scalar,)
             arguments.append((name_of(arg.parameter.dtype), *place))
         self._watch(running.child)
         running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
@@ -166,10 +166,12 @@ class KernelProcess:
         report = self._sanitizer and self._plan.backend.sanitizer_report(f"{child.stderr.text}\n{child.stdout.text}")
         if not report:
             return None
+        report = replace(report, file=report.file if report.file in self._plan.kernel.files else None)
         if report.address and placed:
             return faults.sanitized(report, placed)
         kind = FindingKind.OUT_OF_BOUNDS if report.out_of_bounds else FindingKind.UNDEFINED_BEHAVIOR
-        return _at_line(FindingKind.DATA_RACE if report.race else kind, report.message, report.line, report.access)
+        kind = FindingKind.DATA_RACE if report.race else kind
+        return _at_line(kind, report.message, report.line, report.access, report.file)
 
     def close(self) -> None:
         if self._running:
@@ -183,7 +185,8 @@ class KernelProcess:
     def _start(self) -> _Running:
         arena = self._resources.arena
         child = self._resources.kernel_host(self._plan.backend, self._plan.program, self._sanitizer)
-        span = arena.size + (len(self._plan.case.shapes) + 1) * kernel_host.GUARD + sparse_room(self._plan)
+        windows = len(self._plan.case.shapes) + sum(arg.room is not None for arg in self._plan.args) + 1
+        span = arena.size + windows * kernel_host.GUARD + sparse_room(self._plan)
         allowance = self._resources.settings.kernel_memory + 2 * self._plan.case.nbytes + usable_cores() * _STACK_BYTES
         on_gpu = self._device.is_gpu
         if not self._sanitizer:
@@ -325,6 +328,6 @@ def _slack(placed: Mapping[int, Buffer]) -> list[tuple[int, int]]:
         for address, each in placed.items()
         for span in (
             (address - each.start, each.start),
-            (address + each.length, each.window_length - each.start - each.length),
+            (address + each.length + each.overread, each.window_length - each.start - each.length - each.overread),
         )
     ]

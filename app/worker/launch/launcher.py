@@ -49,7 +49,7 @@ class Launched:
     filled: _Filled
 
     def output_digests(self) -> list[Digest]:
-        return [self.filled.views[name].digest() for name in self.filled.writable]
+        return [self.filled.views[name].digest() for name in self.filled.writable if name in self.setup.case.shapes]
 
 
 class Launcher:
@@ -117,7 +117,8 @@ class Launcher:
         for name in names:
             tensor, given = views[name].tensor, inputs.tensors.get(name)
             if given is not tensor:
-                assign(tensor, poison(tensor.dtype, setup.poison_turn) if given is None else given, self.threads)
+                blank = 0 if views[name].buffer.zeroed else poison(tensor.dtype, setup.poison_turn)
+                assign(tensor, blank if given is None else given, self.threads)
 
     def _run(self, setup: Setup, filled: _Filled) -> Launched:
         placement = self.placement(setup)

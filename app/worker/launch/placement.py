@@ -18,7 +18,8 @@ class Placement:
         scope = plan.scope(case, arrangement.strides)
         self.scalars = [None if arg.expression is None else arg.scalar(scope) for arg in plan.args]
         self.geometry = plan.geometry(scope, case)
-        self.buffers = {side: lay_out(case, plan.kernel, arrangement, side) for side in Side}
+        scratch = plan.scratch(scope)
+        self.buffers = {side: lay_out(case, plan.kernel, arrangement, side, scratch) for side in Side}
         self._threads = threads
         self._views: dict[tuple[Side, int], dict[str, BufferView]] = {}
 

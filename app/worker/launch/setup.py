@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from app.planning.variations import Arrangement
-from app.worker.launch.buffers import Buffer, Side, canary
+from app.worker.launch.buffers import Buffer, Side, canary, overread_canary
 from ops import Case
 from ops.trials import Trial
 
@@ -27,7 +27,8 @@ class Setup:
 
     def canary(self, buffer: Buffer, position: int) -> int:
         """Each buffer has its own, so that copying one's slack to another's shows."""
-        return 0 if self.canary_turn is None else canary(buffer.dtype, self.canary_turn + position)
+        pattern = overread_canary if buffer.overread else canary
+        return 0 if self.canary_turn is None else pattern(buffer.dtype, self.canary_turn + position)
 
     def with_other_poison(self) -> "Setup":
         return replace(self, poison_turn=self.poison_turn + 1)
