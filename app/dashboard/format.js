@@ -48,4 +48,9 @@ export const assignments = (values) =>
     .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`)
     .join(" ");
 
+const IF_MEANT_TO_FAIL = { failed: ["queued", "failed as expected"], passed: ["failed", "passed unexpectedly"] };
+
+/** A result's tone and words. They are its status, unless its suite expects it to fail. */
+export const standing = ({ status, xfail }) => (xfail && IF_MEANT_TO_FAIL[status]) || [status, status];
+
 export const STATUSES = ["failed", "error", "inconclusive", "running", "queued", "cancelled", "passed"];

@@ -119,9 +119,9 @@ def overview(store: JobStore, filters: Filters) -> Overview:
     latest = {}
     for created_s, status, op, dtype, case in verdicts:
         periods[created_s - created_s % period_s][status] += 1
-        latest[op, dtype, case] = status
+        latest[case] = op, dtype, status
     cells: defaultdict[tuple[str, str], Counter[Status]] = defaultdict(Counter)
-    for (op, dtype, _), status in latest.items():
+    for op, dtype, status in latest.values():
         cells[op, dtype][status] += 1
     return Overview(
         verdicts=len(verdicts),

@@ -1,13 +1,13 @@
 import { get, query, watch } from "../api.js";
 import { h } from "../dom.js";
-import { count, duration, isUnfinished, label, moment, share } from "../format.js";
+import { count, duration, isUnfinished, label, moment, share, standing } from "../format.js";
 import { badge, columns, heading, labelChips, meter, muted, panel, state, time } from "../parts/basics.js";
 import { choice } from "../parts/filters.js";
 import { caseCell } from "../parts/results-table.js";
 import { table } from "../parts/table.js";
 
 const MOST_ROWS = 500;
-const verdict = (run) => (run ? badge(run.status) : muted("absent"));
+const verdict = (run) => (run ? badge(...standing(run)) : muted("absent"));
 const error = (run) => `${share(run.bound_used ?? 0)} of the bound`;
 const median = (run) => duration(run.timing.median_ms);
 const KINDS = [
@@ -77,7 +77,7 @@ const runPanel = (title, run) =>
       labelChips(run.labels, "#/suites"),
       h("span", { class: "push" }, time(run.created_at)),
     ),
-    meter(run.counts),
+    meter(run),
   );
 
 function section(changes, { base, head }, title, tone, shown) {

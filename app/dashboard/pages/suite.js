@@ -1,6 +1,6 @@
 import { query, watch } from "../api.js";
 import { h } from "../dom.js";
-import { STATUSES, count, isUnfinished } from "../format.js";
+import { STATUSES, count, isUnfinished, standing } from "../format.js";
 import { cancelling, download } from "../parts/actions.js";
 import { heading, labelChips, meter, panel, state, time, toolbar } from "../parts/basics.js";
 import { filterBar, filtersFrom } from "../parts/filters.js";
@@ -27,7 +27,7 @@ export function suitePage({ show, signal, id, params }) {
       show(
         heading(suite.status, suite.name),
         toolbar([cancel(suite), actions(suite)], labelChips(suite.labels, "#/suites"), time(suite.created_at)),
-        panel("", h("p", { class: "lead" }, suite.summary), meter(suite.counts)),
+        panel("", h("p", { class: "lead" }, suite.summary), meter(suite)),
         filterBar(`#/suites/${id}`, filters, async () => cases),
         rankings(chosen, suite),
         panel("Cases", caseList(chosen, suite)),
@@ -47,7 +47,7 @@ function matching(cases, suite, { status: [status], name: [name = ""], tag: [tag
   return cases
     .filter((each) => (!status || each.status === status) && (!tag || each.tags.some((own) => has(own, tag))))
     .filter((each) => has(each.name, name) || (each.group !== suite.name && has(each.group, name)))
-    .sort((a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status));
+    .sort((a, b) => STATUSES.indexOf(standing(a)[0]) - STATUSES.indexOf(standing(b)[0]));
 }
 
 function caseList(cases, suite) {

@@ -7,7 +7,7 @@ import { table } from "../parts/table.js";
 const COLUMNS = [
   ["Status", (suite) => badge(suite.status)],
   ["Suite", (suite) => rowLink(`#/suites/${suite.id}`, suite.name), "case"],
-  ["Cases", (suite) => meter(suite.counts)],
+  ["Cases", (suite) => meter(suite)],
   ["", (suite) => suite.summary],
   ["Labels", (suite) => labelChips(suite.labels, "#/suites"), "wide"],
   ["When", (suite) => time(suite.created_at), "number"],

@@ -2,7 +2,7 @@
 
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { STATUSES, label, moment } from "../format.js";
+import { STATUSES, label, moment, standing } from "../format.js";
 
 export const badge = (status, text = status) => h("span", { class: `badge ${status}` }, text);
 export const muted = (...content) => h("span", { class: "muted" }, content);
@@ -48,14 +48,16 @@ export const labelChips = (labels, page = "#/") =>
     return h("a", { class: "chip", href: `${page}${query({ label: title, exact: 1 })}`, title }, label(pair));
   });
 
-export const meter = (counts) =>
-  h(
-    "div",
-    { class: "meter" },
-    STATUSES.toReversed()
-      .map((each) => counts[each] && h("span", { class: each, style: { flexGrow: counts[each] } }))
-      .filter(Boolean),
-  );
+/** Of a suite's cases. */
+export function meter({ counts, xfail = {} }) {
+  const part = (status, isMeantToFail, cases) =>
+    cases > 0 && h("span", { class: standing({ status, xfail: isMeantToFail })[0], style: { flexGrow: cases } });
+  const parts = STATUSES.toReversed().map((status) => [
+    part(status, false, counts[status] - (xfail[status] ?? 0)),
+    part(status, true, xfail[status]),
+  ]);
+  return h("div", { class: "meter" }, parts);
+}
 
 /** Links to the newest page and to the one after this. */
 export function pager(page, filters, cursor, next) {

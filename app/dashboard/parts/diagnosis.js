@@ -33,6 +33,7 @@ export function diagnosis(result) {
     h("p", { class: "lead" }, isUnfinished(result) ? waiting : result.summary),
     facts([
       ["Finding", first && found(first)],
+      ["Expected to fail", result.xfail],
       ["Trial", first?.trial],
       ["Passes with", assignments(first?.accepted_with)],
       [

@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { caseName, duration, isUnfinished, share } from "../format.js";
+import { caseName, duration, isUnfinished, share, standing } from "../format.js";
 import { badge, labelChips, muted, rowLink, time } from "./basics.js";
 import { table } from "./table.js";
 
@@ -11,6 +11,7 @@ export function caseCell(result, shared = {}) {
     result.replay_of && badge("running", "replay"),
     result.group && result.group !== shared.name && muted(`in ${result.group}`),
     isOwn && muted(`case ${result.case.slice(0, 6)}`),
+    result.xfail && muted(`expected to fail: ${result.xfail}`),
     labelChips(Object.fromEntries(labels)),
   ];
   return [
@@ -24,7 +25,7 @@ export function caseCell(result, shared = {}) {
 export const resultsTable = (results, suite) =>
   table(
     [
-      ["Status", (result) => badge(result.status)],
+      ["Status", (result) => badge(...standing(result))],
       ["Case", (result) => caseCell(result, suite), "case"],
       [
         "Diagnosis",

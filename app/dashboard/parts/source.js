@@ -6,15 +6,22 @@ import { folded, panel } from "./basics.js";
 
 const MOST_LINES = 5000;
 // As gcc and clang write it, or NVRTC with the line in brackets.
-const COMPILER_MESSAGE = /^(?:\.\/)?([^\s:(]+)[:(](\d+)(?::\d+)?\)?: (?:fatal )?(error|warning|note)[^:]*: (.*)$/gm;
+const COMPILER_MESSAGE = /^([^\s:(]+)[:(](\d+)(?::\d+)?\)?: (?:fatal )?(error|warning|note)[^:]*: (.*)$/gm;
 // `kernel.args` is the generated call.
-const SOURCE_NAME = /(^|\/)kernel\.(?!args)\w+$/;
+const DEFAULT_PATH = /^kernel\.(?!args)\w+$/;
 const TONES = { error: "failed", warning: "inconclusive", note: "queued" };
 
-/** Each has a `file`, which is "" for the source itself. */
-function kernelMessages(result, files = {}) {
-  const compiled = [...(result.build?.log ?? "").matchAll(COMPILER_MESSAGE)].map(([, path, line, level, text]) => ({
-    file: !Object.hasOwn(files, path) && SOURCE_NAME.test(path) ? "" : path,
+/** The kernel's file that a compiler means, or "" for its source. Some compilers put the project's folder in front. */
+function fileAt(logged, { path, files = {} } = {}) {
+  const names = [logged, logged.replace(/^(\.\/|project\/)+/, "")];
+  const isSource = (name) => (path ? name === path : DEFAULT_PATH.test(name));
+  return names.find((name) => Object.hasOwn(files, name)) ?? (names.some(isSource) ? "" : logged);
+}
+
+function kernelMessages(result, kernel) {
+  const log = [...new Set(result.build?.log.split("\n"))].join("\n");
+  const compiled = [...log.matchAll(COMPILER_MESSAGE)].map(([, path, line, level, text]) => ({
+    file: fileAt(path, kernel),
     line: Number(line),
     tone: TONES[level],
     text: `${level}: ${text}`,
@@ -53,7 +60,7 @@ function listing(source, given = []) {
 }
 
 /** A source and the files beside it. Those with no message are folded away. */
-function project(title, { source, files = {} }, messages) {
+function project(title, { source, path, files = {} }, messages) {
   const within = (path) => messages.filter(({ file }) => file === path);
   const [marked, plain] = [true, false].map((has) =>
     Object.keys(files).filter((path) => within(path).length > 0 === has),
@@ -62,19 +69,20 @@ function project(title, { source, files = {} }, messages) {
   return panel(
     title,
     marked.map((path) => h("div", { key: path }, h("h3", {}, path), listing(files[path], within(path)))),
-    source && [marked.length > 0 && h("h3", {}, "The source itself"), listing(source, within(""))],
+    source && [marked.length > 0 && h("h3", {}, path ?? "The source itself"), listing(source, within(""))],
     others.length > 8 ? folded(`${count(others.length)} more files`, others) : others,
   );
 }
 
 /** In two lists: the panels that show where a fault lies, and the rest. */
-export function sourcePanels(result, { kernel, reference }) {
+export function sourcePanels(result, { kernel, reference, baseline }) {
   const inReference = result.reference_line
     ? [{ file: "", line: result.reference_line, tone: "failed", text: result.summary }]
     : [];
   const sources = [
-    [["Source", `${result.language} ${assignments(kernel?.defines)}`], kernel, kernelMessages(result, kernel?.files)],
+    [["Source", `${result.language} ${assignments(kernel?.defines)}`], kernel, kernelMessages(result, kernel)],
     ["Reference", reference, inReference],
+    ["Baseline", baseline, []],
   ].filter(([, holder]) => holder?.source);
   const isFaulty = ([, , messages]) => messages.some(({ tone }) => tone === "failed");
   const logs = { "Compiler log": result.build?.log, "Standard output": result.stdout, "Standard error": result.stderr };

@@ -1,6 +1,6 @@
 // Editors for a request and its sources, with the verdict on them.
 
-import { post, watch } from "../api.js";
+import { get, post, watch } from "../api.js";
 import { h } from "../dom.js";
 import { isUnfinished } from "../format.js";
 import { action, cancelling } from "./actions.js";
@@ -46,11 +46,16 @@ export function workbench({ name, starter, controls, show, signal }) {
   async function follow() {
     const path = `results/${draft.verified.job}`;
     const [cancel, until] = [cancelling(path), AbortSignal.any([signal, following.signal])];
-    await watch(path, until, (result) => {
-      outcome = { result, cancel };
-      render();
-      return isUnfinished(result);
-    }).catch((error) => until.aborted || refuse(error));
+    try {
+      const request = await get(`${path}/request`, until);
+      await watch(path, until, (result) => {
+        outcome = { result, request, cancel };
+        render();
+        return isUnfinished(result);
+      });
+    } catch (error) {
+      if (!until.aborted) refuse(error);
+    }
   }
 
   function refuse(error) {
@@ -102,7 +107,7 @@ export function workbench({ name, starter, controls, show, signal }) {
         "div",
         { key: "outcome", class: "stack", "aria-live": "polite" },
         problem && panel("", h("p", { class: "failed toned", role: "alert" }, problem)),
-        outcome && verdict(outcome, draft.verified.texts, isEdited()),
+        outcome && verdict(outcome, isEdited()),
       ),
     );
   }
@@ -111,12 +116,12 @@ export function workbench({ name, starter, controls, show, signal }) {
 }
 
 /** After an edit, a fault stays in view to be mended, but nothing looks like a verdict on the new text. */
-function verdict({ result, cancel }, { source, reference }, isEdited) {
+function verdict({ result, request, cancel }, isEdited) {
   const status = isEdited ? badge("queued", "edited since it was verified") : badge(result.status);
   const link = h("a", { href: `#/results/${result.id}` }, "Open the whole result");
   const details = [
     diagnosis(result),
-    sourcePanels(result, { kernel: { source }, reference: { source: reference } }).faulty,
+    sourcePanels(result, request).faulty,
     noisePanel(result),
     errorCharts(result),
     activityPanel(result),

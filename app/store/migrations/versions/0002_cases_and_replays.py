@@ -37,7 +37,7 @@ def _mark_replay(job: str, case: str, request: str) -> None:
 def _give_own_case(job: str, case: str, request: str) -> None:
     fields = json.loads(request)
     if reference := fields.get("reference"):
-        standard = reference | {"source": reference["source"].removeprefix("\ufeff").split()}
+        standard = {"entry": "reference"} | reference | {"source": reference["source"].removeprefix("\ufeff").split()}
     else:
         standard = {"expected": fields["uploads"]["expected"]}
     key = hashlib.sha256(json.dumps([case, standard], sort_keys=True).encode()).hexdigest()[:32]
