@@ -1,16 +1,17 @@
 """Making a task's sizes small enough to verify. docs/tasks.md states the rule."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.references.pytorch.work import Work
 from ops.own.description import Budget
 
 Sizes = dict[str, int]
+Measure = Callable[[Mapping[str, int]], Work]
 
 _SETTING = re.compile(r"kernel|stride|pad|dilation|patch|window|pool_size|seed", re.IGNORECASE)
-_BATCH = re.compile(r"batch", re.IGNORECASE)
 # Where a round saves less, the work lies in sizes that can't be changed.
 _WORTH_A_ROUND = 0.9
 
@@ -22,62 +23,91 @@ class _Stage(NamedTuple):
     batch_floor: int
 
 
+class _Group(NamedTuple):
+    """Equal sizes, which change together."""
+
+    names: tuple[str, ...]
+    is_batch: bool
+
+
 _STAGES = (_Stage(64, 32), _Stage(32, 16), _Stage(16, 4), _Stage(8, 2))
 
 
-def _groups(sizes: Sizes) -> list[tuple[str, ...]]:
-    """Equal sizes change together, except that a batch goes its own way. The smallest come first, batches last."""
-    groups: dict[tuple[bool, int], list[str]] = {}
-    for name, size in sizes.items():
-        groups.setdefault((bool(_BATCH.search(name)), size), []).append(name)
-    return [tuple(groups[key]) for key in sorted(groups)]
-
-
-def halved(sizes: Sizes, moving: Collection[tuple[str, ...]], stage: _Stage) -> Sizes:
-    """Distinct sizes stay distinct, and in their order."""
-    smaller, below = dict(sizes), 0
-    for group in _groups(sizes):
-        size, is_batch = sizes[group[0]], _BATCH.search(group[0])
-        if group in moving:
-            floor = stage.batch_floor if is_batch else stage.floor
-            least, taken = max(size // 2, floor, 0 if is_batch else below + 1), set(smaller.values())
-            fitting = range(least + (size - least) % (floor // 2), size, floor // 2)
-            size = next((each for each in fitting if each not in taken or not is_batch), size)
-        smaller |= dict.fromkeys(group, below := size)
-    return smaller
-
-
-def shrunk(own: Sizes, measure: Callable[[Mapping[str, int]], Work], work: Work, budget: Budget) -> tuple[Sizes, Work]:
+def shrunk(own: Sizes, measure: Measure, work: Work, budget: Budget) -> tuple[Sizes, Work]:
     """Those of `own` that have to change, and what is left of `work`."""
     sizes = {name: size for name, size in own.items() if not _SETTING.search(name)}
+    search = _Search(_groups(sizes, measure, work), measure, budget, sizes, work)
     for stage in _STAGES:
-        moving = _groups(sizes)
-        while work.cost(budget) > 1 and (smaller := halved(sizes, moving, stage)) != sizes:
-            if not (less := measure(smaller)).is_like(work):
-                moving, smaller, less = _as_far_as_valid(sizes, moving, stage, measure, work)
-            if less.cost(budget) > _WORTH_A_ROUND * work.cost(budget) and not work.is_cut_short:
-                break
-            sizes, work = smaller, less
-    changed = {name: size for name, size in sizes.items() if size != own[name]}
-    for name in [name for name, size in changed.items() if size not in work.dimensions]:
+        search.descend(stage)
+    changed, work = {name: size for name, size in search.sizes.items() if size != own[name]}, search.work
+    for name in [name for name, size in changed.items() if size not in work.dimensions and not work.is_cut_short]:
         # It may be no size at all, but a clamp's limit or a factor.
-        if measure(without := changed | {name: own[name]}) == work and not work.is_cut_short:
-            changed = without
-    return {name: size for name, size in changed.items() if size != own[name]}, work
+        if measure(changed | {name: own[name]}) == work:
+            del changed[name]
+    return changed, work
 
 
-def _as_far_as_valid(
-    sizes: Sizes,
-    groups: list[tuple[str, ...]],
-    stage: _Stage,
-    measure: Callable[[Mapping[str, int]], Work],
-    work: Work,
-) -> tuple[list[tuple[str, ...]], Sizes, Work]:
-    """The groups that can be halved, found one by one, and what that gives."""
-    moving: list[tuple[str, ...]] = []
-    best, least = sizes, work
-    for group in groups:
-        smaller = halved(sizes, [*moving, group], stage)
-        if smaller != best and (less := measure(smaller)).is_like(work):
-            moving, best, least = [*moving, group], smaller, less
-    return moving, best, least
+def _groups(sizes: Sizes, measure: Measure, work: Work) -> list[_Group]:
+    """The smallest come first, and batches last. A batch goes its own way, unless the task needs it to equal another."""
+    batches = {name: size // 2 for name, size in sizes.items() if "batch" in name.lower()}
+    others = [size for name, size in sizes.items() if name not in batches]
+    if any(sizes[name] in others for name in batches) and not measure(batches).is_like(work):
+        batches = {}
+    found: dict[tuple[bool, int], list[str]] = {}
+    for name, size in sizes.items():
+        found.setdefault((name in batches, size), []).append(name)
+    return [_Group(tuple(found[key]), key[0]) for key in sorted(found)]
+
+
+@dataclass
+class _Search:
+    groups: Sequence[_Group]
+    measure: Measure
+    budget: Budget
+    sizes: Sizes
+    work: Work
+
+    def descend(self, stage: _Stage) -> None:
+        moving = list(self.groups)
+        while (cost := self.work.cost(self.budget)) > 1 and self._halved(moving, stage) != self.sizes:
+            found = self._tried(moving, stage)
+            if not found:
+                moving, found = self._as_far_as_valid(moving, stage)
+            if not found or (found[1].cost(self.budget) > _WORTH_A_ROUND * cost and not self.work.is_cut_short):
+                return
+            if found[1].cost(self.budget) < 1 / 4:
+                found = self._just_enough(moving, stage) or found
+            self.sizes, self.work = found
+
+    def _halved(self, moving: Collection[_Group], stage: _Stage) -> Sizes:
+        """Distinct sizes stay distinct, and in their order."""
+        smaller, below = dict(self.sizes), 0
+        for group in self.groups:
+            size = self.sizes[group.names[0]]
+            if group in moving:
+                floor = stage.batch_floor if group.is_batch else stage.floor
+                least = max(size // 2, floor, 0 if group.is_batch else below + 1)
+                fitting = range(least + (size - least) % (floor // 2), size, floor // 2)
+                size = next((each for each in fitting if each not in smaller.values() or not group.is_batch), size)
+            smaller |= dict.fromkeys(group.names, below := size)
+        return smaller
+
+    def _tried(self, moving: Collection[_Group], stage: _Stage) -> tuple[Sizes, Work] | None:
+        """None unless that changes something and leaves the task valid."""
+        sizes = self._halved(moving, stage)
+        return (sizes, work) if sizes != self.sizes and (work := self.measure(sizes)).is_like(self.work) else None
+
+    def _as_far_as_valid(self, groups: list[_Group], stage: _Stage) -> tuple[list[_Group], tuple[Sizes, Work] | None]:
+        """The groups that can be halved, found one by one, and what that gives."""
+        moving: list[_Group] = []
+        best = None
+        for group in groups:
+            if found := self._tried([*moving, group], stage):
+                moving, best = [*moving, group], found
+        return moving, best
+
+    def _just_enough(self, moving: list[_Group], stage: _Stage) -> tuple[Sizes, Work] | None:
+        """Halving all at once can leave so little that no tile is filled."""
+        ordered = moving[::-1]
+        tried = (self._tried(ordered[:count], stage) for count in range(1, len(ordered)))
+        return next((each for each in tried if each and each[1].cost(self.budget) <= 1), None)
