@@ -78,7 +78,7 @@ class Finding(Model):
     other_line: int | None = None
     """Of the other access in a race."""
     file: str | None = None
-    """One of `kernel.files`."""
+    """One of `kernel.files`, or `reference.py` where `reference.check` failed."""
 
 
 class Stats(Model):

@@ -42,6 +42,8 @@ class Case:
     known_steps: frozenset[Step] | None = None
     given: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
     """The tensors that every trial takes as they are."""
+    checked: tuple[str, ...] = field(default=(), kw_only=True)
+    """The outputs with many right answers, which a check of the request's own judges."""
 
     @staticmethod
     def of(
@@ -88,6 +90,10 @@ class Case:
     @cached_property
     def outputs(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.op.outputs)
+
+    @cached_property
+    def compared(self) -> tuple[str, ...]:
+        return tuple(name for name in self.outputs if name not in self.checked)
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:

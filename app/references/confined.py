@@ -34,7 +34,7 @@ from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
 from ops.layout import Free, Shape
 from ops.own.calling import Calling
-from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey
+from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey, Violation
 from ops.own.description import Budget, Description, Tensor
 from ops.own.function import check_size
 from ops.trials import Trial, draw
@@ -57,6 +57,7 @@ class _Reply(BaseModel):
     description: Description | None = None
     sizes: dict[SizeName, int] = Field({}, max_length=1000)
     choices: dict[str, Choices] = {}
+    violation: Violation | None = None
     error: str | None = None
     line: int | None = None
     field: str | None = None
@@ -102,7 +103,7 @@ class _Process:
         self._arena, self._shared = Arena(), False
         text = reference.source.removeprefix("\ufeff")
         # It goes with the first order.
-        self._source = marshal.dumps((reference.language, text, reference.entry, reference.files))
+        self._source = marshal.dumps((reference.language, text, reference.entry, reference.files, reference.check))
         with contextlib.suppress(TimeoutError):
             if self._child.receive(_START_TIMEOUT_S) == READY:
                 return
@@ -182,7 +183,6 @@ class ConfinedReference:
             "attrs": dict(case.attrs),
             "sizes": request.sizes if case.inputs else self._task_sizes(budget),
             "backward": request.backward,
-            "may_be_random": False,
         }
         is_whole = all(name in uploaded for name in case.inputs)
         drawn = {} if is_whole else draw(replace(case, known_steps=frozenset({Step.ROUNDING})), Trial(Kind.TYPICAL), 0)
@@ -224,6 +224,12 @@ class ConfinedReference:
             check_size([survey.uncut(name, shape) for name, shape in (shapes | survey.shapes).items()], most)
             self._surveys[key] = survey.model_copy(update={"calling": self._calling})
         return self._surveys[key]
+
+    def check(
+        self, case: OwnCase, inputs: Mapping[str, Array], outputs: Mapping[str, Array] | None
+    ) -> Violation | None:
+        tensors, task = {**inputs, **(outputs or {})}, {"function": self._function(case), "shapes": case.shapes}
+        return self._ask(_Order.of("check", task, tensors, {}), tensors)[0].violation
 
     def expect(
         self, case: Case, inputs: Mapping[str, Array], allowance: Allowance, region: Region

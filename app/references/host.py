@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.references.source import Source, function_in
+from app.references.check import Check, names_in
+from app.references.source import Source, function_in, one_line
 from app.sandbox.confine import limit_growth
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
 from app.sandbox.kernel_host import READY
 from ops.bounds import Allowance, UnboundedCallError
 from ops.declare import Input
-from ops.dtypes import Array, DType
+from ops.dtypes import Array, DType, as_operand
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
 from ops.own.calling import Calling
@@ -80,7 +81,7 @@ class _Host:
         self._source = source
         self._samples: list[Arrays] = []
         self._lay_out = cache(source.lay_out)
-        self._entry = cache(self._load_entry)
+        self._loaded = cache(self._load)
         # Blocks of one shape all come with the same order.
         self._prepared = lru_cache(maxsize=8)(self._prepare)
 
@@ -100,7 +101,13 @@ class _Host:
         kind, order, inputs, outputs = marshal.loads(packed)
         given = {name: Slot(*each) for name, each in inputs.items()}
         wanted = {name: [Slot(*each) for each in slots] for name, slots in outputs.items()}
-        tasks = {"sizes": self._sizes, "describe": self._describe, "sample": self._sample, "survey": self._survey}
+        tasks = {
+            "sizes": self._sizes,
+            "describe": self._describe,
+            "sample": self._sample,
+            "survey": self._survey,
+            "check": self._check,
+        }
         if kind in tasks:
             return lambda inputs: tasks[kind](inputs, **order), given, wanted  # type: ignore[operator]
         shapes = {name: slot.shape for name, slot in given.items()} | {
@@ -108,24 +115,33 @@ class _Host:
         }
         return self._evaluation(kind, shapes, **order), given, wanted
 
-    def _load_entry(self, calling: str | None, dtypes: tuple[tuple[str, DType], ...]) -> Any:
-        if calling is None:
-            return function_in(self._source.run({}), self._source.entry)
-        from app.references.pytorch.reference import on_arrays
+    def _load(self, calling: str | None, dtypes: tuple[tuple[str, DType], ...]) -> tuple[Any, Any]:
+        """The entry as a function of arrays, and the check if there is one."""
+        source, called = self._source, calling and Calling.model_validate_json(calling)
+        module = source.run(called.sizes if called else {})
+        entry, check = function_in(module, source.entry), source.check and function_in(module, source.check, "check")
+        if called:
+            from app.references.pytorch.reference import on_arrays
 
-        return on_arrays(self._source, Calling.model_validate_json(calling), dict(dtypes))
+            entry = on_arrays(entry, called, dict(dtypes), names_in(check) if check else [])
+        return entry, check
 
-    def _function(
+    def _functions(
         self, calling: str | None, declared: list[dict[str, Any]], dtype: str, dtypes: dict[str, str], attrs: Any
-    ) -> Function:
+    ) -> tuple[Function, Check | None]:
         inputs, types = (
             tuple(Input(**each) for each in declared),
             {name: np.dtype(each) for name, each in dtypes.items()},
         )
-        entry = self._entry(calling, tuple((each.name, types[each.name]) for each in inputs if calling))
-        if calling:  # its attrs are in that
-            return Function(entry, inputs, np.dtype(dtype), types, {}, MOST_MODULE_TENSORS)
-        return Function(entry, inputs, np.dtype(dtype), types, attrs)
+        entry, check = self._loaded(calling, tuple((each.name, types[each.name]) for each in inputs if calling))
+        if calling is None:
+            function = Function(entry, inputs, np.dtype(dtype), types, attrs)
+            return function, check and Check(self._source, check, attrs, lambda each: np.array(as_operand(each)))
+        from app.references.pytorch.tensors import as_tensor
+
+        # The attrs are part of its call already.
+        function = Function(entry, inputs, np.dtype(dtype), types, {}, MOST_MODULE_TENSORS)
+        return function, check and Check(self._source, check, attrs, as_tensor)
 
     def _sizes(self, _: Arrays, chosen: dict[str, int], budget: Any, limit: Any) -> tuple[Reply, Arrays]:
         from app.references.pytorch.reference import task_sizes
@@ -143,10 +159,22 @@ class _Host:
         return {}, {name: [each] for name, each in sample.items()}
 
     def _survey(self, inputs: Arrays, function: dict[str, Any], **wanted: Any) -> tuple[Reply, Arrays]:
-        return {"survey": self._function(**function).survey(**wanted, given=inputs).model_dump(mode="json")}, {}
+        entry, check = self._functions(**function)
+        survey = entry.survey(**wanted, given=inputs, checked_among=check.outputs_among if check else None)
+        return {"survey": survey.model_dump(mode="json")}, {}
+
+    def _check(self, tensors: Arrays, function: dict[str, Any], shapes: dict[str, Any]) -> tuple[Reply, Arrays]:
+        """The outputs that `tensors` lacks are the reference's own."""
+        entry, check = self._functions(**function)
+        assert check is not None
+        if tensors.keys() != shapes.keys():
+            own = entry.case(shapes).reference(tensors)
+            tensors = tensors | {name: each.astype(entry.dtypes[name]) for name, each in own.items()}
+        violation = check.violation(tensors)
+        return {"violation": violation and violation.model_dump()}, {}
 
     def _evaluation(self, kind: str, shapes: Any, function: dict[str, Any], allowance: Any, sample: Any) -> Task:
-        case, allowance = self._function(**function).case(shapes), Allowance(*allowance)
+        case, allowance = self._functions(**function)[0].case(shapes), Allowance(*allowance)
 
         def evaluate(inputs: Arrays) -> tuple[Reply, dict[str, Any]]:
             if kind == "choices":
@@ -168,10 +196,6 @@ def _fault(error: BaseException, source: Source) -> Reply:
     elif isinstance(error, ReferenceFaultError):
         text = str(error)
     elif isinstance(error, SpecError):
-        return {"error": _one_line(error.message), "field": _one_line(error.field)}
+        return {"error": one_line(error.message), "field": one_line(error.field)}
     place = source.place_in_files(error)
-    return {"error": _one_line(f"in {place}: {text}" if place else text), "line": source.line_of(error)}
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text[:1000].encode(errors="replace").decode().replace("\0", "").split())
+    return {"error": one_line(f"in {place}: {text}" if place else text), "line": source.line_of(error)}

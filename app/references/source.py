@@ -28,6 +28,7 @@ class Source:
     text: str
     entry: str
     files: Mapping[str, str]
+    check: str | None = None
 
     def lay_out(self) -> None:
         """Once, in the working directory."""
@@ -83,3 +84,7 @@ def function_in(module: types.ModuleType, name: str, field: str = "entry") -> An
     if not callable(function := getattr(module, name, None)):
         raise ReferenceFaultError(f"the source defines no function {name}; name one in reference.{field}")
     return function
+
+
+def one_line(text: str) -> str:
+    return " ".join(text[:1000].encode(errors="replace").decode().replace("\0", "").split())

@@ -177,6 +177,8 @@ class Reference(Strict):
     """Default: `reference`. For PyTorch, `Model` if the source has it."""
     files: Files = {}
     """Other files that `source` imports, by their paths beside it."""
+    check: Identifier | None = None
+    """A function of the inputs and outputs, by name, that asserts. It replaces the comparison for those outputs."""
 
     @field_validator("entry", mode="before")
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from app.planning.variations import arrangements
+from app.worker.checked_outputs import check_findings
 from app.worker.errors import KernelError
 from app.worker.launch.buffers import Side
 from app.worker.launch.launcher import Launched, Launcher
@@ -46,6 +47,8 @@ class Examination:
     tensors: dict[str, TensorReport] = field(default_factory=dict)
     elements: int = 0
     """Of the outputs, in all trials."""
+    beyond_check: list[str] = field(default_factory=list)
+    """The trials on which `reference.check` refuses the reference's own outputs too."""
     varies: bool = False
     """Equal inputs gave unequal outputs, both within the bound."""
 
@@ -53,7 +56,7 @@ class Examination:
         """The outputs for which neither a bound nor the noise test was narrow enough to mean anything."""
         return [
             name
-            for name in self.case.outputs
+            for name in self.case.compared
             if name not in self.quiet
             and not any(each[name].decisive for each in self.tallies)
             and not all(each[name].all_zero for each in self.tallies)
@@ -142,11 +145,20 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
         examination.failure = Failure(
             launched.setup, launched.findings, launched if wrong or excesses else None, excesses
         )
+    elif case.checked:
+        _check(launcher, launched, examination)
     examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
     if launched.setup.trial.kind.can_prove:
         examination.tallies.append(tallies)
     examination.elements += sum(each.size for each in tallies.values())
     examination.reports.append(_report(launched.setup, tallies, not examination.failure, outcomes))
+
+
+def _check(launcher: Launcher, launched: Launched, examination: Examination) -> None:
+    if findings := check_findings(launcher, launched):
+        examination.failure = Failure(launched.setup, findings)
+    elif findings is None:
+        examination.beyond_check.append(launched.setup.name)
 
 
 def _pool_noise(launcher: Launcher, setup: Setup, examination: Examination) -> None:

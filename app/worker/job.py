@@ -221,6 +221,12 @@ class Job:
         verdict.summary = (
             f"{counted(len(main.reports), 'trial')}{shapes} passed, using at most {used:.0%} of the {rule}"
         )
+        if checked := main.case.checked:
+            compared = verdict.summary if main.case.compared else verdict.summary.partition(",")[0]
+            verdict.summary = f"{compared}; reference.check judged {', '.join(checked)}"
+        if main.beyond_check:
+            names = ", ".join(dict.fromkeys(main.beyond_check))
+            verdict.notes.append(f"reference.check was left out on {names}, where the reference fails it too")
         if not_judged := sum(each.not_judged for each in main.reports):
             share = not_judged / main.elements
             verdict.summary += f"; {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the elements had no bound"

@@ -56,7 +56,11 @@ class Criterion:
         return cls(allowance, case.arithmetic(allowance), tolerance, exact_specials, transforms)
 
     def expect(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
-        """Over one block of the whole inputs."""
+        """Over one block of the whole inputs, for the outputs that are compared."""
+        expected = self._expect_all(case, inputs, block) if case.compared else {}
+        return {name: each for name, each in expected.items() if name not in case.checked}
+
+    def _expect_all(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
         if self.tolerance and inputs.uploaded_outputs:
             uploaded = {name: widened(part(each, block[name])) for name, each in inputs.uploaded_outputs.items()}
             return _within(self.tolerance, uploaded)

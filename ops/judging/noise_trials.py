@@ -27,7 +27,7 @@ class NoiseTrials:
         self._case = case
         self._criterion = criterion
         self._requested = requested
-        self.outputs = [name for name in case.outputs if noise.applies(case, criterion, name)]
+        self.outputs = [name for name in case.compared if noise.applies(case, criterion, name)]
         self._waiting: defaultdict[str, list[Excerpt]] = defaultdict(list)
         draws_anew = requested and len(case.given) < len(case.inputs)
         self._rounds_left = min(_MOST_ROUNDS, _MOST_POOLED_BYTES // max(case.nbytes, 1)) if draws_anew else 0

@@ -42,6 +42,8 @@ class Survey(BaseModel):
     rows: frozenset[Place] = frozenset()
     """The input axes along which elements are combined."""
     steps: frozenset[Step] = frozenset()
+    checked: tuple[str, ...] = ()
+    """The outputs that `reference.check` names."""
     calling: Calling | None = None
     """Of a PyTorch reference."""
 
@@ -49,6 +51,13 @@ class Survey(BaseModel):
         """Its part of the smallest block."""
         groups = self.groups[tensor] if self.groups else [None] * len(shape)
         return tuple(1 if group in self.free else size for group, size in zip(groups, shape, strict=True))
+
+
+class Violation(BaseModel):
+    """Where a `reference.check` failed."""
+
+    text: str
+    line: int | None
 
 
 class Runner(Evaluator, Protocol):
@@ -61,6 +70,11 @@ class Runner(Evaluator, Protocol):
         self, case: "OwnCase", uploaded: Mapping[str, Array], budget: Budget | None
     ) -> tuple[Description, list[dict[str, Array]]]:
         """A PyTorch reference, and its samples. With no budget, a task may be as large as can be held."""
+
+    def check(
+        self, case: "OwnCase", inputs: Mapping[str, Array], outputs: Mapping[str, Array] | None
+    ) -> Violation | None:
+        """With no outputs, the reference's own are checked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +150,7 @@ class OwnCase(Case):
             dtypes={name: self.dtypes[name] for name in self.inputs} | outputs,
             known_steps=survey.steps,
             survey=survey,
+            checked=tuple(name for name in outputs if name in survey.checked),
         )
 
     def _stored_as(self, found: DType) -> DType:

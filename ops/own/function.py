@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,7 @@ class Function:
         thorough: bool,
         bounded: bool,
         given: Mapping[str, Array] = {},
+        checked_among: Callable[[Collection[str], Collection[str]], Sequence[str]] | None = None,
     ) -> Survey:
         """`most_elements` limits the piece that can't be cut. With `bounded`, a call that has no bound is raised."""
         samples = self._operands(
@@ -95,9 +96,10 @@ class Function:
             shapes=traced or found,
             groups={name: tuple(numbers[axis] for axis in each) for name, each in axes.items()},
             free=frozenset(number for axis, number in numbers.items() if not axis.pinned),
+            checked=tuple(checked_among(shapes, outputs)) if checked_among else (),
         )
         if thorough and not found.keys() & shapes.keys():
-            survey.steps = self._steps(inputs, found, bounded)
+            survey.steps = self._steps(inputs, found, bounded and len(survey.checked) < len(found))
             survey.rows = frozenset(place for each in self.inputs for place in self._rows(each, inputs, outputs))
         return survey
 

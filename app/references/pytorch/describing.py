@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from app.references.check import names_in
 from app.references.pytorch import arguments, domains
 from app.references.pytorch.randomness import WAY_OUT, RandomError, RefusingRandomness
 from app.references.pytorch.tensors import as_array, as_tensor, described
@@ -35,7 +36,6 @@ class Asked:
     attrs: Mapping[str, Any]
     sizes: dict[str, int]
     backward: bool
-    may_be_random: bool
 
 
 class Describer:
@@ -43,6 +43,7 @@ class Describer:
         self._asked = asked
         self._module = source.run(asked.sizes)
         self._entry = function_in(self._module, source.entry)
+        self._checked = names_in(function_in(self._module, source.check, "check")) if source.check else []
         self._calling = Calling(arguments="", outputs=[], sizes=asked.sizes)
         self._target: Any = None
         self._inputs: Tensors = {}
@@ -155,13 +156,24 @@ class Describer:
             with RefusingRandomness():
                 return (tensors := self._copies()), self._forward(tensors)
         except RandomError:
-            if self._asked.may_be_random:
-                return (tensors := self._copies()), self._forward(tensors)
+            if self._checks_all(returned := self._forward(tensors := self._copies())):
+                return tensors, returned
             if not (isinstance(self._target, torch.nn.Module) and self._calling.training):
                 raise
         self._calling.training = self._target.eval().training
         self._notes.append("both modules ran in eval mode, since the reference is random in training mode")
         return self._first_run()
+
+    def _output_names(self, returned: Any) -> dict[tuple[str, ...], str]:
+        names: dict[tuple[str, ...], str] = {}
+        for path, _ in invocation.tensors_in(returned, sort=False):
+            name = "_".join(path) if path and not path[0].isdigit() else f"out{'_'.join(path)}"
+            name = f"{name}_out" if name in self._inputs else name
+            names[path] = arguments.free_name(name, [*self._inputs, *self._asked.attrs, *names.values()])
+        return names
+
+    def _checks_all(self, returned: Any) -> bool:
+        return not self._asked.backward and set(self._output_names(returned).values()) <= set(self._checked)
 
     def _take_outputs(self, taken: list[str]) -> Tensors:
         after, returned = self._first_run()
@@ -171,17 +183,13 @@ class Describer:
                 f"expected it to return a tensor, or a tuple, list or dict of them, got {type(returned).__name__}; "
                 "return the tensors that it writes to"
             )
-        names: dict[tuple[str, ...], str] = {}
-        for path in found:
-            name = "_".join(path) if path and not path[0].isdigit() else f"out{'_'.join(path)}"
-            name = f"{name}_out" if name in self._inputs else name
-            names[path] = arguments.free_name(name, [*self._inputs, *self._asked.attrs, *names.values()])
+        names = self._output_names(returned)
         self._calling.outputs = [names[path] for path, _ in invocation.tensors_in(returned)]
         self._calling.changed = [
             name for name, each in after.items() if each._version or not _same(each, self._inputs[name])
         ]
         again = dict(invocation.tensors_in(self._forward(self._copies())))
-        if not (self._asked.may_be_random or all(_same(each, again.get(path)) for path, each in found.items())):
+        if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
             raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
         returned_memory = {each.untyped_storage().data_ptr() for each in found.values()}
         for name in self._calling.changed:

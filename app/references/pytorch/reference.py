@@ -1,13 +1,16 @@
 """What the reference's process does with a source in PyTorch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from app.references.pytorch.shrinking import Sizes, shrunk
+from app.references.pytorch.tensors import as_array, as_tensor
 from app.references.pytorch.work import measured
-from app.references.source import Source, function_in
-from ops.dtypes import DType
+from app.references.source import Source
+from ops.dtypes import DType, as_operand
 from ops.errors import SpecError, unknown
 from ops.own import aten, invocation, task_file
 from ops.own.calling import Calling
@@ -40,8 +43,17 @@ def task_sizes(source: Source, chosen: Sizes, budget: Budget, limit: Budget) -> 
     return sizes
 
 
-def on_arrays(source: Source, calling: Calling, dtypes: Mapping[str, DType]) -> Callable[..., dict[str, Any]]:
+def on_arrays(
+    entry: Any, calling: Calling, dtypes: Mapping[str, DType], checked: Collection[str]
+) -> Callable[..., dict[str, Any]]:
     """The reference as a function of arrays by name, like one in NumPy."""
-    target = invocation.made(function_in(source.run(calling.sizes), source.entry), calling)
-    call = partial(invocation.outputs_of, target, calling)
+    call = partial(invocation.outputs_of, invocation.made(entry, calling), calling)
+
+    def natively(**inputs: Any) -> dict[str, Any]:
+        """Nothing is compared, so it needs no bound, and may be random."""
+        outputs = call({name: as_tensor(np.asarray(each, dtypes[name])) for name, each in inputs.items()})
+        return {name: as_operand(as_array(each)) for name, each in outputs.items()}
+
+    if all(name in checked for name in (*calling.outputs, *calling.gradients.values())):
+        return natively
     return lambda **inputs: aten.evaluate(call, inputs, dtypes)

@@ -48,7 +48,7 @@ def shrunk(own: Sizes, measure: Measure, work: Work, budget: Budget) -> tuple[Si
 
 
 def _groups(sizes: Sizes, measure: Measure, work: Work) -> list[_Group]:
-    """The smallest come first, and batches last. A batch goes its own way, unless the task needs it to equal another."""
+    """The smallest come first. A batch comes last and goes its own way, unless it has to equal another size."""
     batches = {name: size // 2 for name, size in sizes.items() if "batch" in name.lower()}
     others = [size for name, size in sizes.items() if name not in batches]
     if any(sizes[name] in others for name in batches) and not measure(batches).is_like(work):

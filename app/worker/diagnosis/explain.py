@@ -13,7 +13,7 @@ from app.worker.diagnosis.relaunches import Cause
 from app.worker.examination import Failure
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
-from app.worker.regions import error_map, locate, share_of
+from app.worker.launch.unwritten import confirm_unwritten, keep_poisoned, unwritten_finding
 from app.worker.tensor_reports import tensor_reports
 from kverify.results import Finding, FindingKind, TensorReport
 from ops.dtypes import Array
@@ -102,16 +102,16 @@ def _without_unwritten(
     """Moves the elements that were never written from `wrong` to findings, and gives evidence on the others."""
     setup = launched.setup
     unwritten = {name: wrong[name].copy() for name in worst}
-    relaunches.keep_poisoned(launcher, launched, unwritten)
+    keep_poisoned(launcher, launched, unwritten)
     patience = Patience()
     studied = [
         Evidence.around(launched, criterion, name, wrong[name], _centre(wrong[name], unwritten[name], index), patience)
         for name, index in worst.items()
     ]
-    relaunches.confirm_unwritten(launcher, setup, unwritten)
+    confirm_unwritten(launcher, setup, unwritten)
     for name in worst:
         if unwritten[name].any():
-            diagnosis.findings.append(_unwritten(name, unwritten[name]))
+            diagnosis.findings.append(unwritten_finding(name, unwritten[name]))
             wrong[name][...] ^= unwritten[name]  # in place, since the evidence holds a view
     del unwritten  # before the inputs take their room
     if not (studied := [each for each in studied if each.count]):
@@ -125,19 +125,6 @@ def _centre(wrong: Array, poisoned: Array, worst: tuple[int, ...]) -> tuple[int,
     if not poisoned[worst] or np.count_nonzero(poisoned) == np.count_nonzero(wrong):
         return worst
     return tuple(map(int, np.unravel_index(np.argmax(wrong > poisoned), wrong.shape)))
-
-
-def _unwritten(name: str, marks: Array) -> Finding:
-    where, count = locate(marks), int(np.count_nonzero(marks))
-    parts = [name, f"{share_of(marks)} {'was' if count == 1 else 'were'} never written", where]
-    return Finding(
-        kind=FindingKind.UNWRITTEN_OUTPUT,
-        message=": ".join(filter(None, parts)),
-        tensor=name,
-        count=count,
-        where=where,
-        error_map=error_map(marks),
-    )
 
 
 def _from_cause(cause: Cause | None, setup: Setup) -> list[Finding]:

@@ -1,6 +1,5 @@
 """What launching a failed trial again, with one thing changed at a time, shows about the cause."""
 
-import contextlib
 import enum
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,13 +8,12 @@ import numpy as np
 
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.errors import KernelError
-from app.worker.launch.buffers import poison
 from app.worker.launch.inputs import InputSource
-from app.worker.launch.launcher import Launched, Launcher
+from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup
 from ops import Case, Expected
 from ops.blocks import part
-from ops.dtypes import Array, bits, is_float, widened
+from ops.dtypes import Array, is_float, widened
 from ops.judging.compare import judge
 from ops.judging.criterion import TrialInputs, distance
 from ops.trials.plan import Kind, Trial
@@ -31,23 +29,6 @@ class Cause(enum.Enum):
     READS_OUTPUT = enum.auto()
     READS_SLACK = enum.auto()
     KEEPS_STATE = enum.auto()
-
-
-def keep_poisoned(launcher: Launcher, launched: Launched, marks: Mapping[str, Array]) -> None:
-    """Clears each output's marks, except where it still holds what it held before the launch."""
-    for name, marked in marks.items():
-        output = launched.outputs[name]
-        if name in launcher.plan.kernel.inplace:
-            marked[...] = False
-        else:
-            np.equal(bits(output), poison(output.dtype, launched.setup.poison_turn), out=marked, where=marked)
-
-
-def confirm_unwritten(launcher: Launcher, setup: Setup, marks: Mapping[str, Array]) -> None:
-    """Keeps the marks of the elements that keep another poison too: a small integer can equal one by chance."""
-    if any(each.any() for each in marks.values()):
-        with contextlib.suppress(KernelError):
-            keep_poisoned(launcher, launcher.launch(setup.with_other_poison()), marks)
 
 
 def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
