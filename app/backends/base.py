@@ -117,10 +117,14 @@ class Backend(ABC):
     """Those of `null`, `scratch` and `struct` that `args` may hold."""
     default_block: tuple[int, ...] = ()
     compiles_for_shapes = False
+    takes_tensors = False
+    """Its kernels get tensors that know their own sizes and strides, and return their outputs."""
     returns_one_element = False
     sanitizer_slowdown = 5
     has_runtime = False
     """A driver or an interpreter stands between the kernel and the device, and may fail by no fault of the kernel."""
+    passes_shapes = False
+    """Its kernels get arrays, and so know every size whatever `args` holds."""
     owns_errno = False
     """Nothing but the kernel sets `errno` during a launch, so that tells what it was refused."""
 

@@ -28,6 +28,7 @@ class PythonBackend(HostedBackend):
     loader = "app.backends.runtimes.python"
     distribution = "numpy"
     launch_fields = ("args", "returns")
+    passes_shapes = True
     argument_kinds = ("null", "scratch")
     types = {name: name for name in DTYPE_NAMES}  # noqa: RUF012
 

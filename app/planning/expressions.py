@@ -57,7 +57,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 @lru_cache(maxsize=1024)
-def _parse(text: str) -> ast.expr:
+def parsed(text: str) -> ast.expr:
     tree = ast.parse(text.strip(), mode="eval").body
     if sum(1 for _ in ast.walk(tree)) > _MOST_NODES:
         raise ValueError(f"it has more than {_MOST_NODES} parts")
@@ -66,7 +66,7 @@ def _parse(text: str) -> ast.expr:
 
 def evaluate(text: str, names: Mapping[str, Any], field: str) -> bool | int | float | str:
     try:
-        value = _value(_parse(text), names)
+        value = _value(parsed(text), names)
     except SpecError:
         raise
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError) as error:
@@ -82,7 +82,7 @@ def evaluate(text: str, names: Mapping[str, Any], field: str) -> bool | int | fl
 def strides_named(text: str, names: Mapping[str, Any]) -> set[tuple[str, int]]:
     """The (tensor, axis) pairs whose strides an expression reads."""
     found = set()
-    for node in ast.walk(_parse(text)):
+    for node in ast.walk(parsed(text)):
         match node:
             case ast.Subscript(ast.Attribute(ast.Name(tensor), "strides"), axis) if names[tensor].ndim:
                 found.add((tensor, _value(axis, names) % names[tensor].ndim))

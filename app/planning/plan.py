@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -33,6 +33,10 @@ class Plan(Admission):
     program: Program
     candidates: Sequence[tuple[dict[str, Define], "Plan"]] = ()
     """Under `tune`, each combination to try. The other fields are then those of the first."""
+    added: frozenset[str] = frozenset()
+    """The fields that only `thorough` has turned on."""
+    shared_strides: Mapping[str, str] = field(default_factory=dict)
+    """Tensors that are laid out like another."""
 
     def trials(self, case: Case, *, special_values: bool) -> list[Trial]:
         """The uploaded tensors come first. Others are generated wherever there is a reference to judge them by."""

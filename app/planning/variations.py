@@ -161,9 +161,11 @@ def _far_apart(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangeme
     for buffer in buffers:
         names, shape = _names_of(plan, buffer), case.shapes[buffer]
         axis = outermost_axis(shape)
-        if not (any((name, axis) in passed for name in names) and case.size(buffer)) or shape[axis] > _MOST_MAPPINGS:
+        if not (any((name, axis) in passed for name in names) and case.size(buffer)):
             continue
-        if mappings + shape[axis] > _MOST_MAPPINGS:
+        if (rows := shape[axis] * sum(name in buffers for name in names)) > _MOST_MAPPINGS:
+            continue
+        if mappings + rows > _MOST_MAPPINGS:
             yield _sparse(strides)
             strides, mappings = {}, 0
         for offset in _WRAPPING_OFFSETS:
@@ -171,7 +173,7 @@ def _far_apart(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangeme
             step = (max(offset // (shape[axis] - 1), math.prod(shape[axis + 1 :])) // mmap.PAGESIZE + 2) * mmap.PAGESIZE
             steps = _with(contiguous(shape), axis, step)
             if _is_claimed(plan, case, wanted := strides | dict.fromkeys(names, steps)):
-                strides, mappings = wanted, mappings + shape[axis]
+                strides, mappings = wanted, mappings + rows
                 break
     if strides:
         yield _sparse(strides)
@@ -182,7 +184,9 @@ def _sparse(strides: Strides) -> Arrangement:
 
 
 def _names_of(plan: Plan, buffer: str) -> list[str]:
-    return [buffer, *(output for output, source in plan.kernel.inplace.items() if source == buffer)]
+    """Of the tensors that have its strides."""
+    buffers = [buffer, *(name for name, leader in plan.shared_strides.items() if leader == buffer)]
+    return [*buffers, *(output for output, source in plan.kernel.inplace.items() if source in buffers)]
 
 
 def _strided(plan: Plan, case: Case, buffers: list[str]) -> Iterator[Arrangement]:
