@@ -117,6 +117,8 @@ class Backend(ABC):
     """Those of `null`, `scratch` and `struct` that `args` may hold."""
     default_block: tuple[int, ...] = ()
     compiles_for_shapes = False
+    takes_tensors = False
+    """Its kernels get tensors that know their own sizes and strides, and return their outputs."""
     returns_one_element = False
     sanitizer_slowdown = 5
     has_runtime = False
@@ -137,6 +139,10 @@ class Backend(ABC):
 
     def loader_on(self, device: Device) -> str:
         return self.loader
+
+    def runs_host_code(self, program: Program) -> bool:
+        """Whether the submitter's code drives the device from the kernel's process."""
+        return False
 
     def clock(self, device: Device) -> str:
         return "device events" if device.api else "monotonic, from outside the kernel's process"

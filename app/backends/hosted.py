@@ -20,6 +20,7 @@ from app.backends.runtimes import exchange
 from app.sandbox.jail import Jail, Needs
 
 _ENVIRONMENT = (("PYTHONUNBUFFERED", "1"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1"))
+_DRIVERS_PROC = tuple(f"/proc/{each}" for each in ("driver", "devices", "filesystems", "modules", "sys/vm"))
 _GENERATED_BYTES = 1 << 20
 
 
@@ -53,6 +54,14 @@ def on_gpu(needs: Needs) -> Needs:
     readable = (*needs.readable, "/proc", "/sys", "/usr/local/nvidia", "/opt/rocm", *driver_folders())
     # NVIDIA's driver names its threads through /proc.
     return replace(needs, readable=readable, writable=(*gpu_files(), "/proc/self/task"), gpu=True)
+
+
+def with_host_code_on_gpu(needs: Needs) -> Needs:
+    """As `on_gpu`, but with no way to see or reach another process."""
+    driven = on_gpu(needs)
+    return replace(
+        driven, readable=(*(each for each in driven.readable if each != "/proc"), *_DRIVERS_PROC), host_code=True
+    )
 
 
 class HostedBackend(Backend):

@@ -16,6 +16,7 @@ from app.backends.devices import Device
 from app.backends.hosted import is_installed
 from app.backends.opencl import OpenClBackend
 from app.backends.python import PythonBackend
+from app.backends.torch import TorchBackend
 from app.backends.triton import TritonBackend
 from app.backends.tvm import TvmBackend
 from app.settings import Settings
@@ -27,6 +28,7 @@ _HOSTED: dict[Backend, tuple[str, ...]] = {
     OpenClBackend(): ("pyopencl",),
     TvmBackend(): ("apache-tvm",),
     PythonBackend(): (),
+    TorchBackend(): ("torch", "triton"),
 }
 TO_BUILD = {
     "c": "apt install gcc",

@@ -10,8 +10,11 @@ from typing import NamedTuple
 from app.planning.libraries import functions_of
 from app.schemas.request import Kernel, Request
 from ops.errors import SpecError, shown
+from ops.own import task_file
 
 _PYTHON_LANGUAGES = ("python", "triton", "tvm", "torch")
+_OTHER_NAMES = ("custom_kernel", "Model", "reference")
+"""gpu-mode's entry, and those of a reference that is verified against itself."""
 _PYTHON_FUNCTION = re.compile(r"^def[ \t]+(\w+)", re.MULTILINE)
 _PYTHON_NOT_CODE = re.compile(r'#[^\n]*|""".*?(?:"""|\Z)', re.DOTALL)
 _C_NOT_CODE = re.compile(
@@ -43,6 +46,9 @@ def entry_of(request: Request, kernel: Kernel, op: str, libraries: Sequence[Path
         return _exported(kernel.entry, usual, [name for each in libraries for name in functions_of(each)])
     if kernel.entry:
         return kernel.entry
+    known = ("ModelNew", *usual, *_OTHER_NAMES) if kernel.language == "torch" else ()
+    if found := next((name for name in known if _is_host_code(kernel, name)), None):
+        return found
     functions = _functions(kernel.language, kernel.source)
     kernels = _kernels(kernel.language, functions)
     if found := next(
@@ -55,6 +61,13 @@ def entry_of(request: Request, kernel: Kernel, op: str, libraries: Sequence[Path
     # A signature that a macro writes is not seen above.
     mentioned = re.search(rf"\bvoid\s+({'|'.join(map(re.escape, usual))})\s*\(", kernel.source)
     return mentioned[1] if mentioned else "kernel"
+
+
+def _is_host_code(kernel: Kernel, name: str) -> bool:
+    on_device = (
+        each.name for each in _functions("torch", kernel.source) if _MARK_OF_A_KERNEL["triton"].search(each.head)
+    )
+    return name.isidentifier() and task_file.defines(kernel.source, name) and name not in on_device
 
 
 def _named_as(request: Request) -> str:
@@ -91,6 +104,8 @@ def _kernels(language: str, functions: Sequence[_Function]) -> list[_Function]:
     left = [each for each in functions if each.name != "main"]
     if mark:
         left = [each for each in left if mark.search(each.head)] or left
+    elif language == "torch":
+        left = [each for each in left if not _MARK_OF_A_KERNEL["triton"].search(each.head)] or left
     elif language not in _PYTHON_LANGUAGES:
         left = [each for each in left if not _MARK_OF_A_HELPER.search(each.head)] or left
     return [each for each in left if not each.is_called] or left

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -12,6 +13,7 @@ from app.backends.base import Define, Parameter, Program, Specialisation
 from app.planning import libraries, signature, tuning
 from app.planning.admission import Admission
 from app.planning.arguments import Arg, parse_args
+from app.planning.calling import how_to_call
 from app.planning.entry import entry_of
 from app.planning.expressions import evaluate, strides_named
 from app.planning.signature import Geometry, Scope, Strides
@@ -19,7 +21,7 @@ from app.schemas.project_files import both_file_and_folder
 from app.schemas.request import Kernel
 from ops import Case, SpecError, trials
 from ops.bounds import Allowance
-from ops.errors import shown
+from ops.errors import shown, unknown
 from ops.judging import Criterion, Tolerance
 from ops.layout import Shape
 from ops.trials.plan import Kind, Trial
@@ -104,6 +106,9 @@ class Plan(Admission):
         return self.backend.specialisation(self.program.parameters, values)
 
     def strides_passed(self) -> set[tuple[str, int]]:
+        if self.backend.takes_tensors:
+            given = [name for name in self.case.inputs if name not in self.program.problem["shapes"]]
+            return {(name, axis) for name in given for axis in range(len(self.case.shapes[name]))}
         scope = self.scope(self.case)
         return {pair for arg in self.args if arg.expression for pair in strides_named(arg.expression, scope)}
 
@@ -167,11 +172,23 @@ def _prebuilt(admission: Admission) -> tuple[Path, ...]:
     return libraries.stored(admission.kernel, admission.uploads_dir)
 
 
+def _problem(admission: Admission) -> dict[str, Any]:
+    case, kernel, backend = admission.case, admission.kernel, admission.backend
+    if backend.takes_tensors:
+        return how_to_call(case, kernel)
+    return signature.problem(case, kernel, dynamic=admission.request.dynamic) if backend.compiles_for_shapes else {}
+
+
 def _planned(admission: Admission) -> Plan:
     request, case, kernel, backend = admission.request, admission.case, admission.kernel, admission.backend
     signature.check_inplace(case, kernel.inplace)
+    for position, name in enumerate(kernel.overwrites):
+        if name not in case.inputs:
+            raise SpecError(f"kernel.overwrites[{position}]", unknown("input", name, case.inputs))
     shaped = backend.compiles_for_shapes
-    default = signature.default_args(case, dynamic=request.dynamic and not shaped, returned=kernel.returns)
+    default = signature.default_args(
+        case, dynamic=request.dynamic and not (shaped or backend.takes_tensors), returned=kernel.returns
+    )
     args, forms = parse_args(default if kernel.args is None else kernel.args, case, kernel, backend)
     prebuilt = _prebuilt(admission)
     program = Program(
@@ -183,7 +200,7 @@ def _planned(admission: Admission) -> Plan:
         kernel.options,
         admission.devices[0],
         kernel.supports.alignment,
-        signature.problem(case, kernel, dynamic=request.dynamic) if shaped else {},
+        _problem(admission),
         files=kernel.files,
         include=kernel.include,
         path=_source_path(kernel, backend.suffix),

@@ -33,6 +33,8 @@ class Needs:
     scratch: bool = False
     """A folder of its own to write in, which ends with it."""
     gpu: bool = False
+    host_code: bool = False
+    """The submitter's code runs beside the GPU's driver."""
     wrapper: tuple[str, ...] = ()
     """A tool that has to start the process itself."""
 
@@ -164,7 +166,9 @@ class Jail:
             return None
         wrapped = bool(needs.wrapper)
         spawning = needs.spawning or wrapped
-        allowed = syscalls.program(spawning=spawning, gpu=needs.gpu, gpu_tool=needs.gpu and wrapped)
+        allowed = syscalls.program(
+            spawning=spawning, gpu=needs.gpu, gpu_tool=needs.gpu and wrapped, host_code=needs.host_code
+        )
         # A rule for /proc/self would name the tool. The process that it starts narrows this to its own entry.
         writable = tuple("/proc" if wrapped and path.startswith("/proc/self") else path for path in needs.writable)
         return Policy(allowed, needs.readable, writable, spawning, self.landlock_abi)

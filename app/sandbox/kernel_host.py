@@ -22,6 +22,8 @@ READY, LOADED, REFUSED, DONE, FAULT = b"ready", b"loaded", b"refused", b"done", 
 RAISED, STRAY, BROKEN = b"raised", b"stray", b"broken"
 OBSTACLE, ERRNO = b"obstacle", b"errno\0\0\0"
 """These come before a reply, and say what the host refused."""
+COMPILING, COMPILED, EMULATING, ACTIVITY = b"compiling", b"compiled", b"emulating", b"activity"
+"""So do these, from a kernel with host code: what its time goes to, and what it has launched."""
 UNLOADABLE = ("cannot open shared object file", "failed to map segment")
 """In the dynamic linker's words."""
 
@@ -77,6 +79,8 @@ class Call(NamedTuple):
     block: tuple[int, ...]
     shared_bytes: int
     timed: bool
+    config: int = 0
+    """Which of an autotuner's configs to take."""
 
 
 class KernelFaultError(Exception):

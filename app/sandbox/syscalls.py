@@ -30,13 +30,17 @@ _ALWAYS = """
     uname getrandom getpid gettid getppid getpgrp getuid geteuid getgid getegid getresuid getresgid getgroups
     exit exit_group
 """
-_SPAWNING = "fork vfork execve wait4 waitid"
-# What GPU drivers ask for. Only processes that run no submitted host code get these.
+_SPAWNING = "fork vfork execve wait4 waitid flock"
+# What GPU drivers ask for.
 _GPU = """
-    ioctl fcntl prctl memfd_create mlock munlock mbind set_mempolicy sched_setaffinity getpriority
-    socketpair bind listen setsockopt getsockopt getsockname shutdown timerfd_create timerfd_settime
+    memfd_create mlock munlock mbind set_mempolicy getpriority
+    bind listen setsockopt getsockopt getsockname shutdown timerfd_create timerfd_settime
 """
-_GPU_TOOL = "connect accept accept4 flock mknod mknodat fallocate"
+# With these a process could signal others, so beside submitted host code only some of their uses are allowed.
+_GPU_ALONE = "ioctl fcntl prctl sched_setaffinity"
+_GPU_IOCTL_TYPES = (0, ord("F"), ord("G"))  # NVIDIA's unified memory, its main driver, and WSL's
+_SOCKET_TYPE = 0xF
+_GPU_TOOL = "connect accept accept4 mknod mknodat fallocate"
 # By number, since an older libseccomp lacks their names.
 _LANDLOCK = range(444, 447)
 _RECENT = {"close_range": 436, "faccessat2": 439}
@@ -48,7 +52,7 @@ _BINARY_TREE = 2
 
 
 @cache
-def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> bytes:
+def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False, host_code: bool = False) -> bytes:
     """The compiled filter. Threads are always allowed; with `spawning`, processes are too."""
     # Importing it fails where libseccomp is missing, which must not stop `--sandbox off`.
     from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, TRAP, Arg, Attr, SyscallFilter
@@ -56,10 +60,16 @@ def program(*, spawning: bool, gpu: bool = False, gpu_tool: bool = False) -> byt
     rules = SyscallFilter(ERRNO(errno.EPERM))
     with contextlib.suppress(OSError):  # new in libseccomp 2.5
         rules.set_attr(Attr.CTL_OPTIMIZE, _BINARY_TREE)  # Linux runs a new filter on every call number, to cache it
-    for name in " ".join([_ALWAYS, _SPAWNING * spawning, _GPU * gpu, _GPU_TOOL * gpu_tool]).split():
+    for name in " ".join(
+        [_ALWAYS, _SPAWNING * spawning, _GPU * gpu, _GPU_ALONE * (gpu and not host_code), _GPU_TOOL * gpu_tool]
+    ).split():
         rules.add_rule(ALLOW, _RECENT.get(name, name))
-    if gpu:
-        rules.add_rule(ALLOW, "socket", Arg(0, EQ, socket.AF_UNIX))
+    for name in ("socket", "socketpair") if gpu else ():
+        # A datagram needs no `connect` to reach another process.
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET, *([] if host_code else [socket.SOCK_DGRAM])):
+            rules.add_rule(ALLOW, name, Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_TYPE, kind))
+    for letter in _GPU_IOCTL_TYPES if gpu and host_code else ():
+        rules.add_rule(ALLOW, "ioctl", Arg(1, MASKED_EQ, 0xFF00, letter << 8))
     if gpu_tool:
         rules.add_rule(ALLOW, "kill", Arg(1, EQ, 0))  # only asks whether a process lives
         for number in _LANDLOCK:

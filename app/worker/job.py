@@ -60,6 +60,8 @@ class Job:
             verdict.tensors = verdict.tensors or blank_reports(self._plan.case)
         if self._device.is_virtual and "virtual GPU" not in verdict.summary:
             verdict.summary += " (on the virtual GPU)"
+        account = self._launcher.process.account
+        verdict.activity, verdict.unchecked = account.activity, account.unchecked
         verdict.build = self.builds.telling.report()
         verdict.timings_ms = self._stopwatch.milliseconds()
         return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
@@ -70,7 +72,7 @@ class Job:
             main = examine(self._launcher, self._plan.case, self._trials(self._plan.case), self._criterion, full=True)
             verdict.trials, verdict.tensors = list(main.reports), main.tensors or blank_reports(self._plan.case)
             edges = edge_cases(self._plan) if self._plan.request.dynamic and not main.failure else []
-            failure = main.failure or self._examine_edges(edges)
+            failure = main.failure or self._examine_edges(edges) or self._examine_configs(edges)
             verdict.stdout, verdict.stderr = self._launcher.process.output
             if failure:
                 self._explain(failure)
@@ -118,17 +120,32 @@ class Job:
         for case in cases if self._plan.program.specialisation else ():
             self.builds.start(self._plan.specialisation(case))  # they compile while the first shapes run
         for case in cases:
-            examination = examine(self._launcher, case, self._trials(case), self._criterion)
-            if examination.reports:
-                self._verdict.trials.append(_merged(examination))
-            if examination.failure:
-                return examination.failure
+            if failure := self._examine_briefly(case, "edge_shape"):
+                return failure
         return None
+
+    def _examine_configs(self, edges: list[Case]) -> Failure | None:
+        """Production may pick any config of an autotuner. After a failure, the launcher stays with its config."""
+        first, config = self._launcher, 1
+        while config < first.process.account.configs:  # another config may lead to another autotuner
+            self._launcher, config = first.with_config(config), config + 1
+            for case in (self._plan.case, *edges):
+                if failure := self._examine_briefly(case, f"autotune config {config}"):
+                    return failure
+        self._launcher = first
+        return None
+
+    def _examine_briefly(self, case: Case, name: str) -> Failure | None:
+        examination = examine(self._launcher, case, self._trials(case), self._criterion)
+        if examination.reports:
+            self._verdict.trials.append(_merged(examination, name))
+        return examination.failure
 
     def _explain(self, failure: Failure) -> None:
         verdict, case = self._verdict, failure.setup.case
+        verdict.summary = self._launcher.process.account.with_configs
         if case is not self._plan.case:
-            verdict.summary = f"at shape {_shapes_text(case)}, "
+            verdict.summary += f"at shape {_shapes_text(case)}, "
         if failure.findings and failure.findings[0].kind is FindingKind.BUILD_ERROR:
             verdict.findings = failure.findings
             return
@@ -230,11 +247,11 @@ def _shapes_text(case: Case) -> str:
     return " x ".join(str(list(case.shapes[name])) for name in case.op.sized_inputs)
 
 
-def _merged(examination: Examination) -> TrialReport:
-    """An edge shape's trials, as one line."""
+def _merged(examination: Examination, name: str) -> TrialReport:
+    """The trials of an edge shape or a config, as one line."""
     reports = examination.reports
     return TrialReport(
-        name=f"edge_shape, {reports[-1].name}" if examination.failure else "edge_shape",
+        name=f"{name}, {reports[-1].name}" if examination.failure else name,
         shape=reports[0].shape,
         passed=not examination.failure,
         bound_used=max(each.bound_used or 0 for each in reports),

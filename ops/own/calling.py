@@ -17,6 +17,10 @@ class Calling(BaseModel):
     training: bool = True
     state: dict[str, str] = {}
     """By dotted path, in the module's own order: the input that holds each parameter or buffer."""
+    buffers: list[str] = []
+    """The paths in `state` that are no parameters, which a kernel may do without."""
+    attributes: list[str] = []
+    """The paths of the module's other tensors, such as a hidden state. Every call starts with their first values."""
     sizes: dict[str, int] = {}
     """A task file's module-level sizes, where they are not its own."""
     changed: list[str] = []

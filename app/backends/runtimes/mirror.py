@@ -69,7 +69,7 @@ class Mirror:
             first, length = (address, extent(tensor)) if exact else (window.address, window.length)
             # The tensor starts a page, unless it was put out of line on purpose.
             lead = (first - address) % _PAGE + address % 64 * memory.keeps_misalignment
-            before, after = (_zone(0 if exact else size, position) for size in (_ZONE + lead, _ZONE))
+            before, after = (guard_zone(0 if exact else size, position) for size in (_ZONE + lead, _ZONE))
             copy = _Copy(
                 memory.allocate(max(before.size + length + after.size, 1)),
                 first,
@@ -107,6 +107,6 @@ def _parts(copy: _Copy) -> Sequence[tuple[int, Bytes]]:
     return [each for each in parts if each[1].size]
 
 
-def _zone(size: int, position: int) -> Bytes:
+def guard_zone(size: int, position: int) -> Bytes:
     """NaN in every wider float format, and another for each buffer, so that copying one zone to another shows."""
     return np.full(size // 2 + 1, 0xFFF1 + position % 14, np.uint16).view(np.uint8)[:size]

@@ -7,6 +7,14 @@ from pathlib import Path
 
 from app.sandbox.kernel_host import UNLOADABLE, obstacle_of
 
+_WITHOUT_CUDA = (
+    "not compiled with CUDA",
+    "dummy base class",
+    "no NVIDIA driver",
+    "0 active drivers",
+    "ATen_cuda library",
+)
+
 
 def behind(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError):
@@ -22,6 +30,10 @@ def behind(error: BaseException) -> str | None:
         return obstacle_of(errno.ENOMEM)
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
         return "the kernel was refused a thread"
+    if any(each in str(error) for each in _WITHOUT_CUDA):
+        return "the kernel uses a part of CUDA that this device lacks"
+    if "CUDA out of memory" in str(error):
+        return "the GPU ran out of memory"
     if isinstance(error, FileNotFoundError) and _is_in_own_folder(error.filename):
         return None
     return obstacle_of(error.errno or 0) if isinstance(error, OSError) else None

@@ -71,6 +71,12 @@ def place_of(path: str | None, line: int | None) -> tuple[str | None, int | None
     return (_submitted[path], line) if path in _submitted else None
 
 
+def submitted_files() -> tuple[str, dict[str, str]]:
+    """The source's absolute path, and each other file's own path by how its absolute one ends."""
+    source = next((path for path, name in _submitted.items() if name is None), "")
+    return source, {path.lstrip("/"): name for path, name in _submitted.items() if name}
+
+
 def last_place(error: BaseException) -> tuple[str | None, int | None] | None:
     """The innermost of the submitter's lines that led to an error."""
     places = [place_of(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]

@@ -1,7 +1,6 @@
 """Launches PTX on the virtual GPU, straight on the tensors. None of the submitter's Python runs in this process."""
 
 import contextlib
-import json
 import math
 import sys
 from collections.abc import Iterator
@@ -13,30 +12,20 @@ from app.backends.project import FOLDER
 from app.backends.runtimes.exchange import SOME_TENSOR, read_artifact
 from app.backends.runtimes.gpu_launch import dimensions, parameter_values
 from app.backends.runtimes.mirror import extent, host_bytes
-from app.sandbox.kernel_host import Argument, Call, DeviceError, KernelFaultError, Launch, Load
+from app.backends.runtimes.reports import Found
+from app.sandbox.kernel_host import Argument, Call, DeviceError, Launch, Load
 from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
 
 _SHARED_BYTES_OF_NEWER_GPUS = range((163 << 10) + 1, (227 << 10) + 1)
 _SCRATCH_ALIGNMENT = 256
 
 
-class _Found(KernelFaultError):
-    """It reaches the worker whole, as JSON."""
-
-    def __init__(self, fault: Fault) -> None:
-        super().__init__(str(fault), fault.line)
-        self._details = vars(fault)
-
-    def encoded(self) -> bytes:
-        return json.dumps(self._details | {"message": str(self)[:500]}).encode()
-
-
 @contextlib.contextmanager
-def _reported() -> Iterator[None]:
+def reported() -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        raise _Found(fault) from fault
+        raise Found(message=str(fault), **vars(fault)) from fault
     except UnsupportedError as error:
         raise DeviceError(str(error)) from error
     except MemoryError as error:
@@ -56,16 +45,15 @@ def _module(ptx: bytes, source_file: str, *files: str) -> Module:
 
 def _load(artifact: int) -> Launch:
     about, ptx, _ = read_artifact(artifact)
-    with _reported():
+    with reported():
         module = _module(ptx, about["source_file"], *about.get("files", ()))
 
     def launch(call: Call) -> int:
         grid, block, shared = dimensions(about, call)
         if shared in _SHARED_BYTES_OF_NEWER_GPUS:
             raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
-        tensors = {each.value: each for each in call.arguments if each.shape is not None}
-        allocations = [piece for each in tensors.values() for piece in _mapped(each, call)]
-        with _reported():
+        tensors, allocations = _tensors(call), allocations_of(call)
+        with reported():
             scratch = _scratch(about.get("scratch_bytes", 0) * math.prod(grid))
             pointers, place = {at: at for at in tensors}, partial(_place_struct, allocations)
             values = parameter_values(about, call, pointers, scratch[0].address if scratch else 0, place)
@@ -74,6 +62,14 @@ def _load(artifact: int) -> Launch:
         return 0
 
     return launch
+
+
+def _tensors(call: Call) -> dict[int, Argument]:
+    return {each.value: each for each in call.arguments if each.shape is not None}
+
+
+def allocations_of(call: Call) -> list[Allocation]:
+    return [piece for each in _tensors(call).values() for piece in _mapped(each, call)]
 
 
 def _mapped(tensor: Argument, call: Call) -> list[Allocation]:

@@ -6,6 +6,8 @@ Work is done at once, whatever its stream. Streams only keep account of what a r
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from app.backends.runtimes.reports import tell
+from app.sandbox.kernel_host import EMULATING
 from app.virtual_gpu import Allocation, Module
 
 DEFAULT_STREAM = 0
@@ -15,6 +17,8 @@ Event = Counter[int]
 
 class Streams:
     def __init__(self) -> None:
+        self.current = DEFAULT_STREAM
+        """PyTorch's, for Python and C++ alike."""
         self._clocks: defaultdict[int, Event] = defaultdict(Counter)
         self._host: Event = Counter()
         self._latest: dict[int, str] = {}
@@ -60,6 +64,7 @@ class VirtualDevice:
         stream: int,
     ) -> None:
         """`geometry` is the grid, the block and the bytes of dynamic shared memory."""
+        tell(EMULATING)
         self.streams.queue(stream, name)
         self.launched[language, name] += 1
         module.launch(name, *geometry, values, [each for allocator in self.memory for each in allocator()])

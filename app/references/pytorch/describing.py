@@ -139,6 +139,14 @@ class Describer:
                 tell = domains.of_parameter if is_parameter else partial(domains.of_buffer, path)
                 self._domains[name] = tell(self._inputs[name])
             self._calling.state[path] = names[id(tensor)]
+        if isinstance(module := self._target, torch.nn.Module):
+            self._calling.buffers = [path for path, _ in module.named_buffers(remove_duplicate=False)]
+            self._calling.attributes = [
+                f"{prefix}.{name}".lstrip(".")
+                for prefix, layer in module.named_modules()
+                for name, each in vars(layer).items()
+                if isinstance(each, torch.Tensor)
+            ]
         if not self._inputs:
             raise ReferenceFaultError("get_inputs returns no tensor, which leaves nothing to verify")
 

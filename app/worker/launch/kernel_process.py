@@ -20,7 +20,9 @@ from app.sandbox.limits import OverLimitError
 from app.settings import usable_cores
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch import faults, virtual
+from app.worker.launch.account import Account
 from app.worker.launch.buffers import Buffer, distinct, extent, guard, sparse_room
+from app.worker.launch.deadline import Deadline
 from app.worker.resources import Resources
 from kverify.results import Finding, FindingKind, Status
 from ops.dtypes import name_of
@@ -90,6 +92,8 @@ class KernelProcess:
             self._timeout_s = max(self._timeout_s, virtual.LEAST_TIMEOUT_S)
         self._running: _Running | None = None
         self._first: Child | None = None
+        self._runs_host_code = plan.backend.runs_host_code(plan.program)
+        self.account = Account()
         self.obstacle: str | None = None
         """The last thing that the host refused the kernel."""
 
@@ -116,7 +120,13 @@ class KernelProcess:
             running.child.send(("map", windows))
 
     def launch(
-        self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None], geometry: Geometry, *, timed: bool
+        self,
+        buffers: Mapping[str, Buffer],
+        scalars: Sequence[int | float | None],
+        geometry: Geometry,
+        *,
+        timed: bool,
+        config: int,
     ) -> Elapsed:
         """Run the kernel once. Until it is frozen, it can still change the shared memory. Raises `KernelError`."""
         running = self._running
@@ -129,7 +139,7 @@ class KernelProcess:
             place = (addresses[buffer.name], buffer.shape, buffer.strides, buffer.overread) if buffer else (scalar,)
             arguments.append((name_of(arg.parameter.dtype), *place))
         self._watch(running.child)
-        running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed))
+        running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed, config))
         started = time.perf_counter_ns()
         running.resume()
         reply = self._receive(running.child, "the launch", launching=True)
@@ -242,20 +252,22 @@ class KernelProcess:
         return KernelError(Finding(kind=FindingKind.CRASH, message="it was stopped"))
 
     def _receive(self, child: Child, doing: str, *, launching: bool = False) -> bytes | None:
-        limit_s, progress = self._timeout_s, None
-        if self._device.is_virtual and launching:
+        limit_s, build_s = self._timeout_s, self._resources.settings.build_timeout_s
+        only_emulates = self._device.is_virtual and not self._runs_host_code
+        progress, has_emulated = None, False
+        if only_emulates and launching:
             arena, case = self._resources.arena, self._plan.case
             progress = virtual.Progress(arena.bytes[: arena.used], max(map(case.size, case.shapes)), limit_s)
-        elif self._device.is_virtual:  # it is translating the PTX
-            limit_s = max(limit_s, self._resources.settings.build_timeout_s)
-        deadline = child.waited_s + limit_s
-        while child.waited_s < deadline:
+        elif only_emulates:  # it is translating the PTX
+            limit_s = max(limit_s, build_s)
+        deadline = Deadline(child, limit_s, build_s * self._runs_host_code)
+        while deadline.left_s > 0:
             try:
-                reply = child.receive(min(deadline - child.waited_s, _GIVE_WAY_AFTER_S))
+                reply = child.receive(min(deadline.left_s, _GIVE_WAY_AFTER_S))
             except TimeoutError:
                 self._resources.locks.give_way(child.pause, child.thaw)
                 if progress:
-                    progress.look(deadline - child.waited_s)
+                    progress.look(deadline.left_s)
                 continue
             except OverLimitError as error:
                 raise self._stopped(error) from None
@@ -266,12 +278,22 @@ class KernelProcess:
             elif reply and reply.startswith(kernel_host.ERRNO) and len(reply) == _ERRNO.size:
                 if launching and self._plan.backend.owns_errno:
                     self.obstacle = kernel_host.obstacle_of(*_ERRNO.unpack(reply)) or self.obstacle
+            elif not (reply and self._runs_host_code):
+                return reply
+            elif reply in (kernel_host.COMPILING, kernel_host.COMPILED):
+                deadline.set_compiling(reply == kernel_host.COMPILING)
+            elif reply == kernel_host.EMULATING:
+                has_emulated = self._device.is_virtual
+            elif reply.startswith(kernel_host.ACTIVITY):
+                self.account.add(reply.removeprefix(kernel_host.ACTIVITY))
             else:
                 return reply
         self.close()
-        if progress:
-            raise progress.out_of_time()
-        if self._device.is_virtual:
+        if deadline.is_compiling:
+            raise UndecidedError(Status.ERROR, "the kernel compiled for too long (KVERIFY_BUILD_TIMEOUT_S sets that)")
+        if progress or has_emulated:
+            raise progress.out_of_time() if progress else virtual.too_slow(limit_s)
+        if only_emulates:
             raise UndecidedError(Status.ERROR, f"{doing} did not finish within {limit_s:g} s")
         raise KernelError(
             Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
@@ -286,8 +308,10 @@ class KernelProcess:
             child.raise_if_killed("the kernel's process")
         if finding := self._sanitizer_finding(child, placed):
             return KernelError(finding)
-        if self._device.is_virtual:
-            return virtual.ended(reply or b"", placed, f"code {exit_code}: {child.stderr.text.strip()[-500:]}")
+        if (self._device.is_virtual or self._runs_host_code) and (found := virtual.finding_in(reply or b"", placed)):
+            return KernelError(found)
+        if self._device.is_virtual and (not self._runs_host_code or (reply or b"").startswith(kernel_host.BROKEN)):
+            raise virtual.failure(reply or b"", f"code {exit_code}: {child.stderr.text.strip()[-500:]}")
         if failed := _FAILED.fullmatch(reply or b""):
             kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
             kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind
@@ -304,7 +328,7 @@ class KernelProcess:
             raise SandboxError(
                 f"{self._device.name} failed: {reply.removeprefix(kernel_host.BROKEN)[:2000].decode(errors='replace')}"
             )
-        if self._device.api == "cuda":  # none of the kernel's code runs in that process
+        if self._device.api == "cuda" and not self._runs_host_code:
             raise SandboxError(f"the driver's process ended with code {exit_code}: {child.stderr.text.strip()[-500:]}")
         if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
             return KernelError(faults.trapped(faults.Trap(*_FAULT.unpack(reply)), placed))

@@ -56,8 +56,16 @@ class Launcher:
     """It lasts for one job, and keeps nothing from launch to launch but the latest placement."""
 
     def __init__(
-        self, plan: Plan, resources: Resources, process: KernelProcess, source: InputSource, stopwatch: Stopwatch
+        self,
+        plan: Plan,
+        resources: Resources,
+        process: KernelProcess,
+        source: InputSource,
+        stopwatch: Stopwatch,
+        config: int = 0,
     ) -> None:
+        """`config` is the one that a PyTorch kernel's autotuners take."""
+        self._config = config
         self.plan = plan
         self.process = process
         self.threads = resources.threads
@@ -67,7 +75,10 @@ class Launcher:
         self._placement: Placement | None = None
 
     def with_source(self, source: InputSource) -> "Launcher":
-        return Launcher(self.plan, self._resources, self.process, source, self.stopwatch)
+        return Launcher(self.plan, self._resources, self.process, source, self.stopwatch, self._config)
+
+    def with_config(self, config: int) -> "Launcher":
+        return Launcher(self.plan, self._resources, self.process, self._source, self.stopwatch, config)
 
     def inputs(self, setup: Setup) -> TrialInputs:
         """Apart from the buffers, so that no launch changes them."""
@@ -104,7 +115,7 @@ class Launcher:
         views = placement.views(setup.side, self._resources.arena.bytes if private is None else room)
         for position, view in enumerate(views.values()):
             view.surround(setup.canary(view.buffer, position))
-        overwritten = self.plan.kernel.inplace.values()
+        overwritten = {*self.plan.kernel.inplace.values(), *self.plan.kernel.overwrites}
         # Drawn straight into their buffers, unless they have to outlast the launch.
         into = {name: views[name].tensor for name in setup.case.inputs}
         into |= {name: np.empty_like(into[name]) for name in overwritten}
@@ -128,7 +139,9 @@ class Launcher:
             shared[:] = filled.private
         self.process.load(buffers, placement.scalars)
         with self.stopwatch.stage("launch"):
-            elapsed = self.process.launch(buffers, placement.scalars, placement.geometry, timed=setup.timed)
+            elapsed = self.process.launch(
+                buffers, placement.scalars, placement.geometry, timed=setup.timed, config=self._config
+            )
             if filled.private is None:
                 self.process.freeze(buffers)
             else:

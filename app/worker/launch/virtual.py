@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from app.backends.project import at_place
 from app.backends.runtimes.exchange import SOME_TENSOR
 from app.sandbox.children import SandboxError
-from app.sandbox.kernel_host import BROKEN, RAISED
+from app.sandbox.kernel_host import BROKEN, RAISED, REFUSED
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch import faults
 from app.worker.launch.buffers import Buffer
@@ -25,6 +25,7 @@ _KINDS = {
     "uninitialised": FindingKind.UNDEFINED_BEHAVIOR,
     "barrier": FindingKind.UNDEFINED_BEHAVIOR,
     "endless": FindingKind.TIMEOUT,
+    "mismatch": FindingKind.MISMATCH,
 }
 """The others end a launch on hardware too, and are a `crash` there."""
 
@@ -32,21 +33,25 @@ _KINDS = {
 class _Fault(BaseModel):
     kind: str
     message: str
-    line: int | None
+    line: int | None = None
     other_line: int | None = None
     file: str | None = None
-    address: int | None
-    access: str | None
-    space: str | None
+    address: int | None = None
+    access: str | None = None
+    space: str | None = None
 
 
-def ended(reply: bytes, placed: Mapping[int, Buffer], last_words: str) -> KernelError:
-    """The kernel's code is checked as it runs, so whatever else ends that process is not its fault, and is raised."""
-    if reply.startswith(RAISED):
-        return KernelError(_finding(reply.removeprefix(RAISED), placed))
+def finding_in(reply: bytes, placed: Mapping[int, Buffer]) -> Finding | None:
+    """If the reply is a fault with a kind of its own."""
+    prefix, brace, rest = reply.partition(b"{")
+    return _finding(brace + rest, placed) if brace and prefix in (RAISED, REFUSED) else None
+
+
+def failure(reply: bytes, last_words: str) -> UndecidedError | SandboxError:
+    """The kernel's code is checked as it runs, so whatever else ends that process is not its fault."""
     if reply.startswith(BROKEN):
-        raise UndecidedError(Status.ERROR, reply.removeprefix(BROKEN).decode(errors="replace").replace("\0", ""))
-    raise SandboxError(f"the virtual GPU's process ended with {last_words}")
+        return UndecidedError(Status.ERROR, reply.removeprefix(BROKEN).decode(errors="replace").replace("\0", ""))
+    return SandboxError(f"the virtual GPU's process ended with {last_words}")
 
 
 def _finding(report: bytes, placed: Mapping[int, Buffer]) -> Finding:
@@ -72,6 +77,12 @@ def _within_tensor(found: Finding, address: int, placed: Mapping[int, Buffer]) -
     return found
 
 
+def too_slow(limit_s: float) -> UndecidedError:
+    advice = "the virtual GPU is far slower than a real one, so try a smaller shape or a longer timeout_s"
+    summary = f"the launch did not finish within {limit_s:g} s, but it may only need longer: {advice}"
+    return UndecidedError(Status.INCONCLUSIVE, summary)
+
+
 class Progress:
     """Tells a launch that is only slow here from one that is stuck: the first still writes new values, or has
     so much to read that it need not have begun to.
@@ -90,8 +101,7 @@ class Progress:
     def out_of_time(self) -> KernelError | UndecidedError:
         overdue = f"the launch did not finish within {self._limit_s:g} s"
         if self._may_be_reading or zlib.crc32(self._tensors.data) != self._halfway:
-            advice = "the virtual GPU is far slower than a real one, so try a smaller shape or a longer timeout_s"
-            return UndecidedError(Status.INCONCLUSIVE, f"{overdue}, but it may only need longer: {advice}")
+            return too_slow(self._limit_s)
         message = (
             f"{overdue}, and wrote nothing new in the last {self._limit_s / 2:g} s: is there an endless loop? "
             "If one block really has that much to do, raise timeout_s, since the virtual GPU is slow"

@@ -1,0 +1,166 @@
+"""What `torch.cuda` says and does where the GPU is the virtual one."""
+
+import contextlib
+import functools
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from app.backends.runtimes import virtual_device
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
+from app.backends.runtimes.virtual_device import DEFAULT_STREAM, Streams
+
+A100 = SimpleNamespace(
+    name="NVIDIA A100 (virtual)",
+    major=8,
+    minor=0,
+    total_memory=40 << 30,
+    multi_processor_count=108,
+    max_threads_per_multi_processor=2048,
+    max_threads_per_block=1024,
+    regs_per_multiprocessor=65536,
+    shared_memory_per_block=48 << 10,
+    shared_memory_per_block_optin=163 << 10,
+    shared_memory_per_multiprocessor=164 << 10,
+    L2_cache_size=40 << 20,
+    warp_size=32,
+)
+_CONSTANTS = {
+    "is_available": True,
+    "is_bf16_supported": True,
+    "is_current_stream_capturing": False,
+    "device_count": 1,
+    "current_device": 0,
+    "get_device_name": A100.name,
+    "get_device_capability": (A100.major, A100.minor),
+    "get_device_properties": A100,
+    "mem_get_info": (A100.total_memory, A100.total_memory),
+    **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved"), 0),
+    **dict.fromkeys(("init", "set_device", "empty_cache", "reset_peak_memory_stats"), None),
+    **dict.fromkeys(("manual_seed", "manual_seed_all"), None),
+    **dict.fromkeys(("device", "device_of", "_DeviceGuard"), contextlib.nullcontext()),
+}
+_FIRST_STREAM = 1 << 20  # clear of the runtime library's own
+
+
+def install(streams: Streams) -> None:
+    """For good, in a process that ends with its job. Code must also run within a `FakeCuda`."""
+    vars(torch.cuda).update({name: _constant(value) for name, value in _CONSTANTS.items()} | _stream_api(streams))
+    vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), _constant(0)))
+    # PyTorch sets a mode aside while it handles a call, and a backward pass is one call.
+    torch.autograd._engine_run_backward = _within_mode(torch.autograd._engine_run_backward)
+    torch.autocast.__init__ = _casting_on_processor(torch.autocast.__init__)
+
+
+def _constant(value: object) -> Callable[..., object]:
+    return lambda *_, **__: value
+
+
+def _within_mode(function: Callable[..., Any]) -> Callable[..., Any]:
+    def within(*args: Any, **kwargs: Any) -> Any:
+        with FakeCuda():
+            return function(*args, **kwargs)
+
+    return within
+
+
+def _casting_on_processor(init: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(init)
+    def mapped(self: object, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+        if device_type == "cuda":
+            device_type, dtype = "cpu", dtype or torch.float16
+        init(self, device_type, dtype, *args, **kwargs)
+
+    return mapped
+
+
+def _stream_api(streams: Streams) -> dict[str, Any]:
+    numbers = itertools.count(_FIRST_STREAM)
+
+    class Event:
+        def __init__(self, *_: Any, **__: Any) -> None:
+            self.done: virtual_device.Event = virtual_device.Event()
+            self.at = 0.0
+
+        def record(self, stream: "Stream | None" = None) -> None:
+            self.done, self.at = streams.record((stream or current_stream()).cuda_stream), time.perf_counter()
+
+        def wait(self, stream: "Stream | None" = None) -> None:
+            streams.wait((stream or current_stream()).cuda_stream, self.done)
+
+        def synchronize(self) -> None:
+            streams.synchronise(self.done)
+
+        def query(self) -> bool:
+            self.synchronize()
+            return True
+
+        def elapsed_time(self, end: "Event") -> float:
+            return (end.at - self.at) * 1000
+
+    class Stream:
+        device = torch.device("cuda", 0)
+
+        def __init__(self, *_: Any, stream_ptr: int | None = None, **__: Any) -> None:
+            self.cuda_stream = next(numbers) if stream_ptr is None else stream_ptr
+            self._entered = contextlib.ExitStack()
+
+        def __eq__(self, other: object) -> bool:
+            return isinstance(other, Stream) and other.cuda_stream == self.cuda_stream
+
+        def __hash__(self) -> int:
+            return self.cuda_stream
+
+        def __enter__(self) -> "Stream":
+            self._entered.enter_context(on_stream(self))
+            return self
+
+        def __exit__(self, *_: object) -> None:
+            self._entered.close()
+
+        def record_event(self, event: Event | None = None) -> Event:
+            event = event or Event()
+            event.record(self)
+            return event
+
+        def wait_event(self, event: Event) -> None:
+            event.wait(self)
+
+        def wait_stream(self, other: "Stream") -> None:
+            other.record_event().wait(self)
+
+        def synchronize(self) -> None:
+            self.record_event().synchronize()
+
+        def query(self) -> bool:
+            return self.record_event().query()
+
+    def current_stream(device: object = None) -> Stream:
+        return Stream(stream_ptr=streams.current)
+
+    def set_stream(stream: Stream) -> None:
+        streams.current = stream.cuda_stream
+
+    @contextlib.contextmanager
+    def on_stream(stream: Stream | None) -> Iterator[None]:
+        before = current_stream()
+        set_stream(stream or before)
+        try:
+            yield
+        finally:
+            set_stream(before)
+
+    return {
+        "Event": Event,
+        "Stream": Stream,
+        "ExternalStream": lambda stream_ptr, *_, **__: Stream(stream_ptr=stream_ptr),
+        "current_stream": current_stream,
+        "default_stream": lambda device=None: Stream(stream_ptr=DEFAULT_STREAM),
+        "set_stream": set_stream,
+        "stream": on_stream,
+        "synchronize": lambda device=None: streams.synchronise(),
+    }

@@ -1,0 +1,71 @@
+"""A kernel's function or module, called as its reference is."""
+
+import contextlib
+import inspect
+from collections.abc import Mapping
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from app.backends.runtimes.pytorch import state
+from app.backends.runtimes.pytorch.tensors import named, wrong_output
+from ops.own import invocation
+from ops.own.calling import Calling
+
+
+class Entry:
+    def __init__(self, entry: Any, order: Mapping[str, Any], device: torch.device) -> None:
+        self.calling = calling = Calling(**order["calling"])
+        self._in_place: Mapping[str, str] = order["in_place"]
+        self._spent = {*calling.changed, *order["overwrites"]} - {*self._in_place.values()}
+        (attrs,), _ = invocation.arguments_in(order["attrs"], {})
+        if isinstance(entry, type) and issubclass(entry, torch.autograd.Function):
+            entry = cast(Any, entry).apply
+        elif isinstance(entry, type) and (settings := _named_by(entry, attrs)):
+            calling.init_arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        self._target = invocation.made(entry, calling)
+        is_module = isinstance(self._target, torch.nn.Module)
+        self._options = _named_by(self._target.forward if is_module else self._target, attrs)
+        self.state = state.State(self._target.to(device), entry, order, calling) if is_module else None
+
+    def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The outputs by name, gradients included. `inputs` has the module's own tensors for its state."""
+        calling = self.calling
+        with torch.set_grad_enabled(bool(calling.gradients)):
+            own = self.state.names if self.state else ()
+            leaves = {name: (inputs[name] if name in own else inputs[name].detach()) for name in calling.gradients}
+            given = {**inputs, **{name: each.requires_grad_() for name, each in leaves.items()}}
+            given |= {name: given[name].clone() for name in self._spent if name not in own}
+            args, options = invocation.arguments_in(calling.arguments, given)
+            if not self.state:  # a function gets a module's parameters after its inputs
+                args += tuple(given[name] for name in dict.fromkeys(calling.state.values()))
+            outputs = named(self._target(*args, **options, **self._options), calling.outputs, self._in_place)
+            if not leaves:
+                return outputs
+            # Kernels save memory by writing over these in their backward pass.
+            kept = {name: each.detach().clone() for name, each in outputs.items()}
+            return kept | self._gradients(
+                outputs, leaves, {name: inputs[name].clone() for name in calling.cotangents.values()}
+            )
+
+    def _gradients(
+        self, outputs: Mapping[str, Tensor], leaves: Mapping[str, Tensor], cotangents: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        calling = self.calling
+        for name, cotangent in calling.cotangents.items():
+            if outputs[name].shape != cotangents[cotangent].shape:
+                expected, got = list(cotangents[cotangent].shape), list(outputs[name].shape)
+                raise wrong_output(f"{name}: expected the shape {expected}, got {got}")
+            if not outputs[name].requires_grad:
+                raise wrong_output(f"{name} has no gradient, and the reference's has; is it a torch.autograd.Function?")
+        ends = [outputs[name] for name in calling.cotangents]
+        found = torch.autograd.grad(ends, [*leaves.values()], [*cotangents.values()], materialize_grads=True)
+        return dict(zip(calling.gradients.values(), found, strict=True))
+
+
+def _named_by(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The attrs that it has a parameter for."""
+    with contextlib.suppress(ValueError, TypeError):  # PyTorch's own functions have no signature
+        return {name: attrs[name] for name in inspect.signature(function).parameters if name in attrs}
+    return {}

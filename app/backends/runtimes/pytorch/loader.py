@@ -1,0 +1,121 @@
+"""Loads a PyTorch kernel, and calls it on the worker's buffers."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo
+import triton
+
+from app.backends.project import Project
+from app.backends.runtimes.exchange import read_artifact
+from app.backends.runtimes.pytorch import triton_driver
+from app.backends.runtimes.pytorch.autotune import Configs
+from app.backends.runtimes.pytorch.entry import Entry
+from app.backends.runtimes.pytorch.memory import Memory
+from app.backends.runtimes.pytorch.observer import Observer
+from app.backends.runtimes.pytorch.places import Processor, RealGpu, VirtualGpu
+from app.backends.runtimes.pytorch.tensors import Tensors
+from app.backends.runtimes.reports import compiling, tell
+from app.backends.runtimes.user_code import blamed, entry_of
+from app.sandbox.kernel_host import ACTIVITY, COMPILED, COMPILING, Argument, Call, Launch, Load
+from ops.own.task_file import with_sizes
+
+_MOST_LISTED = 100
+
+triton_driver.warm_up()
+
+
+def open_ahead(address: str) -> None:
+    torch.cuda.set_device(int(address))
+
+
+def open_device(address: str, sanitized: bool) -> Load:
+    # This process's folder is its own, so no job can leave a build for another.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path("inductor").absolute())
+    triton.knobs.cache.dir = str(Path("triton").absolute())
+    triton.compiler.compile = compiling()(triton.compiler.compile)
+    torch._dynamo.on_compile_start(lambda *_: tell(COMPILING))
+    torch._dynamo.on_compile_end(lambda *_: tell(COMPILED))
+    return partial(_load, address)
+
+
+def _load(address: str, artifact: int) -> Launch:
+    order, source, _ = read_artifact(artifact)
+    memory = Memory()
+    place = RealGpu(memory, int(address)) if order["gpu"] else (VirtualGpu if order["virtual"] else Processor)(memory)
+    return _Kernel(order, source.decode(), place, memory).launch
+
+
+class _Kernel:
+    def __init__(self, order: Mapping[str, Any], source: str, place: Processor, memory: Memory) -> None:
+        self._order = order
+        self._place = place
+        self._memory = memory
+        self._tensors = Tensors(memory, place.device)
+        self._observer = Observer(memory, place.streams)
+        self._configs = Configs()
+        source = with_sizes(source, order["calling"]["sizes"])
+        with self._watched():
+            entry = entry_of(source, order["entry"], order["defines"], Project(*order["project"]))
+            self._entry = Entry(entry, order, place.named_device)
+
+    @contextlib.contextmanager
+    def _watched(self, *, timed: bool = False) -> Iterator[None]:
+        with self._place.running(), blamed(), contextlib.nullcontext() if timed else self._observer:
+            yield
+
+    def launch(self, call: Call) -> int:
+        try:
+            return self._called(call)
+        finally:
+            if not call.timed:
+                tell(ACTIVITY + json.dumps(self._activity()).encode())
+
+    def _called(self, call: Call) -> int:
+        order, tensors, entry = self._order, self._tensors, self._entry
+        places = {name: each for (name, *_), each in zip(order["parameters"], call.arguments, strict=True)}
+        self._prepare(call, places)
+        held = entry.state.names if entry.state else set()
+        inputs = {name: tensors.given(name, places[name]) for name in order["inputs"] if name not in held}
+        with self._watched(timed=call.timed), torch.no_grad():
+            state = entry.state.load({name: tensors.buffer(places[name]) for name in held}) if entry.state else {}
+            self._observer.counts.clear()
+            results, nanoseconds = self._place.run(partial(entry.run, inputs | state), timed=call.timed)
+        with blamed(), torch.no_grad():
+            self._memory.check()
+            for name in (inputs | state).keys() - entry.calling.changed:
+                tensors.bring_back((inputs | state)[name], places[name])
+            for name, result in results.items():
+                tensors.store(name, result, places[name], exact_rank=order["exact_rank"])
+        return nanoseconds
+
+    def _prepare(self, call: Call, places: Mapping[str, Argument]) -> None:
+        self._place.prepare(call)
+        self._configs.take(None if call.timed else call.config)
+        blanks = (
+            self._tensors.buffer(place)
+            for name, place in places.items()
+            if name not in self._order["inputs"] and name not in self._order["in_place"]
+        )
+        self._memory.poisons = {each.dtype: each[(0,) * each.ndim].clone() for each in blanks if each.numel()}
+
+    def _activity(self) -> dict[str, Any]:
+        configs = self._configs.verified
+        launches = [
+            {"name": name[:200], "language": language, "count": count, "configs": configs.get(name, [])}
+            for (language, name), count in self._place.launched.items()
+        ]
+        return {
+            "activity": {
+                "launches": launches[:_MOST_LISTED],
+                "torch_ops": dict(self._observer.counts.most_common(_MOST_LISTED)),
+            },
+            "unchecked": [*self._place.unchecked],
+            "configs": self._configs.most,
+        }

@@ -1,0 +1,66 @@
+"""Sees every PyTorch op of a kernel, from Python or C++: it guards what they allocate, and counts what they compute."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, has_memory
+from app.backends.runtimes.pytorch.memory import Memory
+from app.backends.runtimes.virtual_device import Streams
+
+_UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")}
+_COPIES = {"clone", "_to_copy"}
+_NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "resize_", "record_stream"}
+_PYTORCHS_OWN = ("aten", "prim", "prims", "profiler", "inductor", "mkldnn", "mkl", "quantized")
+
+
+class Observer(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, memory: Memory, streams: Streams | None) -> None:
+        """`streams` are the virtual GPU's."""
+        super().__init__()
+        self.counts: Counter[str] = Counter()
+        self._memory = memory
+        self._streams = streams
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or torch.compile would fall back on eager code wherever this mode is on."""
+        return True
+
+    def __torch_dispatch__(
+        self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        if func.namespace not in _PYTORCHS_OWN:
+            return self._custom(func, args, kwargs or {})
+        with torch._C.DisableTorchFunction():
+            name, result = func.overloadpacket.__name__, func(*args, **(kwargs or {}))
+            if name in _UNWRITTEN | _FILLED | _COPIES and has_memory(result) and result.numel():
+                guarded = self._memory.guarded(result)
+                result = self._memory.poison(guarded) if name in _UNWRITTEN else guarded.copy_(result)
+            works = not (func.is_view or name in _UNWRITTEN or name in _NO_WORK or func.namespace == "profiler")
+            if works and name not in _FILLED:
+                self.counts[f"{func.namespace}.{name}"] += 1
+            if self._streams:
+                if works:
+                    self._streams.queue(self._streams.current, f"{func.namespace}.{name}")
+                for each in tree_leaves(result):
+                    self._memory.note(each)
+        return result
+
+    def _custom(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """An op of `torch.library` is the submitter's code too, so the modes go with it."""
+        has_cuda = torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CUDA")
+        with torch._C.DisableTorchFunction():
+            on_gpu = self._streams or any(getattr(each, "is_cuda", False) for each in tree_leaves((args, kwargs)))
+        key = torch._C.DispatchKey.CUDA if on_gpu and (has_cuda or not self._streams) else torch._C.DispatchKey.CPU
+        faking = (torch._C._EnableTorchFunction(), FakeCuda()) if self._streams else ()
+        with contextlib.ExitStack() as modes:
+            for each in (self, *faking):
+                modes.enter_context(each)
+            return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)

@@ -1,0 +1,186 @@
+"""Functions of tensors, with Triton on the virtual GPU."""
+
+import pytest
+
+from tests.pytorch.sources import RELU_KERNEL, line_of, relu
+from tests.support import kinds
+
+pytestmark = pytest.mark.slow
+
+WRAPPER = "def kernel(x):\n    return launch(x, torch.empty_like(x), x.numel())"
+SIDE_STREAM = """
+    def kernel(x):
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            out = launch(x, torch.empty_like(x), x.numel())
+        {}
+        return out
+"""
+
+
+def test_a_wrapper_runs_as_if_on_a_gpu_and_its_launches_are_listed(server):
+    result = server.verify(
+        relu("""
+            TABLE = torch.ones(3).cuda()
+            def relu(x):
+                assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (8, 0)
+                assert x.is_cuda and x.device == torch.device("cuda:0") and TABLE.is_cuda and (TABLE * 2).is_cuda
+                assert not x.cpu().is_cuda and not (torch.ones(2) + 1).is_cuda and x.is_cuda
+                assert torch.ones(2).to(x).is_cuda and torch.tensor([1], device=x.device).is_cuda
+                with torch.cuda.device(x.device), torch.device("cuda"):
+                    middle = launch(x, torch.empty(x.shape), x.numel())
+                return launch(middle, torch.zeros(x.shape, device="cuda"), x.numel())
+        """)
+    )
+    assert result["status"] == "passed", result["summary"]
+    assert "virtual GPU" in result["summary"]
+    assert result["activity"]["launches"] == [{"name": "_relu", "language": "triton", "count": 2, "configs": []}]
+
+
+def test_a_kernel_that_only_calls_pytorch_shows(server):
+    result = server.verify(relu("def kernel(x): return torch.relu(x.view(-1)).view(x.shape)"))
+    assert result["status"] == "passed"
+    assert result["activity"] == {"launches": [], "torch_ops": {"aten.relu": 1}}
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "says"),
+    [
+        ("def kernel(x): return launch(x, torch.empty_like(x), x.numel() - 3)", "unwritten_output", "last 3"),
+        ("def kernel(x): return torch.empty_like(x)", "unwritten_output", "never written"),
+        ("def kernel(x): return launch(x, torch.empty_like(x), x.numel() + 1)", "out_of_bounds", "x: read 1 element"),
+        ("def kernel(x): return launch(x, x.new_empty(200), x.numel())", "out_of_bounds", "float32[200] tensor from"),
+        ("def kernel(x): return launch(x, x, x.numel())", "input_modified", "x: the kernel changed"),
+        ("def kernel(x): return launch(x, torch.empty(x.shape), x.numel())", "crash", "cpu tensor?"),
+        ("def kernel(x): return x.relu().double()", "mismatch", "expected float32[5, 41], got float64[5, 41]"),
+        ("def kernel(x): return x.relu().flatten()", "mismatch", "got float32[205]"),
+        ("def kernel(x): x.relu()", "mismatch", "expected it to return 1 tensor (out), got NoneType"),
+        ("class Lazy(torch.Tensor): pass\ndef kernel(x): return x.relu().as_subclass(Lazy)", "mismatch", "a Lazy"),
+        ("K = {}\ndef kernel(x): return K.setdefault(x.data_ptr(), x.relu())", "nondeterministic", "is state kept?"),
+        (SIDE_STREAM.format(""), "data_race", "_relu left on a side stream"),
+        (
+            "def kernel(x):\n    try: return launch(x, x.new_empty(3), 99)\n    except Exception: return x.relu()",
+            "out_of_bounds",
+            "write",
+        ),
+    ],
+)
+def test_a_fault_is_found(server, text, kind, says):
+    result = server.verify(relu(text))
+    assert (result["status"], kinds(result)[:1]) == ("failed", [kind]), result["summary"]
+    assert says in result["summary"]
+
+
+@pytest.mark.parametrize("wait", ["torch.cuda.current_stream().wait_stream(side)", "side.synchronize()"])
+def test_a_side_stream_that_is_waited_for_passes(server, wait):
+    assert server.verify(relu(SIDE_STREAM.format(wait)))["status"] == "passed"
+
+
+def test_a_stray_write_on_the_processor_hits_a_guard_zone(server):
+    request = relu(
+        """
+        import ctypes
+        def kernel(x):
+            out = torch.zeros_like(x)
+            ctypes.memset(out.data_ptr() + out.nbytes, 0, 8)
+            return out + x.relu()
+        """,
+        device="cpu",
+    )
+    made = line_of(request, "zeros_like")
+    assert server.verify(request)["summary"] == f"a write 2 elements past the end of the float32[5, 41] tensor from line {made}"
+
+
+def test_errors_name_their_line(server):
+    request = relu("def kernel(x):\n    return x.no_such_method()")
+    assert server.verify(request)["findings"][0]["line"] == line_of(request, "no_such_method")
+    request = relu(WRAPPER, prelude=RELU_KERNEL.replace("value), mask=at < n", "value)"))
+    assert server.verify(request)["findings"][0]["line"] == line_of(request, "tl.store")
+
+
+def test_an_endless_loop_in_the_wrapper_times_out(server):
+    assert kinds(server.verify(relu("def kernel(x):\n    while True: pass", timeout_s=0.5, device="cpu"))) == ["timeout"]
+
+
+def test_an_input_may_be_declared_as_overwritten_or_as_the_output(server):
+    spends = relu("def kernel(x): return launch(x, x, x.numel())", kernel={"overwrites": ["x"]})
+    in_place = relu("def kernel(x): launch(x, x, x.numel())", kernel={"inplace": {"out": "x"}})
+    assert [server.verify(each)["status"] for each in (spends, in_place)] == ["passed", "passed"]
+
+
+def test_edge_shapes_and_strides_need_no_arguments(server):
+    request = relu(WRAPPER, dynamic=True)
+    assert server.verify(request)["status"] == "passed"
+    request["kernel"]["supports"] = {"strides": True}
+    assert server.verify(request)["status"] == "failed"
+
+
+def test_attrs_go_to_the_parameters_that_name_them(server):
+    kernel = {"language": "torch", "source": "def kernel(x, axis): return x.softmax(axis)"}
+    assert server.verify({"op": "softmax", "shape": [9, 7], "attrs": {"axis": 0}, "kernel": kernel})["passed"]
+
+
+def test_a_custom_op_for_cuda_runs(server):
+    text = """
+        @torch.library.custom_op("mine::relu", mutates_args=(), device_types="cuda")
+        def op(x: torch.Tensor) -> torch.Tensor:
+            assert x.is_cuda
+            return launch(x, torch.empty(x.shape, device="cuda"), x.numel())
+        def kernel(x): return op(x)
+    """
+    result = server.verify(relu(text))
+    assert result["status"] == "passed", result["summary"]
+
+
+AUTOTUNED = """
+    @triton.autotune([triton.Config({{"BLOCK": size}}) for size in (64, 32, 128)], key=["n"]{options})
+    @triton.jit
+    def _relu(x, out, n, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        value = tl.load(x + at, mask=at < n)
+        tl.atomic_add(out + at, tl.where(value < 0, 0, value), mask=at < n)
+
+    def kernel(x):
+        out = torch.zeros_like(x)
+        _relu[lambda meta: (triton.cdiv(x.numel(), {block}),)](x, out, x.numel())
+        return out
+"""
+
+
+def autotuned(options=', reset_to_zero=["out"]', block='meta["BLOCK"]'):
+    return relu(AUTOTUNED.format(options=options, block=block), prelude="")
+
+
+def test_every_autotune_config_is_verified(server):
+    result = server.verify(autotuned())
+    assert result["status"] == "passed", result["summary"]
+    assert [each.split(",")[0] for each in result["activity"]["launches"][0]["configs"]] == ["BLOCK=64", "BLOCK=32", "BLOCK=128"]
+    result = server.verify(autotuned(block="64"))
+    assert result["status"] == "failed"
+    assert result["summary"].startswith("with _relu's config BLOCK=32,")
+
+
+def test_tuning_that_spoils_the_first_result_fails(server):
+    assert server.verify(autotuned(options=""))["status"] == "failed"
+
+
+def test_torch_compile_is_said_to_be_unchecked_on_the_virtual_gpu(server):
+    result = server.verify(relu("@torch.compile\ndef kernel(x): return x.relu()"))
+    assert result["status"] == "passed"
+    assert "torch.compile" in result["unchecked"][0]
+
+
+def test_torch_compile_really_compiles_on_the_processor(server):
+    result = server.verify(relu("@torch.compile\ndef kernel(x): return (x * 2).relu() / 2", device="cpu", dtype="float64", special_values=False))
+    assert result["status"] == "passed", (result["summary"], result["stderr"])
+    assert not result["unchecked"]
+    assert "aten.relu" not in result["activity"]["torch_ops"]
+
+
+@pytest.mark.parametrize("device", ["virtual", "cpu"])
+def test_other_processes_are_hidden(server, device):
+    text = f"def kernel(x): open('/proc/{server.process.pid}/cmdline').read()"
+    result = server.verify(relu(text, device=device))
+    assert result["status"] == "error"
+    assert "sandbox" in result["summary"]
