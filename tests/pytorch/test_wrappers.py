@@ -89,7 +89,10 @@ def test_a_stray_write_on_the_processor_hits_a_guard_zone(server):
         device="cpu",
     )
     made = line_of(request, "zeros_like")
-    assert server.verify(request)["summary"] == f"a write 2 elements past the end of the float32[5, 41] tensor from line {made}"
+    assert (
+        server.verify(request)["summary"]
+        == f"a write 2 elements past the end of the float32[5, 41] tensor from line {made}"
+    )
 
 
 def test_errors_name_their_line(server):
@@ -100,7 +103,9 @@ def test_errors_name_their_line(server):
 
 
 def test_an_endless_loop_in_the_wrapper_times_out(server):
-    assert kinds(server.verify(relu("def kernel(x):\n    while True: pass", timeout_s=0.5, device="cpu"))) == ["timeout"]
+    assert kinds(server.verify(relu("def kernel(x):\n    while True: pass", timeout_s=0.5, device="cpu"))) == [
+        "timeout"
+    ]
 
 
 def test_an_input_may_be_declared_as_overwritten_or_as_the_output(server):
@@ -155,7 +160,11 @@ def autotuned(options=', reset_to_zero=["out"]', block='meta["BLOCK"]'):
 def test_every_autotune_config_is_verified(server):
     result = server.verify(autotuned())
     assert result["status"] == "passed", result["summary"]
-    assert [each.split(",")[0] for each in result["activity"]["launches"][0]["configs"]] == ["BLOCK=64", "BLOCK=32", "BLOCK=128"]
+    assert [each.split(",")[0] for each in result["activity"]["launches"][0]["configs"]] == [
+        "BLOCK=64",
+        "BLOCK=32",
+        "BLOCK=128",
+    ]
     result = server.verify(autotuned(block="64"))
     assert result["status"] == "failed"
     assert result["summary"].startswith("with _relu's config BLOCK=32,")
@@ -172,7 +181,14 @@ def test_torch_compile_is_said_to_be_unchecked_on_the_virtual_gpu(server):
 
 
 def test_torch_compile_really_compiles_on_the_processor(server):
-    result = server.verify(relu("@torch.compile\ndef kernel(x): return (x * 2).relu() / 2", device="cpu", dtype="float64", special_values=False))
+    result = server.verify(
+        relu(
+            "@torch.compile\ndef kernel(x): return (x * 2).relu() / 2",
+            device="cpu",
+            dtype="float64",
+            special_values=False,
+        )
+    )
     assert result["status"] == "passed", (result["summary"], result["stderr"])
     assert not result["unchecked"]
     assert "aten.relu" not in result["activity"]["torch_ops"]

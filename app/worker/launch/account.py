@@ -32,7 +32,8 @@ class Account(BaseModel):
 
     def _add_launch(self, launch: Launch) -> None:
         assert self.activity is not None
-        self._latest |= {launch.name: config for config in launch.configs}
+        if launch.configs:
+            self._latest[launch.name] = launch.configs[-1]
         known = next((each for each in self.activity.launches if each.name == launch.name), None)
         if known:
             known.configs = [*dict.fromkeys([*known.configs, *launch.configs])][:_MOST_CONFIGS]
