@@ -142,6 +142,10 @@ class Backend(ABC):
     def loader_on(self, device: Device) -> str:
         return self.loader
 
+    def runs_host_code(self, program: Program) -> bool:
+        """Whether the submitter's code drives the device from the kernel's process."""
+        return False
+
     def clock(self, device: Device) -> str:
         return "device events" if device.api else "monotonic, from outside the kernel's process"
 
