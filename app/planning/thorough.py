@@ -20,8 +20,9 @@ _REFUSAL = re.compile(r"Assertion|ASSERT|NotImplementedError|contiguous|which no
 def untried(plan: Plan) -> list[Untried]:
     found = []
     if supports := _supports_at_edges(plan):
-        # `dynamic` alone would also change the sizes that the kernel is not told.
-        field = SHAPES if supports == plan.kernel.supports and plan.kernel.args else "thorough"
+        # `dynamic` alone would also change the sizes that the kernel is not told, and add to the default args.
+        keeps_args = plan.kernel.args or plan.backend.takes_tensors
+        field = SHAPES if supports == plan.kernel.supports and keeps_args else "thorough"
         found.append(Untried(what="other shapes, such as sizes of 1 and one past a power of two", field=field))
     layouts = _strided(plan)
     if not all(each.sparse for each in layouts):
@@ -35,13 +36,15 @@ def untried(plan: Plan) -> list[Untried]:
 
 def widened(plan: Plan) -> Plan:
     """With all that `untried` would list, if the request is `thorough`."""
-    if not plan.request.thorough:
+    if not plan.request.thorough or plan.added:
         return plan
     supports = _supports_at_edges(plan)
     applies = {SHAPES: supports, STRIDES: _strided(plan), SANITIZERS: _sanitizers(plan)}
     added = frozenset(name for name, found in applies.items() if found)
     request = plan.request.model_copy(update=dict.fromkeys(added - {STRIDES}, True))
-    return replace(_claiming(plan, supports or plan.kernel.supports, strides=STRIDES in added), request=request, added=added)
+    return replace(
+        _claiming(plan, supports or plan.kernel.supports, strides=STRIDES in added), request=request, added=added
+    )
 
 
 def is_added(plan: Plan, case: Case, arrangement: Arrangement) -> bool:

@@ -47,7 +47,9 @@ class ToldSizes:
                 if divisor.isdecimal() and int(divisor) <= _LARGEST_FACTOR:
                     multiple_of[whole] = int(divisor)
         # A grid of constants covers no more than it does now, and shared memory runs out.
-        has_constant_grid = kernel.grid and not any(isinstance(each, ast.Name) and each.id not in kernel.defines for each in _nodes(self._grid))
+        has_constant_grid = kernel.grid and not any(
+            isinstance(each, ast.Name) and each.id not in kernel.defines for each in _nodes(self._grid)
+        )
         capped = free if has_constant_grid else self._variables_in(_trees([kernel.shared_bytes]))
         own = kernel.supports
         at_most = own.at_most | {_text(each): self._size(each) for each in capped}
@@ -57,6 +59,10 @@ class ToldSizes:
     def _told(self) -> set[Place]:
         products = [self._variables_in([tree]) for tree in self._args if self._is_exact(tree)]
         told = {each for product in products if len(product) == 1 for each in product}
+        if told:  # a kernel that is told its rows' length may get their number as its grid
+            products += [
+                self._free_in_product(self._variables_in([each])) for each in self._grid if self._is_exact(each)
+            ]
         for _ in products:  # `x.size` and `x.shape[1]` tell `x.shape[0]`
             unknown = [{each for each in product - told if self._size(each) != 1} for product in products]
             if not (found := {each for left in unknown if len(left) == 1 for each in left}):

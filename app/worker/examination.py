@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from app.planning.thorough import is_refusal
 from app.planning.variations import arrangements
 from app.worker.checked_outputs import check_findings
 from app.worker.errors import KernelError
@@ -80,6 +81,8 @@ def examine(
     for position, setup in enumerate(setups(launcher, case, trials)):
         first = full and position == 0
         launched = _launch(launcher, setup, examination)
+        if launcher.has_refused(case):
+            return replace(examination, reports=[])
         if launched:
             _judge(launcher, launched, examination, with_stats=first)
         if launched and first and not examination.failure:
@@ -118,7 +121,10 @@ def _launch(launcher: Launcher, setup: Setup, examination: Examination) -> Launc
     try:
         return launcher.launch(setup)
     except KernelError as error:
-        _fail(examination, setup, error.finding)
+        if is_refusal(launcher.plan, setup.case, setup.arrangement, error.finding):
+            launcher.refused.append((setup, error.finding))
+        else:
+            _fail(examination, setup, error.finding)
         return None
 
 

@@ -6,8 +6,10 @@ from functools import partial
 
 from app.backends.base import Program
 from app.backends.devices import Device
+from app.planning import thorough
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases
+from app.worker import coverage
 from app.worker.build.kernel_build import Builds
 from app.worker.diagnosis import reproducer
 from app.worker.diagnosis.containment import optional
@@ -24,7 +26,7 @@ from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from app.worker.tensor_reports import blank_reports
 from app.worker.timing import time_kernel
-from kverify.results import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
+from kverify.results import FailingShape, Finding, FindingKind, Status, TrialReport, Untried, Verdict
 from ops import Case
 from ops.trials import Trial
 
@@ -32,7 +34,8 @@ from ops.trials import Trial
 class Job:
     def __init__(self, plan: Plan, resources: Resources, device: Device, source: InputSource) -> None:
         """The build starts at once."""
-        self._plan = plan
+        self._plan = plan = thorough.widened(plan)
+        self._failed: Setup | None = None
         self._resources = resources
         self._device = device
         self._source = source
@@ -58,6 +61,11 @@ class Job:
         except UndecidedError as error:
             verdict.status, verdict.summary = error.status, str(error)
             verdict.tensors = verdict.tensors or blank_reports(self._plan.case)
+        if self._failed and (other := thorough.with_shared_strides(self._plan, self._failed.arrangement)):
+            again = Job(other, self._resources, self._device, self._source).run(brief=brief)
+            if len(again[0].trials) > len(verdict.trials) or not again[0].findings:
+                return again
+        coverage.describe(verdict, self._plan, self._failed, self._launcher.refused)
         if self._device.is_virtual and "virtual GPU" not in verdict.summary:
             verdict.summary += " (on the virtual GPU)"
         account = self._launcher.process.account
@@ -79,9 +87,12 @@ class Job:
         unfinished = None
         if self._plan.request.sanitize and not self._has(FindingKind.BUILD_ERROR, FindingKind.TIMEOUT):
             unfinished = self._sanitize([failure.setup.case] if failure else [self._plan.case, *edges])
+        if unfinished and thorough.SANITIZERS in self._plan.added:
+            verdict.untried.append(Untried(what=f"a sanitizer's whole run: {unfinished}", field=thorough.SANITIZERS))
+            unfinished = None
         if self._plan.request.benchmark and not (verdict.findings or unfinished or main.unproven()):
             self._time()
-        self._conclude(main, len(edges))
+        self._conclude(main, sum(not self._launcher.has_refused(each) for each in edges))
         if unfinished and not verdict.findings:
             verdict.status, verdict.summary = Status.INCONCLUSIVE, unfinished
 
@@ -142,7 +153,7 @@ class Job:
         return examination.failure
 
     def _explain(self, failure: Failure) -> None:
-        verdict, case = self._verdict, failure.setup.case
+        verdict, case, self._failed = self._verdict, failure.setup.case, failure.setup
         verdict.summary = self._launcher.process.account.with_configs
         if case is not self._plan.case:
             verdict.summary += f"at shape {_shapes_text(case)}, "
@@ -181,7 +192,8 @@ class Job:
             launcher = self._launcher_for(builds, sanitizer)
             try:
                 for setup in (each for case in cases for each in setups(launcher, case, self._trials(case))):
-                    launcher.launch(setup)
+                    if not self._launcher.has_refused(setup.case, setup.arrangement):
+                        launcher.launch(setup)
                 launcher.process.finish()
             except KernelError as error:
                 # The kernel has built and returned without the sanitizer, so these are the sanitizer's limits.

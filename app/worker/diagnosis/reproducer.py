@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from app.planning.plan import Plan
+from app.schemas.request import Request
 from app.worker.diagnosis.containment import optional
 from app.worker.launch.setup import Setup
 from ops import Case, blocks
@@ -20,7 +21,9 @@ MAX_TENSOR_BYTES = 16 << 20
 
 
 def archive(plan: Plan, contents: Mapping[str, bytes]) -> bytes:
-    request = plan.request.model_copy(update={"seed": plan.seed})
+    request = plan.request.model_copy(
+        update={"seed": plan.seed} | dict.fromkeys(plan.added & {*Request.model_fields}, False)
+    )
     tree = plan.program.project.tree(plan.kernel.source) if plan.kernel.files else {}
     libraries = [each for each in plan.program.libraries if each.stat().st_size <= MAX_TENSOR_BYTES]
     files = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.planning.plan import Plan
+from app.planning.variations import Arrangement
 from app.worker.launch import faults
 from app.worker.launch.buffer_view import BufferView, Digest, assign
 from app.worker.launch.buffers import extent, poison
@@ -16,6 +17,7 @@ from app.worker.launch.setup import Setup
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from kverify.results import Finding
+from ops import Case
 from ops.dtypes import Array, bits
 from ops.judging import TrialInputs
 
@@ -53,7 +55,7 @@ class Launched:
 
 
 class Launcher:
-    """It lasts for one job, and keeps nothing from launch to launch but the latest placement."""
+    """It lasts for one job, and keeps nothing from launch to launch but the latest placement and the refusals."""
 
     def __init__(
         self,
@@ -73,6 +75,14 @@ class Launcher:
         self._resources = resources
         self._source = source
         self._placement: Placement | None = None
+        self.refused: list[tuple[Setup, Finding]] = []
+        """Launches that only `thorough` asked for, and that the kernel turned down."""
+
+    def has_refused(self, case: Case, arrangement: Arrangement | None = None) -> bool:
+        return any(
+            setup.case is case and (not setup.arrangement.strides or setup.arrangement == arrangement)
+            for setup, _ in self.refused
+        )
 
     def with_source(self, source: InputSource) -> "Launcher":
         return Launcher(self.plan, self._resources, self.process, source, self.stopwatch, self._config)
