@@ -48,6 +48,48 @@ PROJECT = relu(
         }
     },
 )
+_LAYERS = """import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(*(torch.nn.Linear(16, 16) for _ in range(12)))
+
+    def forward(self, x):
+        return self.layers(x)
+
+def get_inputs():
+    return [torch.randn(8, 16)]
+
+def get_init_inputs():
+    return []
+"""
+DEEP_MODEL = {
+    "reference": {"language": "torch", "source": _LAYERS},
+    "kernel": {"language": "torch", "source": _LAYERS.replace("class Model", "class ModelNew")},
+    "benchmark": True,
+    "device": "cpu",
+}
+AUTOTUNED = {
+    "op": "add",
+    "shape": [200],
+    "kernel": {
+        "language": "torch",
+        "source": """import torch, triton, triton.language as tl
+
+@triton.autotune([triton.Config({"BLOCK": 128}), triton.Config({"BLOCK": 256})], key=["n"])
+@triton.jit
+def add_blocks(x, y, out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
+
+def kernel(x, y):
+    out = torch.empty_like(x)
+    add_blocks[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, y, out, x.numel())
+    return out
+""",
+    },
+}
 
 
 def bias_add(source, **fields):
@@ -109,6 +151,8 @@ def evidence_pages(server):
         "noise": LEANING,
         "race": RACE,
         "project": PROJECT,
+        "deep-model": DEEP_MODEL,
+        "autotuned": AUTOTUNED,
         "tuning": relu(tune={"TILE": [8, 16, 32], "UNROLL": [1, 2]}, budget=2),
     }
     ranking = server.post("/suites", json=candidates("relu candidates")).json()

@@ -1,11 +1,12 @@
 """What a result proves, and where a fault lies in its sources."""
 
+import re
 import uuid
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.samples import LEANING, PROJECT, RACE, bias_add, candidates
+from tests.dashboard.samples import AUTOTUNED, DEEP_MODEL, LEANING, PROJECT, RACE, bias_add, candidates
 from tests.support import ROOT, relu
 
 pytestmark = pytest.mark.slow
@@ -79,3 +80,39 @@ def test_right_candidates_are_ranked_within_their_problem(server, page):
     page.goto(f"{server.url}/#/suites/{run['id']}")
     expect(panel(page, "Fastest right kernels").locator("a")).to_have_text(sorted(medians, key=medians.get))
     assert set(medians) == {"sleepy", "plain"}
+
+
+def test_a_pass_says_what_it_did_not_try(page, shown):
+    shown(relu())
+    expect(page.get_by_label("Diagnosis")).to_contain_text(re.compile("Not tried.*other shapes.*: set dynamic"))
+
+
+def test_a_suite_shows_what_was_expected_to_fail(server, page):
+    cases = [relu("", name="known", xfail="no body yet"), relu(name="mended", xfail="a tail"), relu(name="plain")]
+    page.goto(f"{server.url}/#/suites/{server.post('/suites', json={'cases': cases}).json()['id']}")
+    expect(page.locator("tbody .badge")).to_have_text(["passed unexpectedly", "failed as expected", "passed"])
+    expect(page.get_by_role("row").filter(has_text="known")).to_contain_text("no body yet")
+
+
+def test_launches_and_their_autotune_configs(page, shown):
+    shown(AUTOTUNED)
+    expect(panel(page, "Launches").locator("tbody tr")).to_contain_text(re.compile("add_blocks.*BLOCK=128.*BLOCK=256"))
+
+
+def test_a_deep_models_weights_are_folded_away_and_its_speed_up_is_shown(page, shown):
+    result = shown(DEEP_MODEL)
+    rows = panel(page, "Tensors").locator("tbody tr")
+    expect(rows).to_have_count(len(result["tensors"]) + 1)
+    expect(rows.filter(visible=True)).to_have_count(12)
+    expect(rows.nth(1)).to_contain_text("out, reference")
+    expect(page.get_by_label("Diagnosis")).to_contain_text(re.compile(r"a speed-up of \d"))
+
+
+def test_a_pasted_reference_and_candidate_are_verified(server, page):
+    page.goto(f"{server.url}/#/pytorch")
+    page.get_by_role("button", name="Verify").click()
+    expect(page.get_by_label("Diagnosis")).to_contain_text("trials passed")
+    reference = page.get_by_role("textbox", name="Reference")
+    reference.fill(reference.input_value().replace("dim=-1", "dim=0"))
+    page.get_by_role("button", name="Verify").click()
+    expect(page.get_by_label("Diagnosis")).to_contain_text("mismatch")

@@ -31,20 +31,18 @@ class ModelNew(torch.nn.Module):
   spec: pretty({ dtype: "float32", benchmark: false, reference: { language: "torch" }, kernel: { language: "torch" } }),
 };
 
-const code = (text) => h("code", {}, text);
+const INTRODUCTION = [
+  "Paste a task file (`Model` and `get_inputs`) as the reference, and a `ModelNew` as the kernel. It may launch Triton, " +
+    'CUDA or C++. For plain functions, name them `reference` and `kernel`, and add `"shapes": {"x": [16, 1000]}`.',
+  'With `"benchmark": true`, a right kernel is timed against the reference. That needs a real GPU, or `"device": "cpu"`.',
+];
 
 const introduction = () =>
   panel(
     "",
-    h(
-      "p",
-      {},
-      ["Paste a task file (", code("Model"), " and ", code("get_inputs"), ") as the reference, and a "],
-      [code("ModelNew"), " as the kernel. It may launch Triton, CUDA or C++. For plain functions, name them "],
-      [code("reference"), " and ", code("kernel"), ", and add ", code('"shapes": {"x": [16, 1000]}')],
-      [" to the request. With ", code('"benchmark": true'), ", a right kernel is timed against the reference."],
-    ),
+    INTRODUCTION.map((text) => h("p", {}, withCode(text))),
   );
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 
 export const pytorchPage = ({ show, signal }) =>
   workbench({

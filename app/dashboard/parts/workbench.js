@@ -69,9 +69,9 @@ export function workbench({ name, starter, controls, show, signal }) {
     open({ ...draft, verified: null });
     const posted = await post("verify?wait=false", body).catch(refuse);
     if (!posted || signal.aborted) return;
-    open({ ...draft, verified: { job: posted.id, texts } }).then(() =>
-      document.querySelector("main .verdict")?.scrollIntoView({ block: "nearest" }),
-    );
+    open({ ...draft, verified: { job: posted.id, texts } }).then(() => {
+      if (!signal.aborted && !isEdited()) document.querySelector("main .verdict")?.scrollIntoView({ block: "nearest" });
+    });
   }
 
   // Neither loses an edit: what it replaces becomes what Undo brings back.
