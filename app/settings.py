@@ -67,6 +67,8 @@ class Settings(BaseSettings):
     max_queued: int = Field(10_000, ge=1)
     max_posts_per_minute: int = Field(60_000, ge=1)
     """For each token, at each replica."""
+    idle_s: float = Field(300, gt=0)
+    """How long the private service outlasts its last call."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     database_url: SecretStr | None = None
     """PostgreSQL's, which makes this one of a fleet. The settings below matter only then."""
@@ -96,3 +98,12 @@ class Settings(BaseSettings):
     @property
     def locks_dir(self) -> Path:
         return self.data_dir / "locks"
+
+
+class PrivateSettings(Settings):
+    store_dir: Path
+    """Within the data directory. It goes when the private service ends."""
+
+    @property
+    def uploads_dir(self) -> Path:
+        return self.store_dir / "uploads"

@@ -19,7 +19,7 @@ from app.store import tokens
 _GRACE_S = 5
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         app = create_app(service)
         super().__init__(
@@ -44,7 +44,7 @@ def serve(settings: Settings) -> None:
                     "set KVERIFY_TOKEN, or run `kverify token create`"
                 )
     with _bound(settings.host, settings.port) as listener, running(settings) as service:
-        server = _Server(service)
+        server = Server(service)
         listener.listen(server.config.backlog)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         print(

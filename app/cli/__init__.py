@@ -2,13 +2,15 @@
 
 import io
 import json
+import os
 import sys
 import time
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
 
-from app import report
+from kverify import report
+from kverify.errors import Error
 from app.cli.arguments import parser
 from app.cli.common import FAILED, OTHER, CommandError, require_linux, settings_from
 from ops.errors import SpecError
@@ -16,13 +18,27 @@ from ops.errors import SpecError
 
 def _serve(options: Namespace) -> int:
     require_linux()
+    if options.private is not None and os.fork():
+        return 0
     from app.api.server import serve
+    from app.cli.private_service import serve_privately
     from app.dispatch.worker_handle import StartError
 
     try:
-        serve(settings_from(options))
+        if options.private is None:
+            serve(settings_from(options))
+        else:
+            serve_privately(settings_from(options), options.private)
     except StartError as error:
         raise CommandError(error) from None
+    return 0
+
+
+def _stop(_: Namespace) -> int:
+    require_linux()
+    from kverify.private import stop_all
+
+    print(f"Private services told to stop: {stop_all()}")
     return 0
 
 
@@ -85,6 +101,7 @@ def _schema(_: Namespace) -> int:
 
 _COMMANDS = {
     "serve": _serve,
+    "stop": _stop,
     "verify": _verify,
     "run": _run,
     "compare": _compare,
@@ -102,7 +119,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return _COMMANDS[options.command](options)
-    except (CommandError, SpecError, OSError) as error:
+    except (CommandError, Error, SpecError, OSError) as error:
         print(report.printable(f"kverify: {error}"), file=sys.stderr)
     except KeyboardInterrupt:
         pass

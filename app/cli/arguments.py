@@ -2,7 +2,7 @@
 
 import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 
@@ -72,6 +72,8 @@ def parser() -> ArgumentParser:
     serve = commands.add_parser("serve", help="run the API and the dashboard, with their own workers")
     serve.add_argument("--host", help="default 127.0.0.1; any other than loopback needs a token")
     serve.add_argument("--port", type=int, help="default 8000")
+    serve.add_argument("--private", type=int, help=SUPPRESS)  # the descriptor of a socket, from `kverify.private`
+    commands.add_parser("stop", help="end the private service that `verify` and Python calls keep warm")
 
     verify = commands.add_parser(
         "verify", help="verify one kernel", epilog="Exits with 0 if it passed, 1 if it failed, and 2 otherwise."

@@ -2,13 +2,11 @@
 
 import argparse
 import contextlib
-import os
 import platform
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from app.client import Client
+    from kverify.client import Client
     from app.settings import Settings
 
 PASSED, FAILED, OTHER = 0, 1, 2
@@ -42,12 +40,7 @@ def require_linux() -> None:
         raise CommandError("kernels run only on Linux; name a service with --server or KVERIFY_SERVER")
 
 
-@contextlib.contextmanager
-def connected(options: argparse.Namespace) -> Iterator["Client"]:
-    from app.client import Client, ServiceError
+def connected(options: argparse.Namespace) -> "contextlib.closing[Client]":
+    from kverify.client import Client
 
-    try:
-        with contextlib.closing(Client(options.server, os.environ.get("KVERIFY_TOKEN"), options.retry_for)) as client:
-            yield client
-    except ServiceError as error:
-        raise CommandError(error) from None
+    return contextlib.closing(Client(options.server, options.retry_for))

@@ -18,7 +18,8 @@ from app.cli import ci
 from app.cli.common import CommandError, connected, exit_code, require_linux, settings_from
 from app.cli.compare import compared
 from app.cli.progress import UNFINISHED, Progress
-from app.report import printable
+from kverify.errors import Error, RequestError
+from kverify.report import printable
 from app.suites import reports
 from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, merged
 from app.suites.files import SuiteFile, SuiteFileError, read_suite
@@ -130,7 +131,7 @@ def _body(files: list[SuiteFile], chosen: list[Chosen], options: Namespace) -> F
 def _submit(runner: Runner, body: Fields, chosen: list[Chosen]) -> Fields:
     try:
         return runner.submit_suite(body)
-    except SpecError as error:
+    except (SpecError, RequestError) as error:
         if not (place := re.fullmatch(r"cases\[(\d+)](.*)", error.field)):
             if error.field == "name":
                 raise chosen[0].file.error(error.field, error.message) from None
@@ -174,7 +175,7 @@ def _comparison(suite: Fields, options: Namespace) -> Fields | None:
         return None
     try:
         comparison = compared(options.baseline, suite, options)
-    except (CommandError, SpecError) as error:  # a branch's first run has none, and its verdict stands
+    except (CommandError, Error, SpecError) as error:  # a branch's first run has none, and its verdict stands
         print(printable(f"kverify: no comparison: {error}"), file=sys.stderr)
         return None
     print(f"\n{reports.comparison_table(comparison)}")

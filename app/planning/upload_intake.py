@@ -62,12 +62,15 @@ def _gathered(
     part: str, files: Sequence[TensorFile], names: Sequence[str], request: VerifyRequest, room: int
 ) -> dict[str, Array]:
     tensors: dict[str, Array] = {}
+    # As `numpy.savez` names what it is given by position.
+    by_position = {f"arr_{at}": name for at, name in enumerate(names) if f"arr_{at}" not in names}
     for file in files:
         read = read_tensors(file, part, room - sum(each.nbytes for each in tensors.values()))
         for name, tensor in read.items():
             # A lone .npy needs no name where there is only one tensor that it can be.
             if len(files) == len(read) == len(names) == 1 and file.name.lower().endswith(f"{name.lower()}.npy"):
                 name = names[0]
+            name = by_position.get(name, name)
             if not name.isidentifier() or len(name) > 100:
                 raise SpecError(part, f"expected each tensor to have the name of the one it fills, got {shown(name)}")
             if name in tensors:

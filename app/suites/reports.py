@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from app.report import printable, render
+from kverify.report import printable, render
 from app.suites.comparison import KINDS
 from app.suites.expansion import Fields
 

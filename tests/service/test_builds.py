@@ -1,6 +1,6 @@
 """Builds, kernel ids, and what the service says of its workers."""
 
-from app import report
+from kverify import report
 from tests.support import RELU, ROOT, kinds, kverify, relu
 
 

@@ -8,7 +8,8 @@ import pytest
 from fastapi import HTTPException
 
 from app.api.operation import ready
-from app.client import Client, ServiceError
+from kverify.client import Client
+from kverify.errors import ServiceError
 from app.dispatch.lanes import Lanes
 from app.dispatch.pool import Pool
 from app.dispatch.service import running

@@ -1,0 +1,211 @@
+"""Python expressions for values that can be made from their parts."""
+
+import base64
+import copyreg
+import enum
+import math
+import sys
+from collections import OrderedDict
+from functools import partial
+from pathlib import PurePath
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, Protocol
+
+from kverify import tensors
+from kverify.callables import scopes
+
+DATA_MODULE = "kverify_values"
+
+_MOST_SPELLED = 64
+_REBUILT = """def {name}(kind, state):
+    made = kind.__new__(kind)
+    if hasattr(kind, "__setstate__"):
+        made.__setstate__({state})
+    else:
+        vars(made).update(state)
+    return made"""
+
+
+class Writer(Protocol):
+    field: str
+    data: dict[str, str]
+
+    @property
+    def blank(self) -> Any: ...
+    def expression(self, value: Any, wanted: str = "") -> str: ...
+    def imported(self, module: str, member: str = "", wanted: str = "") -> str: ...
+    def assigned(self, wanted: str, value: Any, expression: str) -> str: ...
+    def helper(self, wanted: str, template: str, **parts: str) -> str: ...
+
+
+def described(value: Any) -> str:
+    return str(getattr(value, "__qualname__", None) or f"a {type(value).__module__}.{type(value).__qualname__}")
+
+
+def is_test(value: Any) -> bool:
+    return any(each.__name__.startswith("Test") for each in type(value).__mro__) and not callable(value)
+
+
+def literal(value: Any) -> str | None:
+    if type(value) is float and not math.isfinite(value):
+        return f'float("{value}")'
+    if type(value) is complex:
+        return f"complex({literal(value.real)}, {literal(value.imag)})"
+    is_plain = value is None or value is ... or type(value) in (bool, int, float, str, bytes, range)
+    return repr(value) if is_plain else None
+
+
+def by_parts(script: Writer, value: Any, wanted: str) -> str | None:
+    return _builtin(script, value) or _array(script, value, wanted) or _pytorch(script, value, wanted)
+
+
+def _call(script: Writer, function: Any, *args: Any, **options: Any) -> str:
+    name = function if isinstance(function, str) else script.expression(function)
+    if all(map(str.isidentifier, options)):
+        named = [f"{key}={script.expression(each)}" for key, each in options.items()]
+    else:
+        named = [f"**{script.expression(options)}"]
+    return f"{name}({', '.join([*map(script.expression, args), *named])})"
+
+
+def _builtin(script: Writer, value: Any) -> str | None:
+    kind, write = type(value), script.expression
+    if kind in (tuple, list):
+        items = ", ".join(map(write, value))
+        return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
+    if kind in (set, frozenset):
+        return f"{kind.__name__}([{', '.join(sorted(map(write, value)))}])"
+    if kind is dict:
+        return f"{{{', '.join(f'{write(key)}: {write(each)}' for key, each in value.items())}}}"
+    if kind is OrderedDict:
+        return _call(script, kind, dict(value))
+    if kind is SimpleNamespace:
+        return _call(script, kind, **vars(value))
+    if kind is partial:
+        return _call(script, kind, value.func, *value.args, **value.keywords)
+    if isinstance(value, enum.Enum):
+        return _call(script, kind, value.value)
+    if isinstance(value, PurePath):
+        return _call(script, script.imported("pathlib", "Path"), str(value))
+    if kind is MethodType and is_test(value.__self__):
+        own = {name: getattr(value.__self__, name) for name in value.__code__.co_names if hasattr(value.__self__, name)}
+        return write(partial(value.__func__, SimpleNamespace(**own)))
+    owner = getattr(value, "__self__", None) if kind in (MethodType, BuiltinFunctionType) else None
+    if owner is not None and getattr(owner, value.__name__, None) == value:
+        return f"{write(owner)}.{value.__name__}"
+    if (owner := getattr(value, "__objclass__", None)) and getattr(owner, value.__name__, None) is value:
+        return f"{write(owner)}.{value.__name__}"  # such as torch.Tensor.exp
+    return None
+
+
+def _content(script: Writer, array: Any) -> str:
+    script.data[name := f"VALUES_{len(script.data)}"] = base64.b64encode(array.tobytes()).decode()
+    return f"bytearray({script.imported('base64')}.b64decode({script.imported(DATA_MODULE)}.{name}))"
+
+
+def _array(script: Writer, value: Any, wanted: str) -> str | None:
+    if not (np := sys.modules.get("numpy")) or not isinstance(value, np.ndarray | np.generic | np.dtype):
+        return None
+    dtype = value if isinstance(value, np.dtype) else value.dtype
+    if dtype.hasobject or dtype.names:
+        return None
+    numpy = script.imported("numpy")
+    kind = script.expression(dtype.type) if dtype.kind in "Vf" and dtype.isbuiltin == 2 else repr(dtype.str[1:])
+    if isinstance(value, np.dtype):
+        return f"{numpy}.dtype({kind})"
+    if isinstance(value, np.generic):
+        return _call(script, dtype.type, value.item())
+    if value.size <= _MOST_SPELLED:
+        flat = _call(script, f"{numpy}.array", value.ravel().tolist())[:-1]
+    else:
+        flat = f"{numpy}.frombuffer({_content(script, value)}"
+    return script.assigned(wanted or "array", value, f"{flat}, {kind}).reshape({value.shape})")
+
+
+def _pytorch(script: Writer, value: Any, wanted: str) -> str | None:
+    if not (torch := sys.modules.get("torch")):
+        return None
+    if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+        return f"{script.imported('torch')}.{str(value).removeprefix('torch.')}"
+    if isinstance(value, torch.device):
+        # A reference runs on the processor, and a kernel on whichever GPU it is given.
+        return _call(script, f"{script.imported('torch')}.device", "cpu" if script.field == "reference" else value.type)
+    if isinstance(value, torch._ops.OpOverloadPacket | torch._ops.OpOverload):
+        send_custom_op(script, ["torch", "ops", *str(value).split(".")])
+        return f"{script.imported('torch')}.ops.{value}"
+    if type(value) in (torch.Tensor, torch.nn.Parameter):
+        return script.assigned(wanted or "tensor", value, _tensor(script, value, torch))
+    return _compiled(script, value, wanted)
+
+
+def _tensor(script: Writer, tensor: Any, torch: Any) -> str:
+    name, dtype, shape = script.imported("torch"), script.expression(tensor.dtype), tuple(tensor.shape)
+    if id(tensor) in script.blank:
+        text = f"{name}.zeros({shape}, dtype={dtype})"
+    elif tensor.numel() <= _MOST_SPELLED:
+        text = f"{name}.tensor({script.expression(tensor.flatten().tolist())}, dtype={dtype}).reshape({shape})"
+    else:
+        text = f"{name}.frombuffer({_content(script, tensors.as_array(tensor, script.field))}, dtype={dtype}).reshape({shape})"
+    text += ".cuda()" * (tensor.is_cuda and script.field != "reference")
+    if isinstance(tensor, torch.nn.Parameter):
+        return f"{name}.nn.Parameter({text}{'' if tensor.requires_grad else ', requires_grad=False'})"
+    return text
+
+
+def _compiled(script: Writer, value: Any, wanted: str) -> str | None:
+    """What `torch.compile` returned. Its settings are read from its innards, since nothing else keeps them."""
+    if not (frames := sys.modules.get("torch._dynamo.eval_frame")):
+        return None
+    if isinstance(value, frames.OptimizedModule):
+        inner, context = value._orig_mod, value.dynamo_ctx
+    elif isinstance(value, FunctionType) and value.__code__.co_name == "compile_wrapper":
+        inner, context = value._torchdynamo_orig_callable, scopes.cells(value).get("self")  # type: ignore[attr-defined]
+        if getattr(inner, "__code__", None) and inner.__code__.co_name == "inner" and hasattr(inner, "__wrapped__"):
+            inner = inner.__wrapped__  # PyTorch's own functions get a frame put around them
+    else:
+        return None
+    backend = getattr(context, "callback", None)
+    while not hasattr(backend, "compiler_name") and backend is not None:
+        backend = getattr(backend, "_torchdynamo_orig_backend", None) or getattr(backend, "_torchdynamo_orig_callable", None)
+    if backend is None:
+        return None
+    options = {"backend": backend.compiler_name, "dynamic": backend.dynamic, **getattr(backend, "kwargs", {})}
+    options |= {"options": getattr(backend, "config", None) or options.get("options")}
+    options |= {"fullgraph": getattr(context, "fullgraph", None) or None}
+    given = {name: each for name, each in options.items() if each is not None and each != "inductor"}
+    return script.assigned(wanted or "compiled", value, _call(script, f"{script.imported('torch')}.compile", inner, **given))
+
+
+def send_custom_op(script: Writer, path: list[str]) -> None:
+    """`torch.ops.NAMESPACE.NAME` exists only once its definition has run."""
+    if path[:2] == ["torch", "ops"] and (library := sys.modules.get("torch._library.custom_ops")):
+        if (definition := library.OPDEFS.get("::".join(path[2:4]))) is not None:
+            script.expression(definition)
+
+
+def by_state(script: Writer, value: Any, wanted: str) -> str | None:
+    """An instance, by the protocol of `pickle`."""
+    if isinstance(value, type | ModuleType | FunctionType | BuiltinFunctionType) or len(scopes.layers(value)) > 1:
+        return None
+    try:
+        maker, args, state, *items = (*value.__reduce_ex__(4), None)
+    except Exception:  # anything that an object's own method raises
+        return None
+    if isinstance(maker, str) or any(items) or type(value).__module__ == "os":
+        return None
+    if maker is copyreg.__newobj__ and len(args) == 1 and isinstance(state, dict | None):  # type: ignore[attr-defined]
+        text = _rebuilt(script, value, state or {})
+    elif state is None:
+        text = _call(script, maker, *args)
+    else:
+        return None
+    return script.assigned(wanted or type(value).__name__.lower(), value, text)
+
+
+def _rebuilt(script: Writer, value: Any, state: dict[str, Any]) -> str:
+    if not tensors.is_module(value):
+        return _call(script, script.helper("rebuilt", _REBUILT, state="state"), type(value), state)
+    # What every module starts with is left out.
+    empty, whole = vars(sys.modules["torch"].nn.Module()), f"vars({script.imported('torch')}.nn.Module()) | state"
+    own = {name: each for name, each in state.items() if name not in empty or each != empty[name]}
+    return _call(script, script.helper("rebuilt_module", _REBUILT, state=whole), type(value), own)

@@ -1,0 +1,81 @@
+"""Which names a C-family text defines, and which others each of them uses.
+
+It goes by tokens and evaluates no `#if`. A mistake here sends a source too many or too few, and changes no verdict.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'""", re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(.*)", re.MULTILINE)
+_TOKEN = re.compile(r"\b[A-Za-z_]\w*|[{}(;=\[]")
+_TYPES = ("struct", "class", "union", "enum")
+_UNSHARED = {"static", "typedef", "using", "template"}
+
+
+class Symbols(NamedTuple):
+    uses: dict[str, set[str]]
+    """By each function, variable, macro and class that is defined."""
+    exported: set[str]
+
+
+def names_in(text: str) -> set[str]:
+    return set(_TOKEN.findall(_NOT_CODE.sub(" ", text)))
+
+
+@lru_cache(maxsize=256)
+def symbols_of(text: str) -> Symbols:
+    code = _NOT_CODE.sub(" ", text.replace("\\\n", " "))
+    found = Symbols(defaultdict(set), set())
+    for directive, rest in _DIRECTIVE.findall(code):
+        if directive == "define" and (words := _TOKEN.findall(rest)):
+            found.uses[words[0]].update(words)
+    head: list[str] = []
+    body: list[str] = []
+    depth = 0
+    for token in _TOKEN.findall(_DIRECTIVE.sub("", code)):
+        if not depth and token == "{" and ("namespace" in head or head[-1:] == ["extern"]):
+            head = []
+            continue
+        if depth or token == "{":
+            depth += (token == "{") - (token == "}")
+            body.append(token)
+        elif token not in ";}":
+            head.append(token)
+        if not depth and token in ";}":
+            _declare(found, head, body)
+            head, body = [], []
+    return found
+
+
+def _declare(found: Symbols, head: list[str], body: list[str]) -> None:
+    before = head[: min((head.index(each) for each in "=[" if each in head), default=len(head))]
+    shared = _UNSHARED.isdisjoint(before)
+    if "(" in before:
+        names = [name for name, after in pairwise(before) if after == "(" and not name.startswith("__")] if body else []
+    elif len(before) > 1 and before[-2] in _TYPES:
+        names, shared = before[-1:], False
+    else:
+        names = before[-1:] if len(before) > 1 and "extern" not in before else []
+    for name in names:
+        found.uses[name].update(head, body)
+    found.exported.update(names if shared else ())
+
+
+def unresolved(start: Iterable[str], texts: Iterable[str]) -> set[str]:
+    """The names that `start` leads to, and that none of the texts defines."""
+    tables = [symbols_of(each).uses for each in texts]
+    seen, missing = set(start), set()
+    waiting = list(seen)
+    while waiting:
+        name = waiting.pop()
+        used = [table[name] for table in tables if name in table]
+        if not used:
+            missing.add(name)
+        waiting += (new := set().union(*used) - seen)
+        seen |= new
+    return missing
