@@ -21,18 +21,29 @@ IN_PYTHON = ("python", "py", "torch", "pytorch", "triton", "tvm")
 _COMPILER = re.compile(r"^(?:import|from) (triton|tvm)\b", re.MULTILINE)
 _TORCH = re.compile(r"^(?:import|from) torch\b", re.MULTILINE)
 _CANDIDATE = re.compile(r"^(?:class ModelNew\b|ModelNew *=)", re.MULTILINE)
-_TAKES_ARRAYS = re.compile(r"\.from_numpy\(|\.numpy\(\)")
 _LAUNCH_FIELDS = ("args", "grid", "block")
 
 
-def of_reference(source: str) -> str:
-    """NumPy references may use PyTorch too, but they have to convert their arrays."""
+def with_language(holder: str, suffix: str, fields: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a kernel or a reference, whose `source` came from a file with this ending."""
+    if "language" in fields:
+        return dict(fields)
+    source = fields["source"]
+    language = _of_reference(source) if holder == "reference" else _of_kernel(source, suffix, fields, request)
+    return {"language": language, **fields}
+
+
+def converts_arrays(source: str) -> bool:
+    """A NumPy kernel or reference may use PyTorch too, but it has to do that."""
+    return ".from_numpy(" in source
+
+
+def _of_reference(source: str) -> str:
     is_task = re.search(r"^def get_inputs\(", source, re.MULTILINE)
-    return "torch" if is_task or (_TORCH.search(source) and not _TAKES_ARRAYS.search(source)) else "python"
+    return "torch" if is_task or (_TORCH.search(source) and not converts_arrays(source)) else "python"
 
 
-def of_kernel(source: str, suffix: str, fields: Mapping[str, Any], request: Mapping[str, Any]) -> str:
-    """`fields` are the kernel's other ones."""
+def _of_kernel(source: str, suffix: str, fields: Mapping[str, Any], request: Mapping[str, Any]) -> str:
     if (language := BY_SUFFIX.get(suffix.lower(), "c")) != "python":
         return language
     compiler = found[1] if (found := _COMPILER.search(source)) else "python"
@@ -41,7 +52,7 @@ def of_kernel(source: str, suffix: str, fields: Mapping[str, Any], request: Mapp
     if _CANDIDATE.search(source) and not fields.get("entry"):
         return "torch"
     beside_torch = isinstance(reference := request.get("reference"), dict) and reference.get("language") == "torch"
-    if not beside_torch and compiler != "triton" and not _TORCH.search(source):
+    if not beside_torch and (converts_arrays(source) or not _TORCH.search(source)):
         return compiler
     names = [fields["entry"]] if fields.get("entry") else ["kernel", request.get("op")]
     returning = _returning(source, names)

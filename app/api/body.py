@@ -14,7 +14,7 @@ from app.api.guard import MAX_BODY_BYTES
 from app.planning import upload_intake
 from app.planning.tensor_files import TensorFile
 from app.schemas.limits import MOST_REQUEST_VALUES
-from app.schemas.reading import read_spec, with_reference, with_source
+from app.schemas.reading import read_spec, with_source
 from ops import SpecError
 from ops.errors import unknown
 
@@ -42,8 +42,8 @@ class Body:
         # That is a script whose kernel came out empty, not a form. The bundled kernel must not pass in its place.
         if self.blanks == {"source"} and not spec.get("kernel"):
             raise SpecError("source", "is empty; leave the part out for the op's bundled kernel")
-        spec = with_source(spec, *texts["source"]) if "source" in texts else spec
-        return with_reference(spec, texts["reference"][0]) if "reference" in texts else spec
+        spec = with_source(spec, *texts["reference"], "reference") if "reference" in texts else spec
+        return with_source(spec, *texts["source"]) if "source" in texts else spec
 
     async def read_as(self, model: type[_Model]) -> _Model:
         def read() -> _Model:

@@ -1,7 +1,6 @@
 """From the bytes that people post or save to a request."""
 
 import json
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
@@ -9,18 +8,9 @@ from typing import Any
 
 from app.schemas.as_typed import keep_as_typed
 from app.schemas.limits import DEEPEST, MOST_VALUES, check_source, check_unparsed, measured
+from kverify.languages import with_language
+from kverify.projects.disk import decoded
 from ops.errors import SpecError
-
-_LANGUAGE_BY_SUFFIX = {
-    ".c": "c",
-    ".cc": "cpp",
-    ".cpp": "cpp",
-    ".cxx": "cpp",
-    ".cu": "cuda",
-    ".cl": "opencl",
-    ".py": "python",
-}
-_LANGUAGE_BY_IMPORT = re.compile(r"^(?:import|from) (triton|tvm)\b", re.MULTILINE)
 
 
 def read_spec(
@@ -46,34 +36,16 @@ def read_spec(
     return spec
 
 
-def source_text(content: bytes | str, field: str) -> str:
-    """From UTF-8, or from UTF-16 as Windows saves it. Raises `SpecError` for a binary file."""
-    text = content if isinstance(content, str) else content.decode(json.detect_encoding(content), errors="replace")
-    check_source(text, field)
-    return text.removeprefix("\ufeff")
-
-
-def with_source(spec: dict[str, Any], content: bytes | str, file_name: str | None) -> dict[str, Any]:
-    """The spec with a file as its kernel's source. The file's ending gives the language, unless the spec does."""
-    kernel = _holding(spec, "kernel", content)
-    language = _LANGUAGE_BY_SUFFIX.get(PurePath(file_name or "").suffix.lower(), "c")
-    if language == "python" and (imported := _LANGUAGE_BY_IMPORT.search(kernel["source"])):
-        language = imported[1]
-    return spec | {"kernel": {"language": language, **kernel}}
-
-
-def with_reference(spec: dict[str, Any], content: bytes) -> dict[str, Any]:
-    """The spec with a file as its reference's source."""
-    return spec | {"reference": _holding(spec, "reference", content)}
-
-
-def _holding(spec: dict[str, Any], holder: str, content: bytes | str) -> dict[str, Any]:
+def with_source(spec: dict[str, Any], content: bytes | str, file_name: str | None, holder: str = "kernel") -> dict[str, Any]:
+    """The spec with a file as a source. That gives the language, unless the spec does. Add a reference first."""
     fields = spec.get(holder) or {}
     if not isinstance(fields, dict):
         raise SpecError(holder, "expected an object")
     if "source" in fields:
         raise SpecError(f"{holder}.source", "is given twice, in the spec and as a file")
-    return fields | {"source": source_text(content, f"{holder}.source")}
+    text = content.removeprefix("\ufeff") if isinstance(content, str) else decoded(content)
+    check_source(text, f"{holder}.source")
+    return spec | {holder: with_language(holder, PurePath(file_name or "").suffix, fields | {"source": text}, spec)}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -52,40 +52,42 @@ class Call:
     """Passed by position, each under the name of the reference's parameter."""
     options: dict[str, Any] = field(default_factory=dict)
     """Passed by name."""
+    has_names: bool = True
+    """False where only the service knows them: from an op, or from a reference's text."""
 
     @classmethod
-    def of(cls, inputs: Any, reference: Any) -> "Call":
+    def of(cls, inputs: Any, reference: Any, declared: Mapping[str, Any]) -> "Call":
+        """`declared` are the request's attrs, and `...` for each tensor that has only a shape."""
         if isinstance(inputs, Mapping):
-            given = {str(name): _plain(each) for name, each in inputs.items()}
-            leading = []
-            for each in parameters_of(reference) if callable(reference) else ():
-                if each.name not in given or each.kind >= each.VAR_POSITIONAL:
-                    break
-                if each.default is not each.empty and not tensors.is_tensor(given[each.name]):
-                    break
-                leading.append(each.name)
-            return cls({name: given.pop(name) for name in leading}, given)
+            given = {**declared, **{str(name): _plain(each) for name, each in inputs.items()}}
+            return cls.by_name(reference, given) if reference is not None else cls({}, given, has_names=False)
         if not isinstance(inputs, tuple | list) and not tensors.is_tensor(inputs):
             raise RequestError("inputs", f"expected a tensor, or a tuple or a dict of arguments, got {inputs!r:.80}")
         values = [inputs] if tensors.is_tensor(inputs) else list(map(_plain, inputs))
-        if callable(reference):
-            return cls(dict(zip(_names_for(reference, len(values)), values, strict=True)))
+        if reference is not None:
+            args = dict(zip(_names_for(reference, len(values)), values, strict=True))
+            return cls(args, {name: each for name, each in declared.items() if name not in args})
         if not all(map(tensors.is_tensor, values)):
-            raise RequestError("inputs", "only a function can tell what else than a tensor is called; put it in attrs")
-        return cls({f"arr_{at}": each for at, each in enumerate(values)})
+            raise RequestError("inputs", "expected only tensors, since the rest needs names; put it in attrs")
+        return cls({f"arr_{at}": each for at, each in enumerate(values)}, has_names=False)
 
     @classmethod
-    def declared(cls, reference: Any, request: Mapping[str, Any]) -> "Call":
-        """Where a request has shapes and no values. `...` stands for each tensor."""
-        own = [each for each in parameters_of(reference) if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        shapes, attrs = request.get("shapes") or {}, request.get("attrs") or {}
-        required = [each.name for each in own if each.default is each.empty]
+    def by_name(cls, function: Any, given: Mapping[str, Any]) -> "Call":
+        """By position as far as the function allows, so that a kernel may give its parameters other names."""
+        own = [each for each in parameters_of(function) if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         if not own:
-            return cls(dict.fromkeys(shapes or ["x"], ...), dict(attrs))
-        names = [each.name for each in own if each.name in (*required, *shapes, *attrs)]
-        given = {name: attrs.get(name, ...) for name in (*names, *shapes, *attrs)}
-        leading = [each.name for each, name in zip(own, names, strict=False) if each.kind < each.KEYWORD_ONLY and each.name == name]
-        return cls({name: given.pop(name) for name in leading if name in required or name in shapes}, given)
+            attrs = {name: each for name, each in given.items() if _is_attr(each)}
+            return cls({name: each for name, each in given.items() if name not in attrs} or {"x": ...}, attrs)
+        call, by_position = cls(), True
+        for each in own:
+            if each.name not in given and each.default is not each.empty:
+                by_position = False
+                continue
+            value = given.get(each.name, ...)
+            by_position &= each.kind < each.KEYWORD_ONLY and (each.default is each.empty or not _is_attr(value))
+            (call.args if by_position else call.options)[each.name] = value
+        call.options |= {name: each for name, each in given.items() if name not in call._values}
+        return call
 
     @property
     def _values(self) -> dict[str, Any]:

@@ -17,15 +17,11 @@ from kverify.callables import excerpts, scopes, values
 from kverify.callables.excerpts import Node
 from kverify.callables.scopes import NoSourceError, Scope
 from kverify.errors import RequestError
+from kverify.places import Place
 
 _ONLY_FOR_TESTS = ("pytest", "_pytest", "kverify", "unittest")
 _INDENT = "    "
 _NOTHING = object()
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
 
 
 class _Block(NamedTuple):

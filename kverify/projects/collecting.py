@@ -22,18 +22,26 @@ class Collected:
     fields: dict[str, Any]
     origins: dict[str | None, Path] = field(default_factory=dict)
     """Where each of `files` came from, and under None the source."""
+    uploads: list[tuple[str, tuple[str, bytes]]] = field(default_factory=list)
 
 
-def from_file(path: Path, holder: str, given: Mapping[str, Any], base: Path = Path()) -> Collected:
+def from_file(path: Path, holder: str, given: Mapping[str, Any], request: Mapping[str, Any], base: Path = Path()) -> Collected:
     """`given` are the other fields. Their `files`, `include` and `compile_commands` are paths from `base`.
 
     Where `files` holds texts instead, nothing is added to them.
     """
-    texts, source = Texts(holder), absolute(path)
-    texts[source] = Texts(holder)[path]
+    if "source" in given:
+        raise RequestError(f"{holder}.source", "is given twice, in the spec and as a file")
+    collected = _collected(absolute(path), holder, given, base)
+    collected.fields = languages.with_language(holder, path.suffix, collected.fields, request)
+    return collected
+
+
+def _collected(source: Path, holder: str, given: Mapping[str, Any], base: Path) -> Collected:
+    texts = Texts(holder)
     if isinstance(given.get("files"), Mapping):
         return Collected({name: given[name] for name in given if name != "file"} | {"source": texts[source]})
-    language = str(given.get("language") or languages.BY_SUFFIX.get(path.suffix.lower(), "c")).strip().lower()
+    language = str(given.get("language") or languages.BY_SUFFIX.get(source.suffix.lower(), "c")).strip().lower()
     if holder == "reference" or language in languages.IN_PYTHON:
         root = package_root(source)
         above = [each / inner for each in folders_above(source) for inner in ("", "src")]

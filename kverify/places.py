@@ -1,0 +1,69 @@
+"""From the lines of what was sent to those of the caller's own files."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_TRACEBACK = re.compile(r'File "[^"]*?/project/([^"]+)", line (\d+)')
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        path = Path(self.file)
+        return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}, line {self.line}"
+
+
+@dataclass
+class Places:
+    """Of a kernel, or of a reference."""
+
+    files: Mapping[str | None, Path] = field(default_factory=dict)
+    """By their paths in the request, and under None the source's own."""
+    lines: Mapping[int, Place] | None = None
+    """Of a source that was generated."""
+
+    def of(self, file: str | None, line: int | None) -> Place | None:
+        if line is not None and file in self.files:
+            return Place(str(self.files[file]), line)
+        return self.lines.get(line) if self.lines and line and file is None else None
+
+    def reworded(self, text: str, file: str | None, lines: list[int | None]) -> str:
+        """A line with no file before it lies in `file`."""
+
+        def mended(found: re.Match[str]) -> str:
+            named, line = found[1] if found[1] in self.files else None, int(found[2])
+            if not named and line not in lines:
+                return found[0]
+            place = self.of(named or file, line) or ("the generated call" if self.lines is not None else None)
+            before = "" if named else found[0][: found.start(2) - found.start() - len("line ")]
+            return f"{before}{place}" if place else found[0]
+
+        return re.sub(r"(?:(?<![^\s(])([^\s(,]+),? )?\bline (\d+)", mended, text)
+
+
+def relocate(result: dict[str, Any], kernel: Places, reference: Places) -> None:
+    for at, finding in enumerate(result["findings"]):
+        file, lines = finding.get("file"), [finding["line"], finding["other_line"]]
+        finding["message"] = kernel.reworded(finding["message"], file, lines)
+        if not at:
+            result["summary"] = kernel.reworded(result["summary"], file, lines)
+        if kernel.lines is not None or file in kernel.files:
+            own, other = (kernel.of(file, each) for each in lines)
+            finding |= {"file": own and own.file, "line": own and own.line, "other_line": other and other.line}
+    if result["status"] == "error":
+        result["summary"] = reference.reworded(result["summary"], None, [result["reference_line"]])
+        if reference.lines is not None:
+            result["reference_line"] = (own := reference.of(None, result["reference_line"])) and own.line
+
+    def in_traceback(found: re.Match[str]) -> str:
+        place = kernel.of(found[1] if found[1] in kernel.files else None, int(found[2]))
+        return f'File "{place.file}", line {place.line}' if place else found[0]
+
+    result["stderr"] = _TRACEBACK.sub(in_traceback, result["stderr"])
+    if result["build"]:
+        result["build"]["log"] = _TRACEBACK.sub(in_traceback, result["build"]["log"])
