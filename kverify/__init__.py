@@ -9,9 +9,10 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from kverify.answer import Result
     from kverify.errors import CheckError, Error, RequestError, ServiceError
     from kverify.preparing import Request, prepare
-    from kverify.verifying import Result, check, check_async, verify, verify_async, verify_many
+    from kverify.verifying import check, check_async, verify, verify_async, verify_many
 
 __all__ = [
     "CheckError",
@@ -33,7 +34,8 @@ if not TYPE_CHECKING:  # or a type checker would take any name
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'kverify' has no attribute {name!r}")
-        home = "errors" if name.endswith("Error") else "preparing" if name in ("Request", "prepare") else "verifying"
+        homes = {"Result": "answer", "Request": "preparing", "prepare": "preparing"}
+        home = homes.get(name, "errors" if name.endswith("Error") else "verifying")
         return getattr(importlib.import_module(f"kverify.{home}"), name)
 
     def __dir__() -> list[str]:

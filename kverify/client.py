@@ -131,7 +131,9 @@ class Client:
             raise ServiceError(f"{self.url} answered {reply.status_code}, but not as kverify does") from None
         if problems:
             field_name = problems[0][0]
-            raise RequestError(field_name, problems[0][1] if len(problems) == 1 else detail.removeprefix(f"{field_name}: "))
+            raise RequestError(
+                field_name, problems[0][1] if len(problems) == 1 else detail.removeprefix(f"{field_name}: ")
+            )
         if reply.status_code == 413:
             raise RequestError("body", detail.removeprefix("body: "))
         hint = "; set KVERIFY_TOKEN" if reply.status_code == httpx.codes.UNAUTHORIZED else ""

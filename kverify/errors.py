@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kverify.verifying import Result
+    from kverify.answer import Result
 
 
 class Error(Exception):

@@ -24,6 +24,10 @@ class KernelKeywords(TypedDict, total=False):
     defines: Mapping[str, Define]
     options: Sequence[str]
     inplace: Mapping[str, str]
+    returns: str
+    init: str
+    zeroed: Sequence[str]
+    library: str | Sequence[str]
     overwrites: Sequence[str]
     supports: Mapping[str, Any]
     grid: Sequence[int | str]

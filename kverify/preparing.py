@@ -74,7 +74,9 @@ def _call(reference: Any, inputs: Any, spec: dict[str, Any]) -> Call | None:
         first = dict.fromkeys(list(call.tensors)[:1], spec.pop("shape")) if "shape" in spec and call.tensors else {}
         known = shapes | first | dict(spec.get("shapes", {}))
         if missing := [name for name in call.tensors if name not in known]:
-            raise RequestError(f"shapes.{missing[0]}", f"is required, or else `inputs`: the reference takes {missing[0]}")
+            raise RequestError(
+                f"shapes.{missing[0]}", f"is required, or else `inputs`: the reference takes {missing[0]}"
+            )
         spec["shapes"] = {name: known[name] for name in call.tensors}
     if call.attrs:
         spec["attrs"] = dict(spec.get("attrs", {})) | call.attrs
@@ -85,7 +87,9 @@ def _uploaded_parameters(reference: Any, call: Call | None) -> dict[str, Any]:
     """They are inputs to the service, named after their paths. It makes others where it makes the inputs too."""
     if not tensors.is_module(reference) or not call or not any(each is not ... for each in call.tensors.values()):
         return {}
-    named = {re.sub(r"^(?=\d)", "p", path.replace(".", "_").lstrip("_")): each for path, each in reference.named_parameters()}
+    named = {
+        re.sub(r"^(?=\d)", "p", path.replace(".", "_").lstrip("_")): each for path, each in reference.named_parameters()
+    }
     return {name: each for name, each in named.items() if name not in call.tensors | call.attrs}
 
 
@@ -111,7 +115,7 @@ def _add_text_or_file(
     spec: dict[str, Any], holder: str, code: Any, more: Mapping[str, Any], uploads: list[Upload]
 ) -> Places:
     if isinstance(code, os.PathLike) or (isinstance(code, str) and _PATH.fullmatch(code)):
-        fields = {"file": code}
+        fields: dict[str, Any] = {"file": code}
     elif isinstance(code, str):
         fields = {"source": code}
     elif isinstance(code, Mapping | None):
@@ -133,7 +137,9 @@ def _add_text_or_file(
 
 
 def _is_python(text: str, fields: Mapping[str, Any]) -> bool:
-    return str(fields["language"]).lower() in languages.IN_PYTHON if "language" in fields else bool(_PYTHON.search(text))
+    return (
+        str(fields["language"]).lower() in languages.IN_PYTHON if "language" in fields else bool(_PYTHON.search(text))
+    )
 
 
 def _as_json(spec: dict[str, Any]) -> dict[str, Any]:
@@ -141,7 +147,13 @@ def _as_json(spec: dict[str, Any]) -> dict[str, Any]:
         if (name := tensors.dtype_name(value)) is not value:
             return name
         if isinstance(value, Mapping | set | frozenset | range):
-            return dict(value) if isinstance(value, Mapping) else list(value) if isinstance(value, range) else sorted(value)
+            return (
+                dict(value)
+                if isinstance(value, Mapping)
+                else list(value)
+                if isinstance(value, range)
+                else sorted(value)
+            )
         if type(value).__name__ == "device":
             return str(value)
         return value.tolist()

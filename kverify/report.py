@@ -23,12 +23,18 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     yield f"  {result['summary']}"
     for finding in result["findings"][1:]:
         yield f"  also {finding['kind']}: {finding['message']}"
+    if file := next((each.get("file") for each in result["findings"]), None):
+        line = result["findings"][0]["line"]
+        yield f"  in {file}{f':{line}' if line else ''}"
     if smallest := result["smallest_failing"]:
         yield f"  smallest failing shape: {smallest['shape']}"
     for note in result["notes"]:
         yield f"  note: {note}"
+    yield from _extent(result)
     if timing := result.get("timing"):
         yield f"  time: {_speed(timing)}, over {timing['launches']} launches ({timing['clock']})"
+        if timing.get("speedup") is not None:
+            yield f"  speed-up: {float(timing['speedup']):.3g}, over a baseline of {timing['baseline_ms']:.4g} ms"
         if timing.get("disturbed"):
             yield "  note: other jobs ran while it was timed"
     if tuning := result.get("tuning"):
@@ -43,6 +49,28 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
             yield f"\n  {name}:"
             yield from (f"  | {line}" for line in lines[:_LOG_LINES])
     yield f"\n  seed {result['seed']}, {result['timings_ms'].get('total', 0):.0f} ms, sandbox {result['sandbox']}"
+
+
+def _extent(result: dict[str, Any]) -> Iterator[str]:
+    """What ran, and what was left out. A result from an earlier version has none of this."""
+    if sizes := result.get("sizes"):
+        yield f"  sizes: {', '.join(f'{name} = {size}' for name, size in sizes.items())}"
+    if activity := result.get("activity"):
+        for each in activity["launches"]:
+            configs = f", verified in {len(each['configs'])} autotune configs" if each["configs"] else ""
+            yield f"  launched: {_times(each['name'], each['count'])} ({each['language']}{configs})"
+        if not activity["launches"]:
+            yield "  launched: no kernel of its own"
+        if ops := activity["torch_ops"]:
+            yield f"  PyTorch ops: {', '.join(map(_times, ops, ops.values()))}"
+    for each in result.get("untried", ()):
+        yield f"  not tried: {each['what']} (see `{each['field']}`)"
+    for each in result.get("unchecked", ()):
+        yield f"  not checked on this device: {each}"
+
+
+def _times(name: str, count: int) -> str:
+    return name if count == 1 else f"{name} x {count:,}"
 
 
 def _speed(timing: dict[str, Any]) -> str:

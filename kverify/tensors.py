@@ -39,7 +39,9 @@ def as_array(tensor: Any, field: str) -> Any:
 
     try:
         if not is_torch(tensor):
-            array = np.asarray(tensor.get() if hasattr(tensor, "__cuda_array_interface__") and hasattr(tensor, "get") else tensor)
+            array = np.asarray(
+                tensor.get() if hasattr(tensor, "__cuda_array_interface__") and hasattr(tensor, "get") else tensor
+            )
             return array.astype(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype, order="C")
         torch, name = sys.modules["torch"], dtype_name(tensor.dtype)
         flat = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach()).reshape(-1)

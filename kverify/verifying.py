@@ -8,29 +8,14 @@ from typing import Any, Unpack
 
 from pydantic import ValidationError
 
-from kverify import observing, places, report, results
+from kverify import observing, places
+from kverify.answer import Result
 from kverify.client import Client, Post
 from kverify.errors import CheckError, RequestError, ServiceError
 from kverify.keywords import Code, Keywords
 from kverify.preparing import Request, prepare
 
 _AT_ONCE = 16
-
-
-class Result(results.Result):
-    """True only if it passed. As text, it is the diagnosis."""
-
-    case: str
-    """The same in every run of this case, whatever its source is by then."""
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __str__(self) -> str:
-        return report.render(self.model_dump(mode="json"))
-
-    def __repr__(self) -> str:
-        return report.printable(f"<{self.status}: {self.summary}>")
 
 
 def verify(kernel: Code | Request | None = None, **keywords: Unpack[Keywords]) -> Result:

@@ -9,10 +9,10 @@ import traceback
 from argparse import Namespace
 from collections.abc import Sequence
 
-from kverify import report
-from kverify.errors import Error
 from app.cli.arguments import parser
 from app.cli.common import FAILED, OTHER, CommandError, require_linux, settings_from
+from kverify import report
+from kverify.errors import Error
 from ops.errors import SpecError
 
 

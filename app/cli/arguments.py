@@ -20,6 +20,12 @@ def _label(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _size(text: str) -> tuple[str, int]:
+    if not (parts := re.fullmatch(r"\s*([^=\s]+)\s*=\s*(\d{1,18})\s*", text)):
+        raise ArgumentTypeError(f"expected a name and a whole number, such as batch_size=4, got {text!r}")
+    return parts[1], int(parts[2])
+
+
 def _duration(text: str) -> float:
     parts = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)([smhdw])", text.strip().lower())
     if not parts:
@@ -41,6 +47,42 @@ def _token_actions(token: ArgumentParser) -> list[ArgumentParser]:
     for action in (create, revoke):
         action.add_argument("name", metavar="NAME", type=_token_name)
     return [create, revoke, actions.add_parser("list", help="show the tokens' names and rights")]
+
+
+def _add_verify_options(verify: ArgumentParser) -> None:
+    text = "a request as a JSON file, - for standard input, or a task: a Python file with a reference and its inputs"
+    verify.add_argument("spec", metavar="SPEC", help=text)
+    verify.add_argument("kernel", metavar="KERNEL", type=Path, nargs="?", help="the kernel's source, or a .so")
+    verify.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    files = verify.add_argument_group("files", "What a source includes or imports is sent with it.")
+    for flag, text in (
+        ("--source", "the same as KERNEL"),
+        ("--reference", "a NumPy or PyTorch reference, in place of op"),
+        ("--baseline", "another kernel, to time beside this one"),
+        ("--compile-commands", "default: the project's compile_commands.json that lists the kernel"),
+    ):
+        files.add_argument(flag, type=Path, metavar="FILE", help=text)
+    for flags, name, text in (
+        (["--inputs"], "inputs", "safetensors, .npy or .npz"),
+        (["--expected"], "expected", "the outputs for those inputs"),
+        (["--library"], "library", "a prebuilt .so that the kernel links to"),
+        (["--file"], "files", "one more file of the kernel's project; * is a wildcard"),
+        (["-I", "--include"], "include", "a folder of headers or modules"),
+    ):
+        files.add_argument(*flags, dest=name, type=Path, metavar="PATH", action="append", default=[], help=text)
+    fields = verify.add_argument_group("fields", "These replace the request's own.")
+    fields.add_argument("--entry", metavar="NAME", help="the kernel's function or module")
+    fields.add_argument("--dtype", help="such as bfloat16")
+    fields.add_argument("--device", help="such as cpu, cuda or virtual")
+    fields.add_argument("--seed", type=int)
+    fields.add_argument("--timeout", dest="timeout_s", type=float, metavar="SECONDS", help="for one launch")
+    fields.add_argument("--size", type=_size, metavar="NAME=N", action="append", help="one of a task's sizes")
+    for flag, text in (
+        ("--backward", "verify the gradients too"),
+        ("--thorough", "turn on every check that applies"),
+        ("--benchmark", "time the kernel, and its baseline or its PyTorch reference"),
+    ):
+        fields.add_argument(flag, action="store_true", default=None, help=text)
 
 
 def _add_run_options(run: ArgumentParser) -> None:
@@ -78,14 +120,7 @@ def parser() -> ArgumentParser:
     verify = commands.add_parser(
         "verify", help="verify one kernel", epilog="Exits with 0 if it passed, 1 if it failed, and 2 otherwise."
     )
-    verify.add_argument("spec", metavar="SPEC", help="a request as a JSON file, or - for standard input")
-    verify.add_argument("--source", type=Path, metavar="FILE", help="the kernel's source")
-    verify.add_argument("--reference", type=Path, metavar="FILE", help="a NumPy reference, in place of op")
-    for part in ("--inputs", "--expected"):
-        verify.add_argument(
-            part, type=Path, metavar="FILE", action="append", default=[], help="safetensors, .npy or .npz"
-        )
-    verify.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    _add_verify_options(verify)
 
     run = commands.add_parser(
         "run", help="run suites", epilog="Exits with 0 if every case passed, 1 if a kernel failed, and 2 otherwise."

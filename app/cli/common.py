@@ -6,8 +6,8 @@ import platform
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kverify.client import Client
     from app.settings import Settings
+    from kverify.client import Client
 
 PASSED, FAILED, OTHER = 0, 1, 2
 

@@ -18,11 +18,11 @@ from app.cli import ci
 from app.cli.common import CommandError, connected, exit_code, require_linux, settings_from
 from app.cli.compare import compared
 from app.cli.progress import UNFINISHED, Progress
+from app.suites import reports
+from app.suites.expansion import Fields, SuiteCase, merged
+from app.suites.files import SuiteFile, SuiteFileError, read_suite
 from kverify.errors import Error, RequestError
 from kverify.report import printable
-from app.suites import reports
-from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, merged
-from app.suites.files import SuiteFile, SuiteFileError, read_suite
 from ops.errors import SpecError, shown
 
 _LONGEST_POLL_S = 0.5
@@ -58,6 +58,7 @@ def run(options: Namespace) -> int:
     except SuiteFileError as error:
         raise CommandError(error) from None
     _add_links(suite, chosen, address)
+    suite["shares"] = reports.shares(suite)
     print(reports.table(suite))
     _write_reports(suite, _comparison(suite, options), options)
     return exit_code(suite["status"])
@@ -108,12 +109,7 @@ def _body(files: list[SuiteFile], chosen: list[Chosen], options: Namespace) -> F
     # A shard is compared with the same shard of another run.
     shard = " shard {}/{}".format(*options.shard) if options.shard else ""
     name = ", ".join(dict.fromkeys(file.name for file in files))[: _LONGEST_SUITE_NAME - len(shard)] + shard
-    sources = {
-        fields["file"]: file.sources[fields["file"]]
-        for file, case in chosen
-        for holder in SOURCE_HOLDERS
-        if isinstance(fields := case.request.get(holder), dict) and fields.get("file")
-    }
+    sources = {key: text for file, case in chosen for key, text in file.sources_of(case).items()}
     common = {key: value for key, value in files[0].labels.items() if all(f.labels.get(key) == value for f in files)}
     return {
         "name": name,
@@ -123,6 +119,7 @@ def _body(files: list[SuiteFile], chosen: list[Chosen], options: Namespace) -> F
         "cases": [
             merged(case.request, {"labels": given} if given else {})
             | {"group": case.group, "name": case.name, "tags": case.tags}
+            | ({"xfail": case.xfail} if case.xfail else {})
             for _, case in chosen
         ],
     }

@@ -57,7 +57,9 @@ def _spec(options: Namespace) -> Fields:
             raise CommandError("expected a task and then a kernel for it, as in `kverify verify task.py candidate.py`")
         spec, paths["reference"] = {}, Path(options.spec)
     else:
-        spec = read_spec(sys.stdin.buffer.read() if options.spec == "-" else Path(options.spec).read_bytes(), options.spec)
+        spec = read_spec(
+            sys.stdin.buffer.read() if options.spec == "-" else Path(options.spec).read_bytes(), options.spec
+        )
     for holder, path in paths.items():
         if path:
             spec[holder] = typed(spec, holder, dict, "") | {"file": str(path.absolute())}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from app import logs
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
+from app.schemas.history import Place
 from app.schemas.orders import MoreMemoryNeeded, Order
 from app.settings import Settings
 from kverify.results import BuildResult, Status, Verdict
@@ -51,9 +52,9 @@ def room_beside(running_bytes: Iterable[int], settings: Settings) -> float:
     return settings.max_tensor_bytes - in_use if in_use else math.inf
 
 
-def ends_suite(verdict: Verdict, *, fail_fast: bool) -> bool:
+def ends_suite(verdict: Verdict, place: Place, *, fail_fast: bool) -> bool:
     """Whether the cases that have not started are now cancelled."""
-    return fail_fast and verdict.status is Status.FAILED
+    return fail_fast and verdict.status is (Status.PASSED if place.xfail else Status.FAILED)
 
 
 class Attempt:

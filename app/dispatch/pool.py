@@ -236,7 +236,7 @@ class Pool:
             self._undecided.remove(ticket)
             self._lanes.forget(ticket)
             self._recorder.record(change, urgent=not (ticket.suite and self._lanes.lengths()[1]))
-            if ticket.suite and ends_suite(verdict, fail_fast=ticket.job.fail_fast):
+            if ticket.suite and ends_suite(verdict, ticket.job.result, fail_fast=ticket.job.fail_fast):
                 self._cancel(self._lanes.of_suite(ticket.suite), FAILED_FAST)
 
     def _announce(self, stored: Sequence[Change]) -> None:

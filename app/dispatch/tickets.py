@@ -134,28 +134,36 @@ def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, lis
         tickets.append(ticket)
         cost.add(ticket.job.request, case.origin)
     counts = {Status.QUEUED: len(tickets)}
-    return SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts), tickets
+    brief = SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts)
+    if expected := sum(bool(each.job.result.xfail) for each in tickets):
+        brief.xfail = {Status.QUEUED: expected}
+    return brief, tickets
 
 
 def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, dispatcher: Dispatcher, deadline: float) -> Ticket:
-    head = CaseHead(name=case.name, group=case.group, tags=case.tags)
+    head = CaseHead(name=case.name, group=case.group, tags=case.tags, xfail=case.xfail)
     place = Place(case=case_key(head.group, head.name), suite=suite_id, **vars(head))
     return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), dispatcher, place, deadline)
 
 
 def _with_files(request: Fields, files: Fields) -> Fields:
     """A `file` is only ever looked up in what was posted, never on this machine."""
-    for holder in SOURCE_HOLDERS:
-        if not isinstance(request.get(holder), dict) or "file" not in request[holder]:
-            continue
-        fields = dict(request[holder])
-        file = fields.pop("file")
+
+    def posted(file: object, field: str) -> str:
         if not isinstance(file, str) or not isinstance(text := files.get(file), str):
-            raise SpecError(f"{holder}.file", f"{shown(file)} is not in `files`; add its text, or use `kverify run`")
-        if "source" in fields:
-            raise SpecError(f"{holder}.source", "is given twice, as text and as a file")
-        if holder == "kernel":  # the file's ending gives its language
-            request = with_source(request | {holder: fields}, text, file)
-        else:
-            request = request | {holder: fields | {"source": text}}
+            raise SpecError(field, f"{shown(file)} is not in `files`; add its text, or use `kverify run`")
+        return text
+
+    for holder in SOURCE_HOLDERS:
+        if not isinstance(request.get(holder), dict):
+            continue
+        request = request | {holder: (fields := dict(request[holder]))}
+        if isinstance(own := fields.get("files"), dict):
+            fields["files"] = {
+                path: posted(each.get("file"), f"{holder}.files") if isinstance(each, dict) else each
+                for path, each in own.items()
+            }
+        if "file" in fields:
+            file = fields.pop("file")
+            request = with_source(request, posted(file, f"{holder}.file"), file, holder)
     return request

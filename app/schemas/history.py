@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
 from pydantic import Field, computed_field
 
 from kverify.results import Brief, FindingKind, Model, Result, Status
+
+_AS_EXPECTED = {Status.FAILED: Status.PASSED, Status.PASSED: Status.FAILED}
 
 
 def case_key(*identity: object) -> str:
@@ -25,6 +28,8 @@ class Place(Model):
     group: str | None = None
     name: str | None = None
     tags: list[str] = Field([])
+    xfail: str | None = None
+    """Why its suite expects it to fail."""
 
 
 class Listed(Brief, Place):
@@ -66,6 +71,8 @@ class SuiteBrief(Model):
     labels: dict[str, str]
     created_at: datetime
     counts: dict[Status, int]
+    xfail: dict[Status, int] = Field({})
+    """How many of `counts` were expected to fail."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -75,13 +82,18 @@ class SuiteBrief(Model):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Status:
-        """`passed` only if every case passed."""
+        """`passed` only if every case passed, or failed as it was expected to."""
         if self.counts.keys() == {Status.QUEUED}:
             return Status.QUEUED
         if Status.QUEUED in self.counts:
             return Status.RUNNING
         gravest = (Status.RUNNING, Status.FAILED, Status.ERROR, Status.INCONCLUSIVE, Status.CANCELLED, Status.PASSED)
-        return next((each for each in gravest if each in self.counts), Status.ERROR)
+        met = {*self._ordinary, *(_AS_EXPECTED.get(each, each) for each in self.xfail)}
+        return next((each for each in gravest if each in met), Status.ERROR)
+
+    @property
+    def _ordinary(self) -> Counter[Status]:
+        return Counter(self.counts) - Counter({each: self.xfail.get(each, 0) for each in _AS_EXPECTED})
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -91,7 +103,10 @@ class SuiteBrief(Model):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def summary(self) -> str:
-        return ", ".join(f"{self.counts[each]:,} {each}" for each in Status if each in self.counts)
+        counts = [(self._ordinary[each], each.value) for each in Status]
+        counts += [(self.xfail.get(Status.FAILED, 0), "failed as expected")]
+        counts += [(self.xfail.get(Status.PASSED, 0), "passed unexpectedly")]
+        return ", ".join(f"{count:,} {words}" for count, words in counts if count)
 
 
 class SuiteRun(SuiteBrief):

@@ -5,13 +5,12 @@ import math
 import re
 from typing import Any, NamedTuple
 
+from kverify.projects.disk import MOST_FILES
 from ops.errors import SpecError
 
 DEEPEST = 16
 MOST_REQUEST_VALUES = 1 << 16
 MOST_ENTRIES = 1024
-MOST_FILES = 4096
-MOST_FILES_CHARACTERS = 24 << 20
 MOST_POSTED_SUITE_VALUES = 1_000_000
 MOST_VALUES = 4_000_000
 """In a suite file with its aliases written out, and in a suite's cases."""

@@ -8,7 +8,8 @@ from typing import Annotated
 from pydantic import AfterValidator, FailFast, Field
 from pydantic_core import PydanticCustomError
 
-from app.schemas.limits import MOST_FILES_CHARACTERS, check_source
+from app.schemas.limits import check_source
+from kverify.projects.disk import MOST_FILES_CHARACTERS
 from ops.errors import SpecError, shown
 
 _LONGEST_PATH, _LONGEST_NAME = 1000, 255

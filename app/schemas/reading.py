@@ -36,7 +36,9 @@ def read_spec(
     return spec
 
 
-def with_source(spec: dict[str, Any], content: bytes | str, file_name: str | None, holder: str = "kernel") -> dict[str, Any]:
+def with_source(
+    spec: dict[str, Any], content: bytes | str, file_name: str | None, holder: str = "kernel"
+) -> dict[str, Any]:
     """The spec with a file as a source. That gives the language, unless the spec does. Add a reference first."""
     fields = spec.get(holder) or {}
     if not isinstance(fields, dict):

@@ -7,6 +7,8 @@ from pydantic import Field
 from app.schemas.request import Line, Name, Strict, VerifyRequest
 
 _FILE = {"type": "string", "description": "In place of `source`: its path, relative to the suite file."}
+_MORE_FILES = {"type": "array", "items": {"type": "string"}, "description": "Paths of more files to send with `file`."}
+_COMPILE_COMMANDS = {"type": ["string", "boolean"], "description": "The path of a compile_commands.json, or false."}
 _MATRIX = {
     "type": "object",
     "description": "Request fields, or dotted paths such as `attrs.axis`, each with its values. All combinations run.",
@@ -27,6 +29,8 @@ class CaseHead(Strict):
     group: Name
     """Names are unique within a group. Default: the suite's name."""
     tags: list[Name] = Field([], max_length=50)
+    xfail: Line | None = None
+    """Why it is expected to fail. Its failure then counts as a pass of the suite, and its pass as a failure."""
 
 
 def suite_schema() -> dict[str, Any]:
@@ -36,7 +40,8 @@ def suite_schema() -> dict[str, Any]:
     for model in (case, *models.values()):
         model.pop("required", None)
         if "source" in model.get("properties", ()):
-            model["properties"]["file"] = _FILE
+            model["properties"] |= {"file": _FILE, "files": {"anyOf": [model["properties"]["files"], _MORE_FILES]}}
+    models["Kernel"]["properties"]["compile_commands"] = _COMPILE_COMMANDS
     labels = case["properties"]["labels"]
     labels["additionalProperties"] = {"type": ["string", "number", "boolean"]}
     matrix = {"$ref": "#/$defs/Matrix"}

@@ -1,8 +1,10 @@
 """Reading suites. A suite's state is counted from its jobs, so the two can't disagree."""
 
+import json
+from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from app.schemas.history import Bases, SuiteBrief, SuitePage
 from app.store.jobs import JobStore
@@ -22,7 +24,19 @@ def _briefs(store: JobStore, chosen: ColumnElement[bool]) -> dict[int, SuiteBrie
         counted = select(jobs.c.suite_id, jobs.c.status, func.count()).where(jobs.c.suite_id.in_(by_id))
         for suite_id, status, count in connection.execute(counted.group_by(jobs.c.suite_id, jobs.c.status)):
             by_id[suite_id].counts[Status(status)] = count
+        for brief in by_id.values():
+            if brief.xfail:
+                _count_expected_failures(connection, brief)
     return {row.position: by_id[row.id] for row in rows}
+
+
+def _count_expected_failures(connection: Connection, suite: SuiteBrief) -> None:
+    """Both counts come from one query, so that no verdict falls between them."""
+    # A label may have that name too.
+    marked = case((jobs.c.brief.contains('"xfail":"'), jobs.c.brief))
+    rows = connection.execute(select(jobs.c.status, marked).where(jobs.c.suite_id == suite.id)).all()
+    suite.counts = Counter(Status(status) for status, _ in rows)
+    suite.xfail = Counter(Status(status) for status, brief in rows if brief and json.loads(brief).get("xfail"))
 
 
 def page(

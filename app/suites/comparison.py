@@ -46,6 +46,8 @@ def compare(base: Fields, head: Fields) -> Fields:
 def _kinds(before: Fields | None, after: Fields | None) -> list[str]:
     if after is None:
         return ["removed"]
+    if after["status"] == "failed" and after.get("xfail") and before is None:
+        return ["added"]
     if after["status"] == "failed":
         return ["still_failing" if before and before["status"] == "failed" else "newly_failing"]
     if after["status"] != "passed":

@@ -16,12 +16,14 @@ from ops.errors import SpecError, shown, unknown
 
 MAX_CASES = 10_000
 MOST_SUITE_CHARACTERS = 256 << 20
-SOURCE_HOLDERS = ("kernel", "reference")
+SOURCE_HOLDERS = ("reference", "kernel", "baseline")
+"""The reference comes first, since a kernel's language may follow from it."""
 
 Fields = dict[str, Any]
 _T = TypeVar("_T")
 
 _SUITE_FIELDS = ("name", "labels", "defaults", "matrix", "cases", "files", "fail_fast", "$schema")
+_CASE_FIELDS = ("name", "group", "tags", "matrix", "xfail")
 # By the path of the object that holds them: setting one of a pair drops the other.
 _RIVALS = {"": {"op": "reference", "reference": "op"}} | {
     f".{holder}": {"source": "file", "file": "source"} for holder in SOURCE_HOLDERS
@@ -41,6 +43,8 @@ class SuiteCase:
     name: str
     tags: list[str]
     request: Fields
+    xfail: str | None = None
+    """Why it is expected to fail."""
 
 
 def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
@@ -90,8 +94,8 @@ def expand(suite: Fields, default_name: str = "suite") -> Iterator[SuiteCase]:
                 if case.get("name") and not chosen:
                     raise SpecError(f"{origin}.name", f"{shown(name)} is an earlier case's name too")
                 name = f"{name} #{nth}"
-            fields = {key: value for key, value in request.items() if key not in ("name", "group", "tags", "matrix")}
-            yield SuiteCase(origin, group, name, tags, fields)
+            fields = {key: value for key, value in request.items() if key not in _CASE_FIELDS}
+            yield SuiteCase(origin, group, name, tags, fields, _xfail(request, origin))
 
 
 def typed(fields: Fields, name: str, kind: type[_T], prefix: str) -> _T:
@@ -139,6 +143,14 @@ def _tags(case: Fields, origin: str) -> list[str]:
     return [str(tag).strip().lower() for tag in tags]
 
 
+def _xfail(request: Fields, origin: str) -> str | None:
+    if (reason := request.get("xfail")) is None or reason is False:
+        return None
+    if not isinstance(reason, str) or not reason.strip():
+        raise SpecError(f"{origin}.xfail", f"expected the reason why it fails, as text, got {shown(reason)}")
+    return " ".join(reason.split())
+
+
 def _dotted(matrix: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, values in matrix.items():
         if isinstance(values, dict):
@@ -176,9 +188,9 @@ def _name(given: str, request: Fields, chosen: Fields) -> str:
     if given and not chosen:
         return given
     named = chosen if given else {key: request[key] for key in _IN_A_DEFAULT_NAME if key in request} | chosen
-    order = [*_IN_A_DEFAULT_NAME, *sorted(named.keys() - {*_IN_A_DEFAULT_NAME, "name"})]
+    order = [*_IN_A_DEFAULT_NAME, *sorted(named.keys() - {*_IN_A_DEFAULT_NAME, "name", "xfail"})]
     words = [given, *(word for key in order if key in named for word in _words(key, named[key]))]
-    for holder in () if given else SOURCE_HOLDERS:
+    for holder in () if given else ("kernel", "reference", "baseline"):
         if isinstance(request.get(holder), dict) and isinstance(file := request[holder].get("file"), str):
             words.append(PurePosixPath(file.replace("\\", "/")).name)
     name = re.sub(r"[\x00-\x20]+", " ", " ".join(words)).strip() or "case"

@@ -3,12 +3,17 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from app.schemas.reading import read_spec, source_text
-from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, digest, expand, typed
+from app.schemas.limits import check_source
+from app.schemas.reading import read_spec
+from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, digest, expand, merged, typed
+from kverify.errors import RequestError
+from kverify.projects.collecting import from_file, matching
 from ops.errors import SpecError, shown
 
 
@@ -26,6 +31,14 @@ class SuiteFile:
     sources: dict[str, str] = field(default_factory=dict)
     """By each case's `file`, so that a source which many cases share is posted once."""
 
+    def sources_of(self, case: SuiteCase) -> dict[str, str]:
+        holders = [fields for holder in SOURCE_HOLDERS if isinstance(fields := case.request.get(holder), dict)]
+        files = [
+            each for fields in holders if isinstance(fields.get("files"), dict) for each in fields["files"].values()
+        ]
+        keys = [each.get("file") for each in (*holders, *files) if isinstance(each, dict)]
+        return {key: self.sources[key] for key in keys if isinstance(key, str) and key in self.sources}
+
     def error(self, field: str, message: str) -> SuiteFileError:
         return SuiteFileError(f"{self.path}{_position(self.path, field)}: {field}: {message}")
 
@@ -40,7 +53,7 @@ def read_suite(path: Path) -> SuiteFile:
         if not isinstance(suite.fail_fast, bool):
             raise SpecError("fail_fast", f"expected true or false, got {shown(suite.fail_fast)}")
         sources = _Sources(path.parent, typed(fields, "files", dict, ""))
-        suite.cases = [sources.gathered(case) for case in expand(fields, suite.name)]
+        suite.cases = [each for case in expand(fields, suite.name) for each in sources.gathered(case)]
         suite.sources = sources.texts
     except SpecError as error:
         raise suite.error(error.field, error.message) from None
@@ -51,41 +64,78 @@ class _Sources:
     def __init__(self, folder: Path, embedded: Fields) -> None:
         self._folder = folder
         self._embedded = embedded
-        self._keys: dict[str, str] = {}
+        self._projects: dict[str, Fields] = {}
         self.texts: dict[str, str] = {}
 
-    def gathered(self, case: SuiteCase) -> SuiteCase:
-        request = dict(case.request)
-        for holder in SOURCE_HOLDERS:
-            fields, where = request.get(holder), f"{case.origin}.{holder}."
-            if not isinstance(fields, dict):
-                continue
-            if file := typed(fields, "file", str, where):
-                request[holder] = fields | {"file": self._key_of_file(file, f"{where}file")}
-            elif source := typed(fields, "source", str, where):
-                if re.fullmatch(r"[\w./\\-]+\.\w+", source):
-                    raise SpecError(f"{where}source", f"is the source's text; for a path, write `file: {source}`")
-                others = {name: value for name, value in fields.items() if name != "source"}
-                request[holder] = others | {"file": self._keep(source, "")}
-        return replace(case, request=request)
+    def gathered(self, case: SuiteCase) -> Iterator[SuiteCase]:
+        """One for each kernel that a wildcard matches."""
+        try:
+            for each in self._matching(case):
+                request = dict(each.request)
+                for holder in SOURCE_HOLDERS:
+                    if isinstance(request.get(holder), dict):
+                        request[holder] = self._by_keys(holder, request)
+                yield replace(each, request=request)
+        except (RequestError, SpecError) as error:
+            raise SpecError(f"{case.origin}.{error.field}", error.message) from None
 
-    def _key_of_file(self, file: str, field: str) -> str:
-        if file not in self._keys:
-            path = self._folder / file.replace("\\", "/")
-            try:
-                content = typed(self._embedded, file, str, "files.") or path.read_bytes()
-            except (OSError, ValueError) as error:
-                reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
-                raise SpecError(field, f"can't read {path}: {reason}") from None
-            # The same text, whichever line ends a checkout has given the file.
-            text = content if isinstance(content, str) else re.sub(r"\r\n?", "\n", source_text(content, field))
-            self._keys[file] = self._keep(text, path.suffix)
-        return self._keys[file]
+    def _matching(self, case: SuiteCase) -> Iterator[SuiteCase]:
+        kernel = case.request.get("kernel")
+        pattern = typed(kernel, "file", str, "kernel.").replace("\\", "/") if isinstance(kernel, dict) else ""
+        if "*" not in pattern or pattern in self._embedded:
+            yield case
+            return
+        for path in matching(pattern, self._folder, "kernel.file"):
+            file = Path(os.path.relpath(path, self._folder)).as_posix()
+            words = [each for each in case.name.split(" ") if "*" not in each]
+            yield replace(case, name=" ".join([*words, file]), request=merged(case.request, {"kernel": {"file": file}}))
+
+    def _by_keys(self, holder: str, request: Fields) -> Fields:
+        """With a key in place of each text."""
+        fields = request[holder]
+        file, source = (typed(fields, name, str, f"{holder}.") for name in ("file", "source"))
+        if embedded := file and typed(self._embedded, file, str, "files."):
+            fields, suffix = fields | {"source": embedded}, Path(file).suffix
+        elif file:
+            fields, suffix = self._collected(file.replace("\\", "/"), holder, request), Path(file).suffix
+        elif re.fullmatch(r"[\w./\\-]+\.\w+", source):
+            raise SpecError(f"{holder}.source", f"is the source's text; for a path, write `file: {source}`")
+        elif source:
+            fields, suffix = {"language": "python" if holder == "reference" else "c"} | fields, ""
+        else:
+            return dict(fields)
+        keyed = {name: value for name, value in fields.items() if name != "source"}
+        if isinstance(files := fields.get("files"), dict):
+            keyed["files"] = {
+                path: {"file": self._keep(text, "")} if isinstance(text, str) else text for path, text in files.items()
+            }
+        return keyed | {"file": self._keep(fields["source"], suffix)}
+
+    def _collected(self, file: str, holder: str, request: Fields) -> Fields:
+        """Once for all the cases of a matrix."""
+        reference = request.get("reference") if holder != "reference" else None
+        key = repr(
+            (holder, request[holder], request.get("op"), isinstance(reference, dict) and reference.get("language"))
+        )
+        if key not in self._projects:
+            collected = from_file(self._folder / file, holder, request[holder], request, self._folder)
+            if collected.uploads:
+                raise SpecError(
+                    f"{holder}.file", "a suite can't upload a library; verify it once, and give its id in `library`"
+                )
+            check_source(collected.fields["source"], f"{holder}.file")
+            self._projects[key] = collected.fields
+        return self._projects[key]
 
     def _keep(self, text: str, suffix: str) -> str:
-        key = digest(text)[:16] + suffix
+        key = _key_of(text) + suffix
         self.texts[key] = text
         return key
+
+
+@lru_cache(maxsize=4096)
+def _key_of(text: str) -> str:
+    return digest(text)[:16]
 
 
 def _parsed(path: Path) -> Fields:

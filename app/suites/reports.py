@@ -4,17 +4,45 @@ import re
 from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kverify.report import printable, render
 from app.suites.comparison import KINDS
 from app.suites.expansion import Fields
+from kverify.report import printable, render
 
 _MOST_DETAILED = 100
-_TROUBLE = ("failed", "error", "inconclusive")
-_JUNIT_TAGS = {"failed": "failure", "error": "error", "inconclusive": "error"}
+# By the outcomes that keep a suite from passing.
+_JUNIT_TAGS = {"failed": "failure", "xpassed": "failure", "error": "error", "inconclusive": "error"}
+
+
+def _outcome(case: Fields) -> str:
+    """Its status, or in pytest's words `xfailed` or `xpassed`."""
+    status = str(case["status"])
+    return f"x{status}" if case.get("xfail") and status in ("passed", "failed") else status
+
+
+def _diagnosis(case: Fields) -> str:
+    expected = {"xpassed": "it passed, but was expected to fail", "xfailed": "it failed as expected"}.get(
+        _outcome(case)
+    )
+    return f"{expected}: {case['xfail']}" if expected else str(case["summary"])
+
+
+def shares(suite: Fields) -> dict[str, float | None]:
+    """Of all the cases. `right_and_faster` is None if none was timed beside a baseline."""
+    right = [case for case in suite["cases"] if case["passed"]]
+    speedups = [float(speedup) for case in right if (speedup := (case["timing"] or {}).get("speedup")) is not None]
+    total = len(suite["cases"]) or 1
+    faster = sum(each > 1 for each in speedups) / total if speedups else None
+    return {"right": len(right) / total, "right_and_faster": faster}
+
+
+def _share_line(suite: Fields) -> str:
+    total = len(suite["cases"])
+    known = {name.replace("_", " "): share for name, share in shares(suite).items() if share is not None}
+    return "; ".join(f"{name}: {share * total:,.0f} of {total:,} ({share:.1%})" for name, share in known.items())
 
 
 def troubled(suite: Fields) -> list[Fields]:
-    return [case for case in suite["cases"] if case["status"] in _TROUBLE]
+    return [case for case in suite["cases"] if _outcome(case) in _JUNIT_TAGS]
 
 
 def add_details(suite: Fields, whole_result: Callable[[str], Fields]) -> None:
@@ -28,19 +56,21 @@ def _line(text: str) -> str:
 
 
 def case_line(case: Fields) -> str:
-    return _line(f"{case['status']:<12}  {case['group']}: {case['name']}")
+    speedup = (case["timing"] or {}).get("speedup")
+    speed = f"  (speed-up {float(speedup):.3g})" if speedup is not None else ""
+    return _line(f"{_outcome(case):<12}  {case['group']}: {case['name']}{speed}")
 
 
 def table(suite: Fields) -> str:
     """Each line starts with a word of ours, so that a CI runner takes none for a command."""
     lines = []
     for case in troubled(suite):
-        rows = [("diagnosis", case["summary"]), *(("also", each["message"]) for each in case.get("findings", [])[1:])]
+        rows = [("diagnosis", _diagnosis(case)), *(("also", each["message"]) for each in case.get("findings", [])[1:])]
         if smallest := case.get("smallest_failing"):
             rows.append(("smallest", f"shape {smallest['shape']}"))
         rows += [(key, case[key]) for key in ("replay", "url") if case.get(key)]
         lines += ["", case_line(case), *(f"  {title:<10}  {_line(text)}" for title, text in rows)]
-    lines += ["", _line(f"{suite['status'].upper()}  {suite['name']}: {suite['summary']}")]
+    lines += ["", _share_line(suite), _line(f"{suite['status'].upper()}  {suite['name']}: {suite['summary']}")]
     return "\n".join([*lines, *([suite["url"]] if suite.get("url") else [])])
 
 
@@ -57,9 +87,9 @@ def junit(suite: Fields) -> bytes:
         for case in cases:
             test = SubElement(parent, "testcase", classname=group, name=printable(case["name"]), time=_seconds([case]))
             if tag := _junit_tag(case):
-                outcome = SubElement(test, tag, message=_line(case["summary"]))
+                outcome = SubElement(test, tag, message=_line(_diagnosis(case)))
                 if tag != "skipped":
-                    outcome.set("type", case["finding"] or case["status"])
+                    outcome.set("type", case["finding"] or _outcome(case))
                     replay = f"\n\nreplay: {case['replay']}" if "replay" in case else ""
                     outcome.text = printable((render(case) if "findings" in case else case["summary"]) + replay)
     indent(root)
@@ -67,7 +97,7 @@ def junit(suite: Fields) -> bytes:
 
 
 def _junit_tag(case: Fields) -> str | None:
-    return None if case["passed"] else _JUNIT_TAGS.get(case["status"], "skipped")
+    return None if _outcome(case) == "passed" else _JUNIT_TAGS.get(_outcome(case), "skipped")
 
 
 def _totals(cases: list[Fields]) -> dict[str, str]:
@@ -90,12 +120,12 @@ def _code(text: str) -> str:
 def markdown(suite: Fields, comparison: Fields | None = None) -> str:
     """Lists, not tables: a table would split a cell at a `|` in the user's text."""
     mark = "✅" if suite["passed"] else "❌"
-    lines = [f"### {mark} kverify {_code(suite['name'])}: {suite['summary']}", ""]
+    lines = [f"### {mark} kverify {_code(suite['name'])}: {suite['summary']}", "", _share_line(suite).capitalize(), ""]
     if suite["labels"]:
         lines += ["Labels: " + " ".join(_code(f"{name}={value}") for name, value in suite["labels"].items()), ""]
     cases = troubled(suite)
     for case in cases[:_MOST_DETAILED]:
-        lines += [f"- **{case['status']}** {_code(case['name'])}", f"  - Diagnosis: {_code(case['summary'])}"]
+        lines += [f"- **{_outcome(case)}** {_code(case['name'])}", f"  - Diagnosis: {_code(_diagnosis(case))}"]
         lines += [f"  - Replay: {_code(case['replay'])}"] if "replay" in case else []
     if len(cases) > _MOST_DETAILED:
         lines.append(f"- and {len(cases) - _MOST_DETAILED:,} more")

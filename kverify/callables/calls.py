@@ -120,7 +120,11 @@ class Call:
 
 
 def _plain(value: Any) -> Any:
-    return value.item() if type(value).__module__ == "numpy" and not tensors.is_tensor(value) and hasattr(value, "item") else value
+    return (
+        value.item()
+        if type(value).__module__ == "numpy" and not tensors.is_tensor(value) and hasattr(value, "item")
+        else value
+    )
 
 
 def _spelled(value: Any, name: str, found: dict[str, Any], write: Callable[[Any], str]) -> str:

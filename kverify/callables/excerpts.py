@@ -111,7 +111,11 @@ def completes(statement: ast.stmt, name: str) -> bool:
 def changed_constants(body: list[ast.stmt], namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The plain settings of a module or a class that are no longer as written, as after `monkeypatch.setattr`."""
     own_work = {
-        name for statement in body for each in ast.walk(statement) if isinstance(each, ast.Global) for name in each.names
+        name
+        for statement in body
+        for each in ast.walk(statement)
+        if isinstance(each, ast.Global)
+        for name in each.names
     }
     written = {
         name: each.value.value

@@ -45,7 +45,9 @@ def as_kernel(
     predefined = [*(given.get("defines") or ()), *(request.get("tune") or ())]
     script = Script(holder, predefined=predefined, blank=set(map(id, blank)))
     entry = script.name(function, "kernel")
-    language = given.get("language") or _language(function, script, call, (request.get("reference") or {}).get("language"))
+    language = given.get("language") or _language(
+        function, script, call, (request.get("reference") or {}).get("language")
+    )
     is_called_as_given = any(name in call.args for name in call.attrs) and not _is_stateful(function)
     if language == "python" and not given.get("args") and _returns_outputs(function):
         if not call.has_names or not call.tensors:

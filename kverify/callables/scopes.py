@@ -132,7 +132,7 @@ def _is_compiled_to(node: Function | ast.ClassDef, code: CodeType) -> bool:
     # Several may share a line, so go by the columns of its instructions.
     start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
     spans = [((line, left), (last, right)) for line, last, left, right in code.co_positions() if left or right]
-    return all(start <= first and last <= end for first, last in spans)  # type: ignore[operator]
+    return all(start <= first and last <= end for first, last in spans)
 
 
 def _locate(code: CodeType, namespace: dict[str, Any]) -> tuple[File, Function | ast.ClassDef, tuple[Function, ...]]:
@@ -188,7 +188,9 @@ def of_class(kind: type) -> tuple[ast.ClassDef, Scope]:
     lines = [each.__code__.co_firstlineno for each in methods[:1]]
     for node, around in reversed(_definitions(file)):
         holds_methods = all(node.lineno <= line <= (node.end_lineno or 0) for line in lines)
-        in_place = [getattr(each, "name", "") for each in around] == re.findall(r"(\w+)\.<locals>", kind.__qualname__)[::-1]
+        in_place = [getattr(each, "name", "") for each in around] == re.findall(r"(\w+)\.<locals>", kind.__qualname__)[
+            ::-1
+        ]
         if isinstance(node, ast.ClassDef) and node.name == kind.__name__ and holds_methods and in_place:
             kept = {name: value for each in methods for name, value in cells(each).items()}
             return node, _scope(file, around, kept, namespace)
@@ -198,7 +200,9 @@ def of_class(kind: type) -> tuple[ast.ClassDef, Scope]:
 def of_frame(frame: FrameType) -> Scope:
     with contextlib.suppress(NoSourceError):
         file, node, around = _locate(frame.f_code, frame.f_globals)
-        return Scope(file, around if isinstance(node, ast.ClassDef) else (node, *around), frame.f_locals, frame.f_globals)
+        return Scope(
+            file, around if isinstance(node, ast.ClassDef) else (node, *around), frame.f_locals, frame.f_globals
+        )
     return Scope(_file(frame.f_code.co_filename, frame.f_globals), (), {}, frame.f_globals)
 
 
@@ -237,6 +241,8 @@ def is_importable(module: ModuleType | None) -> bool:
         return top != name or PathFinder.find_spec(name) is not None
     if any(each.endswith("-packages") for each in Path(file).parts) or top in ("torch", "triton"):
         return True
-    is_named_so = "/".join(Path(file).with_suffix("").parts).removesuffix("/__init__").endswith("/" + name.replace(".", "/"))
+    is_named_so = (
+        "/".join(Path(file).with_suffix("").parts).removesuffix("/__init__").endswith("/" + name.replace(".", "/"))
+    )
     is_running = getattr(module.__spec__, "_initializing", False)
     return is_named_so and not is_running and not _TESTING.search(of_module(module).file.text)

@@ -55,7 +55,8 @@ class Script:
     def text(self) -> tuple[str, dict[int, Place]]:
         """Also where its lines came from."""
         lines = sorted(self._imports, key=lambda each: ("__future__" not in each, each.startswith("from"), each))
-        places, was_long = {}, True
+        places: dict[int, Place] = {}
+        was_long = True
         for block in self._blocks:
             own = block.text.split("\n")
             lines += ["", ""] * bool(lines and (was_long or len(own) > 1))
@@ -148,10 +149,10 @@ class Script:
         for holder in (value, inner):
             if not isinstance(own := getattr(holder, "__name__", None), str):
                 continue
-            home = "numpy" if type(holder).__name__ == "ufunc" else getattr(holder, "__module__", None)
+            home = "numpy" if type(holder).__name__ == "ufunc" else str(getattr(holder, "__module__", ""))
             for module in (home, *(("scipy.special",) if home == "numpy" else ())):
                 for path in (str(getattr(holder, "__qualname__", own)).split("."), [own]):
-                    if _member(sys.modules.get(module or ""), path) is value and self._is_importable(sys.modules[module]):
+                    if _member(sys.modules.get(module), path) is value and self._is_importable(sys.modules[module]):
                         return ".".join([self.imported(module, path[0], wanted * (len(path) == 1)), *path[1:]])
         return None
 
@@ -185,11 +186,13 @@ class Script:
         """They were computed when it was defined, as in `lambda x, eps=eps: ...`."""
         named = function.__kwdefaults__ or {}
         pairs = [*zip(node.args.defaults, function.__defaults__ or (), strict=False)]
-        pairs += [(old, named[each.arg]) for each, old in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if old]
+        pairs += [
+            (old, named[each.arg]) for each, old in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if old
+        ]
         return {old: self.expression(value) for old, value in pairs if not isinstance(old, ast.Constant)}
 
     def _by_assignment(self, value: Any) -> str | None:
-        """For what has no parts to be made from, such as a compiled extension: the statement that made it runs again."""
+        """For what can't be made of parts, such as a compiled extension: the statement that made it runs again."""
         member = getattr(value, "__name__", None)
         for scope in itertools.chain(self._scopes[::-1], map(scopes.of_frame, scopes.callers())):
             for name, held in [*scope.locals.items(), *scope.globals.items()]:
@@ -237,7 +240,9 @@ class Script:
         enclosed = bool(passed) or (name != own and not is_lambda)
         text = excerpts.text_of(node, scope.file, replaced, _INDENT * enclosed)
         if is_lambda:
-            text = f"{_INDENT * enclosed}{own if enclosed else name} = {'({})' if chr(10) in text else '{}'}".format(text.lstrip())
+            text = f"{_INDENT * enclosed}{own if enclosed else name} = {'({})' if chr(10) in text else '{}'}".format(
+                text.lstrip()
+            )
         if enclosed:
             maker = self.fresh(f"make_{name}")
             call = f"{name} = {maker}({', '.join(passed.values())})"
@@ -310,7 +315,11 @@ class Script:
     def keep_changed_settings(self, files: Collection[Path]) -> None:
         """Sets in the modules that are sent what this process has set in them, before anything is made of them."""
         for name, module in sorted(sys.modules.copy().items()):
-            if (file := getattr(module, "__dict__", {}).get("__file__")) and Path(file) in files and name == module.__name__:
+            if (
+                (file := getattr(module, "__dict__", {}).get("__file__"))
+                and Path(file) in files
+                and name == module.__name__
+            ):
                 changed = excerpts.changed_constants(scopes.of_module(module).file.tree.body, vars(module))
                 for setting, value in changed.items():
                     self._blocks.insert(0, _Block(f"{self.imported(name)}.{setting} = {values.literal(value)}"))

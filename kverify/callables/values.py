@@ -8,7 +8,7 @@ import sys
 from collections import OrderedDict
 from functools import partial
 from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Protocol
 
 from kverify import tensors
@@ -87,14 +87,13 @@ def _builtin(script: Writer, value: Any) -> str | None:
         return _call(script, kind, value.value)
     if isinstance(value, PurePath):
         return _call(script, script.imported("pathlib", "Path"), str(value))
-    if kind is MethodType and is_test(value.__self__):
+    if isinstance(value, MethodType) and is_test(value.__self__):
         own = {name: getattr(value.__self__, name) for name in value.__code__.co_names if hasattr(value.__self__, name)}
         return write(partial(value.__func__, SimpleNamespace(**own)))
-    owner = getattr(value, "__self__", None) if kind in (MethodType, BuiltinFunctionType) else None
-    if owner is not None and getattr(owner, value.__name__, None) == value:
-        return f"{write(owner)}.{value.__name__}"
-    if (owner := getattr(value, "__objclass__", None)) and getattr(owner, value.__name__, None) is value:
-        return f"{write(owner)}.{value.__name__}"  # such as torch.Tensor.exp
+    if isinstance(value, MethodType | BuiltinFunctionType | MethodDescriptorType):
+        owner = value.__objclass__ if isinstance(value, MethodDescriptorType) else value.__self__
+        if getattr(owner, value.__name__, None) == value:
+            return f"{write(owner)}.{value.__name__}"
     return None
 
 
@@ -145,7 +144,8 @@ def _tensor(script: Writer, tensor: Any, torch: Any) -> str:
     elif tensor.numel() <= _MOST_SPELLED:
         text = f"{name}.tensor({script.expression(tensor.flatten().tolist())}, dtype={dtype}).reshape({shape})"
     else:
-        text = f"{name}.frombuffer({_content(script, tensors.as_array(tensor, script.field))}, dtype={dtype}).reshape({shape})"
+        content = _content(script, tensors.as_array(tensor, script.field))
+        text = f"{name}.frombuffer({content}, dtype={dtype}).reshape({shape})"
     text += ".cuda()" * (tensor.is_cuda and script.field != "reference")
     if isinstance(tensor, torch.nn.Parameter):
         return f"{name}.nn.Parameter({text}{'' if tensor.requires_grad else ', requires_grad=False'})"
@@ -166,21 +166,25 @@ def _compiled(script: Writer, value: Any, wanted: str) -> str | None:
         return None
     backend = getattr(context, "callback", None)
     while not hasattr(backend, "compiler_name") and backend is not None:
-        backend = getattr(backend, "_torchdynamo_orig_backend", None) or getattr(backend, "_torchdynamo_orig_callable", None)
+        backend = getattr(backend, "_torchdynamo_orig_backend", None) or getattr(
+            backend, "_torchdynamo_orig_callable", None
+        )
     if backend is None:
         return None
     options = {"backend": backend.compiler_name, "dynamic": backend.dynamic, **getattr(backend, "kwargs", {})}
     options |= {"options": getattr(backend, "config", None) or options.get("options")}
     options |= {"fullgraph": getattr(context, "fullgraph", None) or None}
     given = {name: each for name, each in options.items() if each is not None and each != "inductor"}
-    return script.assigned(wanted or "compiled", value, _call(script, f"{script.imported('torch')}.compile", inner, **given))
+    return script.assigned(
+        wanted or "compiled", value, _call(script, f"{script.imported('torch')}.compile", inner, **given)
+    )
 
 
 def send_custom_op(script: Writer, path: list[str]) -> None:
     """`torch.ops.NAMESPACE.NAME` exists only once its definition has run."""
-    if path[:2] == ["torch", "ops"] and (library := sys.modules.get("torch._library.custom_ops")):
-        if (definition := library.OPDEFS.get("::".join(path[2:4]))) is not None:
-            script.expression(definition)
+    defined = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
+    if path[:2] == ["torch", "ops"] and (name := "::".join(path[2:4])) in defined:
+        script.expression(defined[name])
 
 
 def by_state(script: Writer, value: Any, wanted: str) -> str | None:
@@ -188,9 +192,10 @@ def by_state(script: Writer, value: Any, wanted: str) -> str | None:
     if isinstance(value, type | ModuleType | FunctionType | BuiltinFunctionType) or len(scopes.layers(value)) > 1:
         return None
     try:
-        maker, args, state, *items = (*value.__reduce_ex__(4), None)
+        recipe: list[Any] = [*value.__reduce_ex__(4), None]
     except Exception:  # anything that an object's own method raises
         return None
+    maker, args, state, *items = recipe
     if isinstance(maker, str) or any(items) or type(value).__module__ == "os":
         return None
     if maker is copyreg.__newobj__ and len(args) == 1 and isinstance(state, dict | None):  # type: ignore[attr-defined]

@@ -9,12 +9,29 @@ from kverify.projects import c_symbols
 from kverify.projects.disk import Texts, absolute, folders_above, is_file, read
 
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-SUFFIXES = (*SOURCES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".cl", ".clh", ".inc", ".inl", ".ipp", ".tpp", ".tcc", ".def")
+SUFFIXES = (
+    *SOURCES,
+    ".h",
+    ".hh",
+    ".hpp",
+    ".hxx",
+    ".cuh",
+    ".cl",
+    ".clh",
+    ".inc",
+    ".inl",
+    ".ipp",
+    ".tpp",
+    ".tcc",
+    ".def",
+)
 
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"|<[\w./-]++>)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*("[^"\n]+"|<[^>\n]+>|\b\w+)', re.MULTILINE)
 _HEADER_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+("[^"\n]+"|<[^>\n]+>)', re.MULTILINE)
-_SYSTEM = re.compile(r"/usr/(local/)?(include|lib|cuda)|/opt/(rocm|cuda|nvidia)|.*/(site|dist)-packages/(torch|nvidia)/")
+_SYSTEM = re.compile(
+    r"/usr/(local/)?(include|lib|cuda)|/opt/(rocm|cuda|nvidia)|.*/(site|dist)-packages/(torch|nvidia)/"
+)
 
 
 class Includes:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,10 @@ from kverify import languages
 from kverify.errors import RequestError
 from kverify.projects.c_files import Includes, add_needed_sources
 from kverify.projects.compile_commands import Command, Database
-from kverify.projects.disk import Texts, absolute, folders_above, is_file
+from kverify.projects.disk import Texts, absolute, content_of, folders_above, is_file
 from kverify.projects.python_files import Imports, package_root
 
+_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _LOCAL_FIELDS = ("file", "files", "include", "compile_commands")
 
 
@@ -25,13 +27,21 @@ class Collected:
     uploads: list[tuple[str, tuple[str, bytes]]] = field(default_factory=list)
 
 
-def from_file(path: Path, holder: str, given: Mapping[str, Any], request: Mapping[str, Any], base: Path = Path()) -> Collected:
+def from_file(
+    path: Path, holder: str, given: Mapping[str, Any], request: Mapping[str, Any], base: Path = Path()
+) -> Collected:
     """`given` are the other fields. Their `files`, `include` and `compile_commands` are paths from `base`.
 
     Where `files` holds texts instead, nothing is added to them.
     """
     if "source" in given:
         raise RequestError(f"{holder}.source", "is given twice, in the spec and as a file")
+    if _LIBRARY.search(path.name):
+        if holder != "kernel":
+            raise RequestError(
+                f"{holder}.file", f"expected a source; only the kernel can be a library, as {path.name} is"
+            )
+        return Collected(_others(given), uploads=[("library", (path.name, content_of(path, "kernel.file")))])
     collected = _collected(absolute(path), holder, given, base)
     collected.fields = languages.with_language(holder, path.suffix, collected.fields, request)
     return collected
@@ -81,7 +91,7 @@ def _python(
     fields = _others(given) | {"source": text}
     if files:
         fields |= {"files": {name: texts[path] for name, path in files.items()}} | ({"path": own[0]} if own else {})
-    return Collected(fields, {**files, **({None: own[1]} if own else {})})
+    return Collected(fields, dict([*files.items(), *([(None, own[1])] if own else [])]))
 
 
 def _c_family(source: Path, language: str, texts: Texts, given: Mapping[str, Any], base: Path) -> Collected:

@@ -21,9 +21,10 @@ _WITH_VALUE = ("-isystem", "-iquote", "-idirafter", "-include", "-I", "-D", "-U"
 _PASSED_ON = re.compile(r"-X\w+|-mllvm|--compiler-options|-o|-M[FTQ]")
 # Those that can change a result. The rest make warnings, debug tables and files, or tie the object to its build.
 _KEPT = {
-    "c": r"-(O\w*|std=[\w+]+|pthread|m(?!acosx|ios)[\w+=.,-]+|f(no-)?(fast-math|finite-math-only|fp-[\w=-]+|openmp[\w-]*"
-    r"|(unsafe-math-optimizations|associative-math|reciprocal-math|signed-zeros|trapping-math|rounding-math|math-errno)"
-    r"|strict-aliasing|wrapv|(un)?signed-char|excess-precision=\w+|unroll-loops|(tree-)?vectorize|permissive|ms-\w+))",
+    "c": r"-(O\w*|std=[\w+]+|pthread|m(?!acosx|ios)[\w+=.,-]+|f(no-)?(fast-math|finite-math-only|fp-[\w=-]+"
+    r"|openmp[\w=-]*|(unsafe-math-optimizations|associative-math|reciprocal-math|signed-zeros|trapping-math|rounding-math"
+    r"|math-errno)|strict-aliasing|wrapv|(un)?signed-char|excess-precision=\w+|unroll-loops|(tree-)?vectorize"
+    r"|permissive|ms-\w+))",
     "cuda": r"--?(use_fast_math|(fmad|ftz|prec-div|prec-sqrt)=\w+|std=c\+\+\d+)",
 }
 
@@ -75,7 +76,9 @@ class Database:
             words = map(str, entry.get("arguments") or shlex.split(entry["command"], posix=os.name != "nt"))
             for word in words:
                 if word.startswith("@") or word == "--options-file":
-                    yield from shlex.split(read(folder / (word[1:] if word[0] == "@" else next(words, "")), self._where))
+                    yield from shlex.split(
+                        read(folder / (word[1:] if word[0] == "@" else next(words, "")), self._where)
+                    )
                 else:
                     yield word
         except RequestError:

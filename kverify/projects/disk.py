@@ -54,8 +54,12 @@ class Texts(dict[Path, str]):
 
 def read(path: Path, field: str) -> str:
     """The same text, whichever line ends a checkout has given the file."""
+    return re.sub(r"\r\n?", "\n", decoded(content_of(path, field)))
+
+
+def content_of(path: Path, field: str) -> bytes:
     try:
-        return re.sub(r"\r\n?", "\n", decoded(path.read_bytes()))
+        return path.read_bytes()
     except (OSError, ValueError) as error:
         reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise RequestError(field, f"can't read {path}: {reason}") from None

@@ -8,8 +8,6 @@ import pytest
 from fastapi import HTTPException
 
 from app.api.operation import ready
-from kverify.client import Client
-from kverify.errors import ServiceError
 from app.dispatch.lanes import Lanes
 from app.dispatch.pool import Pool
 from app.dispatch.service import running
@@ -17,6 +15,8 @@ from app.dispatch.worker_handle import WorkerHandle
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.store.jobs import JobStore
+from kverify.client import Client
+from kverify.errors import ServiceError
 from tests.support import ROOT, Server, eventually, relu
 
 pytestmark = pytest.mark.slow

@@ -125,4 +125,4 @@ class Ledger:
             changes[0].attempt = _uncounted(jobs[0][0])
         for change in self.store.change(changes, connection):
             logs.finished(change.result)
-        return {result.suite for result, fast in jobs if result.suite and ends_suite(verdict, fail_fast=fast)}
+        return {result.suite for result, fast in jobs if result.suite and ends_suite(verdict, result, fail_fast=fast)}
