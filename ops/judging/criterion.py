@@ -56,7 +56,11 @@ class Criterion:
         return cls(allowance, case.arithmetic(allowance), tolerance, exact_specials, transforms)
 
     def expect(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
-        """Over one block of the whole inputs."""
+        """Over one block of the whole inputs, for the outputs that are compared."""
+        expected = self._expect_all(case, inputs, block) if case.compared else {}
+        return {name: each for name, each in expected.items() if name not in case.checked}
+
+    def _expect_all(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
         if self.tolerance and inputs.uploaded_outputs:
             uploaded = {name: widened(part(each, block[name])) for name, each in inputs.uploaded_outputs.items()}
             return _within(self.tolerance, uploaded)
@@ -87,11 +91,13 @@ class Criterion:
         return shared
 
     def given(
-        self, case: Case, name: str, expected: Expected, got: Array, inputs: TrialInputs, block: Block
+        self, case: Case, name: str, expected: Expected, outputs: Mapping[str, Array], inputs: TrialInputs, block: Block
     ) -> Expected:
-        """What is expected of one block of an output, once it is known which ways the kernel took."""
-        tensors = cut_to(inputs.tensors, block)
-        expected = case.with_ties(name, expected, got, tensors)
+        """What is expected of one block of an output, once that block's `outputs` show which ways the kernel took."""
+        tensors, got = cut_to(inputs.tensors, block), outputs[name]
+        if case.has_many_answers(name):
+            expected = case.nearest_answer(name, expected, outputs, tensors, self.allowance)
+            expected = _within(self.tolerance, {name: expected.value})[name] if self.tolerance else expected
         if self.tolerance or self.transforms:
             return expected
         return unbounded.still_known(case, name, expected, got, tensors, self.allowance, block[case.outputs[0]])
