@@ -40,6 +40,8 @@ class Keywords(KernelKeywords, total=False):
     """Default: `KVERIFY_SERVER`, or else the private service."""
     op: str
     reference: Code
+    check: Callable[..., Any] | str
+    """`reference.check`: a function of the inputs and the outputs, by name, that asserts."""
     baseline: Code
     inputs: Any
     """The first trial: a tensor, or a tuple or a dict of the arguments."""

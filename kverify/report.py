@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 _LOG_LINES = 30
@@ -23,9 +24,10 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     yield f"  {result['summary']}"
     for finding in result["findings"][1:]:
         yield f"  also {finding['kind']}: {finding['message']}"
-    if file := next((each.get("file") for each in result["findings"]), None):
-        line = result["findings"][0]["line"]
-        yield f"  in {file}{f':{line}' if line else ''}"
+    for finding in result["findings"]:
+        if finding.get("file") and PurePath(finding["file"]).name not in finding["message"]:
+            line = f", line {finding['line']}" if finding["line"] else ""
+            yield f"  {finding['kind']} in {finding['file']}{line}"
     if smallest := result["smallest_failing"]:
         yield f"  smallest failing shape: {smallest['shape']}"
     for note in result["notes"]:

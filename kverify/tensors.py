@@ -8,15 +8,17 @@ from kverify.errors import RequestError
 
 
 def is_torch(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    return bool(sys.modules.get("torch")) and isinstance(value, sys.modules["torch"].Tensor)
 
 
 def is_module(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+    return bool(sys.modules.get("torch")) and isinstance(value, sys.modules["torch"].nn.Module)
 
 
 def is_module_class(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, type) and issubclass(value, sys.modules["torch"].nn.Module)
+    return (
+        bool(sys.modules.get("torch")) and isinstance(value, type) and issubclass(value, sys.modules["torch"].nn.Module)
+    )
 
 
 def is_tensor(value: Any) -> bool:

@@ -128,3 +128,11 @@ class Server(httpx.Client):
         self.process.terminate()
         self.process.communicate(timeout=30)
         super().__exit__(*details)
+
+
+def written(folder, files):
+    """Writes a project's files, by their paths."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder

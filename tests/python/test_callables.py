@@ -14,6 +14,7 @@ import pytest
 
 import kverify
 from kverify.callables.script import Script
+from tests.support import written
 
 SCALE = 3.0
 X = np.array([-2.0, 0.5, 4.0])
@@ -236,9 +237,7 @@ def test_the_same_call_gives_the_same_readable_request():
 
 @contextlib.contextmanager
 def on_path(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+    written(folder, files)
     before = set(sys.modules)
     sys.path.insert(0, str(folder))
     try:
