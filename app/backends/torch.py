@@ -1,5 +1,6 @@
 """Any PyTorch function or module of tensors. It builds and launches what it likes, in the kernel's process."""
 
+import sys
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,13 @@ from app.sandbox.children import NUMPY_ENVIRONMENT
 from app.sandbox.jail import Needs
 
 _RUNTIME = "app.backends.runtimes.pytorch.loader"
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": NUMPY_ENVIRONMENT["OPENBLAS_NUM_THREADS"], "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": NUMPY_ENVIRONMENT["OPENBLAS_NUM_THREADS"],
+    # torch.compile's ways to save time pay only in a process that lasts.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
+    "TORCHINDUCTOR_VEC_ISA_OK": "1",
+}
 
 
 @cache
@@ -64,9 +71,10 @@ class TorchBackend(HostedBackend):
         return {"source": f"import torch\n\n\n{definition(entry, inputs, body)}"}
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        needs = python_needs(_RUNTIME, environment=_ENVIRONMENT, readable=[sysconfig.get_path("include")])
+        needs = python_needs(_RUNTIME, environment=_ENVIRONMENT)
         if program.device.is_virtual:
             return needs
-        # Triton and torch.compile start compilers.
-        needs = replace(needs, spawning=True)
+        # Triton and torch.compile start compilers, and another Python to try what those have built.
+        python = (sysconfig.get_path("include"), sys.executable, str(Path(sys.prefix, "pyvenv.cfg")))
+        needs = replace(needs, spawning=True, readable=(*needs.readable, *python))
         return with_host_code_on_gpu(needs) if program.device.is_gpu else needs

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from app.backends.base import LAUNCH_FIELDS, Backend
 from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature
+from app.planning.baseline import about_baseline, baseline_kernel, timed_alone
 from app.planning.cases import case_of, is_pytorch
 from app.planning.described import described
 from app.planning.seeds import seed_of
@@ -50,6 +51,8 @@ class Admission:
     """False if the kernel is only to be built."""
     memory_limit: int
     uploads_dir: Path
+    baseline: "Admission | None" = field(default=None, kw_only=True)
+    """The same case, with the kernel that is timed beside this one."""
 
     @property
     def memory_bytes(self) -> int:
@@ -93,7 +96,22 @@ def admit(
     request: VerifyRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
 ) -> Admission:
     """Raises `SpecError` for a request that is invalid, too large, or that no worker can serve."""
-    return _admitted(request, settings, runner, uploaded, partial(_launch_devices, request), launches=True)
+    admission = _admitted(request, settings, runner, uploaded, partial(_launch_devices, request), launches=True)
+    kernel = baseline_kernel(request)
+    return replace(admission, baseline=_baseline(admission, kernel, settings)) if kernel else admission
+
+
+def _baseline(admission: Admission, kernel: Kernel, settings: Settings) -> Admission | None:
+    """None if the reference can't run on the kernel's device, as with OpenCL."""
+    request, device = timed_alone(admission.request, kernel), admission.devices[0]
+    with about_baseline():
+        kernel = kernel if kernel.is_submitted else _bundled(request, admission.case)
+        backend = backend_for(kernel.language, settings)
+        if device not in backend.devices() and not admission.request.baseline:
+            return None
+        devices = devices_for(backend, device.name, settings)
+        _check_launch_fields(kernel, backend, admission.case)
+    return replace(admission, request=request, kernel=kernel, backend=backend, devices=devices)
 
 
 def admit_build(
@@ -203,6 +221,8 @@ def _build_target(request: BuildRequest, backend: Backend, settings: Settings) -
 
 def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
     devices = devices_for(backend, request.device, settings)
+    if request.benchmark and devices[0].is_virtual and not request.device and backend.takes_tensors:
+        devices = devices_for(backend, "cpu", settings)  # PyTorch runs there too, and that gives times
     if request.sanitize:
         backend.sanitizers(devices[0])
     if request.benchmark and devices[0].is_virtual:
@@ -225,8 +245,8 @@ def _check_reference(case: Case, request: Request, most: int) -> None:
 
 
 def _check_size(case: Case, most: ByteSize) -> None:
-    field = _shape_field(case)
+    blamed = _shape_field(case)
     if case.nbytes > most:
-        raise SpecError(field, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
+        raise SpecError(blamed, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
     if _knows_outputs(case) and not any(map(case.size, case.outputs)):
-        raise SpecError(field, "the outputs would be empty, which leaves nothing to verify")
+        raise SpecError(blamed, "the outputs would be empty, which leaves nothing to verify")

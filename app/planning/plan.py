@@ -13,6 +13,7 @@ from app.backends.base import Define, Parameter, Program, Specialisation
 from app.planning import libraries, signature, tuning
 from app.planning.admission import Admission
 from app.planning.arguments import Arg, parse_args
+from app.planning.baseline import about_baseline
 from app.planning.calling import how_to_call
 from app.planning.entry import entry_of
 from app.planning.expressions import evaluate, strides_named
@@ -145,6 +146,9 @@ def tuning_deadline() -> float:
 
 def check_ahead(admission: Admission, deadline: float | None = None) -> Program:
     """Raises the `SpecError` that planning would, as far as can be told yet. Gives what is known of the build."""
+    if admission.baseline:
+        with about_baseline():
+            check_ahead(admission.baseline)
     if admission.knows_outputs:
         if found := dict(_candidates(admission, deadline or tuning_deadline())):
             return found[min(found)][1].program

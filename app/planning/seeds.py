@@ -8,7 +8,7 @@ from app.schemas.request import Request
 # These don't change what is verified, so they don't change the inputs either. Nor do the ways to loosen a verdict,
 # so that a suggested `precision` meets the same inputs again.
 _NOT_IN_SEED = {"labels", "timeout_s", "device", "sanitize", "precision", "tolerance", "special_values", "benchmark"}
-_NOT_IN_SEED |= {"strict", "allow"}
+_NOT_IN_SEED |= {"strict", "baseline", "allow"}
 
 
 def seed_of(request: Request) -> int:

@@ -4,9 +4,10 @@ import contextlib
 from dataclasses import replace
 from functools import partial
 
-from app.backends.base import Program
 from app.backends.devices import Device
-from app.planning.plan import Plan
+from app.planning.admission import Admission
+from app.planning.baseline import about_baseline
+from app.planning.plan import Plan, make_plan
 from app.planning.variations import edge_cases
 from app.worker.build.kernel_build import Builds
 from app.worker.diagnosis import reproducer
@@ -24,7 +25,7 @@ from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from app.worker.tensor_reports import blank_reports
 from app.worker.timing import time_kernel
-from kverify.results import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
+from kverify.results import FailingShape, Finding, FindingKind, Status, Timing, TrialReport, Verdict
 from ops import Case
 from ops.trials import Trial
 
@@ -38,8 +39,8 @@ class Job:
         self._source = source
         self._brief = False
         self._stopwatch = Stopwatch()
-        self.builds = self._builds_of(plan.program)
-        self._launcher = self._launcher_for(self.builds)
+        self.builds = self._builds_of(plan)
+        self._launcher = self._launcher_for(plan, self.builds)
         self._criterion = plan.criterion()
         self._verdict = Verdict(
             status=Status.PASSED,
@@ -85,26 +86,47 @@ class Job:
         if unfinished and not verdict.findings:
             verdict.status, verdict.summary = Status.INCONCLUSIVE, unfinished
 
-    def _builds_of(self, program: Program) -> Builds:
+    def _builds_of(self, plan: Plan) -> Builds:
         # A closure over `self` would be a cycle, which keeps the tensors' memory mapped.
-        return Builds(program, partial(self._resources.start_build, self._plan.backend, stopwatch=self._stopwatch))
+        return Builds(plan.program, partial(self._resources.start_build, plan.backend, stopwatch=self._stopwatch))
 
-    def _launcher_for(self, builds: Builds, sanitizer: str | None = None) -> Launcher:
-        process = KernelProcess(self._plan, self._resources, builds.artifact, self._device, sanitizer)
-        return Launcher(self._plan, self._resources, process, self._source, self._stopwatch)
+    def _launcher_for(self, plan: Plan, builds: Builds, sanitizer: str | None = None) -> Launcher:
+        process = KernelProcess(plan, self._resources, builds.artifact, self._device, sanitizer)
+        return Launcher(plan, self._resources, process, self._source, self._stopwatch)
+
+    def _timed(self, launcher: Launcher, *, must_be_right: bool = True) -> Timing | Failure:
+        with self._resources.locks.alone(self._device) as turn:
+            timed = time_kernel(launcher, self._criterion, must_be_right=must_be_right)
+        return timed if isinstance(timed, Failure) else timed.model_copy(update={"disturbed": turn.disturbed})
 
     def _time(self) -> None:
+        verdict = self._verdict
         with contextlib.closing(self._launcher.process):
-            with self._resources.locks.alone(self._device) as turn:
-                timed = time_kernel(self._launcher, self._criterion)
-            if isinstance(timed, Failure):
-                self._verdict.trials.append(
-                    TrialReport(name="timed", shape=self._verdict.trials[0].shape, passed=False)
-                )
+            if isinstance(timed := self._timed(self._launcher), Failure):
+                verdict.trials.append(TrialReport(name="timed", shape=verdict.trials[0].shape, passed=False))
                 self._explain(timed)
-                self._verdict.summary = "while it was timed, "
-            else:
-                self._verdict.timing = timed.model_copy(update={"disturbed": turn.disturbed})
+                verdict.summary = "while it was timed, "
+                return
+        verdict.timing = timed
+        if self._plan.baseline and (other := self._time_baseline(self._plan.baseline)):
+            timed.baseline_ms, timed.speedup = other.median_ms, other.median_ms / timed.median_ms
+            timed.disturbed |= other.disturbed
+
+    def _time_baseline(self, admission: Admission) -> Timing | None:
+        """Its faults are not the kernel's. A reference in the kernel's dtype need not meet the kernel's bound."""
+        with about_baseline():
+            plan = make_plan(admission)
+        launcher = self._launcher_for(plan, builds := self._builds_of(plan))
+        with contextlib.closing(builds), contextlib.closing(launcher.process):
+            try:
+                timed = self._timed(launcher, must_be_right=bool(self._plan.request.baseline))
+                if not isinstance(timed, Failure):
+                    return timed
+                why = timed.findings[0].message if timed.findings else "its values are wrong"
+            except UndecidedError as error:
+                why = str(error)
+        self._verdict.notes.append(f"there is no speed-up, since the baseline failed: {why}")
+        return None
 
     def _has(self, *kinds: FindingKind) -> bool:
         return any(finding.kind in kinds for finding in self._verdict.findings)
@@ -176,9 +198,9 @@ class Job:
         if self._device.is_virtual:
             self._verdict.notes.append("sanitize adds no run: the virtual GPU's checks are part of every launch")
             return None
-        builds = self._builds_of(replace(self._plan.program, sanitize=True))
+        builds = self._builds_of(replace(self._plan, program=replace(self._plan.program, sanitize=True)))
         for sanitizer in self._plan.backend.sanitizers(self._device):
-            launcher = self._launcher_for(builds, sanitizer)
+            launcher = self._launcher_for(self._plan, builds, sanitizer)
             try:
                 for setup in (each for case in cases for each in setups(launcher, case, self._trials(case))):
                     launcher.launch(setup)

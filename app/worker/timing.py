@@ -22,13 +22,17 @@ _BUDGET_S = 1.0
 _FIRST_TURN = 1000  # past those that verification uses
 
 
-def time_kernel(launcher: Launcher, criterion: Criterion) -> Timing | Failure:
+def time_kernel(launcher: Launcher, criterion: Criterion, *, must_be_right: bool = True) -> Timing | Failure:
+    """Without `must_be_right`, wrong values are let pass. They are still judged, which keeps the caches alike."""
     case, samples = launcher.plan.case, []
     examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=False))
     deadline = time.monotonic() + _BUDGET_S
     for turn in range(_WARM_UPS + _MOST_LAUNCHES):
         setup = Setup(launcher.plan.case, Trial(Kind.TYPICAL, _FIRST_TURN + turn), Side.START, turn, turn, timed=True)
         launched = checked_launch(launcher, setup, examination)
+        if examination.failure and not must_be_right:
+            launched = examination.failure.launched
+            examination.failure = None if launched else examination.failure
         if launched is None:
             assert examination.failure is not None
             return examination.failure

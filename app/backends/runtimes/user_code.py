@@ -39,7 +39,8 @@ def blamed() -> Iterator[None]:
 
 def _causes(error: BaseException) -> list[BaseException]:
     chain = [error]
-    while (cause := chain[-1].__cause__) is not None and cause not in chain:
+    # torch.compile keeps a cause in an attribute of its own.
+    while (cause := chain[-1].__cause__ or getattr(chain[-1], "inner_exception", None)) and cause not in chain:
         chain.append(cause)
     return chain
 

@@ -1,0 +1,104 @@
+"""Modules and gradients, against a PyTorch reference."""
+
+import pytest
+
+from tests.pytorch.sources import against, line_of, relu, source
+from tests.support import kinds
+from tests.support import relu as c_relu
+
+pytestmark = pytest.mark.slow
+
+TASK = """
+    class Model(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.linear = nn.Linear(width, width + 1)
+            self.norm = nn.BatchNorm1d(width + 1)
+        def forward(self, x): return self.norm(self.linear(x))
+    width = 24
+    def get_inputs(): return [torch.rand(16, width)]
+    def get_init_inputs(): return [width]
+"""
+CANDIDATE = """
+    class ModelNew(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.w = nn.Parameter(torch.empty({weight}))
+            self.bias = nn.Parameter(torch.empty(width + 1))
+            self.gamma = nn.Parameter(torch.ones(1, width + 1))
+            self.beta = nn.Parameter(torch.zeros(1, width + 1))
+        def forward(self, x):
+            assert self.w.is_cuda
+            y = x @ self.w.t() + self.bias
+            return (y - y.mean(0)) / (y.var(0, unbiased=False) + 1e-5).sqrt() * {gamma} + self.beta
+"""
+SQUARE = """
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+        @staticmethod
+        def backward(ctx, grad):
+            assert grad.is_cuda
+            return grad.mul_(ctx.saved_tensors[0]) * torch.full((), {}, device="cuda")
+"""
+
+
+def candidate(weight="width + 1, width", gamma="self.gamma"):
+    return against(TASK, CANDIDATE.format(weight=weight, gamma=gamma))
+
+
+def test_a_task_passes_against_itself(server):
+    result = server.verify(against(TASK, TASK))
+    assert result["status"] == "passed", result["summary"]
+
+
+def test_renamed_parameters_are_matched_and_vary(server):
+    result = server.verify(candidate())
+    assert result["status"] == "passed", result["summary"]
+    assert kinds(server.verify(candidate(gamma="1"))) == ["mismatch"]
+
+
+def test_parameters_that_do_not_match_are_an_error_with_its_line(server):
+    request = candidate(weight="width, width + 1")
+    result = server.verify(request)
+    assert result["status"] == "error"
+    assert "linear.weight [25, 24], and has w [24, 25] instead" in result["summary"]
+    assert f"line {line_of(request, '__init__(self')}" in result["summary"]
+
+
+def test_gradients_are_verified(server):
+    def verified(text):
+        return server.verify(against("def reference(x): return x * x", text, shapes={"x": [9, 33]}, backward=True))
+
+    assert verified(SQUARE.format(2.0) + "    kernel = Square.apply")["status"] == "passed"
+    assert verified(SQUARE.format(2.01) + "    kernel = Square.apply")["findings"][0]["tensor"] == "x_grad"
+    assert "has no gradient" in verified("def kernel(x): return (x * x).detach()")["summary"]
+
+
+def test_the_reference_is_the_baseline(server):
+    request = against("def reference(x): return x + 1", "def kernel(x): return 1 + x", shape=[64], benchmark=True)
+    result = server.verify(request)
+    assert result["device"].startswith("cpu")
+    assert result["timing"]["speedup"] == result["timing"]["baseline_ms"] / result["timing"]["median_ms"]
+
+
+def test_a_baseline_may_be_in_another_language_and_must_be_right(server):
+    right, wrong = (relu(f"def kernel(x): return x.{name}()")["kernel"] for name in ("relu", "abs"))
+    assert server.verify(c_relu(benchmark=True, baseline=right))["timing"]["speedup"] > 0
+    result = server.verify(c_relu(benchmark=True, baseline=wrong))
+    assert (result["status"], result["timing"]["speedup"]) == ("passed", None)
+    assert "the baseline failed" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"baseline": {"bundled": True}}, "baseline"),
+        ({"benchmark": True, "baseline": {"source": "void kernel() {}", "args": ["y"]}}, "baseline.args[0]"),
+        ({"benchmark": True, "baseline": {"language": "torch", "source": source(""), "grid": [1]}}, "baseline.grid"),
+    ],
+)
+def test_a_bad_baseline_is_refused(server, fields, field):
+    assert server.post("/verify", json=c_relu(**fields)).json()["errors"][0]["field"] == field
