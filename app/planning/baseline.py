@@ -21,7 +21,13 @@ def baseline_kernel(request: Request) -> Kernel | None:
 
 def timed_alone(request: Request, baseline: Kernel) -> Request:
     """The request, for its baseline in the kernel's place."""
-    unasked: dict[str, object] = {"baseline": None, "tune": {}, "restrictions": [], "thorough": False, "sanitize": False}
+    unasked: dict[str, object] = {
+        "baseline": None,
+        "tune": {},
+        "restrictions": [],
+        "thorough": False,
+        "sanitize": False,
+    }
     return request.model_copy(update={"kernel": baseline, **unasked})
 
 
