@@ -59,7 +59,7 @@ def is_task(request: Request) -> bool:
         or request.uploads
     ):
         return False
-    return task_file.defines(request.reference.source, "get_inputs")
+    return task_file.is_task(request.reference.source)
 
 
 def _title(request: Request) -> str:
@@ -81,7 +81,7 @@ def _check_pytorch_fields(request: Request) -> None:
     variables = task_file.variables(request.reference.source) if request.sizes else []
     for name in request.sizes:
         if (variable := task_file.place_of(name)[0]) not in variables:
-            raise SpecError(f"sizes.{name}", unknown("module-level size", variable, variables))
+            raise SpecError(f"sizes.{name}", unknown("size", variable, variables))
 
 
 def input_names(request: Request) -> list[str]:

@@ -48,14 +48,15 @@ def described(
     return replace(whole.with_given(uploaded.inputs), notes=description.notes), uploaded if uploaded.inputs else None
 
 
-def tell_how_it_ran(case: Case, verdict: Verdict) -> None:
+def tell_how_it_ran(case: Case, request: Request, verdict: Verdict) -> None:
     """Adds what the request does not show: the sizes that were verified, and the reference's notes."""
     if not (isinstance(case, OwnCase) and case.survey and (calling := case.survey.calling)):
         return
     verdict.notes += case.notes
     verdict.sizes = calling.sizes
     if calling.sizes:
-        verdict.summary += f"; at {sizes_text(calling.sizes)}, not at the task's own sizes"
+        how = "" if calling.sizes.keys() <= request.sizes.keys() else "shrunk from the task's own sizes, "
+        verdict.summary += f"; {how}at {sizes_text(calling.sizes)}"
 
 
 def _declared(name: str, request: Request, description: Description) -> Input:

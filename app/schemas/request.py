@@ -19,11 +19,12 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from app.schemas.definitions import with_definition_read
 from app.schemas.limits import check_request
 from app.schemas.project_files import FilePath, Files, Folders
 from ops.dtypes import canonical
 from ops.errors import SpecError, unknown
-from ops.own.task_file import defines
+from ops.own.task_file import default_entry
 
 MAX_SOURCE_CHARACTERS = 1 << 20
 MAX_REFERENCE_CHARACTERS = 1 << 17
@@ -195,7 +196,7 @@ class Reference(Strict):
     """`python` for NumPy. With `torch`, the entry may be a module, and the source a task file."""
     source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
     entry: Identifier = Field("", validate_default=True)
-    """Default: `reference`. For PyTorch, `Model` if the source has it."""
+    """Default: `reference`. For PyTorch, `Model` or `ref_kernel` if the source has one."""
     files: Files = {}
     """Other files that `source` imports, by their paths beside it."""
     check: Identifier | None = None
@@ -204,8 +205,9 @@ class Reference(Strict):
     @field_validator("entry", mode="before")
     @classmethod
     def _default_entry(cls, entry: Any, info: ValidationInfo) -> Any:
-        has_model = info.data.get("language") == "torch" and defines(info.data.get("source", ""), "Model")
-        return entry if entry != "" else "Model" if has_model else "reference"
+        if entry != "":
+            return entry
+        return default_entry(info.data.get("source", "")) if info.data.get("language") == "torch" else "reference"
 
 
 _Whole = Annotated[StrictInt, Field(ge=-(1 << 63), lt=1 << 63)]
@@ -318,6 +320,7 @@ class Request(Strict):
         try:
             if isinstance(given, dict) and info.context != _STORED:
                 check_request(given)
+                return with_definition_read(given)
         except SpecError as error:
             raise PydanticCustomError("limit", "{problem}", {"field": error.field, "problem": error.message}) from None
         return given

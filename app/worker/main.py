@@ -103,7 +103,7 @@ def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float)
             verdict, reproducer = tune(plan, resources, device)
         else:
             verdict, reproducer = Job(plan, resources, device, InputSource(plan, resources.threads)).run()
-        tell_how_it_ran(plan.case, verdict)
+        tell_how_it_ran(plan.case, request, verdict)
         return verdict, reproducer
 
 

@@ -1,6 +1,7 @@
-"""The text of a task file in KernelBench's form: a module, `get_inputs`, and sizes at module level.
+"""The text of a task file.
 
-A size is named like its variable. One in a tuple or a list is named like `input_shape[0]`.
+KernelBench's has a module, `get_inputs`, and sizes at module level. GPU MODE's has `ref_kernel`, and `generate_input`,
+which takes the sizes. A size is named like its variable. One in a tuple or a list is named like `input_shape[0]`.
 """
 
 import ast
@@ -23,16 +24,33 @@ def statements(source: str) -> list[ast.stmt]:
         return []
 
 
-def defines(source: str, name: str) -> bool:
+def _defines(source: str, name: str) -> bool:
     """At module level, as far as the text shows."""
     return bool(
         re.search(rf"^\ufeff?(?:(?:def|class)\s+{name}\b|{name}\s*[:=]|from .* import .*\b{name}\b)", source, re.M)
     )
 
 
+def is_task(source: str) -> bool:
+    return _defines(source, "get_inputs") or _defines(source, "generate_input")
+
+
+def may_shrink(source: str) -> bool:
+    """The caller gives GPU MODE's sizes. What its files set at module level is part of the problem."""
+    return _defines(source, "get_inputs")
+
+
+def default_entry(source: str) -> str:
+    return next((name for name in ("Model", "reference", "ref_kernel") if _defines(source, name)), "reference")
+
+
 def title(source: str) -> str:
-    """The first PyTorch layers and functions that its classes use, as in `conv2d+relu`."""
-    classes = [each for each in statements(source) if isinstance(each, ast.ClassDef)]
+    """The first PyTorch layers and functions that its model uses, as in `conv2d+relu`."""
+    classes = [
+        each
+        for each in statements(source)
+        if isinstance(each, ast.ClassDef) or getattr(each, "name", "") == "ref_kernel"
+    ]
     calls = [node.func for each in classes for node in ast.walk(each) if isinstance(node, ast.Call)]
     names = [
         each.attr.lower()
@@ -61,7 +79,12 @@ def _bound(target: ast.expr) -> list[str]:
 
 
 def variables(source: str) -> list[str]:
-    return list(dict.fromkeys(name for _, target, _ in _assignments(source) for name in _bound(target)))
+    """Those that `sizes` may name."""
+    makers = [
+        each for each in statements(source) if isinstance(each, ast.FunctionDef) and each.name == "generate_input"
+    ]
+    taken = [each.arg for maker in makers for each in (*maker.args.args, *maker.args.kwonlyargs)]
+    return list(dict.fromkeys([*taken, *(name for _, target, _ in _assignments(source) for name in _bound(target))]))
 
 
 def written_sizes(source: str) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from app.references.check import names_in
-from app.references.pytorch import arguments, domains
+from app.references.pytorch import arguments, domains, tasks
 from app.references.pytorch.randomness import WAY_OUT, RandomError, RefusingRandomness
 from app.references.pytorch.tensors import as_array, as_tensor, described
 from app.references.source import Source, function_in
@@ -81,8 +81,7 @@ class Describer:
         """Gives the attrs that are left for the call."""
         attrs = dict(self._asked.attrs)
         if isinstance(self._entry, type):
-            torch.manual_seed(0)
-            values: Any = getattr(self._module, "get_init_inputs", list)()
+            values = tasks.init_inputs(self._module)
             names = [each.name for each in arguments.parameters_of(self._entry)]
             named = {name: attrs.pop(name) for name in list(attrs) if name in names}
             texts = arguments.from_values(self._entry, values), arguments.from_values(self._entry, named)
@@ -98,9 +97,8 @@ class Describer:
         return tensor.detach().to(dtype if wanted or name in self._asked.dtypes else tensor.dtype).contiguous()
 
     def _task_inputs(self, seed: int) -> tuple[str, Tensors]:
-        torch.manual_seed(seed)
         tensors: Tensors = {}
-        text = arguments.from_values(self._function, function_in(self._module, "get_inputs")(), tensors)
+        text = arguments.from_values(self._function, tasks.inputs(self._module, self._asked.sizes, seed), tensors)
         return text, {name: self._cast(name, each) for name, each in tensors.items()}
 
     def _state(self) -> dict[str, Any]:
@@ -227,7 +225,7 @@ class Describer:
                 self._domains[name] = domains.of_floats(tensor, partial(is_defined_on, name))
         if not (given := [name for name in told if self._domains[name].given]):
             return []
-        whose = "come from get_inputs" if is_task else "are the uploaded ones"
+        whose = "are made by the task" if is_task else "are the uploaded ones"
         self._notes.append(f"in every trial the values of {', '.join(given)[:500]} {whose}; `domains` frees them")
         others = [self._task_inputs(seed)[1] for seed in range(1, 1 + OTHER_SAMPLES * is_task)]
         return [

@@ -25,7 +25,7 @@ def task_sizes(source: Source, chosen: Sizes, budget: Budget, limit: Budget) -> 
             raise SpecError(f"sizes.{name}", unknown("size", name, written))
     sizes = {name: size for name, size in chosen.items() if size != written.get(name)}
     work = measured(source, sizes)
-    if work.cost(limit if chosen else budget) > 1:
+    if task_file.may_shrink(source.text) and work.cost(limit if chosen else budget) > 1:
         whole = {name for name in chosen if "[" not in name}
         free = {
             name: size

@@ -9,6 +9,7 @@ from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from app.references.pytorch import tasks
 from app.references.source import Source, function_in
 from ops.own.description import Budget
 
@@ -88,10 +89,10 @@ def measured(source: Source, sizes: Mapping[str, int]) -> Work:
     try:
         with torch.no_grad(), OnMeta() as mode:
             module = source.run(sizes)
-            hold(inputs := function_in(module, "get_inputs")())
+            hold(inputs := tasks.inputs(module, sizes))
             target = function_in(module, source.entry)
             if isinstance(target, type):
-                target = _called(target, getattr(module, "get_init_inputs", list)())
+                target = _called(target, tasks.init_inputs(module))
             if isinstance(target, torch.nn.Module):
                 hold([*target.parameters(), *target.buffers()])
             mode.work = work
