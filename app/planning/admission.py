@@ -12,7 +12,7 @@ from pydantic import ByteSize
 from app import kernels
 from app.backends.base import LAUNCH_FIELDS, Backend
 from app.backends.devices import Device
-from app.backends.registry import backend_for, devices_for
+from app.backends.registry import TO_BUILD, backend_for, devices_for, installed
 from app.planning import kept_kernels, signature
 from app.planning.cases import case_of, is_pytorch
 from app.planning.described import described
@@ -135,6 +135,8 @@ def _admitted(
 def _declared(request: Request, settings: Settings, uploaded: Uploaded | None) -> Case:
     case = case_of(request)
     _check_size(case, settings.max_tensor_bytes)
+    if is_pytorch(request) and "torch" not in installed(settings):
+        raise SpecError("reference.language", f"PyTorch is not installed here: {TO_BUILD['torch']}")
     if uploaded:
         uploaded.check_inputs(
             case, special_values=request.special_values, has_reference=bool(request.op or request.reference)

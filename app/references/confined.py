@@ -1,6 +1,7 @@
 """The worker's side of the confined processes that run a user's reference."""
 
 import contextlib
+import hashlib
 import marshal
 import os
 import re
@@ -46,6 +47,9 @@ _REPORT_TIMEOUT_S = 1
 _MOST_REPLY_BYTES = 8 << 20
 _FLOPS_PER_ELEMENT_AT_THE_LIMIT = 1024
 _GARBLED = "it wrote to a descriptor not its own"
+_MOST_TASKS_KEPT = 1024
+_TASK_SIZES: dict[bytes, dict[str, int]] = {}
+"""A task meets many candidates, and the search for its sizes can take seconds."""
 _FORK_SERVERS = {
     "python": ("app.references.warm_up", NUMPY_ENVIRONMENT),
     "torch": ("app.references.pytorch.warm_up", NUMPY_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}),
@@ -199,7 +203,13 @@ class ConfinedReference:
     def _task_sizes(self, budget: Budget | None) -> dict[str, int]:
         limit = Budget(self._most_elements, _FLOPS_PER_ELEMENT_AT_THE_LIMIT)
         task = {"chosen": self._request.sizes, "budget": tuple(budget or limit), "limit": tuple(limit)}
-        return self._ask(_Order.of("sizes", task, {}, {}), {})[0].sizes
+        order = _Order.of("sizes", task, {}, {})
+        key = hashlib.sha256(f"{self._reference.model_dump_json()}{task}".encode()).digest()
+        if key not in _TASK_SIZES:
+            if len(_TASK_SIZES) >= _MOST_TASKS_KEPT:
+                _TASK_SIZES.clear()
+            _TASK_SIZES[key] = self._ask(order, {})[0].sizes
+        return _TASK_SIZES[key]
 
     def _sample(self, description: Description, number: int) -> dict[str, Array]:
         wanted = {name: [each] for name, each in description.inputs.items() if name in description.samples[number]}

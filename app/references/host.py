@@ -80,14 +80,14 @@ class _Host:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._samples: list[Arrays] = []
-        self._lay_out = cache(source.lay_out)
+        self._set_up = cache(self._set_up_process)
         self._loaded = cache(self._load)
         # Blocks of one shape all come with the same order.
         self._prepared = lru_cache(maxsize=8)(self._prepare)
 
     def answer(self, packed: bytes, memory: mmap.mmap) -> Reply:
         try:
-            self._lay_out()
+            self._set_up()
             task, given, wanted = self._prepared(packed)
             reply, results = task({name: slot.view(memory) for name, slot in given.items()})
             for name, slots in wanted.items():
@@ -96,6 +96,13 @@ class _Host:
         except BaseException as error:
             return _fault(error, self._source)
         return reply
+
+    def _set_up_process(self) -> None:
+        self._source.lay_out()
+        if self._source.language == "torch":
+            from app.references.pytorch.reference import fake_cuda_if_named
+
+            fake_cuda_if_named(self._source)
 
     def _prepare(self, packed: bytes) -> tuple[Task, dict[str, Slot], dict[str, list[Slot]]]:
         kind, order, inputs, outputs = marshal.loads(packed)

@@ -55,12 +55,14 @@ def with_definition_read(request: dict[str, Any]) -> dict[str, Any]:
             shapes.setdefault(name, [axes[axis] for axis in each.shape or ()])
         elif name not in shapes and "uploads" not in request:
             raise SpecError(f"sizes.{missing[0]}", f"is required, since the shape of {name} has that axis")
-    floats = (each.dtype for each in tensors.values() if each.dtype in ("float16", "bfloat16", "float32"))
+    main = next(
+        (each.dtype for each in tensors.values() if each.dtype in ("float16", "bfloat16", "float32")), "float32"
+    )
     return {
-        "dtype": next(floats, "float32"),
+        "dtype": main,
         **request,
         "reference": {"entry": "run", **request["reference"], "language": "torch", "source": definition.reference},
         "sizes": {},
         "shapes": shapes,
-        "dtypes": {name: each.dtype for name, each in tensors.items()} | dtypes,
+        "dtypes": {name: each.dtype for name, each in tensors.items() if each.dtype != main} | dtypes,
     }

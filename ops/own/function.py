@@ -23,6 +23,8 @@ from ops.trials.plan import Kind
 from ops.trials.values import domain_of
 
 _PUSH = 20.0  # past every typical value, so that it also takes over a maximum
+# Patterns in an input's rows take many trials, and in a deep network they reach only the first layer.
+_MOST_PARAMETERS_FOR_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ class Function:
         )
         if thorough and not found.keys() & shapes.keys():
             survey.steps = self._steps(inputs, found, bounded and len(survey.checked) < len(found))
-            survey.rows = frozenset(place for each in self.inputs for place in self._rows(each, inputs, outputs))
+            is_deep = sum(each.around is not None for each in self.inputs) > _MOST_PARAMETERS_FOR_ROWS
+            probed = () if is_deep else self.inputs
+            survey.rows = frozenset(place for each in probed for place in self._rows(each, inputs, outputs))
         return survey
 
     def _operands(self, inputs: Mapping[str, Array]) -> dict[str, Array]:

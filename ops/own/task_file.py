@@ -24,7 +24,7 @@ def statements(source: str) -> list[ast.stmt]:
         return []
 
 
-def _defines(source: str, name: str) -> bool:
+def defines(source: str, name: str) -> bool:
     """At module level, as far as the text shows."""
     return bool(
         re.search(rf"^\ufeff?(?:(?:def|class)\s+{name}\b|{name}\s*[:=]|from .* import .*\b{name}\b)", source, re.M)
@@ -32,16 +32,16 @@ def _defines(source: str, name: str) -> bool:
 
 
 def is_task(source: str) -> bool:
-    return _defines(source, "get_inputs") or _defines(source, "generate_input")
+    return defines(source, "get_inputs") or defines(source, "generate_input")
 
 
 def may_shrink(source: str) -> bool:
     """The caller gives GPU MODE's sizes. What its files set at module level is part of the problem."""
-    return _defines(source, "get_inputs")
+    return defines(source, "get_inputs")
 
 
 def default_entry(source: str) -> str:
-    return next((name for name in ("Model", "reference", "ref_kernel") if _defines(source, name)), "reference")
+    return next((name for name in ("Model", "reference", "ref_kernel") if defines(source, name)), "reference")
 
 
 def title(source: str) -> str:

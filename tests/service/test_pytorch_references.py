@@ -176,6 +176,58 @@ def test_uploads_tell_the_domains_of_integers(server):
     assert result["trials"][0]["name"] == "uploaded" and "only_sentinels" in [each["name"] for each in result["trials"]]
 
 
+def test_a_task_may_name_cuda(server):
+    inputs = "torch.randn(6, 40, device='cuda', generator=torch.Generator('cuda').manual_seed(1)).cuda()"
+    forward = "x: x + torch.arange(40, device=x.device) * self.w.to('cuda') * torch.cuda.is_available()"
+    reference = task(forward, inputs, "self.w = nn.Parameter(torch.ones(1).cuda())")
+    assert_passed(verified(server, reference, {"language": "torch", "source": reference["source"]}))
+
+
+GPU_MODE = """
+    from task import FACTOR
+    def ref_kernel(data):
+        a, b, output = data
+        output[...] = a + FACTOR * b
+        return output
+    def generate_input(size, seed):
+        generator = torch.Generator(device="cuda").manual_seed(seed)
+        a, b = (torch.randn(size, 9, device="cuda", dtype=torch.float16, generator=generator) for _ in "ab")
+        return a, b, torch.empty_like(a)
+    """
+
+
+@pytest.mark.parametrize(("alpha", "status"), [(2, "passed"), (1, "failed")])
+def test_a_task_in_gpu_modes_form(server, alpha, status):
+    reference = pytorch(GPU_MODE, files={"task.py": "FACTOR = 2"})
+    kernel = pytorch(f"def custom_kernel(data): return torch.add(*data[:2], alpha={alpha}, out=data[2])")
+    result = verified(server, reference, kernel, sizes={"size": 127, "seed": 4242})
+    assert (result["status"], result["shape"], result["dtype"]) == (status, [127, 9], "float16"), result["summary"]
+    assert verified(server, reference, kernel)["summary"].startswith("sizes: generate_input takes size")
+
+
+DEFINITION = {
+    "source": json.dumps(
+        {
+            "axes": {"M": {"type": "var"}, "K": {"type": "const", "value": 32}},
+            "inputs": {
+                "x": {"shape": ["M", "K"], "dtype": "bfloat16"},
+                "w": {"shape": ["K"], "dtype": "float32"},
+                "eps": {"shape": None, "dtype": "float32"},
+            },
+            "reference": "import torch\n@torch.no_grad()\ndef run(x, w, eps): return (x * w + eps).to(x.dtype)",
+        }
+    )
+}
+
+
+def test_a_flashinfer_bench_definition(server):
+    kernel = pytorch("def run(x, w, eps): return torch.addcmul(torch.tensor(eps).to(w), x.float(), w).bfloat16()")
+    result = verified(server, DEFINITION, kernel, sizes={"M": 7}, attrs={"eps": 0.5})
+    assert_passed(result)
+    tensors = {name: (each["shape"], each["dtype"]) for name, each in result["tensors"].items()}
+    assert tensors == {"x": ([7, 32], "bfloat16"), "w": ([32], "float32"), "out": ([7, 32], "bfloat16")}
+
+
 def test_dropout_runs_in_eval_mode(server):
     reference = task("x: self.drop(x)", init="self.drop = nn.Dropout(0.5)")
     result = verified(server, reference, numpy("x, out", "out[...] = x"))
@@ -223,6 +275,8 @@ def test_what_only_running_shows_to_be_wrong(server):
         ({"reference": task("x: x"), "sizes": {"batchsize": 2}}, 'did you mean "batch_size"'),
         ({"op": "relu", "shape": [3], "backward": True}, "backward: needs a reference in PyTorch"),
         ({"op": "relu", "shape": [3], "sizes": {"n": 2}}, "sizes: needs a reference in PyTorch"),
+        ({"reference": DEFINITION}, "sizes.M: is required"),
+        ({"reference": {"source": '{"axes": {}}'}}, "FlashInfer-Bench definition: inputs: Field required"),
         ({"reference": pytorch("def reference(x): return x")}, "shapes.x: is required"),
     ],
 )

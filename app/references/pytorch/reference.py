@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from app.backends.runtimes.pytorch import cuda_answers
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
+from app.backends.runtimes.virtual_device import Streams
 from app.references.pytorch.shrinking import Sizes, shrunk
 from app.references.pytorch.tensors import as_array, as_tensor
 from app.references.pytorch.work import measured
@@ -15,6 +18,13 @@ from ops.errors import SpecError, unknown
 from ops.own import aten, invocation, task_file
 from ops.own.calling import Calling
 from ops.own.description import Budget
+
+
+def fake_cuda_if_named(source: Source) -> None:
+    """For the rest of the process. It slows every call of PyTorch's."""
+    if any("cuda" in text for text in (source.text, *source.files.values())):
+        cuda_answers.install(Streams())
+        FakeCuda().__enter__()
 
 
 def task_sizes(source: Source, chosen: Sizes, budget: Budget, limit: Budget) -> Sizes:
