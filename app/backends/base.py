@@ -123,6 +123,8 @@ class Backend(ABC):
     sanitizer_slowdown = 5
     has_runtime = False
     """A driver or an interpreter stands between the kernel and the device, and may fail by no fault of the kernel."""
+    passes_shapes = False
+    """Its kernels get arrays, and so know every size whatever `args` holds."""
     owns_errno = False
     """Nothing but the kernel sets `errno` during a launch, so that tells what it was refused."""
 

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from app.backends.base import Define, Parameter, Program, Specialisation
 from app.planning import libraries, signature, tuning
 from app.planning.admission import Admission
 from app.planning.arguments import Arg, parse_args
+from app.planning.baseline import about_baseline
 from app.planning.calling import how_to_call
 from app.planning.entry import entry_of
 from app.planning.expressions import evaluate, strides_named
@@ -35,6 +36,10 @@ class Plan(Admission):
     program: Program
     candidates: Sequence[tuple[dict[str, Define], "Plan"]] = ()
     """Under `tune`, each combination to try. The other fields are then those of the first."""
+    added: frozenset[str] = frozenset()
+    """The fields that only `thorough` has turned on."""
+    shared_strides: Mapping[str, str] = field(default_factory=dict)
+    """Tensors that are laid out like another."""
 
     def trials(self, case: Case, *, special_values: bool) -> list[Trial]:
         """The uploaded tensors come first. Others are generated wherever there is a reference to judge them by."""
@@ -145,6 +150,9 @@ def tuning_deadline() -> float:
 
 def check_ahead(admission: Admission, deadline: float | None = None) -> Program:
     """Raises the `SpecError` that planning would, as far as can be told yet. Gives what is known of the build."""
+    if admission.baseline:
+        with about_baseline():
+            check_ahead(admission.baseline)
     if admission.knows_outputs:
         if found := dict(_candidates(admission, deadline or tuning_deadline())):
             return found[min(found)][1].program

@@ -181,14 +181,7 @@ def test_torch_compile_is_said_to_be_unchecked_on_the_virtual_gpu(server):
 
 
 def test_torch_compile_really_compiles_on_the_processor(server):
-    result = server.verify(
-        relu(
-            "@torch.compile\ndef kernel(x): return (x * 2).relu() / 2",
-            device="cpu",
-            dtype="float64",
-            special_values=False,
-        )
-    )
+    result = server.verify(relu("@torch.compile\ndef kernel(x): return x.relu()", device="cpu"))
     assert result["status"] == "passed", (result["summary"], result["stderr"])
     assert not result["unchecked"]
     assert "aten.relu" not in result["activity"]["torch_ops"]
