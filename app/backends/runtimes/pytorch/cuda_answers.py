@@ -54,6 +54,12 @@ def install(streams: Streams) -> None:
     # PyTorch sets a mode aside while it handles a call, and a backward pass is one call.
     torch.autograd._engine_run_backward = _within_mode(torch.autograd._engine_run_backward)
     torch.autocast.__init__ = _casting_on_processor(torch.autocast.__init__)
+    torch.Generator = _Generator
+
+
+class _Generator(torch.Generator):  # type: ignore[misc]
+    def __new__(cls, device: object = None) -> Any:
+        return super().__new__(cls)
 
 
 def _constant(value: object) -> Callable[..., object]:
