@@ -152,7 +152,8 @@ class Case:
     def arithmetic(self, allowance: Allowance = DEFAULT, output: str | None = None) -> Arithmetic:
         """That which an output is held to. With no output, the finest of them."""
         own = [self.dtypes[name] for name in self.outputs if output in (None, name)]
-        return Arithmetic.allowed((self.dtype, *own), allowance, tuple(self.dtypes[name] for name in self.inputs))
+        operands = tuple(self.dtypes[each.name] for each in self.op.inputs if not each.is_scale)
+        return Arithmetic.allowed((self.dtype, *own), allowance, operands)
 
     def arithmetics(self, allowance: Allowance) -> dict[Arithmetic, list[str]]:
         """The outputs, grouped by their arithmetic. One of integers goes with the first of floats."""

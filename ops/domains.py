@@ -79,6 +79,8 @@ class Input:
     distinct: bool = False
     """No index or offset occurs twice along the last axis."""
     structure: Structure | None = None
+    is_scale: bool = False
+    """It only scales a product's operands, so its dtype says nothing of how that product is added up."""
     given: bool = False
     """Every trial takes the case's own tensor."""
     dtype: str | None = None
@@ -235,6 +237,10 @@ def within(name: str, low: float = -math.inf, high: float = math.inf, **more: An
 
 def indices(name: str, below: Limit, *, distinct: bool = False) -> Input:
     return Input(name, below=below, distinct=distinct, dtype="int64")
+
+
+def lengths(name: str, most: Limit, **more: Any) -> Input:
+    return Input(name, lengths=most, dtype="int32", **more)
 
 
 def offsets(name: str, total: Limit) -> Input:

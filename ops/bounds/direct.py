@@ -29,8 +29,17 @@ def drifting(tensor: Tensor, roundings: Array | float) -> Tensor:
     return tensor.off_by(roundings * tensor.arithmetic.accumulator.roundoff)
 
 
+def at_worst(tensor: Tensor, roundings: Array | float = 0, *, underflows: float = 0) -> Tensor:
+    """With a bound that is wider by so many roundings of 1, and underflows, of a product's operands.
+
+    It is for errors that only unusual inputs bring out, so the noise test does not expect them.
+    """
+    if not isinstance(tensor, Bounded) or tensor.arithmetic.simulation:
+        return tensor
+    form = tensor.arithmetic.factor or tensor.arithmetic.step
+    return tensor.off_by(roundings * form.roundoff + underflows * form.underflow)
+
+
 def unspecified(tensor: Tensor, where: Array | bool) -> Tensor:
     """Any finite number is right there."""
-    if not isinstance(tensor, Bounded) or tensor.arithmetic.simulation or not np.any(where):
-        return tensor
-    return Bounded(tensor.value, np.where(where, np.inf, tensor.margin), tensor.arithmetic)
+    return at_worst(tensor, np.where(where, np.inf, 0)) if np.any(where) else tensor

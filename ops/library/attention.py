@@ -36,7 +36,7 @@ def _factor(q: Tensor, scale: float | None) -> float:
     return 1 / math.sqrt(q.shape[-1]) if scale is None else scale
 
 
-def _scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
+def scaled_scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     """Kernels scale either q or the product. Scaling q has the wider bound, which covers both."""
     return (q * _factor(q, scale)) @ k.mT
 
@@ -84,10 +84,15 @@ def _among_values(out: Tensor, v: Tensor, scores: Tensor) -> Tensor:
     return Bounded(out.value, np.where(holds, np.fmin(out.error, reach), out.error), out.arithmetic)
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
-    exponentials, _, total = _softmax_parts(scores := _scores(q, k, scale), allowed)
+def mean_of_values(scores: Tensor, v: Tensor, allowed: Tensor = None) -> tuple[Tensor, Tensor, Tensor]:
+    """softmax(scores) v, and each row's peak and sum of exponentials. A row with no key has 0, -Inf and 1."""
+    exponentials, peak, total = _softmax_parts(scores, allowed)
     weights, divisor = _weights(exponentials, total)
-    return _among_values(weights @ v / divisor, v, scores)
+    return _among_values(weights @ v / divisor, v, scores), peak, total
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
+    return mean_of_values(scaled_scores(q, k, scale), v, allowed)[0]
 
 
 @op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])
@@ -184,7 +189,7 @@ def attention_grad(
         return np.arange(keys)[columns] <= np.arange(length)[rows, None] if causal else None
 
     def of_queries(cut: slice) -> tuple[Tensor, ...]:
-        exponentials, peak, total = _softmax_parts(_scores(q[:, :, cut], k, scale), allowed(cut, slice(None)))
+        exponentials, peak, total = _softmax_parts(scaled_scores(q[:, :, cut], k, scale), allowed(cut, slice(None)))
         weights, dweights = np.divide(*_weights(exponentials, total)), dy[:, :, cut] @ v.mT
         # Flash attention takes this sum over the output's elements in place of the keys.
         of_output = ((weights @ v) * dy[:, :, cut]).sum(-1, keepdims=True)
@@ -192,7 +197,7 @@ def attention_grad(
         return (weights * (dweights - mean) * _factor(q, scale)) @ k, peak, total, mean
 
     def of_keys(cut: slice) -> tuple[Tensor, ...]:
-        exponentials = _exponentials(_scores(q, k[:, :, cut], scale), allowed(slice(None), cut), peak)
+        exponentials = _exponentials(scaled_scores(q, k[:, :, cut], scale), allowed(slice(None), cut), peak)
         weights = np.divide(*_weights(exponentials, total))
         dscores = weights * (dy @ v[:, :, cut].mT - mean) * _factor(q, scale)
         return dscores.mT @ q, weights.mT @ dy
@@ -213,5 +218,9 @@ def attention_grad(
 def rotary_embedding(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool = False) -> Tensor:
     """Turns each pair (a, b) of x [batch, heads, L, D] into (a cos - b sin, a sin + b cos), with tables [L, D / 2].
     Element i pairs with i + D / 2, or with its neighbour if interleaved."""
+    return turned(x, cos, sin, interleaved)
+
+
+def turned(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else np.split(x, 2, -1)
     return np.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2).reshape(x.shape)

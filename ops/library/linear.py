@@ -1,12 +1,13 @@
 import numpy as np
 
 from ops.attrs import Epsilon, Number
-from ops.axes import axes
+from ops.axes import axes, filled
 from ops.bounds import root
 from ops.declare import Output, op, sample
-from ops.domains import finite
-from ops.dtypes import FLOATS, Tensor
+from ops.domains import Drawing, Input, Structure, finite
+from ops.dtypes import FLOATS, Array, Tensor
 
+_FACTOR = 1 << 12
 _AB = sample({"a": [33, 65], "b": [65, 37]})
 
 
@@ -89,3 +90,32 @@ def cosine_similarity(x: Tensor, y: Tensor, *, epsilon: Epsilon = 1e-8) -> Tenso
     """sum(x y) / (max(|x|, epsilon) max(|y|, epsilon)) over the last axis, where |x| is the Euclidean norm."""
     x, y = (each / np.maximum(root(np.square(each).sum(-1, keepdims=True)), epsilon) for each in (x, y))
     return (x * y).sum(-1)
+
+
+def _draw_definite(matrices: Array, drawing: Drawing) -> None:
+    """Well conditioned, but for a scaling of rows and columns. Whole numbers keep the product the same on any BLAS."""
+    size = matrices.shape[-1]
+    factors = (drawing.below(2 * _FACTOR + 1, matrices.shape) - _FACTOR).astype(np.float64)
+    scales = np.exp2(drawing.below(33, (*matrices.shape[:-1], 1)) - 16.0) if drawing.is_wide else np.ones((1, 1))
+    matrices[...] = (factors @ factors.mT * (3 / _FACTOR**2 / size) + np.eye(size)) * scales * scales.mT
+
+
+def _are_definite(matrices: Array, *_: object) -> object:
+    is_symmetric = np.isfinite(matrices).all() and (matrices == matrices.mT).all()
+    return is_symmetric and (np.linalg.eigvalsh(matrices.astype(np.float64)) > 0).all()
+
+
+@op(
+    [Input("a", structure=Structure("symmetric and positive definite", _draw_definite, _are_definite))],
+    dtypes=("float32", "float64"),
+    layout=axes(check=filled("_n"), a="... _n _n", out="... _n _n"),
+    example=sample([3, 13, 13]),
+)
+def cholesky(a: Tensor) -> Tensor:
+    """The lower triangular matrix with a positive diagonal for which out out^T = a. It is 0 above the diagonal."""
+    out = np.zeros_like(a)
+    for at in range(a.shape[-1]):
+        column = a[..., at:, at] - (out[..., at:, :at] @ out[..., at, :at, None])[..., 0]
+        out[..., at, at] = pivot = np.sqrt(column[..., 0])
+        out[..., at + 1 :, at] = column[..., 1:] / pivot[..., None]
+    return out

@@ -1,21 +1,29 @@
 """Losses and their gradients, for each element or row. Averaging over a batch is left to reduce_mean."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
 from ops import special
-from ops.attrs import Epsilon, Positive
+from ops.attrs import Epsilon, Fraction, Positive
 from ops.axes import axes, filled
 from ops.bounds import composed, either
 from ops.bounds.composed import logistic
 from ops.declare import op, plain, sample
-from ops.domains import finite, indices, within
+from ops.domains import Input, finite, indices, within
 from ops.dtypes import Tensor
 from ops.library.activations import softplus
+
+Label = Annotated[int, Field(strict=True, ge=-(1 << 31), lt=1 << 31, description="an integer")]
 
 _PAIR, _GRAD = ["x", "target"], finite("x", "target", "dy")
 _PROBABILITY = within("target", 0, 1, finite=True)
 _LABELLED = [*finite("logits"), indices("labels", ("logits", -1))]
 _CLASSES = axes(check=filled("C"), logits="... C", labels="...", out="...")
+_CLASS_GRADIENTS = axes(check=filled("C"), logits="... C", labels="...", dy="...", out="... C")
+_IGNORABLE = [*finite("logits"), Input("labels", below=("logits", -1), also=("ignore_index",), dtype="int64")]
+_SMOOTHED = sample(label_smoothing=0.1)
 
 plain("l1_loss", lambda x, target: np.abs(x - target), "|x - target|.", _PAIR)
 plain("l1_loss_grad", lambda x, target, dy: np.sign(x - target) * dy, "sign(x - target) dy.", _GRAD)
@@ -81,6 +89,10 @@ def _at_labels(rows: Tensor, labels: Tensor) -> Tensor:
     return np.take_along_axis(rows, labels[..., None], -1)[..., 0]
 
 
+def _chances(logits: Tensor) -> Tensor:
+    return either(composed.softmax(logits, -1), np.exp(composed.log_softmax(logits, -1)))
+
+
 def _surprise(logits: Tensor, labels: Tensor) -> Tensor:
     shifted = -_at_labels(composed.log_softmax(logits, -1), labels)
     return either(shifted, composed.logsumexp(logits, -1) - _at_labels(logits, labels))
@@ -92,12 +104,38 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return _surprise(logits, labels)
 
 
-@op([*_LABELLED, *finite("dy")], layout=axes(check=filled("C"), logits="... C", labels="...", dy="...", out="... C"))
+@op([*_LABELLED, *finite("dy")], layout=_CLASS_GRADIENTS)
 def cross_entropy_grad(logits: Tensor, labels: Tensor, dy: Tensor) -> Tensor:
     """(softmax(logits) - one_hot(label)) dy."""
-    chances = either(composed.softmax(logits, -1), np.exp(composed.log_softmax(logits, -1)))
+    chances = _chances(logits)
     chosen, dy = labels[..., None] == np.arange(logits.shape[-1]), dy[..., None]
     return either((chances - chosen) * dy, chances * dy - chosen * dy)
+
+
+@op(_IGNORABLE, layout=_CLASSES, example=_SMOOTHED)
+def smoothed_cross_entropy(
+    logits: Tensor, labels: Tensor, *, ignore_index: Label = -100, label_smoothing: Fraction = 0.0
+) -> Tensor:
+    """PyTorch's cross_entropy for each row: (1 - s) cross_entropy - s mean(log_softmax(logits)), where s is
+    label_smoothing. It is 0 where the label is ignore_index."""
+    counts = labels != ignore_index
+    loss = _surprise(logits, np.where(counts, labels, 0))
+    if label_smoothing:
+        spread = either(-composed.log_softmax(logits, -1).mean(-1), composed.logsumexp(logits, -1) - logits.mean(-1))
+        loss = (1 - label_smoothing) * loss + label_smoothing * spread
+    return np.where(counts, loss, 0)
+
+
+@op([*_IGNORABLE, *finite("dy")], layout=_CLASS_GRADIENTS, example=_SMOOTHED)
+def smoothed_cross_entropy_grad(
+    logits: Tensor, labels: Tensor, dy: Tensor, *, ignore_index: Label = -100, label_smoothing: Fraction = 0.0
+) -> Tensor:
+    """(softmax(logits) - (1 - s) one_hot(label) - s / classes) dy, and 0 in a row whose label is ignore_index."""
+    chances, classes = _chances(logits), logits.shape[-1]
+    chosen, dy = (labels[..., None] == np.arange(classes)) * (1 - label_smoothing), dy[..., None]
+    chances = chances - label_smoothing / classes
+    gradient = either((chances - chosen) * dy, chances * dy - chosen * dy)
+    return np.where(labels[..., None] != ignore_index, gradient, 0)
 
 
 @op(_LABELLED, layout=_CLASSES)

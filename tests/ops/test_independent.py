@@ -26,6 +26,13 @@ OTHER_ATTRS = {
     "pad": [{"attrs": {"mode": mode}} for mode in ("edge", "reflect", "wrap")],
     "embedding_bag": [{"attrs": {"mode": "mean"}}],
     "attention attention_grad": [{"attrs": {"scale": 0.3}}],
+    "varlen_attention_with_lse paged_attention_with_lse": [
+        {"attrs": {"window": 3, "softcap": 1.5, "scale": 0.3, "empty_lse": "inf"}}
+    ],
+    "gptq_matmul": [{"attrs": {"zero_offset": 0}}],
+    "roi_align": [{"attrs": {"sampling_ratio": 2}}],
+    "rope_from_positions": [{"attrs": {"rotary_dim": None, "theta": 500.0, "max_position": 99}}],
+    "smoothed_cross_entropy smoothed_cross_entropy_grad": [{"attrs": {"ignore_index": 3, "label_smoothing": 0.0}}],
     "sgd": [{"attrs": {"nesterov": True, "dampening": 0}}],
 }
 # PyTorch's optimizers lack these switches, or take them only with others. Known values cover them.

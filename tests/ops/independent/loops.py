@@ -114,7 +114,18 @@ def batch_to_space(x, block):
     return filled(shape, lambda b, i, j, k: x[(i % block * block + j % block) * n + b, i // block, j // block, k])
 
 
+def moe_align(topk_ids, num_experts, block_size):
+    ids, tokens, owners = topk_ids.flatten().tolist(), [], []
+    for expert in range(num_experts):
+        tokens += [at for at, each in enumerate(ids) if each == expert]
+        tokens += [len(ids)] * (-len(tokens) % block_size)
+        owners += [expert] * (len(tokens) // block_size - len(owners))
+    room = len(ids) + num_experts * (block_size - 1)
+    return np.resize(tokens, room), np.resize(owners, math.ceil(room / block_size)), np.array([len(tokens)])
+
+
 LOOPS = {
+    "moe_align_block_size": moe_align,
     "apply_ada_max": elementwise(ada_max),
     "apply_adagrad_da": elementwise(adagrad_da),
     "apply_rms_prop": elementwise(rms_prop),
