@@ -18,6 +18,10 @@ from ops.dtypes import Array, DType, Tensor
 if TYPE_CHECKING:
     from ops.case import Case
 
+_TIMES_THE_VALUES, _NEARLY_ALL = 4, 0.9
+# Values may be small because their terms cancel, and a few of them by chance.
+_LEAST_SIZE, _FEW = 2.0**-8, 16
+
 
 class Expected(NamedTuple):
     """An output's true values, and how far from each an honest kernel may be."""
@@ -25,6 +29,15 @@ class Expected(NamedTuple):
     value: Array
     bound: Array
     """Infinite where nothing can be said."""
+
+    @property
+    def says_nothing(self) -> bool:
+        """Whether the bounds dwarf the values, as worst cases do after a few layers of a network."""
+        finite = np.isfinite(self.value)
+        if self.value.dtype.kind != "f" or not self.value[finite].any():
+            return False
+        bounds, size = self.bound[finite & (self.value != 0)], max(np.abs(self.value[finite]).max(), _LEAST_SIZE)
+        return bool((bounds > _TIMES_THE_VALUES * size * (1 + _FEW / bounds.size) ** 2).mean() >= _NEARLY_ALL)
 
 
 class Sample(NamedTuple):

@@ -16,7 +16,6 @@ from ops.judging.criterion import Criterion
 from ops.judging.noise_outcome import Excess, Outcome
 from ops.judging.noise_trials import NoiseTrials
 from ops.trials import Trial
-from ops.trials.plan import Kind
 
 
 @dataclass
@@ -126,24 +125,25 @@ def _fail(examination: Examination, setup: Setup, finding: Finding) -> None:
 
 
 def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, with_stats: bool) -> None:
-    case = launched.setup.case
-    typical = launched.setup.trial.kind is Kind.TYPICAL and bool(examination.noise.outputs)
+    case, trial = launched.setup.case, launched.setup.trial
+    for_noise = examination.noise.takes(trial)
     with launcher.stopwatch.stage("judge"):
         tensors = (launched.inputs, launched.outputs)
         tallies = judge(
-            case, examination.criterion, *tensors, launcher.threads, with_stats=with_stats, with_residuals=typical
+            case, examination.criterion, *tensors, launcher.threads, with_stats=with_stats, with_residuals=for_noise
         )
         if with_stats:
             examination.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
         wrong = any(each.wrong for each in tallies.values())
-        outcomes = examination.noise.add(*tensors, tallies) if typical and not (wrong or launched.findings) else {}
+        is_right = not (wrong or launched.findings)
+        outcomes = examination.noise.add(*tensors, tallies, trial) if for_noise and is_right else {}
     excesses = {name: each.excess for name, each in outcomes.items() if each.excess}
     if wrong or excesses or launched.findings:
         examination.failure = Failure(
             launched.setup, launched.findings, launched if wrong or excesses else None, excesses
         )
     examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
-    if launched.setup.trial.kind.can_prove:
+    if trial.kind.can_prove:
         examination.tallies.append(tallies)
     examination.elements += sum(each.size for each in tallies.values())
     examination.reports.append(_report(launched.setup, tallies, not examination.failure, outcomes))

@@ -137,6 +137,8 @@ class Step(enum.Enum):
     CHOICE = enum.auto()
     """A comparison or a rounding to a whole number, which an error before it may flip."""
     EXPONENTIAL = enum.auto()
+    DEEP = enum.auto()
+    """So many in a row that the bound on every output says nothing, and the noise test has to decide."""
 
 
 _recorded: ContextVar[set[Step] | None] = ContextVar("recorded", default=None)

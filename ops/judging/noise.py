@@ -20,6 +20,7 @@ from ops.judging.noise_comparison import (
     TIMES_AT_ONE_ELEMENT,
     TIMES_NOISE,
     Comparison,
+    Leniency,
     lean_roundoff,
 )
 from ops.judging.noise_outcome import Excerpt, Outcome
@@ -41,17 +42,14 @@ def elements_needed(so_far: Residuals) -> int:
     return ENOUGH_FOR_A_CLOSE_CALL if noisy or leans else _ENOUGH_ELEMENTS
 
 
-def examine(
-    case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], *, capped: bool = True
-) -> Outcome:
-    """`capped` applies the limit on 16-bit steps, which only makes sense at sizes that the caller chose."""
+def examine(case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], leniency: Leniency) -> Outcome:
     roundoff = lean_roundoff(case, criterion.allowance, name)
     groups = [group for group in _grouped(excerpts, roundoff) if any(each.residuals.elements for each in group)]
     totals = [pooled(each.residuals for each in group) for group in groups]
     measures: tuple[Callable[[Residuals], float], ...] = (
-        lambda each: each.rms / each.least_noise / TIMES_NOISE if each.squares else 0.0,
-        lambda each: each.largest / each.least_noise / TIMES_AT_ONE_ELEMENT if each.squares else 0.0,
-        lambda each: abs(each.lean) / (roundoff / 2),
+        lambda each: each.rms / each.least_noise / TIMES_NOISE / leniency.slack if each.squares else 0.0,
+        lambda each: each.largest / each.least_noise / TIMES_AT_ONE_ELEMENT / leniency.slack if each.squares else 0.0,
+        lambda each: abs(each.lean) / (roundoff / 2) / leniency.slack,
     )
     worst = [max(range(len(totals)), key=lambda at: share(totals[at])) for share in measures if totals]
     doubtful = dict.fromkeys(at for at, share in zip(worst, measures, strict=False) if share(totals[at]) > 1)
@@ -60,7 +58,7 @@ def examine(
     decisive = covered and whole.least_noise < DECISIVE_BELOW * whole.size
     used = [] if doubtful else [share(totals[at]) for at, share in zip(worst, measures, strict=False)]
     for at in doubtful:
-        outcome = Comparison(case, criterion, name, groups[at], capped).outcome()
+        outcome = Comparison(case, criterion, name, groups[at], leniency).outcome()
         if outcome.excess:
             return outcome
         decisive &= outcome.decisive

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ops.blocks import cut_to, part
 from ops.bounds import Allowance, Step
 from ops.dtypes import Array, format_of, widened
 from ops.errors import ReferenceFaultError
-from ops.evaluation import Sample
+from ops.evaluation import Expected, Sample
 from ops.judging.criterion import TRANSFORM_GROWTH, Criterion
 from ops.judging.noise_outcome import Excerpt, Excess, Outcome, Symptom
 from ops.judging.residuals import measure, typical_size
@@ -35,30 +36,47 @@ DECISIVE_BELOW = 0.05
 """The noise, as a share of the values."""
 LEAST_COVERED = 0.9
 _NARROW_DIGITS = 16
+_WIDE_LEAN = 2.0**-10
+_TIMES_THE_WIDEST_FLIP = 3.0
 
 
 def lean_roundoff(case: Case, allowance: Allowance, name: str) -> float:
     """Float32 code may lean by many of its own roundings, as tensor cores and polynomials do."""
     form = format_of(case.dtypes[name])
     digits = min(form.digits, case.arithmetic(allowance, name).step.digits)
-    return 2.0**-digits if digits < _NARROW_DIGITS else math.inf
+    if digits < _NARROW_DIGITS:
+        return 2.0**-digits
+    # After many layers the noise may hide a small factor, which a lean still shows.
+    return _WIDE_LEAN if Step.DEEP in case.steps else math.inf
+
+
+class Leniency(NamedTuple):
+    capped: bool
+    """Applies the limit on 16-bit steps, which only makes sense on typical inputs, at sizes that the caller chose."""
+    slack: float
+    """Widens every limit."""
 
 
 class Comparison:
     """Of the kernel's errors in some excerpts with simulated ones."""
 
-    def __init__(self, case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], capped: bool) -> None:
+    def __init__(
+        self, case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], leniency: Leniency
+    ) -> None:
         self._case, self._name, self._excerpts = case, name, excerpts
         self._allowance, self._form = criterion.allowance, format_of(case.dtypes[name])
-        self._growth = 2 * TRANSFORM_GROWTH if criterion.transforms else 1
+        self._growth = max(2 * TRANSFORM_GROWTH * criterion.transforms, leniency.slack)
         self._strict = self._allowance._replace(strict=True)
-        self._capped = capped and case.arithmetic(self._strict, name) != case.arithmetic(self._allowance, name)
+        self._capped = leniency.capped and case.arithmetic(self._strict, name) != case.arithmetic(self._allowance, name)
         self._samples: dict[Allowance, list[Array]] = {self._allowance: [], self._strict: []}
         expected = [criterion.expect(case, each.inputs, each.block)[name] for each in excerpts]
         value, bound = (_joined(each) for each in zip(*expected, strict=True))
         got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
         self._usable = (np.abs(value) <= self._form.largest) & np.isfinite(got)
-        if Step.CHOICE in case.steps:  # an element whose bound stands out may have gone the other way
+        self._hides_flips = Step.CHOICE in case.steps and Expected(value, bound).says_nothing
+        """A choice may have gone the other way, and no bound shows where. Only the simulations' own flips do."""
+        if Step.CHOICE in case.steps and not self._hides_flips:
+            # An element whose bound stands out may have gone the other way.
             width = bound / (np.abs(value) + typical_size(value, self._form))
             self._usable &= np.isfinite(bound) & (
                 width <= _WIDER_IF_FLIPPED * max(np.median(width[self._usable]), self._form.roundoff)
@@ -84,7 +102,12 @@ class Comparison:
             except (IndexError, ReferenceFaultError):  # the roundings led it where the true values never do
                 return Outcome(None, decisive=False)
             settled = share > _BEYOND_DOUBT or (count > _SAMPLE_COUNTS[0] and self._value.size >= _MANY_ELEMENTS)
-            if settled and symptom is not Symptom.OUTLIERS and self._value.size >= ENOUGH_FOR_A_CLOSE_CALL:
+            if (
+                settled
+                and not self._hides_flips
+                and symptom is not Symptom.OUTLIERS
+                and self._value.size >= ENOUGH_FOR_A_CLOSE_CALL
+            ):
                 break
         times = self._residuals.rms / noise
         if (
@@ -153,7 +176,8 @@ class Comparison:
     def _level(self, samples: Array) -> float:
         """The root mean square in the noisier of the two forms. A few huge errors don't raise it."""
         sizes = np.abs(samples)
-        sizes = np.minimum(sizes, 8 * max(np.quantile(sizes[:2], 0.99), self._residuals.least_noise))
+        usual = np.quantile(sizes, 0.99, 1).max() if self._hides_flips else np.quantile(sizes[:2], 0.99)
+        sizes = np.minimum(sizes, 8 * max(usual, self._residuals.least_noise))
         return max(_rms(sizes[::2]), _rms(sizes[1::2]), self._residuals.least_noise * self._growth)
 
     def _rms_share(self, limit: float) -> float:
@@ -220,6 +244,8 @@ class Comparison:
 
     def _outlier_share(self, samples: Array, noise: float) -> float:
         """An element has to stand out from its own noise, and also take far more of its bound than the samples do."""
+        if self._hides_flips:
+            noise = max(noise, np.abs(samples).max() * _TIMES_THE_WIDEST_FLIP / TIMES_AT_ONE_ELEMENT)
         shares = np.abs(self._errors) / np.maximum(np.sqrt(np.square(samples).mean(0)), noise)
         bounded = np.isfinite(self._bound) & (self._bound > 0)
         if shares.max() > TIMES_AT_ONE_ELEMENT and bounded.any():

@@ -1,4 +1,4 @@
-"""Gathering a kernel's typical trials for the noise test."""
+"""Gathering a kernel's trials for the noise test."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,17 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from ops import Case
+from ops.bounds import Step
 from ops.dtypes import Array
 from ops.judging import noise
 from ops.judging.compare import Tally
 from ops.judging.criterion import Criterion, TrialInputs
+from ops.judging.noise_comparison import Leniency
 from ops.judging.noise_outcome import Excerpt, Outcome
 from ops.judging.residuals import pooled
+from ops.trials.plan import Kind, Trial
 
 _MOST_ROUNDS = 16
 _MOST_POOLED_BYTES = 16 << 20
 # The bound on a single rounding is 2.4 times its noise. One about that narrow leaves the test little to find.
 _NARROW_BOUND = 3.2
+# The simulation's steps are like a kernel's on typical inputs. On others, honest algorithms differ more.
+_SLACK_UNLESS_TYPICAL = 8
 
 
 class NoiseTrials:
@@ -36,13 +41,19 @@ class NoiseTrials:
     def wants_another(self) -> bool:
         return bool(self._waiting)
 
+    def takes(self, trial: Trial) -> bool:
+        """Where no bound can judge the other trials, they get the test too, with wide limits."""
+        has_no_bound = Step.DEEP in self._case.steps and (trial.kind.can_prove or trial.kind is Kind.SENTINELS)
+        return bool(self.outputs) and (trial.kind is Kind.TYPICAL or has_no_bound)
+
     def add(
-        self, inputs: TrialInputs, outputs: Mapping[str, Array], tallies: Mapping[str, Tally]
+        self, inputs: TrialInputs, outputs: Mapping[str, Array], tallies: Mapping[str, Tally], trial: Trial
     ) -> dict[str, Outcome]:
         """Gives the outcome for each output that now has enough elements."""
-        self._rounds_left -= 1
-        outcomes = {}
-        few = [name for name in self.outputs if self._needs_more(name, tallies[name])]
+        typical, outcomes = trial.kind is Kind.TYPICAL, {}
+        self._rounds_left -= typical
+        few = [name for name in self.outputs if typical and self._needs_more(name, tallies[name])]
+        leniency = Leniency(capped=self._requested and typical, slack=1 if typical else _SLACK_UNLESS_TYPICAL)
         if few:  # these have to outlast the launch
             inputs = TrialInputs({name: each.copy() for name, each in inputs.tensors.items()})
             outputs = {name: outputs[name].copy() for name in self.outputs}
@@ -53,10 +64,10 @@ class NoiseTrials:
             self._waiting[name] += [Excerpt(inputs, outputs, *each) for each in by_block]
             if name not in few:
                 excerpts = self._waiting.pop(name)
-                outcomes[name] = noise.examine(self._case, self._criterion, name, excerpts, capped=self._requested)
+                outcomes[name] = noise.examine(self._case, self._criterion, name, excerpts, leniency)
                 if outcomes[name].excess:  # simulating is slow, and one finding is enough
                     break
-        if not few:
+        if typical and not few:
             self._rounds_left = 0
         return outcomes
 

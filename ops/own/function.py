@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds import Bounded, Step, recording
+from ops.bounds import Allowance, Bounded, Step, recording
 from ops.case import Case
 from ops.declare import Input, Op, Output
 from ops.domains import as_read, reads_as_signed
@@ -98,7 +98,8 @@ class Function:
         )
         if thorough and not found.keys() & shapes.keys():
             survey.steps = self._steps(inputs, found, bounded)
-            survey.rows = frozenset(place for each in self.inputs for place in self._rows(each, inputs, outputs))
+            probed = () if Step.DEEP in survey.steps else self.inputs  # no trial that is worth it there needs rows
+            survey.rows = frozenset(place for each in probed for place in self._rows(each, inputs, outputs))
         return survey
 
     def _operands(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -111,8 +112,10 @@ class Function:
 
     def _steps(self, inputs: Mapping[str, Array], outputs: Mapping[str, Shape], bounded: bool) -> frozenset[Step]:
         with contextlib.suppress(*(() if bounded else (Exception,))), recording() as steps:
-            self.case({name: each.shape for name, each in inputs.items()} | dict(outputs)).expect(inputs)
-            return frozenset(steps)
+            case = self.case({name: each.shape for name, each in inputs.items()} | dict(outputs))
+            allowances = {case.arithmetic(each): each for each in (Allowance(), Allowance(strict=True))}.values()
+            is_deep = all(out.says_nothing for each in allowances for out in case.expect(inputs, each).values())
+            return frozenset(steps | {Step.DEEP} if is_deep and Step.SUM in steps else steps)
         return frozenset({Step.ROUNDING, Step.SUM, Step.EXPONENTIAL})
 
     def _rows(self, declared: Input, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> list[Place]:

@@ -45,6 +45,9 @@ class Kind(enum.StrEnum):
         return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES, Kind.SCORES, Kind.SENTINELS)
 
 
+_WORTH_IT_WHEN_DEEP = (Kind.TYPICAL, Kind.WIDE, Kind.SCALES, Kind.SCORES, Kind.SENTINELS, Kind.EDGES, Kind.SPECIAL)
+
+
 @dataclass(frozen=True)
 class Trial:
     kind: Kind
@@ -56,8 +59,8 @@ class Trial:
 
 
 def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
-    """At least five trials, unless all inputs are given. Those with NaN and Inf come last, so that a failure there is
-    about them alone."""
+    """At least five trials, unless all inputs are given or no bound can decide them. Those with NaN and Inf come
+    last, so that a failure there is about them alone."""
     if all(each.given for each in case.op.inputs):
         return [Trial(Kind.TYPICAL)]
     largest = max(max(map(case.size, case.inputs)), 1)
@@ -84,6 +87,8 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
     if last is Kind.SPECIAL:
         rounds[Kind.INFINITIES] = infinities.rounds(case) if is_small else 0
         rounds[Kind.UNREAD] = len(unread.rounds(case))
+    if Step.DEEP in case.steps:  # with no bound, exact sums and planted extremes show nothing
+        rounds = {kind: min(count, 1) for kind, count in rounds.items() if kind in _WORTH_IT_WHEN_DEEP}
     return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
 
 

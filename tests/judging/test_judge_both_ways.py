@@ -115,7 +115,7 @@ def test_the_example_is_conclusive_and_zeros_fail(case):
         right = judge(case, criterion, inputs, outputs, THREADS, with_residuals=True)
         assert not any(tally.wrong for tally in right.values())
         if trial.kind is Kind.TYPICAL:
-            unproven -= {name for name, outcome in noise.add(inputs, outputs, right).items() if outcome.decisive}
+            unproven -= {name for name, outcome in noise.add(inputs, outputs, right, trial).items() if outcome.decisive}
         if trial.kind.can_prove:
             ordinary.append(right)
             unproven -= {name for name, tally in right.items() if tally.decisive}

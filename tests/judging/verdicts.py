@@ -24,9 +24,9 @@ def failures(case, kernel, seed=0, kinds=Kind, **allowance):
         with np.errstate(all="ignore"):
             inputs = TrialInputs(trials.draw(case, trial, seed))
             outputs, typical = kernel(inputs.tensors), trial.kind is Kind.TYPICAL
-            tallies = judge(case, criterion, inputs, outputs, THREADS, with_residuals=typical)
+            tallies = judge(case, criterion, inputs, outputs, THREADS, with_residuals=noise.takes(trial))
             wrong = any(each.wrong for each in tallies.values())
-            outcomes = noise.add(inputs, outputs, tallies) if typical and not wrong else {}
+            outcomes = noise.add(inputs, outputs, tallies, trial) if noise.takes(trial) and not wrong else {}
         if wrong:
             yield trial, "bound"
         yield from ((trial, each.excess.symptom) for each in outcomes.values() if each.excess)

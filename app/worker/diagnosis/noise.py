@@ -6,6 +6,7 @@ import numpy as np
 
 from app.worker.diagnosis.evidence import NoiseLimit
 from app.worker.launch.launcher import Launched, Launcher
+from ops import Expected
 from ops.blocks import Block, part
 from ops.bounds import Step
 from ops.dtypes import Array, bits, format_of, widened
@@ -59,7 +60,7 @@ def mark(launcher: Launcher, launched: Launched, criterion: Criterion, name: str
         value, bound = criterion.expect(case, launched.inputs, block)[name]
         errors = np.abs(widened(part(launched.outputs[name], block[name])) - value)
         usable = np.isfinite(errors) & (np.abs(value) <= format_of(case.dtypes[name]).largest)
-        if Step.CHOICE in case.steps:
+        if Step.CHOICE in case.steps and not Expected(value, bound).says_nothing:
             usable &= np.isfinite(bound)
         times = np.where(usable, errors / (excess.noise * (np.abs(value) + excess.typical)), 0)
         part(levels, block[name])[...] = np.minimum(np.ceil(times), 255)

@@ -12,7 +12,7 @@ from ops.dtypes import Tensor
 from ops.library import activations, gradients
 from ops.own.aten.faults import random_op
 from ops.own.aten.rules.elementwise import scaled
-from ops.own.aten.rules.table import is_special, rewrite, rule
+from ops.own.aten.rules.table import is_special, rewrite, rule, unknown_where, values_of
 
 rule("relu", exact=True)(activations.relu.reference)
 rule("sigmoid")(logistic)
@@ -33,7 +33,8 @@ rule("log_sigmoid_backward")(lambda dy, x, _: dy * logistic(-x))
 
 @rule("gelu")
 def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    return (activations.gelu_tanh if approximate == "tanh" else activations.gelu).reference(x)
+    out = (activations.gelu_tanh if approximate == "tanh" else activations.gelu).reference(x)
+    return unknown_where(out, np.isinf(values_of(x)))  # PyTorch's own gives NaN there
 
 
 @rule("gelu_backward")
