@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ops.bounds.arithmetic import recording
 from ops.bounds.array import Bounded
 from ops.bounds.rules import UnboundedCallError, rule
 from ops.bounds.sums import root
@@ -39,7 +40,9 @@ def _every_pair(ufunc: np.ufunc, a: Tensor, b: Tensor) -> Tensor:
 def logistic(x: Tensor) -> Tensor:
     """1 / (1 + exp(-x)), in a form that never overflows. Kernels that take (1 + tanh(x / 2)) / 2 err by ULPs of 1."""
     decay = np.exp(-np.abs(x))
-    result = np.where(x >= 0, 1, decay) / (1 + decay)
+    with recording():  # the two sides meet, so this is no choice that a trial has to reckon with
+        rising = x >= 0
+    result = np.where(rising, 1, decay) / (1 + decay)
     if not isinstance(result, Bounded):
         return result
     return result.off_by(_LOGISTIC_ULPS * 2 * result.arithmetic.library.roundoff)

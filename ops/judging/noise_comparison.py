@@ -73,14 +73,15 @@ class Comparison:
         value, bound = (_joined(each) for each in zip(*expected, strict=True))
         got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
         self._usable = (np.abs(value) <= self._form.largest) & np.isfinite(got)
-        self._hides_flips = Step.CHOICE in case.steps and Expected(value, bound).says_nothing
-        """A choice may have gone the other way, and no bound shows where. Only the simulations' own flips do."""
-        if Step.CHOICE in case.steps and not self._hides_flips:
-            # An element whose bound stands out may have gone the other way.
+        self._hides_flips = False
+        """A choice may have gone the other way, and the bounds don't show where. Only the simulations' own flips do."""
+        if Step.CHOICE in case.steps:  # an element whose bound stands out may have gone the other way
             width = bound / (np.abs(value) + typical_size(value, self._form))
-            self._usable &= np.isfinite(bound) & (
-                width <= _WIDER_IF_FLIPPED * max(np.median(width[self._usable]), self._form.roundoff)
-            )
+            usual = max(np.median(width[self._usable]), self._form.roundoff)
+            unflipped = self._usable & np.isfinite(bound) & (width <= _WIDER_IF_FLIPPED * usual)
+            is_layered = Step.PRODUCT in case.steps and unflipped.mean() < LEAST_COVERED
+            self._hides_flips = is_layered or Expected(value, bound).says_nothing
+            self._usable = self._usable if self._hides_flips else unflipped
         self._covered = bool(self._usable.mean() >= LEAST_COVERED)
         self._usable &= (value != 0) | (got != 0)
         self._row_length = expected[0].value.shape[-1] if expected[0].value.ndim else 1
