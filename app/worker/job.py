@@ -6,8 +6,10 @@ from functools import partial
 
 from app.backends.base import Program
 from app.backends.devices import Device
+from app.planning import thorough
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases
+from app.worker import coverage
 from app.worker.build.kernel_build import Builds
 from app.worker.diagnosis import reproducer
 from app.worker.diagnosis.containment import optional
@@ -24,7 +26,7 @@ from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from app.worker.tensor_reports import blank_reports
 from app.worker.timing import time_kernel
-from kverify.results import FailingShape, Finding, FindingKind, Status, TrialReport, Verdict
+from kverify.results import FailingShape, Finding, FindingKind, Status, TrialReport, Untried, Verdict
 from ops import Case
 from ops.trials import Trial
 
@@ -32,7 +34,8 @@ from ops.trials import Trial
 class Job:
     def __init__(self, plan: Plan, resources: Resources, device: Device, source: InputSource) -> None:
         """The build starts at once."""
-        self._plan = plan
+        self._plan = plan = thorough.widened(plan)
+        self._failed: Setup | None = None
         self._resources = resources
         self._device = device
         self._source = source
@@ -58,8 +61,15 @@ class Job:
         except UndecidedError as error:
             verdict.status, verdict.summary = error.status, str(error)
             verdict.tensors = verdict.tensors or blank_reports(self._plan.case)
+        if self._failed and (other := thorough.with_shared_strides(self._plan, self._failed.arrangement)):
+            again = Job(other, self._resources, self._device, self._source).run(brief=brief)
+            if len(again[0].trials) > len(verdict.trials) or not again[0].findings:
+                return again
+        coverage.describe(verdict, self._plan, self._failed, self._launcher.refused)
         if self._device.is_virtual and "virtual GPU" not in verdict.summary:
             verdict.summary += " (on the virtual GPU)"
+        account = self._launcher.process.account
+        verdict.activity, verdict.unchecked = account.activity, account.unchecked
         verdict.build = self.builds.telling.report()
         verdict.timings_ms = self._stopwatch.milliseconds()
         return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
@@ -70,16 +80,19 @@ class Job:
             main = examine(self._launcher, self._plan.case, self._trials(self._plan.case), self._criterion, full=True)
             verdict.trials, verdict.tensors = list(main.reports), main.tensors or blank_reports(self._plan.case)
             edges = edge_cases(self._plan) if self._plan.request.dynamic and not main.failure else []
-            failure = main.failure or self._examine_edges(edges)
+            failure = main.failure or self._examine_edges(edges) or self._examine_configs(edges)
             verdict.stdout, verdict.stderr = self._launcher.process.output
             if failure:
                 self._explain(failure)
         unfinished = None
         if self._plan.request.sanitize and not self._has(FindingKind.BUILD_ERROR, FindingKind.TIMEOUT):
             unfinished = self._sanitize([failure.setup.case] if failure else [self._plan.case, *edges])
+        if unfinished and thorough.SANITIZERS in self._plan.added:
+            verdict.untried.append(Untried(what=f"a sanitizer's whole run: {unfinished}", field=thorough.SANITIZERS))
+            unfinished = None
         if self._plan.request.benchmark and not (verdict.findings or unfinished or main.unproven()):
             self._time()
-        self._conclude(main, len(edges))
+        self._conclude(main, sum(not self._launcher.has_refused(each) for each in edges))
         if unfinished and not verdict.findings:
             verdict.status, verdict.summary = Status.INCONCLUSIVE, unfinished
 
@@ -118,17 +131,32 @@ class Job:
         for case in cases if self._plan.program.specialisation else ():
             self.builds.start(self._plan.specialisation(case))  # they compile while the first shapes run
         for case in cases:
-            examination = examine(self._launcher, case, self._trials(case), self._criterion)
-            if examination.reports:
-                self._verdict.trials.append(_merged(examination))
-            if examination.failure:
-                return examination.failure
+            if failure := self._examine_briefly(case, "edge_shape"):
+                return failure
         return None
 
+    def _examine_configs(self, edges: list[Case]) -> Failure | None:
+        """Production may pick any config of an autotuner. After a failure, the launcher stays with its config."""
+        first, config = self._launcher, 1
+        while config < first.process.account.configs:  # another config may lead to another autotuner
+            self._launcher, config = first.with_config(config), config + 1
+            for case in (self._plan.case, *edges):
+                if failure := self._examine_briefly(case, f"autotune config {config}"):
+                    return failure
+        self._launcher = first
+        return None
+
+    def _examine_briefly(self, case: Case, name: str) -> Failure | None:
+        examination = examine(self._launcher, case, self._trials(case), self._criterion)
+        if examination.reports:
+            self._verdict.trials.append(_merged(examination, name))
+        return examination.failure
+
     def _explain(self, failure: Failure) -> None:
-        verdict, case = self._verdict, failure.setup.case
+        verdict, case, self._failed = self._verdict, failure.setup.case, failure.setup
+        verdict.summary = self._launcher.process.account.with_configs
         if case is not self._plan.case:
-            verdict.summary = f"at shape {_shapes_text(case)}, "
+            verdict.summary += f"at shape {_shapes_text(case)}, "
         if failure.findings and failure.findings[0].kind is FindingKind.BUILD_ERROR:
             verdict.findings = failure.findings
             return
@@ -164,7 +192,8 @@ class Job:
             launcher = self._launcher_for(builds, sanitizer)
             try:
                 for setup in (each for case in cases for each in setups(launcher, case, self._trials(case))):
-                    launcher.launch(setup)
+                    if not self._launcher.has_refused(setup.case, setup.arrangement):
+                        launcher.launch(setup)
                 launcher.process.finish()
             except KernelError as error:
                 # The kernel has built and returned without the sanitizer, so these are the sanitizer's limits.
@@ -221,6 +250,12 @@ class Job:
         verdict.summary = (
             f"{counted(len(main.reports), 'trial')}{shapes} passed, using at most {used:.0%} of the {rule}"
         )
+        if checked := main.case.checked:
+            compared = verdict.summary if main.case.compared else verdict.summary.partition(",")[0]
+            verdict.summary = f"{compared}; reference.check judged {', '.join(checked)}"
+        if main.beyond_check:
+            names = ", ".join(dict.fromkeys(main.beyond_check))
+            verdict.notes.append(f"reference.check was left out on {names}, where the reference fails it too")
         if not_judged := sum(each.not_judged for each in main.reports):
             share = not_judged / main.elements
             verdict.summary += f"; {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the elements had no bound"
@@ -230,11 +265,11 @@ def _shapes_text(case: Case) -> str:
     return " x ".join(str(list(case.shapes[name])) for name in case.op.sized_inputs)
 
 
-def _merged(examination: Examination) -> TrialReport:
-    """An edge shape's trials, as one line."""
+def _merged(examination: Examination, name: str) -> TrialReport:
+    """The trials of an edge shape or a config, as one line."""
     reports = examination.reports
     return TrialReport(
-        name=f"edge_shape, {reports[-1].name}" if examination.failure else "edge_shape",
+        name=f"{name}, {reports[-1].name}" if examination.failure else name,
         shape=reports[0].shape,
         passed=not examination.failure,
         bound_used=max(each.bound_used or 0 for each in reports),
