@@ -53,7 +53,7 @@ def _scalars(case: Case, backend: Backend) -> dict[str, str]:
 def _attr_scalars(attr: Attr, value: object, real: str) -> dict[str, str]:
     """Only numbers can be passed. So a word becomes a flag, and null becomes 0."""
     name = attr.name
-    scalars = {f"{name}_is_{word.lower()}": f"int64:{name} == {word!r}" for word in attr.words}
+    scalars = {f"{name}_is_{word.lower().replace('-', 'minus_')}": f"int64:{name} == {word!r}" for word in attr.words}
     if isinstance(value, tuple):
         scalars |= {f"{name}_{at}": f"int64:{name}[{at}]" for at in range(len(value))}
     elif isinstance(value, int | float):
