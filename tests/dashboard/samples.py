@@ -50,6 +50,8 @@ PROJECT = relu(
 )
 _LAYERS = """import torch
 
+batch_size = 64
+
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -59,7 +61,7 @@ class Model(torch.nn.Module):
         return self.layers(x)
 
 def get_inputs():
-    return [torch.randn(8, 16)]
+    return [torch.randn(batch_size, 16)]
 
 def get_init_inputs():
     return []
@@ -69,6 +71,7 @@ DEEP_MODEL = {
     "kernel": {"language": "torch", "source": _LAYERS.replace("class Model", "class ModelNew")},
     "benchmark": True,
     "device": "cpu",
+    "sizes": {"batch_size": 8},
 }
 AUTOTUNED = {
     "op": "add",

@@ -105,7 +105,7 @@ def test_a_deep_models_weights_are_folded_away_and_its_speed_up_is_shown(page, s
     expect(rows).to_have_count(len(result["tensors"]) + 1)
     expect(rows.filter(visible=True)).to_have_count(12)
     expect(rows.nth(1)).to_contain_text("out, reference")
-    expect(page.get_by_label("Diagnosis")).to_contain_text(re.compile(r"a speed-up of \d"))
+    expect(page.get_by_label("Diagnosis")).to_contain_text(re.compile(r"a speed-up of \d.*batch_size=8"))
 
 
 def test_a_pasted_reference_and_candidate_are_verified(server, page):

@@ -28,7 +28,7 @@ class ModelNew(torch.nn.Module):
         e = torch.exp(x - x.amax(-1, keepdim=True))
         return e / e.sum(-1, keepdim=True)
 `,
-  spec: pretty({ dtype: "float32", benchmark: false, reference: { language: "torch" }, kernel: { language: "torch" } }),
+  spec: pretty({ benchmark: false, reference: { language: "torch" }, kernel: { language: "torch" } }),
 };
 
 const INTRODUCTION = [

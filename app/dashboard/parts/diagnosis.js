@@ -15,12 +15,19 @@ const place = ({ file, line, other_line }) => {
   return line && ` ${lines}${file ? ` of ${file}` : ""}`;
 };
 const found = (finding) => [badge("failed", words(finding.kind)), place(finding)];
-const list = (items) => items?.length > 0 && items.map((item) => h("div", {}, item));
+const list = (items) =>
+  items?.length > 0 &&
+  h(
+    "ul",
+    {},
+    items.map((item) => h("li", {}, item)),
+  );
 
-function speed({ median_ms, baseline_ms, speedup }) {
-  const against = speedup && `, against the baseline's ${duration(baseline_ms)}: a speed-up of ${times(speedup)}`;
-  return [duration(median_ms), against];
-}
+const speed = ({ median_ms, spread_ms, baseline_ms, speedup }) => [
+  duration(median_ms),
+  speedup && `, against the baseline's ${duration(baseline_ms)}: a speed-up of ${times(speedup)}`,
+  speedup && Math.abs(baseline_ms - median_ms) < spread_ms && ", which is within the spread of its times",
+];
 
 export function diagnosis(result) {
   const [first, ...others] = result.findings;

@@ -6,6 +6,7 @@ import { badge, facts, muted, panel } from "./basics.js";
 import { table } from "./table.js";
 
 const MOST_ROWS = 12;
+const SIGNED_PERCENT = { style: "percent", signDisplay: "exceptZero", maximumFractionDigits: 4 };
 
 const yesOrNo = (holds) => (holds ? "yes" : muted("no"));
 
@@ -44,14 +45,13 @@ export function noisePanel({ trials, tensors }) {
   }));
   const status = ({ limit_used }) =>
     limit_used == null ? badge("queued", "not measured") : badge(limit_used > 1 ? "failed" : "passed");
-  const lean = (value) => value != null && `${value > 0 ? "+" : ""}${number(100 * value, 3)}%`;
   const definitions = [
     ["Status", status],
     ["Output", (row) => row.name],
     ["Of limit", (row) => share(row.limit_used), "number"],
     ["Decisive", (row) => yesOrNo(row.decisive), "number"],
     ["Vs rounded once", (row) => times(row.vs_rounded), "number"],
-    ["Lean", (row) => lean(row.lean), "number"],
+    ["Lean", (row) => row.lean?.toLocaleString("en", SIGNED_PERCENT), "number"],
   ];
   const title = ["Noise test", "errors within their bounds must also look like rounding, as a whole"];
   return rows.length > 0 && panel(title, table(definitions, rows, { most: MOST_ROWS }));

@@ -33,11 +33,18 @@ export function rankings(cases, suite) {
   ];
 }
 
+/** Why a place in the ranking may be chance. */
+function doubt(result, first) {
+  if (result.timing.disturbed) return muted("other jobs ran while it was timed");
+  const isClose = first && result !== first && median(result) - median(first) < result.timing.spread_ms;
+  return isClose && muted("as fast as the first, within the spread of its times");
+}
+
 function ranking(title, ranked, suite, againstFirst) {
   const definitions = [
     ["Rank", (each) => ranked.indexOf(each) + 1],
     ["Case", (each) => caseCell(each, suite), "case"],
-    ["", (each) => each.timing.disturbed && muted("other jobs ran while it was timed"), "wide"],
+    ["", (each) => doubt(each, againstFirst && ranked[0]), "wide"],
     ["Median", (each) => duration(median(each)), "number"],
     ["Spread", (each) => duration(each.timing.spread_ms), "number"],
     againstFirst && ["Time vs first", againstFirst, "number"],

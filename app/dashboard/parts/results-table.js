@@ -6,7 +6,7 @@ import { table } from "./table.js";
 /** A case's name, and below it whatever tells it from its namesakes. `shared` is what the whole list has in common. */
 export function caseCell(result, shared = {}) {
   const labels = Object.entries(result.labels).filter(([name, value]) => shared.labels?.[name] !== value);
-  const isOwn = !result.name && /^(reference|expected)\b/.test(result.op);
+  const isOwn = !result.name && /^(reference|expected|task)\b/.test(result.op);
   const remarks = [
     result.replay_of && badge("running", "replay"),
     result.group && result.group !== shared.name && muted(`in ${result.group}`),
