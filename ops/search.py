@@ -16,6 +16,7 @@ _SYNONYMS = {
     "mla": ("multi head latent attention",),
     "moe": ("mixture of experts",),
     "rotary": ("rope",),
+    "selective_scan": ("mamba", "ssm"),
     "matmul": ("gemm", "mm", "matrix multiply", "matrix multiplication"),
     "matvec": ("gemv", "mv"),
     "grad": ("backward", "bwd", "gradient"),

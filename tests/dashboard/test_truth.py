@@ -1,13 +1,16 @@
 """What a page says is so: of cases, of comparisons, and of the service itself."""
 
 import contextlib
+import json
 import signal
+import sqlite3
 import uuid
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.cluster import Fleet, Postgres
+from tests.released.make import FOLDER
 from tests.support import HANG, RELU, Server, relu
 
 pytestmark = pytest.mark.slow
@@ -71,6 +74,19 @@ def test_the_notice_is_up_just_while_the_service_is_frozen_or_gone(page, tmp_pat
     with Server(tmp_path, "--workers", "1", "--port", str(first.port)):
         expect(page.get_by_role("link", name="softmax", exact=True)).to_be_visible()
         expect(notice).to_be_hidden()
+
+
+def test_results_that_the_last_release_stored_are_shown(page, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "kverify.db")) as database:
+        database.executescript((FOLDER / "embedded.sql").read_text())
+    kept = json.loads((FOLDER / "embedded.json").read_text())
+    pages = {f"results/{each['id']}": each["status"] for each in kept["results"].values()}
+    with Server(tmp_path, "--workers", "1") as server:
+        page.add_init_script(f"location.host && sessionStorage.setItem('token', '{kept['token']}')")
+        for address, status in (pages | {f"suites/{kept['suite']['id']}": "failed"}).items():
+            page.goto("about:blank")
+            page.goto(f"{server.url}/#/{address}")
+            expect(page.locator("h1 .badge")).to_have_text(status)
 
 
 @pytest.mark.needs("postgresql")
