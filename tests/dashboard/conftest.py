@@ -11,7 +11,9 @@ def browser():
     with sync_playwright() as playwright:
         # No name resolves, so whatever a page needs has to come from the service.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium(), args=[offline, "--no-proxy-server"])
+        yield playwright.chromium.launch(
+            executable_path=chromium(), args=[offline, "--no-proxy-server", "--disable-gpu"]
+        )
 
 
 @pytest.fixture

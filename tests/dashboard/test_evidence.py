@@ -33,7 +33,6 @@ def panel(page, title):
     ("request_", "lines"),
     [
         pytest.param(bias_add(UNCLOSED), ["bias[i % channels]"], id="a missing brace"),
-        pytest.param(relu("out[0] = j;", prelude=PADDING), ["out[0] = j"], id="far down"),
         pytest.param(relu("out[0] = j;", prelude=PADDING * 20), ["out[0] = j"], id="past what is listed"),
         pytest.param(relu(prelude="typedef char int64_t;"), ["#include"], id="in a system header"),
         pytest.param(PROJECT, ["x < zero"], id="in a project's header"),

@@ -31,7 +31,7 @@ def test_every_page_fits_a_phone_and_has_contrast_in_both_themes(server, page):
     page.set_viewport_size({"width": 390, "height": 800})
     long_label = server.verify(relu(labels={"path": "x" * 300}))
     for name, address in (basic_pages(server) | {"long label": f"results/{long_label['id']}"}).items():
-        page.goto("about:blank")
+        page.evaluate("document.querySelector('main')?.replaceChildren()")  # so that the next heading is the new page's
         page.goto(f"{server.url}/#/{address}")
         expect(page.locator("main h1")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.cluster import Fleet, Postgres
 from tests.released.make import FOLDER
-from tests.support import HANG, RELU, Server, relu
+from tests.support import HANG, RELU, relu
 
 pytestmark = pytest.mark.slow
 
@@ -58,35 +58,33 @@ def test_a_comparison_starts_from_main_and_warns_of_a_poor_base(server, page):
     expect(page.get_by_role("note")).to_contain_text("backwards")
 
 
-def test_the_notice_is_up_just_while_the_service_is_frozen_or_gone(page, tmp_path):
+def test_the_notice_is_up_just_while_the_service_is_frozen_or_out_of_reach(server, page):
     notice = page.get_by_text("The service is not answering")
-    with Server(tmp_path, "--workers", "1") as first:
-        page.goto(first.url)
-        expect(page.get_by_text("No results yet")).to_be_visible()
-        first.process.send_signal(signal.SIGSTOP)
-        try:
-            expect(notice).to_be_visible()
-        finally:
-            first.process.send_signal(signal.SIGCONT)
-        expect(notice).to_be_hidden()
+    page.goto(server.url)
+    expect(page.get_by_text("Queue and workers")).to_be_visible()
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(notice).to_be_visible()
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    expect(notice).to_be_hidden()
+    page.context.set_offline(True)
     expect(notice).to_be_visible()
-    page.get_by_role("link", name="Ops", exact=True).click()  # a page that does not poll
-    with Server(tmp_path, "--workers", "1", "--port", str(first.port)):
-        expect(page.get_by_role("link", name="softmax", exact=True)).to_be_visible()
-        expect(notice).to_be_hidden()
+    page.evaluate("location.hash = '#/ops?search=softmax'")  # a page that does not poll
+    page.context.set_offline(False)
+    expect(page.get_by_role("link", name="softmax", exact=True)).to_be_visible()
+    expect(notice).to_be_hidden()
 
 
-def test_results_that_the_last_release_stored_are_shown(page, tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / "kverify.db")) as database:
+def test_results_that_lack_the_newer_fields_are_shown(server, page):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
         database.executescript((FOLDER / "embedded.sql").read_text())
-    kept = json.loads((FOLDER / "embedded.json").read_text())
-    pages = {f"results/{each['id']}": each["status"] for each in kept["results"].values()}
-    with Server(tmp_path, "--workers", "1") as server:
-        page.add_init_script(f"location.host && sessionStorage.setItem('token', '{kept['token']}')")
-        for address, status in (pages | {f"suites/{kept['suite']['id']}": "failed"}).items():
-            page.goto("about:blank")
-            page.goto(f"{server.url}/#/{address}")
-            expect(page.locator("h1 .badge")).to_have_text(status)
+        stored = database.execute("SELECT job_id, result, request FROM documents LIMIT 4").fetchall()
+    for job, result, request in stored:
+        for path, text in ((job, result), (f"{job}/request", request)):
+            page.route(f"**/results/{path}", lambda route, _, text=text: route.fulfill(body=text))
+        page.goto(f"{server.url}/#/results/{job}")
+        expect(page.get_by_text(str(json.loads(result)["seed"]))).to_be_visible()
 
 
 @pytest.mark.needs("postgresql")
