@@ -8,6 +8,7 @@ from app.virtual_gpu.instructions import (  # noqa: F401  (each registers its in
     comparison,
     conversion,
     floating,
+    fragments,
     integer,
     load_store,
     matrix,

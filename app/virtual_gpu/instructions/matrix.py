@@ -1,4 +1,4 @@
-"""The tensor cores: `mma`, `wmma`, `ldmatrix` and `movmatrix`.
+"""The products of the tensor cores: `mma` and `wmma.mma`.
 
 Across a warp, one register holds a tile of 8 rows. Each row is spread over 4 neighbouring lanes.
 """
@@ -10,33 +10,35 @@ import numpy as np
 
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.datatypes import DTYPES, UNSIGNED, WARP, Array, join, split, stack
-from app.virtual_gpu.instructions.load_store import address_reader, load_from, routes, space_of
-from app.virtual_gpu.instructions.operands import Step, as_list, computes, decodes, reader, value_of, writer
+from app.virtual_gpu.instructions.operands import Step, as_list, decodes, reader, value_of, writer
 from app.virtual_gpu.instructions.rounding import widened
-from app.virtual_gpu.memory.threads import check_alignment
 from app.virtual_gpu.program import Instruction, Operand, Register
 
-_TYPES = {**DTYPES, "e4m3": np.dtype("float8_e4m3fn"), "e5m2": np.dtype("float8_e5m2")}
+TYPES = {**DTYPES, "e4m3": np.dtype("float8_e4m3fn"), "e5m2": np.dtype("float8_e5m2")}
+NARROW = {"s4": 2, "u4": 2, "b1": 8}
+"""How many elements of each fit in a byte."""
 _KEPT_FRAGMENTS = 24
 
 
-def _shape(instruction: Instruction) -> tuple[int, int, int]:
+def shape_of(instruction: Instruction) -> tuple[int, int, int]:
     (found,) = filter(None, (re.fullmatch(r"m(\d+)n(\d+)k(\d+)", each) for each in instruction.modifiers))
     return int(found[1]), int(found[2]), int(found[3])
 
 
-def _bits(kind: str) -> np.dtype[Any]:
+def register_type(kind: str) -> np.dtype[Any]:
     return UNSIGNED[8 if kind == "f64" else 4]
 
 
 def _elements(value: Array, kind: str) -> Array:
-    if kind in ("s4", "u4"):
+    if kind == "b1":
+        return np.unpackbits(split(value, DTYPES["u8"]), axis=-1, bitorder="little")
+    if kind in NARROW:
         octets = split(value, DTYPES[f"{kind[0]}8"])
         return stack([octets << 4 >> 4, octets >> 4])
     return (
-        widened(split(value & 0xFFFFE000 if kind == "tf32" else value, _TYPES[kind]))
+        widened(split(value & 0xFFFFE000 if kind == "tf32" else value, TYPES[kind]))
         if kind[0] not in "su"
-        else split(value, _TYPES[kind])
+        else split(value, TYPES[kind])
     )
 
 
@@ -46,7 +48,7 @@ def _operand(batch: Batch, registers: list[Operand], kind: str, rows: int, depth
     key = (kind, rows, *map(id, owners))
     if key in batch.fragments:  # a fragment is used for a whole row or column of products
         return batch.fragments[key][1]
-    values = [reader(each, _bits(kind))(batch) for each in registers]
+    values = [reader(each, register_type(kind))(batch) for each in registers]
     matrix = np.empty((max(map(len, values)), batch.shape[1] // WARP, rows, depth))
     for position, value in enumerate(values):
         warps = batch.by_warp(value)
@@ -71,15 +73,19 @@ def _accumulated(total: Array, kind: str, saturates: bool) -> Array:
 
 
 def _product(instruction: Instruction, kinds: list[str]) -> Step:
-    (m, n, k), (d_kind, a_kind, b_kind, c_kind) = _shape(instruction), kinds
-    d, a, b, c = (as_list(each) for each in instruction.operands)
+    (m, n, k), (d_kind, a_kind, b_kind, c_kind) = shape_of(instruction), kinds
+    d, a, b, c = (as_list(each) for each in instruction.operands[:4])
     readers = [reader(each, DTYPES["b32" if c_kind == "f16" else c_kind]) for each in c]
     writers = [writer(each, DTYPES["b32" if d_kind == "f16" else d_kind]) for each in d]
 
-    saturates = "satfinite" in instruction.modifiers
+    saturates, is_sparse = "satfinite" in instruction.modifiers, len(instruction.operands) > 4
 
     def step(batch: Batch) -> None:
-        product = _operand(batch, a, a_kind, m, k) @ _operand(batch, b, b_kind, n, k).swapaxes(-1, -2)
+        left, right = _operand(batch, a, a_kind, m, k >> is_sparse), _operand(batch, b, b_kind, n, k).swapaxes(-1, -2)
+        if is_sparse:
+            metadata, selector = instruction.operands[4:]
+            left = _expanded(batch, left, value_of(batch, metadata, "b32"), selector, a_kind)
+        product = left @ (1 - right) + (1 - left) @ right if "xor" in instruction.modifiers else left @ right
         addends = [read(batch) for read in readers]
         if c_kind == "f16":
             addends = [split(each, DTYPES["f16"])[..., half] for each in addends for half in (0, 1)]
@@ -101,96 +107,69 @@ def _product(instruction: Instruction, kinds: list[str]) -> Step:
     return step
 
 
-def _kinds(instruction: Instruction) -> list[str]:
-    return [each for each in instruction.modifiers if each in _TYPES or each in ("s4", "u4")]
+def kinds_of(instruction: Instruction) -> list[str]:
+    return [each for each in instruction.modifiers if each in TYPES or each in NARROW]
 
 
-@decodes("mma")
-def multiply(instruction: Instruction) -> Step | None:
-    kinds = _kinds(instruction)
-    is_quad_pair = _shape(instruction) == (8, 8, 4) and "f64" not in kinds
-    if len(kinds) != 4 or is_quad_pair or instruction.modifiers[0] != "sync":
-        return None
-    return _product(instruction, kinds)
+def _expanded(batch: Batch, kept: Array, metadata: Array, selector: int, kind: str) -> Array:
+    """A sparse A, from the half of it that is kept. Each 4 bits of metadata place two elements, or one of tf32."""
+    words = batch.by_warp(metadata).reshape(len(metadata), -1, 8, 4)
+    count = kept.shape[-1] * TYPES[kind].itemsize // 16
+    if kind[0] in "su":  # lanes take turns between the upper and the lower row
+        words = words[..., 2 * count * selector :][..., : 2 * count]
+        rows, bits = np.concatenate([words[..., 0::2], words[..., 1::2]], axis=2), 32
+    else:  # a word has 16 bits for each
+        words = words[..., count * selector :][..., :count]
+        rows, bits = np.concatenate([words & 0xFFFF, words >> 16], axis=2), 16
+    places = (rows[..., None] >> np.arange(0, bits, 2, dtype=np.uint32) & 3).reshape(*rows.shape[:3], -1)
+    places = places + np.arange(places.shape[-1]) // 2 * 4
+    kept, places = np.broadcast_arrays(kept, places[..., ::2] // 2 if kind == "tf32" else places)
+    dense = np.zeros((*kept.shape[:3], 2 * kept.shape[-1]))
+    np.put_along_axis(dense, places, kept, axis=-1)
+    return dense
 
 
-@decodes("wmma")
-def warp_matrix(instruction: Instruction) -> Step | None:
-    kinds = _kinds(instruction)
-    if instruction.modifiers[0] == "mma":
-        if "b1" in instruction.modifiers:
-            return None
-        return _product(instruction, kinds if len(kinds) == 4 else [kinds[0], "f16", "f16", kinds[1]])
-    return _move_fragment(instruction, kinds[0]) if kinds and kinds[0] in _TYPES else None
+def _quad_pair_product(instruction: Instruction, kinds: list[str]) -> Step:
+    """Volta's m8n8k4. Lanes 4q to 4q + 3, with the four that are 16 further on, work out a product of their own."""
+    lane, element = np.arange(WARP)[:, None], np.arange(8)
+    pair, own, upper = lane // 4 % 4, lane % 4, lane // 16 * 4
+    across, along = (pair, own + upper, element[:4]), (pair, element[:4] + upper, own)
+    a_layout, b_layout = (each for each in instruction.modifiers if each in ("row", "col"))
+    of_total = {
+        "f16": (pair, own + upper, element),
+        "f32": (pair, (lane & 1) + (element & 2) + upper, (element & 5) + (lane & 2)),
+    }
+    d, a, b, c = instruction.operands
 
-
-def _move_fragment(instruction: Instruction, kind: str) -> Step:
-    action, which = instruction.modifiers[:2]
-    (m, n, k), size = _shape(instruction), _TYPES[kind].itemsize
-    registers, address = instruction.operands[:2] if action == "load" else instruction.operands[1::-1]
-    registers, bits, space = as_list(registers), _bits(kind), space_of(instruction, address)
-    rows, columns = {"a": (m, k), "b": (n, k)}.get(which, (m, n))
-    packed = bits.itemsize // size
-    width = packed if which in "ab" else 2  # neighbouring elements that a lane holds
-    along_rows = ("row" in instruction.modifiers) != (which == "b")
-    stride = instruction.operands[2] if len(instruction.operands) > 2 else columns if along_rows else rows
-    locate = address_reader(address, space)
-
-    def addresses(batch: Batch) -> list[Array]:
-        lane, base, step = batch.lane.astype(np.int64), locate(batch), value_of(batch, stride, "s32").astype(np.int64)
-        threads = batch.threads(instruction.line)
-        check_alignment(
-            threads.harmless(base | step * size), 16, "read" if action == "load" else "write", space or "global"
-        )
-        places = []
-        for element in range(len(registers) * packed):
-            across, down = divmod(element // width, rows // 8)
-            row, column = 8 * down + lane // 4, ((4 * across + lane % 4) * width + element % width) % columns
-            places.append(base + size * (row * step + column if along_rows else column * step + row))
-        return places
-
-    def load(batch: Batch) -> None:
-        values = [load_from(batch, space, each, size, instruction.line) for each in addresses(batch)]
-        for position, register in enumerate(registers):
-            writer(register, bits)(batch, join(stack(values[position * packed : (position + 1) * packed])))
-
-    def store(batch: Batch) -> None:
-        values = [split(reader(each, bits)(batch), UNSIGNED[size]) for each in registers]
-        for element, each in enumerate(addresses(batch)):
-            for memory, threads, places in routes(batch, space, each, instruction.line):
-                memory.store(threads, places, values[element // packed][..., element % packed])
-        batch.warps.clock.tick()
-
-    return load if action == "load" else store
-
-
-def _transposed(tiles: Array) -> Array:
-    """Of 16-bit tiles whose last axis is the lanes."""
-    halves = np.ascontiguousarray(tiles).view(np.uint16).reshape(-1, 8, 8)
-    return np.ascontiguousarray(halves.swapaxes(1, 2)).view(np.uint32).reshape(tiles.shape)
-
-
-@decodes("ldmatrix")
-def load_matrix(instruction: Instruction) -> Step | None:
-    if "m8n8" not in instruction.modifiers:
-        return None
-    targets, address = as_list(instruction.operands[0]), instruction.operands[1]
-    space = space_of(instruction, address)
-    locate, writers = address_reader(address, space), [writer(each, DTYPES["b32"]) for each in targets]
+    def gathered(batch: Batch, registers: list[Operand], kind: str, places: tuple[Array, ...]) -> Array:
+        words = stack([np.broadcast_to(reader(each, DTYPES["b32"])(batch), batch.shape) for each in registers])
+        matrices = np.zeros((words[..., 0].size // WARP, 4, 8, 8))
+        matrices[(slice(None), *places)] = words.view(DTYPES[kind]).reshape(len(matrices), WARP, -1)
+        return matrices
 
     def step(batch: Batch) -> None:
-        # Each of the first 8, 16 or 32 lanes names a row. The other lanes' addresses don't count.
-        named = batch.by_warp(locate(batch))[..., np.arange(WARP) % (8 * len(targets))]
-        rows = load_from(batch, space, named.reshape(len(named), -1), 16, instruction.line)
-        tiles = np.ascontiguousarray(rows).view(np.uint32).reshape(len(rows), -1, 4, WARP)
-        for position, write in enumerate(writers):
-            tile = tiles[:, :, position]
-            write(batch, (_transposed(tile) if "trans" in instruction.modifiers else tile).reshape(len(rows), -1))
-        batch.warps.clock.tick()
+        left = gathered(batch, a, "f16", across if a_layout == "row" else along)
+        right = gathered(batch, b, "f16", across if b_layout == "col" else along)
+        total = left @ right.swapaxes(-1, -2) + gathered(batch, c, kinds[3], of_total[kinds[3]])
+        result = _accumulated(np.ascontiguousarray(total[(slice(None), *of_total[kinds[0]])]), kinds[0], False)
+        for position, register in enumerate(d):
+            writer(register, DTYPES["b32"])(batch, result.view(np.uint32)[..., position].reshape(batch.shape).copy())
 
     return step
 
 
-@decodes("movmatrix")
-def move_matrix(instruction: Instruction) -> Step | None:
-    return computes(instruction, lambda a: a if a.shape[1] == 1 and not a.any() else _transposed(a), "b32")
+@decodes("mma")
+def multiply(instruction: Instruction) -> Step | None:
+    kinds = kinds_of(instruction)
+    if len(kinds) != 4 or (instruction.modifiers[0] != "sync" and kinds[1] in NARROW):
+        return None
+    is_quad_pair = shape_of(instruction) == (8, 8, 4) and "f64" not in kinds
+    return (_quad_pair_product if is_quad_pair else _product)(instruction, kinds)
+
+
+@decodes("wmma")
+def warp_multiply(instruction: Instruction) -> Step | None:
+    if instruction.modifiers[0] != "mma":
+        return None
+    kinds = kinds_of(instruction)
+    return _product(instruction, kinds if len(kinds) == 4 else [kinds[0], "f16", "f16", kinds[1]])
