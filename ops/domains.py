@@ -25,6 +25,8 @@ class Drawing(NamedTuple):
     below: Callable[[int, Shape], Array]
     """Random integers from 0 up to a limit, new at each call."""
     is_typical: bool
+    is_wide: bool
+    """The trial is the one for very large and very small values."""
     is_special: bool
     """The trial may hold NaN and Inf."""
     shapes: Mapping[str, Shape]
@@ -77,6 +79,8 @@ class Input:
     distinct: bool = False
     """No index or offset occurs twice along the last axis."""
     structure: Structure | None = None
+    is_scale: bool = False
+    """It only scales a product's operands, so its dtype says nothing of how that product is added up."""
     given: bool = False
     """Every trial takes the case's own tensor."""
     dtype: str | None = None
@@ -233,6 +237,10 @@ def within(name: str, low: float = -math.inf, high: float = math.inf, **more: An
 
 def indices(name: str, below: Limit, *, distinct: bool = False) -> Input:
     return Input(name, below=below, distinct=distinct, dtype="int64")
+
+
+def lengths(name: str, most: Limit, **more: Any) -> Input:
+    return Input(name, lengths=most, dtype="int32", **more)
 
 
 def offsets(name: str, total: Limit) -> Input:

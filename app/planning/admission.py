@@ -2,17 +2,19 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from pydantic import ByteSize
 
 from app import kernels
-from app.backends.base import Backend
+from app.backends.base import LAUNCH_FIELDS, Backend
 from app.backends.devices import Device
 from app.backends.registry import backend_for, devices_for
 from app.planning import kept_kernels, signature
+from app.planning.baseline import about_baseline, baseline_kernel, timed_alone
 from app.planning.cases import case_of, is_pytorch
 from app.planning.described import described
 from app.planning.seeds import seed_of
@@ -48,6 +50,9 @@ class Admission:
     launches: bool
     """False if the kernel is only to be built."""
     memory_limit: int
+    uploads_dir: Path
+    baseline: "Admission | None" = field(default=None, kw_only=True)
+    """The same case, with the kernel that is timed beside this one."""
 
     @property
     def memory_bytes(self) -> int:
@@ -91,7 +96,22 @@ def admit(
     request: VerifyRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
 ) -> Admission:
     """Raises `SpecError` for a request that is invalid, too large, or that no worker can serve."""
-    return _admitted(request, settings, runner, uploaded, partial(_launch_devices, request), launches=True)
+    admission = _admitted(request, settings, runner, uploaded, partial(_launch_devices, request), launches=True)
+    kernel = baseline_kernel(request)
+    return replace(admission, baseline=_baseline(admission, kernel, settings)) if kernel else admission
+
+
+def _baseline(admission: Admission, kernel: Kernel, settings: Settings) -> Admission | None:
+    """None if the reference can't run on the kernel's device, as with OpenCL."""
+    request, device = timed_alone(admission.request, kernel), admission.devices[0]
+    with about_baseline():
+        kernel = kernel if kernel.is_submitted else _bundled(request, admission.case)
+        backend = backend_for(kernel.language, settings)
+        if device not in backend.devices() and not admission.request.baseline:
+            return None
+        devices = devices_for(backend, device.name, settings)
+        _check_launch_fields(kernel, backend, admission.case)
+    return replace(admission, request=request, kernel=kernel, backend=backend, devices=devices)
 
 
 def admit_build(
@@ -113,7 +133,7 @@ def _admitted(
     case = _declared(request, settings, uploaded)
     if request.kernel and request.kernel.id:
         request = request.model_copy(update={"kernel": kept_kernels.resolved(request.kernel, settings)})
-    kernel = request.kernel if request.kernel and request.kernel.source else _bundled(request, case)
+    kernel = request.kernel if request.kernel and request.kernel.is_submitted else _bundled(request, case)
     backend = backend_for(kernel.language, settings)
     chosen, seed = devices(backend, settings), seed_of(request)
     if isinstance(case, OwnCase) and request.reference and runner:
@@ -126,7 +146,8 @@ def _admitted(
         uploaded = uploaded.named_for(case)
         uploaded.check_expected(case)
     _check_launch_fields(kernel, backend, case)
-    return Admission(request, case, kernel, backend, chosen, seed, uploaded, launches, settings.max_tensor_bytes)
+    limit, uploads = settings.max_tensor_bytes, settings.uploads_dir
+    return Admission(request, case, kernel, backend, chosen, seed, uploaded, launches, limit, uploads)
 
 
 def _declared(request: Request, settings: Settings, uploaded: Uploaded | None) -> Case:
@@ -180,7 +201,7 @@ def _bundled(request: Request, case: Case) -> Kernel:
 
 
 def _check_launch_fields(kernel: Kernel, backend: Backend, case: Case) -> None:
-    for name in ("args", "grid", "block", "shared_bytes"):
+    for name in LAUNCH_FIELDS:
         # The default, spelled out, is no mistake.
         spelled_out = name == "args" and kernel.args == signature.default_args(case, dynamic=False)
         if getattr(kernel, name) and name not in backend.launch_fields and not spelled_out:
@@ -200,6 +221,8 @@ def _build_target(request: BuildRequest, backend: Backend, settings: Settings) -
 
 def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
     devices = devices_for(backend, request.device, settings)
+    if request.benchmark and devices[0].is_virtual and not request.device and backend.takes_tensors:
+        devices = devices_for(backend, "cpu", settings)  # PyTorch runs there too, and that gives times
     if request.sanitize:
         backend.sanitizers(devices[0])
     if request.benchmark and devices[0].is_virtual:
@@ -222,8 +245,8 @@ def _check_reference(case: Case, request: Request, most: int) -> None:
 
 
 def _check_size(case: Case, most: ByteSize) -> None:
-    field = _shape_field(case)
+    blamed = _shape_field(case)
     if case.nbytes > most:
-        raise SpecError(field, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
+        raise SpecError(blamed, f"the tensors take {case.nbytes:,} bytes, and the limit is {most:,}")
     if _knows_outputs(case) and not any(map(case.size, case.outputs)):
-        raise SpecError(field, "the outputs would be empty, which leaves nothing to verify")
+        raise SpecError(blamed, "the outputs would be empty, which leaves nothing to verify")

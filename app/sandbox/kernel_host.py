@@ -22,6 +22,8 @@ READY, LOADED, REFUSED, DONE, FAULT = b"ready", b"loaded", b"refused", b"done", 
 RAISED, STRAY, BROKEN = b"raised", b"stray", b"broken"
 OBSTACLE, ERRNO = b"obstacle", b"errno\0\0\0"
 """These come before a reply, and say what the host refused."""
+COMPILING, COMPILED, EMULATING, ACTIVITY = b"compiling", b"compiled", b"emulating", b"activity"
+"""So do these, from a kernel with host code: what its time goes to, and what it has launched."""
 UNLOADABLE = ("cannot open shared object file", "failed to map segment")
 """In the dynamic linker's words."""
 
@@ -64,6 +66,8 @@ class Argument(NamedTuple):
     """A scalar's value, or a tensor's address."""
     shape: tuple[int, ...] | None = None
     strides: tuple[int, ...] | None = None
+    overread: int = 0
+    """The bytes after a tensor that the kernel may read."""
 
 
 class Call(NamedTuple):
@@ -75,6 +79,8 @@ class Call(NamedTuple):
     block: tuple[int, ...]
     shared_bytes: int
     timed: bool
+    config: int = 0
+    """Which of an autotuner's configs to take."""
 
 
 class KernelFaultError(Exception):

@@ -10,7 +10,7 @@ from ops.dtypes import Array
 from ops.judging import noise
 from ops.judging.compare import Tally
 from ops.judging.criterion import Criterion, TrialInputs
-from ops.judging.noise import Excerpt, Outcome
+from ops.judging.noise_outcome import Excerpt, Outcome
 from ops.judging.residuals import pooled
 
 _MOST_ROUNDS = 16
@@ -27,7 +27,7 @@ class NoiseTrials:
         self._case = case
         self._criterion = criterion
         self._requested = requested
-        self.outputs = [name for name in case.outputs if noise.applies(case, criterion, name)]
+        self.outputs = [name for name in case.compared if noise.applies(case, criterion, name)]
         self._waiting: defaultdict[str, list[Excerpt]] = defaultdict(list)
         draws_anew = requested and len(case.given) < len(case.inputs)
         self._rounds_left = min(_MOST_ROUNDS, _MOST_POOLED_BYTES // max(case.nbytes, 1)) if draws_anew else 0

@@ -26,6 +26,13 @@ OTHER_ATTRS = {
     "pad": [{"attrs": {"mode": mode}} for mode in ("edge", "reflect", "wrap")],
     "embedding_bag": [{"attrs": {"mode": "mean"}}],
     "attention attention_grad": [{"attrs": {"scale": 0.3}}],
+    "varlen_attention_with_lse paged_attention_with_lse": [
+        {"attrs": {"window": 3, "softcap": 1.5, "scale": 0.3, "empty_lse": "inf"}}
+    ],
+    "gptq_matmul": [{"attrs": {"zero_offset": 0}}],
+    "roi_align": [{"attrs": {"sampling_ratio": 2}}],
+    "rope_from_positions": [{"attrs": {"rotary_dim": None, "theta": 500.0, "max_position": 99}}],
+    "smoothed_cross_entropy smoothed_cross_entropy_grad": [{"attrs": {"ignore_index": 3, "label_smoothing": 0.0}}],
     "sgd": [{"attrs": {"nesterov": True, "dampening": 0}}],
 }
 # PyTorch's optimizers lack these switches, or take them only with others. Known values cover them.
@@ -57,10 +64,14 @@ def test_the_reference_agrees_with_another_implementation(op):
         inputs = trials.draw(case, trials.plan(case)[0], 0)
         results = EVERY_CHECK[op.name](*(torch.tensor(as_operand(each)) for each in inputs.values()), **case.attrs)
         results = results if isinstance(results, tuple) else (results,)
-        for (name, expected), result in zip(case.expect(inputs).items(), results, strict=True):
-            theirs = (result.detach().numpy() if torch.is_tensor(result) else result).astype(expected.value.dtype)
+        outputs = {
+            name: np.asarray(each.detach() if torch.is_tensor(each) else each)
+            for name, each in zip(case.outputs, results, strict=True)
+        }
+        for name, expected in case.expect(inputs).items():
+            theirs = outputs[name].astype(expected.value.dtype)
             theirs = theirs.astype(case.dtypes[name]) if case.dtypes[name].kind in "iu" else theirs
-            ours = case.with_ties(name, expected, theirs, inputs).value
+            ours = case.nearest_answer(name, expected, outputs, inputs).value
             assert ours.shape == theirs.shape == case.shapes[name], (spec, name)
             np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=f"{spec} {name}")
 

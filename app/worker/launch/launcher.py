@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.planning.plan import Plan
+from app.planning.variations import Arrangement
 from app.worker.launch import faults
 from app.worker.launch.buffer_view import BufferView, Digest, assign
 from app.worker.launch.buffers import extent, poison
@@ -16,6 +17,7 @@ from app.worker.launch.setup import Setup
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
 from kverify.results import Finding
+from ops import Case
 from ops.dtypes import Array, bits
 from ops.judging import TrialInputs
 
@@ -49,15 +51,23 @@ class Launched:
     filled: _Filled
 
     def output_digests(self) -> list[Digest]:
-        return [self.filled.views[name].digest() for name in self.filled.writable]
+        return [self.filled.views[name].digest() for name in self.filled.writable if name in self.setup.case.shapes]
 
 
 class Launcher:
-    """It lasts for one job, and keeps nothing from launch to launch but the latest placement."""
+    """It lasts for one job, and keeps nothing from launch to launch but the latest placement and the refusals."""
 
     def __init__(
-        self, plan: Plan, resources: Resources, process: KernelProcess, source: InputSource, stopwatch: Stopwatch
+        self,
+        plan: Plan,
+        resources: Resources,
+        process: KernelProcess,
+        source: InputSource,
+        stopwatch: Stopwatch,
+        config: int = 0,
     ) -> None:
+        """`config` is the one that a PyTorch kernel's autotuners take."""
+        self._config = config
         self.plan = plan
         self.process = process
         self.threads = resources.threads
@@ -65,9 +75,20 @@ class Launcher:
         self._resources = resources
         self._source = source
         self._placement: Placement | None = None
+        self.refused: list[tuple[Setup, Finding]] = []
+        """Launches that only `thorough` asked for, and that the kernel turned down."""
+
+    def has_refused(self, case: Case, arrangement: Arrangement | None = None) -> bool:
+        return any(
+            setup.case is case and (not setup.arrangement.strides or setup.arrangement == arrangement)
+            for setup, _ in self.refused
+        )
 
     def with_source(self, source: InputSource) -> "Launcher":
-        return Launcher(self.plan, self._resources, self.process, source, self.stopwatch)
+        return Launcher(self.plan, self._resources, self.process, source, self.stopwatch, self._config)
+
+    def with_config(self, config: int) -> "Launcher":
+        return Launcher(self.plan, self._resources, self.process, self._source, self.stopwatch, config)
 
     def inputs(self, setup: Setup) -> TrialInputs:
         """Apart from the buffers, so that no launch changes them."""
@@ -104,7 +125,7 @@ class Launcher:
         views = placement.views(setup.side, self._resources.arena.bytes if private is None else room)
         for position, view in enumerate(views.values()):
             view.surround(setup.canary(view.buffer, position))
-        overwritten = self.plan.kernel.inplace.values()
+        overwritten = {*self.plan.kernel.inplace.values(), *self.plan.kernel.overwrites}
         # Drawn straight into their buffers, unless they have to outlast the launch.
         into = {name: views[name].tensor for name in setup.case.inputs}
         into |= {name: np.empty_like(into[name]) for name in overwritten}
@@ -117,7 +138,8 @@ class Launcher:
         for name in names:
             tensor, given = views[name].tensor, inputs.tensors.get(name)
             if given is not tensor:
-                assign(tensor, poison(tensor.dtype, setup.poison_turn) if given is None else given, self.threads)
+                blank = 0 if views[name].buffer.zeroed else poison(tensor.dtype, setup.poison_turn)
+                assign(tensor, blank if given is None else given, self.threads)
 
     def _run(self, setup: Setup, filled: _Filled) -> Launched:
         placement = self.placement(setup)
@@ -127,7 +149,9 @@ class Launcher:
             shared[:] = filled.private
         self.process.load(buffers, placement.scalars)
         with self.stopwatch.stage("launch"):
-            elapsed = self.process.launch(buffers, placement.scalars, placement.geometry, timed=setup.timed)
+            elapsed = self.process.launch(
+                buffers, placement.scalars, placement.geometry, timed=setup.timed, config=self._config
+            )
             if filled.private is None:
                 self.process.freeze(buffers)
             else:
