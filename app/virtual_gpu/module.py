@@ -82,7 +82,7 @@ class Module:
         is_checked = blocks * warps > 1 and blocks << (warps - 1).bit_length() <= 1 << ACTOR_BITS
         memory = GlobalMemory(
             [*allocations, *self._variables, *self._heap.blocks.values(), *passed, workspace],
-            GlobalOrder(clock, blocks, warps) if is_checked else None,
+            GlobalOrder(clock, blocks, warps, trusts_warps=program.is_triton) if is_checked else None,
             has_copies=program.is_triton,
         )
         try:

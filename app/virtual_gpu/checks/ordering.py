@@ -4,6 +4,8 @@ A launch has one clock, which ticks whenever threads synchronise. To *release* i
 others, and to *acquire* is to take up all that is on offer. Which flag or lock that went through is not followed.
 """
 
+from collections import defaultdict
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -29,10 +31,11 @@ class Warps:
 
     def __init__(self, clock: Clock, shape: tuple[int, int]) -> None:
         self.clock = clock
-        self._shape = shape
+        self._shape = shape[0], shape[1] // WARP
         self._met = np.zeros(shape[0], np.int32)
         """When each block was last at a barrier with all of its threads."""
-        self._offered: Array = np.zeros((shape[0], shape[1] // WARP), np.int32)
+        self._offered: defaultdict[int | None, Array] = defaultdict(partial(np.zeros, self._shape, np.int32))
+        """By the address of an `mbarrier`, or None for all flags and locks."""
         self._known: Array | None = None
         """By block, warp and other warp: up to when the first has seen what the second did."""
 
@@ -52,15 +55,19 @@ class Warps:
 
     def learn(self, mask: Mask, history: Array) -> None:
         if self._known is None:
-            self._known = np.zeros((*self._offered.shape, self._offered.shape[1]), np.int32)
+            self._known = np.zeros((*self._shape, self._shape[1]), np.int32)
         np.maximum(self._known, history[:, None] * self._among(mask)[..., None], out=self._known)
         self.clock.tick()
 
-    def release(self, mask: Mask) -> None:
-        np.maximum(self._offered, self.history(mask), out=self._offered)
+    def release(self, mask: Mask, through: int | None = None) -> None:
+        np.maximum(self._offered[through], self.history(mask), out=self._offered[through])
 
-    def acquire(self, mask: Mask) -> None:
-        self.learn(mask, self._offered)
+    def acquire(self, mask: Mask, through: int | None = None) -> None:
+        self.learn(mask, self._offered[through])
+
+    def seen_by(self, mask: Mask) -> Array:
+        """Their `history`, with the barriers of the whole block."""
+        return np.asarray(np.maximum(self.history(mask), self._met[:, None] * self._among(mask).any(axis=1)[:, None]))
 
     def unordered(self, blocks: Array, first: Array, second: Array, time: Array) -> Array:
         """Whether the second warps have yet to see what the first did at that time."""
@@ -87,10 +94,14 @@ class GlobalOrder:
 
     space = "global"
 
-    def __init__(self, clock: Clock, block_count: int, warp_count: int) -> None:
+    def __init__(self, clock: Clock, block_count: int, warp_count: int, *, trusts_warps: bool) -> None:
+        """With `trusts_warps`, one warp may signal for the others, as the spin locks of Triton's tutorials do."""
+        self._trusts_warps = trusts_warps
         self.clock = clock
         self.team_bits = (warp_count - 1).bit_length()
-        self._released, self._fenced, self._acquired = np.zeros((3, block_count), np.int32)
+        self._released, self._fenced, self._acquired, self._flagged = np.zeros((4, block_count), np.int32)
+        self._covered = np.zeros((block_count, warp_count), np.int32)
+        """Up to when each warp's work was known to one that raised a flag."""
         self.warps: Warps
         """Of the batch that is running."""
         self.first_block = 0
@@ -111,6 +122,14 @@ class GlobalOrder:
             self._acquired[blocks] = time
             self.warps.acquire(threads.mask)
 
+    def flag(self, threads: Threads) -> None:
+        """Before an atomic or a strong store."""
+        self.warps.release(threads.mask)
+        if not self._trusts_warps:
+            self._flagged[self._blocks(threads)] = self.clock.time
+            covered, seen = self._covered[threads.first_block :][: threads.shape[0]], self.warps.seen_by(threads.mask)
+            np.maximum(covered, seen, out=covered)
+
     def actors(self, threads: Threads) -> Array:
         return np.asarray((threads.first_block + threads.rows) << self.team_bits | threads.columns // WARP)
 
@@ -119,11 +138,14 @@ class GlobalOrder:
 
     def unordered(self, first: Array, time: Array, second: Array, *, was_written: bool) -> Array:
         block, other = first >> self.team_bits, second >> self.team_bits
-        offered = self._fenced if was_written else self._released
-        result: Array = (offered[block] < time) | (self._acquired[other] < time)
+        warp, other_warp = (each & (1 << self.team_bits) - 1 for each in (first, second))
+        result: Array = (self._released[block] < time) | (self._acquired[other] < time)
+        if was_written:
+            result |= (self._fenced[block] < time) | (self._flagged[block] > time) & (self._covered[block, warp] < time)
         if (same := block == other).any():
-            warps = (each[same] & (1 << self.team_bits) - 1 for each in (first, second))
-            result[same] = self.warps.unordered(block[same] - self.first_block, next(warps), next(warps), time[same])
+            result[same] = self.warps.unordered(
+                block[same] - self.first_block, warp[same], other_warp[same], time[same]
+            )
         return result
 
     def describe(self, name: str, place: int, first: int, second: int, time: int) -> tuple[str, str, str, str]:
@@ -131,10 +153,10 @@ class GlobalOrder:
         where = f"byte {place:,} of {name}"
         if block == other:
             return f"warp {warp} of block {block}", f"its warp {other_warp}", where, "with no barrier between them"
-        lacks_fence = min(self._released[other], self._acquired[block]) >= time
-        reason = (
-            "and that block signals with no __threadfence() first" if lacks_fence else "and blocks run in any order"
-        )
+        reason = "and blocks run in any order"
+        if min(self._released[other], self._acquired[block]) >= time:
+            lack = "__threadfence()" if self._fenced[other] < time else "barrier"
+            reason = f"and that block signals with no {lack} after it"
         return f"block {block}", f"block {other}", where, reason
 
 

@@ -127,7 +127,14 @@ class RaceDetector:
             readers = table.take(cells)
             matters = changed & ~self._is_repeated(readers, stamps) if self._has_copies else changed
             if (racing := self._racing(readers, stamps, matters, was_written=False)) is not None:
-                raise self._fault(racing, cells, readers, stamps, "writes", "reads")
+                raise self._fault(
+                    racing,
+                    cells,
+                    readers,
+                    stamps,
+                    "writes",
+                    "reads or updates" if self._updates is not None else "reads",
+                )
         return cells, stamps | flags
 
     def write(self, threads: Threads, places: Array, old: Array, new: Array, elements: Array, index: Array) -> None:

@@ -9,7 +9,7 @@ from app.virtual_gpu.instructions.operands import Formula, Step, computes, decod
 from app.virtual_gpu.instructions.rounding import exact_product, exact_sum, flushed, fused, rounded, saturated, widened
 from app.virtual_gpu.program import Instruction
 
-_MODIFIERS = {"rn", "rz", "rm", "rp", "ftz", "sat", "approx", "full", "NaN", "relu"}
+_MODIFIERS = {"rn", "rz", "rm", "rp", "ftz", "sat", "approx", "full", "NaN", "relu", "2pi"}
 
 
 def _extreme(pick: Formula, merge_signs: Formula) -> Formula:
@@ -104,6 +104,8 @@ def _formula(instruction: Instruction, dtype: np.dtype[Any]) -> Formula:
             return rounded(value, dtype, mode, residue)
 
         return directed
+    if "2pi" in instruction.modifiers:
+        return lambda a: _APPROXIMATE[name](a.astype(np.float64) % 1 * (2 * np.pi))
     if "approx" in instruction.modifiers and name in _APPROXIMATE:
         return _APPROXIMATE[name]
     return _KEEPING_NAN[name] if "NaN" in instruction.modifiers else _NEAREST[name]

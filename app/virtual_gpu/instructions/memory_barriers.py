@@ -3,10 +3,12 @@
 Its bits are opaque. Here they are, lowest first: 24 of arrivals so far, 24 of arrivals expected, and the phase.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from app.virtual_gpu.batch import Batch
-from app.virtual_gpu.datatypes import DTYPES, Array
+from app.virtual_gpu.datatypes import DTYPES, Array, both
 from app.virtual_gpu.instructions.async_copy import wait
 from app.virtual_gpu.instructions.load_store import address_reader, routes, space_of
 from app.virtual_gpu.instructions.operands import Step, computes, decodes, value_of, writer
@@ -24,6 +26,11 @@ def _arrived(state: int, count: int, drops: bool) -> int:
     return ((state >> _PHASE) + 1) % 2 << _PHASE | expected << _EXPECTED if state & _COUNT >= expected else state
 
 
+def _by_barrier(threads: Threads, places: Array) -> Iterator[tuple[int, Array]]:
+    for place in np.unique(threads.pick(places)).tolist():
+        yield place, both(threads.mask, places == place)
+
+
 def _arrive(batch: Batch, instruction: Instruction, position: int, counts: Array) -> Array:
     address = instruction.operands[position]
     space = space_of(instruction, address)
@@ -36,6 +43,8 @@ def _arrive(batch: Batch, instruction: Instruction, position: int, counts: Array
         return found
 
     ((memory, threads, places),) = routes(batch, space, address_reader(address, space)(batch), instruction.line)
+    for place, mask in _by_barrier(threads, places):
+        batch.warps.release(mask, place)
     return np.asarray(memory.update(threads, places, 8, apply, signals=True, acquires=False))
 
 
@@ -64,7 +73,9 @@ def memory_barrier(instruction: Instruction) -> Step | None:
         by_parity = "parity" in instruction.modifiers
         awaited = value_of(batch, operands[2], "u32") if by_parity else value_of(batch, operands[2], "u64") >> _PHASE
         batch.polls += 1
-        phase = memory.load(threads, places, 8, "signal") >> _PHASE
+        phase = memory.load(threads, places, 8, "volatile") >> _PHASE
+        for place, mask in _by_barrier(threads.among(phase != awaited & 1), places):
+            batch.warps.acquire(mask, place)
         writer(operands[0], DTYPES["pred"])(batch, phase != awaited & 1)
 
     return initialise if action == "init" else test

@@ -108,7 +108,7 @@ class GlobalMemory:
 
     def store(self, threads: Threads, addresses: Array, values: Array, strength: Strength = "plain") -> None:
         if strength != "plain" and self.order:
-            self.order.warps.release(threads.mask)
+            self.order.flag(threads)
         for buffer, part, places in self._locate(threads, addresses, values.itemsize, "write"):
             picked, new = part.pick(places), part.pick(values)
             elements, index = buffer.elements(picked, values.itemsize)
@@ -127,7 +127,7 @@ class GlobalMemory:
     ) -> Array:
         result = np.zeros(threads.shape, unit(size))
         if self.order:
-            self.order.warps.release(threads.mask)
+            self.order.flag(threads)
         for buffer, part, places in self._locate(threads, addresses, size, "write"):
             elements, index = buffer.elements(part.pick(places), size)
             if buffer.races and signals:
