@@ -46,6 +46,18 @@ def _deepest(function: Function) -> float:
     return math.log(copies, calls) if calls > 1 else min(copies, _DEEPEST_RECURSION)
 
 
+def _mark_loads(program: Program) -> None:
+    """A volatile load that a branch depends on may poll a flag. A plain one before a swap is only its first guess."""
+    swapped = [each.operands[1:2] for each in program.instructions if each.name == "atom" and each.option("cas")]
+    for each in program.instructions:
+        if each.name != "ld":
+            continue
+        if each.option("volatile", "cv") and not program.deciding.registers.isdisjoint(each.writes):
+            each.modifiers.insert(0, "relaxed")
+        elif each.operands[1:2] in swapped and not each.option("acquire", "volatile", "cv", "cg"):
+            each.modifiers.insert(0, "guess")
+
+
 class Linker:
     def __init__(self, source: Source, places: dict[Variable, Address], dynamic_shared_bytes: int) -> None:
         self._source = source
@@ -58,13 +70,7 @@ class Linker:
         self._inline(kernel, _Frame((kernel.name,), 0))
         self._emit(Instruction("exit", [], [], None, 0))
         self._program.is_triton = self._source.is_python and kernel.limit("reqntid") is not None
-        for each in self._program.instructions:  # a volatile load that a branch depends on may poll a flag
-            if (
-                each.name == "ld"
-                and each.option("volatile", "cv")
-                and self._program.deciding.registers & {*each.writes}
-            ):
-                each.modifiers.insert(0, "relaxed")
+        _mark_loads(self._program)
         return self._program
 
     def _emit(self, instruction: Instruction) -> Instruction:

@@ -5,6 +5,7 @@ kernels do race where the value is then dropped, so some reads only leave a `Dou
 """
 
 from collections import deque
+from itertools import repeat
 
 import numpy as np
 
@@ -40,55 +41,50 @@ class RaceDetector:
         self._has_copies = has_copies
         self._cell_bytes = 32
         """As large as the smallest access allows."""
-        self._writes: Array | None = None
-        self._updates: Array | None = None
+        self._writes: list[Array] = []
+        self._updates: list[Array] = []
         self._reads: list[Array] = []
-        """Stamps of two different readers of each cell, so that one of them is not the next writer."""
+        """Each is empty until it is needed. The last two keep two actors for a cell, of whom one is not the next."""
         self._log: deque[tuple[Threads, Array, int, int]] = deque()
         """Reads matter only once something is written, so they wait here until then."""
         self._logged = 0
 
     def forget(self) -> None:
-        self._writes, self._updates, self._reads, self._logged, self._cell_bytes = None, None, [], 0, 32
+        self._writes, self._updates, self._reads, self._logged, self._cell_bytes = [], [], [], 0, 32
         self._log.clear()
 
     def read(self, threads: Threads, addresses: Array, size: int) -> None:
         self.check_read(threads, addresses, size)
-        self._doubt_read(threads, addresses, size, updated=True)
+        self._doubts += self._overtaking(threads, addresses, size, "reads", self._updates)
         self._remember(threads, addresses, size)
 
     def read_volatile(self, threads: Threads, addresses: Array, size: int) -> None:
-        self._doubt_read(threads, addresses, size, updated=False)
-        self._doubt_read(threads, addresses, size, updated=True)
+        for tables in (self._writes, self._updates):
+            self._doubts += self._overtaking(threads, addresses, size, "reads", tables)
 
     def check_read(self, threads: Threads, addresses: Array, size: int, verb: str = "reads") -> None:
-        if doubt := self._overtaking(threads, addresses, size, verb, updated=False):
+        for doubt in self._overtaking(threads, addresses, size, verb, self._writes):
             readers = np.stack([threads.pick(addresses), threads.pick(threads.rows)], axis=1)
             if not (self._has_copies and verb == "reads" and len(np.unique(readers, axis=0)) < len(readers)):
                 raise doubt[1]
             self._doubts.append(doubt)
 
-    def _doubt_read(self, threads: Threads, addresses: Array, size: int, *, updated: bool) -> None:
-        if doubt := self._overtaking(threads, addresses, size, "reads", updated=updated):
-            self._doubts.append(doubt)
-
-    def _overtaking(self, threads: Threads, addresses: Array, size: int, verb: str, *, updated: bool) -> Doubt | None:
-        """The reads that may come before the last write, or before the last update."""
-        if (self._updates if updated else self._writes) is None:
-            return None
-        cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
-        table = self._updates if updated else self._writes
-        assert table is not None
-        earlier = table.take(cells)
-        if not earlier.any():
-            return None
-        stamps = self._stamps(threads, self._order.clock.time)
-        matters = (earlier & _REDUNDANT == 0) & ~self._is_repeated(earlier, stamps)
-        racing = self._racing(earlier, stamps, matters, was_written=not updated)
-        if racing is None:
-            return None
-        fault = self._fault(racing, cells, earlier, stamps, verb, "updates" if updated else "writes")
-        return threads.spread(np.asarray(racing.any(axis=1))), fault
+    def _overtaking(self, threads: Threads, addresses: Array, size: int, verb: str, tables: list[Array]) -> list[Doubt]:
+        """The reads that may come before the writes, or the updates, in those tables."""
+        if not tables:
+            return []
+        cells, found = self._cells(threads.pick(self._order.places(threads, addresses)), size), []
+        was_written = tables is self._writes
+        for table in tables:
+            if (earlier := table.take(cells)).any():
+                stamps = self._stamps(threads, self._order.clock.time)
+                matters = earlier & _REDUNDANT == 0
+                if was_written:
+                    matters &= ~self._is_repeated(earlier, stamps)
+                if (racing := self._racing(earlier, stamps, matters, was_written=was_written)) is not None:
+                    fault = self._fault(racing, cells, earlier, stamps, verb, "writes" if was_written else "updates")
+                    found.append((threads.spread(np.asarray(racing.any(axis=1))), fault))
+        return found
 
     def _remember(self, threads: Threads, addresses: Array, size: int) -> None:
         self._log.append((threads, addresses, size, self._order.clock.time))
@@ -98,19 +94,14 @@ class RaceDetector:
 
     def update(self, threads: Threads, addresses: Array, size: int) -> None:
         """An atomic, after its `check_read`. It races with plain accesses, and not with its like."""
-        self._remember(threads, addresses, size)
-        self.write_volatile(threads, addresses, size)
+        self._record(self._updates, threads, addresses, size, self._order.clock.time)
 
-    def write_volatile(self, threads: Threads, addresses: Array, size: int, changed: Array | None = None) -> None:
-        cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
-        stamps = self._stamps(threads, self._order.clock.time)
-        if self._updates is None:
-            self._updates = self._table()
-        if changed is None:
-            self._updates[cells] = stamps
-        else:  # where several store, a reader may be one of them
-            self._updates[cells[changed]] = stamps[changed]
-            self._updates[cells[changed & (self._updates.take(cells) != stamps).any(axis=1)]] |= _REDUNDANT
+    def write_volatile(self, threads: Threads, addresses: Array, size: int, changed: Array) -> None:
+        cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)[changed]
+        stamps = self._stamps(threads, self._order.clock.time)[changed]
+        last, _ = self._filled(self._updates, 2)
+        last[cells] = stamps
+        last[cells[last.take(cells) != stamps]] |= _REDUNDANT  # where several store, a reader may be one of them
 
     def check_write(self, threads: Threads, places: Array, old: Array, new: Array) -> tuple[Array, Array]:
         """`places` and what follows have one entry for each thread that takes part. Returns cells and their stamps."""
@@ -118,44 +109,38 @@ class RaceDetector:
         cells, stamps = self._cells(places, new.itemsize), self._stamps(threads, self._order.clock.time)
         changed = self._differs(old, new)
         flags = ~changed
-        if self._writes is not None and (earlier := self._writes.take(cells)).any():
+        if self._writes and (earlier := self._writes[0].take(cells)).any():
             if (racing := self._racing(earlier, stamps, changed, was_written=True)) is not None:
                 raise self._fault(racing, cells, earlier, stamps, "writes", "writes another value to")
             if flags.any():  # writing one's own value again must not hide the first write from readers
                 flags = flags * np.where(earlier == 0, _REDUNDANT, self._flags_of_twins(earlier, stamps))
-        for table in self._reads:
-            readers = table.take(cells)
-            matters = changed & ~self._is_repeated(readers, stamps) if self._has_copies else changed
-            if (racing := self._racing(readers, stamps, matters, was_written=False)) is not None:
-                raise self._fault(
-                    racing,
-                    cells,
-                    readers,
-                    stamps,
-                    "writes",
-                    "reads or updates" if self._updates is not None else "reads",
-                )
+        for table, verb in (*zip(self._reads, repeat("reads")), *zip(self._updates, repeat("updates"))):
+            others = table.take(cells)
+            matters = changed & (others & _REDUNDANT == 0)
+            if self._has_copies:
+                matters &= ~self._is_repeated(others, stamps)
+            if (racing := self._racing(others, stamps, matters, was_written=False)) is not None:
+                raise self._fault(racing, cells, others, stamps, "writes", verb)
         return cells, stamps | flags
 
     def write(self, threads: Threads, places: Array, old: Array, new: Array, elements: Array, index: Array) -> None:
         """Called after the write."""
         cells, stamps = self.check_write(threads, places, old, new)
-        if self._writes is None:
-            self._writes = self._table()
-        self._writes[cells] = stamps
+        (writes,) = self._filled(self._writes, 1)
+        writes[cells] = stamps
         if len(index) > 1 and not (index[1:] > index[:-1]).all():
-            winners = self._writes.take(cells)
+            winners = writes.take(cells)
             if (shared := winners != stamps).any():
                 lost = self._differs(elements.take(index), new)
                 if (racing := self._racing(winners, stamps, lost, was_written=True)) is not None:
                     raise self._fault(racing, cells, winners, stamps, "writes", "writes another value to")
-                np.bitwise_or.at(self._writes, cells[shared], self._flags_of_twins(winners, stamps)[shared])
+                np.bitwise_or.at(writes, cells[shared], self._flags_of_twins(winners, stamps)[shared])
 
     def signal(self, places: Array, size: int) -> None:
         """These bytes are a lock or a flag, which a plain store may have opened."""
-        if self._writes is not None:
+        if self._writes:
             cells = self._cells(places, size)
-            self._writes[cells] = 0
+            self._writes[0][cells] = 0
 
     def _flags_of_twins(self, earlier: Array, later: Array) -> Array:
         """For a write of the value that the earlier one wrote."""
@@ -165,16 +150,18 @@ class RaceDetector:
     def _is_repeated(self, earlier: Array, later: Array) -> Array:
         return np.asarray((earlier & _REPEATED != 0) & (_actor(earlier ^ later) >> self._order.team_bits == 0))
 
-    def _table(self) -> Array:
-        return np.zeros(-(-self._size // 32) * (32 // self._cell_bytes), np.int64)
+    def _filled(self, tables: list[Array], count: int) -> list[Array]:
+        tables += [
+            np.zeros(-(-self._size // 32) * 32 // self._cell_bytes, np.int64) for _ in range(count - len(tables))
+        ]
+        return tables
 
     def _cells(self, places: Array, size: int) -> Array:
         """One row for each access."""
         if size < self._cell_bytes:
             factor, self._cell_bytes = self._cell_bytes // size, size
-            self._writes = None if self._writes is None else self._writes.repeat(factor)
-            self._updates = None if self._updates is None else self._updates.repeat(factor)
-            self._reads = [each.repeat(factor) for each in self._reads]
+            for tables in (self._writes, self._updates, self._reads):
+                tables[:] = [each.repeat(factor) for each in tables]
         first: Array = ((places - self._origin) >> (self._cell_bytes.bit_length() - 1))[:, None]
         return first if size == self._cell_bytes else first + np.arange(size // self._cell_bytes)
 
@@ -189,20 +176,20 @@ class RaceDetector:
 
     def _record_reads(self) -> None:
         while self._log:
-            threads, addresses, size, time = self._log.popleft()
-            cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
-            stamps = self._stamps(threads, time)
-            self._reads = self._reads or [self._table(), self._table()]
-            last, other = self._reads
-            previous = last.take(cells)
-            last[cells] = stamps
-            winners = last.take(cells)
-            if (losers := winners != stamps).any() and self._has_copies:
-                last[cells[losers]] |= _REPEATED
-            for candidates, chosen in ((previous, previous != 0), (stamps | _REPEATED, losers)):
-                if chosen.any():
-                    self._keep_other(other, cells, np.broadcast_to(candidates, cells.shape), chosen, winners)
+            self._record(self._reads, *self._log.popleft())
         self._logged = 0
+
+    def _record(self, tables: list[Array], threads: Threads, addresses: Array, size: int, time: int) -> None:
+        cells = self._cells(threads.pick(self._order.places(threads, addresses)), size)
+        stamps, (last, other) = self._stamps(threads, time), self._filled(tables, 2)
+        previous = last.take(cells)
+        last[cells] = stamps
+        winners = last.take(cells)
+        if (losers := winners != stamps).any() and self._has_copies:
+            last[cells[losers]] |= _REPEATED
+        for candidates, chosen in ((previous, previous != 0), (stamps | _REPEATED, losers)):
+            if chosen.any():
+                self._keep_other(other, cells, np.broadcast_to(candidates, cells.shape), chosen, winners)
 
     def _keep_other(self, other: Array, cells: Array, candidates: Array, chosen: Array, winners: Array) -> None:
         """A reader from another block goes before one from the same."""

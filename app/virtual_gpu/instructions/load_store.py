@@ -53,6 +53,8 @@ def routes(batch: Batch, space: str | None, addresses: Array, line: int) -> Iter
 
 
 def strength_of(instruction: Instruction) -> Strength:
+    if "guess" in instruction.modifiers:
+        return "guess"
     if instruction.option("relaxed", "acquire", "release", "mmio"):
         return "signal"
     return "volatile" if instruction.option("volatile", "cv") else "plain"
@@ -101,7 +103,7 @@ def load(instruction: Instruction) -> Step | None:
                     if origins is not None and target:
                         undefined_values.assign(batch, target.number, origins[..., position])
 
-        batch.polls += strength == "signal"
+        batch.polls += strength in ("signal", "guess")
         batch.memory.doubts.clear()
         values = load_from(batch, space, locate(batch), size, instruction.line, strength=strength, after=note_unwritten)
         if batch.memory.doubts:

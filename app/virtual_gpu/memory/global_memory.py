@@ -1,5 +1,6 @@
 """Global memory: the allocations of a launch, and nothing between them."""
 
+import contextlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from app.virtual_gpu.checks.ordering import GlobalOrder
 from app.virtual_gpu.checks.races import Doubt, RaceDetector
 from app.virtual_gpu.datatypes import Array
-from app.virtual_gpu.errors import Access
+from app.virtual_gpu.errors import Access, Fault
 from app.virtual_gpu.memory.threads import Strength, Threads, check_alignment, out_of_bounds, unit
 
 Update = Callable[[Array, Array, Threads], Array]
@@ -73,7 +74,7 @@ class GlobalMemory:
         return self._buffers[found.address]
 
     def _locate(
-        self, threads: Threads, addresses: Array, size: int, access: Access
+        self, threads: Threads, addresses: Array, size: int, access: Access, *, swaps: bool = False
     ) -> Iterator[tuple[_Buffer, Threads, Array]]:
         addresses = threads.harmless(addresses)
         low, high = int(addresses.min()), int(addresses.max())
@@ -86,14 +87,32 @@ class GlobalMemory:
         owners = np.maximum(np.searchsorted(self._starts, addresses, side="right") - 1, 0)
         starts, lengths = np.array(self._starts)[owners], np.array([each[2] for each in regions])[owners]
         outside = (addresses < starts) | (addresses > starts + lengths - size)
-        if outside.any():
-            raise out_of_bounds(int(addresses[outside][0]), size, access, "global", regions)
-        for owner in np.unique(owners):
-            yield from self._locate(threads.among(owners == owner), addresses, size, access)
+        for address in dict.fromkeys(addresses[outside].tolist()):
+            fault = out_of_bounds(address, size, access, "global", regions)
+            if not (swaps and size == 4 and address % 4 == 0):
+                raise fault
+            with self._word_at_edge(address, fault) as word:
+                yield word, threads.among(addresses == address), np.full((1, 1), address)
+        for owner in np.unique(owners[~outside]):
+            yield from self._locate(threads.among((owners == owner) & ~outside), addresses, size, access)
+
+    @contextlib.contextmanager
+    def _word_at_edge(self, address: int, fault: Fault) -> Iterator[_Buffer]:
+        """An atomic on fewer than 4 bytes is done by swapping their whole word. The rest of that must not change."""
+        owner, word = self._allocations[bisect_right(self._starts, address + 3) - 1], np.zeros(4, np.uint8)
+        places = address - owner.address + np.arange(4)
+        inside = (places >= 0) & (places < owner.content.size)
+        if not inside.any():
+            raise fault
+        word[inside] = owner.content[places[inside]]
+        yield _Buffer(Allocation(owner.name, address, word), None)
+        if word[~inside].any():
+            raise fault
+        owner.content[places[inside]] = word[inside]
 
     def load(self, threads: Threads, addresses: Array, size: int, strength: Strength = "plain") -> Array:
         result = None
-        for buffer, part, places in self._locate(threads, addresses, size, "read"):
+        for buffer, part, places in self._locate(threads, addresses, size, "read", swaps=strength == "guess"):
             elements, index = buffer.elements(places, size)
             values = elements.take(index)
             result = values if result is None or part.mask is None else np.where(part.mask, values, result)
@@ -102,7 +121,7 @@ class GlobalMemory:
             elif buffer.races and strength == "volatile":
                 buffer.races.read_volatile(part, places, size)
         assert result is not None
-        if strength != "plain" and self.order:
+        if strength in ("volatile", "signal") and self.order:
             self.order.signal(threads, acquires=True)
         return result
 
@@ -128,7 +147,7 @@ class GlobalMemory:
         result = np.zeros(threads.shape, unit(size))
         if self.order:
             self.order.flag(threads)
-        for buffer, part, places in self._locate(threads, addresses, size, "write"):
+        for buffer, part, places in self._locate(threads, addresses, size, "write", swaps=signals):
             elements, index = buffer.elements(part.pick(places), size)
             if buffer.races and signals:
                 buffer.races.signal(part.pick(places), size)

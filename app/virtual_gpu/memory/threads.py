@@ -9,8 +9,9 @@ import numpy as np
 from app.virtual_gpu.datatypes import UNSIGNED, Array, Mask, both
 from app.virtual_gpu.errors import Access, Fault
 
-Strength = Literal["plain", "volatile", "signal"]
-"""A signal may be a flag or a lock. A volatile access carries data, which the lanes of a warp pass on in lockstep."""
+Strength = Literal["plain", "volatile", "signal", "guess"]
+"""A signal may be a flag or a lock. A volatile access carries data, which the lanes of a warp pass on in lockstep.
+A guess is a load that a compare-and-swap will check."""
 _UNITS: dict[int, np.dtype[Any]] = {**UNSIGNED, 16: np.dtype("V16"), 32: np.dtype("V32")}
 
 
