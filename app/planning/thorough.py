@@ -1,18 +1,21 @@
 """The checks that apply to a kernel and were not asked for. A pass lists them, and `thorough` turns them on."""
 
 import contextlib
+import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from app.planning.plan import Plan
 from app.planning.told_sizes import ToldSizes
-from app.planning.variations import Arrangement, arrangements
+from app.planning.variations import Arrangement, arrangements, largest_size
 from app.schemas.request import Supports
 from kverify.results import Finding, FindingKind, Untried
 from ops import Case, SpecError
 
 SHAPES, STRIDES, SANITIZERS = "dynamic", "kernel.supports.strides", "sanitize"
 
+_SIMULATED_AT_EDGES, _SIMULATED_AS_REQUESTED = 1 << 10, 1 << 16  # elements
 # In C, CUDA and Python. An abort alone may be the heap's corruption.
 _REFUSAL = re.compile(r"Assertion|ASSERT|NotImplementedError|contiguous|which nothing defines")
 
@@ -45,6 +48,15 @@ def widened(plan: Plan) -> Plan:
     return replace(
         _claiming(plan, supports or plan.kernel.supports, strides=STRIDES in added), request=request, added=added
     )
+
+
+def sanitized_cases(plan: Plan, edges: Sequence[Case]) -> list[Case]:
+    """Oclgrind simulates each work-item. Unless it was asked for by name, it gets only the smallest edge shapes."""
+    if not (SANITIZERS in plan.added and plan.program.device.api == "opencl"):
+        return [plan.case, *edges]
+    totals = itertools.accumulate(map(largest_size, edges))
+    small = [case for case, total in zip(edges, totals, strict=True) if total <= _SIMULATED_AT_EDGES]
+    return small if small and largest_size(plan.case) > _SIMULATED_AS_REQUESTED else [plan.case, *small]
 
 
 def is_added(plan: Plan, case: Case, arrangement: Arrangement) -> bool:

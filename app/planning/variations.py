@@ -67,17 +67,17 @@ def edge_cases(plan: Plan) -> list[Case]:
         (_grown(plan, base, elements) for elements in _LARGE_ELEMENTS),
     )
     found: dict[Sizes, Case] = {}
-    most = max(_EDGE_ELEMENTS, 4 * _elements(claimed_at(plan, base) or plan.case))
+    most = max(_EDGE_ELEMENTS, 4 * largest_size(claimed_at(plan, base) or plan.case))
     for candidates in choices:
         case = next(filter(None, (claimed_at(plan, sizes) for sizes in candidates)), None)
         if (
             case
-            and _elements(case) <= most
-            and (case.nbytes <= plan.case.nbytes or _elements(case) <= 16 * _EDGE_ELEMENTS)
+            and largest_size(case) <= most
+            and (case.nbytes <= plan.case.nbytes or largest_size(case) <= 16 * _EDGE_ELEMENTS)
         ):
             found[sizes_of(case)] = case
     found.pop(sizes_of(plan.case), None)
-    return sorted(found.values(), key=_elements)
+    return sorted(found.values(), key=largest_size)
 
 
 def smaller_cases(plan: Plan, case: Case, axis: int) -> Iterator[Case]:
@@ -91,7 +91,7 @@ def smaller_cases(plan: Plan, case: Case, axis: int) -> Iterator[Case]:
             yield smaller
 
 
-def _elements(case: Case) -> int:
+def largest_size(case: Case) -> int:
     return max(map(case.size, case.shapes))
 
 
@@ -114,7 +114,7 @@ def _moved_towards(plan: Plan, sizes: Sizes, wanted: Sequence[int]) -> Sizes:
 
 def _grown(plan: Plan, sizes: Sizes, elements: int) -> list[Sizes]:
     """Odd sizes with about this many elements in the largest tensor, by growing any one of them."""
-    factor = max(elements // max(_elements(claimed_at(plan, sizes) or plan.case), 1), 1)
+    factor = max(elements // max(largest_size(claimed_at(plan, sizes) or plan.case), 1), 1)
     return [_with(sizes, axis, size) for axis, given in enumerate(sizes) for size in _nearest(plan, given * factor | 1)]
 
 

@@ -87,7 +87,9 @@ class Job:
                 self._explain(failure)
         unfinished = None
         if self._plan.request.sanitize and not self._has(FindingKind.BUILD_ERROR, FindingKind.TIMEOUT):
-            unfinished = self._sanitize([failure.setup.case] if failure else [self._plan.case, *edges])
+            unfinished = self._sanitize(
+                [failure.setup.case] if failure else thorough.sanitized_cases(self._plan, edges)
+            )
         if unfinished and thorough.SANITIZERS in self._plan.added:
             verdict.untried.append(Untried(what=f"a sanitizer's whole run: {unfinished}", field=thorough.SANITIZERS))
             unfinished = None
