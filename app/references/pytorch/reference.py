@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from app.backends.runtimes.pytorch import cuda_answers
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
+from app.backends.runtimes.virtual_device import Streams
 from app.references.pytorch.shrinking import Sizes, shrunk
 from app.references.pytorch.tensors import as_array, as_tensor
 from app.references.pytorch.work import measured
@@ -17,6 +20,13 @@ from ops.own.calling import Calling
 from ops.own.description import Budget
 
 
+def fake_cuda_if_named(source: Source) -> None:
+    """For the rest of the process. It slows every call of PyTorch's."""
+    if any("cuda" in text for text in (source.text, *source.files.values())):
+        cuda_answers.install(Streams())
+        FakeCuda().__enter__()
+
+
 def task_sizes(source: Source, chosen: Sizes, budget: Budget, limit: Budget) -> Sizes:
     """Those that differ from the task's own. Beside `chosen` ones, the rest change only if they are past `limit`."""
     written = task_file.written_sizes(source.text)
@@ -25,7 +35,7 @@ def task_sizes(source: Source, chosen: Sizes, budget: Budget, limit: Budget) -> 
             raise SpecError(f"sizes.{name}", unknown("size", name, written))
     sizes = {name: size for name, size in chosen.items() if size != written.get(name)}
     work = measured(source, sizes)
-    if work.cost(limit if chosen else budget) > 1:
+    if task_file.may_shrink(source.text) and work.cost(limit if chosen else budget) > 1:
         whole = {name for name in chosen if "[" not in name}
         free = {
             name: size
