@@ -14,7 +14,7 @@ from app.sandbox.jail import Jail, Needs
 from ops.dtypes import DType, name_of
 from ops.errors import SpecError, shown
 
-LAUNCH_FIELDS = ("args", "grid", "block", "shared_bytes", "returns", "init", "library")
+LAUNCH_FIELDS = ("args", "grid", "block", "shared_bytes", "returns", "init", "library", "optional_files")
 
 Define = bool | int | float | str
 Specialisation = tuple[str, ...]
@@ -54,6 +54,7 @@ class Program:
     returns: bool = False
     """The last parameter is no argument, but the output that takes the entry's return value."""
     init: str | None = None
+    optional_files: Sequence[str] = ()
     libraries: Sequence[Path] = ()
 
     @property
@@ -74,6 +75,10 @@ class Recipe:
     source_path: str = ""
     entry: str = ""
     """These two are for messages."""
+    is_optional: bool = False
+    """For a part: the whole is built without it if its source has an error."""
+    left_out: "Built | None" = None
+    """The first such part that had one."""
 
 
 @dataclass(frozen=True)

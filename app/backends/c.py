@@ -42,7 +42,7 @@ class CBackend(Backend):
     loader = "app.backends.c_loader"
     owns_errno = True
     returns_one_element = True
-    launch_fields = ("args", "returns", "init", "library")
+    launch_fields = ("args", "returns", "init", "library", "optional_files")
     argument_kinds = ("null", "scratch", "struct")
     types = c_family.STDINT | {
         "float16": "_Float16",
@@ -115,7 +115,8 @@ class CBackend(Backend):
 
         def part(flags: Sequence[str], *paths: str) -> Recipe:
             files = headers | {path: whole.files[path] for path in paths}
-            return replace(whole, flags=(*flags, "-c", paths[0]), files=files)
+            is_optional = paths[0].removeprefix(f"{FOLDER}/") in program.optional_files
+            return replace(whole, flags=(*flags, "-c", paths[0]), files=files, is_optional=is_optional)
 
         others = [
             part((*self._flags(program, each), "-x", each), path) for path, each in sources.items() if path != own

@@ -57,10 +57,9 @@ class CBuild:
                 break
             missing |= zip(named, self._demangled(named), strict=False)
             if self._recipe.entry in (name.partition("(")[0] for name in missing.values()):
-                return Built(
-                    None, c_errors.tidied(finished.output), f"{self._recipe.entry} is declared, but not defined"
-                )
-            write_files(self._folder, unresolved.stand_ins(missing))
+                problem = f"{self._recipe.entry} is declared, but not defined"
+                return self._recipe.left_out or Built(None, c_errors.tidied(finished.output), problem)
+            write_files(self._folder, unresolved.stand_ins(missing, self._recipe.left_out))
             self._cc("-c", "-O1", "-fPIC", "-x", "c", unresolved.SOURCE, "-o", "unresolved.o")
             finished = self._cc(*command, "unresolved.o")
         built = self._outcome(finished, main)

@@ -1,12 +1,13 @@
 /* Stands in for the symbols that no file defines. Each lies in a slot of pages that can't be touched, so a call, a
    read and a write all fault there, and the handler can say which symbol was reached.
-   "unresolved.h" gives CHANNEL, SLOT_BYTES, `replies`, and the symbols in `kverify_slots_start`. */
+   "unresolved.h" gives CHANNEL, SLOT_BYTES, `replies`, `obstacle`, and the symbols from `kverify_slots_start`. */
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdint.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+struct text { const char *bytes; size_t length; };
 
 #include "unresolved.h"
 
@@ -18,7 +19,8 @@ static struct sigaction earlier;
 static void report(int number, siginfo_t *info, void *context) {
   uintptr_t slot = ((uintptr_t)info->si_addr - (uintptr_t)kverify_slots_start) / SLOT_BYTES;
   if (info->si_code > 0 && slot < COUNT) {
-    (void)!write(CHANNEL, replies[slot], strlen(replies[slot]));
+    if (obstacle.length) (void)!write(CHANNEL, obstacle.bytes, obstacle.length);
+    (void)!write(CHANNEL, replies[slot].bytes, replies[slot].length);
     _exit(1);
   }
   sigaction(number, &earlier, NULL);

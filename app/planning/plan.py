@@ -169,6 +169,8 @@ def _source_path(kernel: Kernel, suffix: str) -> str:
     path = kernel.path or f"kernel.{suffix}"
     if path in kernel.files or both_file_and_folder([path, *kernel.files]):
         raise SpecError("kernel.path", f"the source would lie at {shown(path)}, which kernel.files takes; give another")
+    if others := [each for each in kernel.optional_files if each not in kernel.files]:
+        raise SpecError("kernel.optional_files", f"expected paths among kernel.files, got {shown(others[0])}")
     return path
 
 
@@ -215,6 +217,7 @@ def _planned(admission: Admission) -> Plan:
         forms=forms,
         returns=bool(kernel.returns),
         init=kernel.init,
+        optional_files=kernel.optional_files,
         libraries=prebuilt,
     )
     backend.check(program)

@@ -128,6 +128,8 @@ class Kernel(Strict):
     """The function to call. Default: the one named `kernel`, else the one named like the op, else the only one."""
     files: Files = {}
     """Other files of the project, by their paths from its root. C-family sources among them are built too."""
+    optional_files: Annotated[list[FilePath], Field(max_length=500), FailFast()] = []
+    """C and C++ sources among `files` that need not compile, unless the entry reaches a symbol that is then missing."""
     path: FilePath | None = None
     """Where `source` lies among `files`, for its relative includes and imports. Default: in the root."""
     include: Folders = []

@@ -10,7 +10,7 @@ from typing import Any
 
 from kverify import languages
 from kverify.errors import RequestError
-from kverify.projects.c_files import Includes, add_needed_sources
+from kverify.projects.c_files import SOURCES, Includes, add_needed_sources
 from kverify.projects.compile_commands import Command, Database
 from kverify.projects.disk import Texts, absolute, content_of, folders_above, is_file
 from kverify.projects.python_files import Imports, package_root
@@ -110,6 +110,7 @@ def _c_family(source: Path, language: str, texts: Texts, given: Mapping[str, Any
     macros = fields["defines"] if isinstance(fields.get("defines"), dict) else {}
     includes = Includes(texts, source, [*_folders(given, holder, base), *command.folders], macros)
     includes.follow([source, *command.forced, *_more_files(given, holder, base)])
+    named_count = len(includes.files)
     if language != "opencl":
         add_needed_sources(includes, texts, str(given.get("entry") or ""), database.sources if database else [])
     if len(includes.files) == 1:
@@ -122,6 +123,10 @@ def _c_family(source: Path, language: str, texts: Texts, given: Mapping[str, Any
         "path": names[source],
         "files": {names[each]: texts[each] for each in sorted(includes.files[1:])},
     }
+    # They were found by a guess, and may be for another system or need flags of their own.
+    guessed = [names[each] for each in includes.files[named_count:] if each.suffix in SOURCES]
+    if guessed and language in ("c", "cpp"):
+        fields["optional_files"] = guessed
     if includes.folders:
         fields["include"] = [names[each] for each in includes.folders]
     return Collected(fields, {None: source, **{names[each]: each for each in includes.files[1:]}})

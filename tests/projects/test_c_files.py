@@ -97,6 +97,17 @@ def test_only_a_symbol_that_is_reached_has_to_resolve(server, language):
     assert kinds(verdict(1000, "*(volatile float *)&x[n + 99]")) == ["out_of_bounds"]
 
 
+def test_an_optional_file_has_to_compile_only_if_it_is_reached(server):
+    def verdict(limit, optional):
+        kernel = {"files": {"lib/log.c": "void log_it(int a) {\n  a = VERSION;\n}"}, "optional_files": optional}
+        return server.verify(relu(f"if (n > {limit}) log_it(1);\n{RELU}", prelude=UNDEFINED, kernel=kernel))
+
+    assert verdict(2000, ["lib/log.c"])["passed"]
+    for (finding,) in (verdict(1000, ["lib/log.c"])["findings"], verdict(2000, [])["findings"]):
+        assert (finding["kind"], finding["file"], finding["line"]) == ("build_error", "lib/log.c", 2)
+        assert finding["message"].count("lib/log.c, line 2: 'VERSION' undeclared") == 1
+
+
 def test_an_entry_that_is_only_declared_does_not_build(server):
     request = relu(kernel={"source": "void elsewhere(float *, float *, long);", "entry": "elsewhere"})
     assert "elsewhere is declared, but not defined" in server.post("/builds", json=request).json()["summary"]

@@ -38,6 +38,16 @@ def test_opencl_may_be_kept_in_a_raw_string(server):
     assert result["passed"], result["summary"]
 
 
+@pytest.mark.needs("pocl-opencl-icd")
+def test_a_kernel_for_half_is_no_obstacle_to_its_neighbour(server):
+    before = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+    kernel void other(global half *x, global half *out, int n) { // }
+      if (n) { half4 some = x[0]; out[0] = some.x; }
+    }"""
+    result = server.verify(request("opencl", "", "out[i] = x[i] < 0 ? 0 : x[i];", [], before, entry="run"))
+    assert result["passed"], result["summary"]
+
+
 def test_an_error_in_a_cuda_library_marks_the_line_that_used_it(server):
     before = "#include <cuda/std/utility>\n"
     (finding,) = server.verify(request("cuda", "", "cuda::std::pair<void, int> no;", [], before))["findings"]

@@ -15,6 +15,7 @@ from app.backends.forms import Form, Struct, packed_forms
 from app.backends.project import Project, in_project, laid_out
 from app.backends.runtimes.exchange import MISFIT, Order, Product, builder, read_artifact
 from app.backends.runtimes.mirror import Bytes, Mirror, extent, host_bytes, packed
+from app.backends.runtimes.opencl_half import without_half_kernels
 from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
 
 _INTEGERS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64"}
@@ -25,6 +26,7 @@ _ERROR = re.compile(
     r"^(?:error: )?([^\s:]*):(\d+):\d+:?(?: <Spelling=\S+>:)?(?<!warning:) (?!warning|note)(?:(?:fatal )?error: )?(.*)",
     re.MULTILINE,
 )
+_NEEDS_HALF = re.compile(r"cl_khr_fp16|\bhalf\d*'.* not allowed|unknown type name 'half\d|identifier 'half\d")
 _REFUSALS = re.compile(r"INVALID_(WORK_|GLOBAL_WORK|ARG_|KERNEL_ARGS)|OUT_OF_RESOURCES")
 _LEAST_FLUSH = 128 << 20
 
@@ -48,7 +50,9 @@ def _compiled(context: Any, source: bytes, flags: list[str], project: Project) -
         log = str(error).split(">:\n\n", 1)[-1]  # after pyopencl's own preamble
         print(log)
         if first := _ERROR.search(log):
-            raise KernelFaultError(first[3], int(first[2]), file=in_project(first[1])) from error
+            lacks_half = _NEEDS_HALF.search(first[3]) and "cl_khr_fp16" not in context.devices[0].extensions
+            obstacle = "this device has no cl_khr_fp16, which arithmetic on half needs" if lacks_half else None
+            raise KernelFaultError(first[3], int(first[2]), file=in_project(first[1]), obstacle=obstacle) from error
         raise KernelFaultError(" ".join(log.split())) from error
     print(program.get_build_info(context.devices[0], cl.program_build_info.LOG), end="")
     return program
@@ -56,10 +60,16 @@ def _compiled(context: Any, source: bytes, flags: list[str], project: Project) -
 
 @builder
 def build(order: Order) -> Product:
-    source = Path("kernel.cl").read_bytes()
-    program = _compiled(
-        _context(order["address"], order["sanitize"]), source, order["flags"], Project(*order["project"])
-    )
+    source, project = Path("kernel.cl").read_bytes(), Project(*order["project"])
+    context = _context(order["address"], order["sanitize"])
+    try:
+        program = _compiled(context, source, order["flags"], project)
+    except KernelFaultError as fault:
+        if not fault.obstacle or order["entry"] == "kernel":
+            raise
+        print("Building again, without the other kernels that use half.")
+        source = without_half_kernels(source.decode(), order["entry"]).encode()
+        program = _compiled(context, source, order["flags"], project)
     names = list(filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";")))
     # `kernel`, the default entry elsewhere, is a keyword here.
     name = names[0] if order["entry"] == "kernel" and len(names) == 1 else order["entry"]

@@ -41,13 +41,17 @@ class BuildCache:
         return Built(artifact, log.decode(), generated=generated.decode() or None)
 
     def build(self, backend: Backend, recipe: Recipe) -> Built:
-        binaries, log = dict(recipe.binaries), ""
+        whole, log = recipe, ""
         for name, part in recipe.parts.items():
             built = self.cached(part) or self.build(backend, part)
-            if built.artifact is None:
+            if built.artifact is not None:
+                whole = replace(whole, binaries={**whole.binaries, name: built.artifact})
+            elif part.is_optional and built.line:
+                whole = replace(whole, left_out=whole.left_out or built)
+            else:
                 return built
-            binaries[name], log = built.artifact, (log + built.log)[:_PARTS_LOG_CHARACTERS]
-        built = backend.build(replace(recipe, binaries=binaries) if recipe.parts else recipe, self._jail)
+            log = (log + built.log)[:_PARTS_LOG_CHARACTERS]
+        built = backend.build(whole, self._jail)
         built = replace(built, log=log + built.log)
         # Not every compiler notices that a full disk has cut its output short.
         if built.artifact is not None and not scratch.lack_of_room():
@@ -58,7 +62,7 @@ class BuildCache:
     def _path(self, recipe: Recipe) -> Path:
         # -march=native means something else once the folder moves to another machine.
         features = processor().get("flags") or processor().get("Features")
-        others = [*recipe.binaries, *(each.flags for each in recipe.parts.values())]
+        others = [*recipe.binaries, *((each.flags, each.is_optional) for each in recipe.parts.values())]
         key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features, *others])
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
