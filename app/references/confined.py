@@ -182,6 +182,7 @@ class ConfinedReference:
         asked = {
             "uploaded": list(uploaded),
             "declared": list(request.domains),
+            "overwrites": request.kernel.overwrites if request.kernel else [],
             "dtype": request.dtype,
             "dtypes": request.dtypes,
             "attrs": dict(case.attrs),

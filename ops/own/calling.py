@@ -25,6 +25,8 @@ class Calling(BaseModel):
     """A task file's module-level sizes, where they are not its own."""
     changed: list[str] = []
     """The inputs that the reference itself writes to, as a batch norm does to its running mean."""
+    written: dict[str, str] = {}
+    """By input, for those of them that are results too: the output that holds what the call leaves in it."""
     cotangents: dict[str, str] = {}
     """Under `backward`, by output: the input that holds the gradient that flows into it."""
     gradients: dict[str, str] = {}

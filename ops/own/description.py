@@ -53,7 +53,7 @@ class Description(BaseModel):
     domains: dict[str, Told]
     samples: list[list[str]] = Field(min_length=1, max_length=1 + OTHER_SAMPLES)
     """The inputs for which it has values of its own: those of the first trial, then others for the `given` ones."""
-    notes: list[Annotated[str, Field(max_length=1000)]] = Field([], max_length=16)
+    notes: list[Annotated[str, Field(max_length=1000)]] = Field([], max_length=MOST_MODULE_TENSORS)
 
     @property
     def nbytes(self) -> int:

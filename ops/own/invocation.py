@@ -83,6 +83,7 @@ def outputs_of(target: Any, calling: Calling, tensors: Mapping[str, Any]) -> dic
         if len(found) != len(calling.outputs):
             raise ReferenceFaultError(f"it returned {len(calling.outputs)} tensors at first, and now {len(found)}")
         outputs = dict(zip(calling.outputs, found, strict=True))
+        outputs |= {output: given[name] for name, output in calling.written.items()}
         if leaves:
             ends = [outputs[name] for name in calling.cotangents]
             cotangents = [tensors[name] for name in calling.cotangents.values()]

@@ -79,6 +79,21 @@ def test_outputs_are_named_by_their_keys_and_fields(server):
     assert outputs == {"x_out": "float32", "top_values": "float32", "top_indices": "int64", "half_0": "float16"}
 
 
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [
+        (pytorch("def kernel(a, b): b.add_(a); torch.mul(b, 2, out=a)"), "passed"),
+        (pytorch("def kernel(a, b): a.add_(b).mul_(2)"), "failed"),
+        (pytorch("def kernel(a, b): a.add_(b).mul_(2)", overwrites=["total"]), "passed"),
+        (numpy("x, total, *_", "total += x", "x[...] = 2 * total", inplace={"x_out": "x", "total_out": "total"}), "passed"),
+    ],
+)
+def test_what_a_reference_writes_in_place_is_a_result(server, kernel, status):
+    reference = pytorch("def reference(x, total): total += x; x.copy_(2 * total)")
+    result = verified(server, reference, kernel, shapes={"x": [9], "total": [9]})
+    assert result["status"] == status, result["summary"]
+
+
 NORM = "(x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)"
 
 

@@ -31,6 +31,8 @@ class Asked:
     uploaded: Collection[str]
     declared: Collection[str]
     """The inputs that have a domain already."""
+    overwrites: Collection[str]
+    """The inputs that hold no result afterwards."""
     dtype: str
     dtypes: Mapping[str, str]
     attrs: Mapping[str, Any]
@@ -184,11 +186,6 @@ class Describer:
     def _take_outputs(self, taken: list[str]) -> Tensors:
         after, returned = self._first_run()
         found = dict(invocation.tensors_in(returned, sort=False))
-        if not found:
-            raise ReferenceFaultError(
-                f"expected it to return a tensor, or a tuple, list or dict of them, got {type(returned).__name__}; "
-                "return the tensors that it writes to"
-            )
         names = self._output_names(returned)
         self._calling.outputs = [names[path] for path, _ in invocation.tensors_in(returned)]
         self._calling.changed = [
@@ -197,11 +194,24 @@ class Describer:
         again = dict(invocation.tensors_in(self._forward(self._copies())))
         if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
             raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
-        returned_memory = {each.untyped_storage().data_ptr() for each in found.values()}
-        for name in self._calling.changed:
-            if name in taken and after[name].untyped_storage().data_ptr() not in returned_memory:
-                self._notes.append(f"the reference writes to {name}, which is not compared; return it, and it will be")
-        return {names[path]: each for path, each in found.items()}
+        outputs = {names[path]: each for path, each in found.items()}
+        outputs |= self._take_written({name: after[name] for name in self._calling.changed if name in taken}, outputs)
+        if not outputs:
+            got = type(returned).__name__
+            raise ReferenceFaultError(f"expected it to return a tensor, or a tuple, list or dict of them, got {got}")
+        return outputs
+
+    def _take_written(self, changed: Tensors, outputs: Tensors) -> Tensors:
+        """An argument that it writes to is a result too. A task's own rules compare only what it returns."""
+        returned = {(each.data_ptr(), each.numel()) for each in outputs.values()}
+        for name, each in changed.items():
+            if (each.data_ptr(), each.numel()) in returned or name in self._asked.overwrites:
+                continue
+            if self._asked.inputs:
+                self._calling.written[name] = arguments.free_name(f"{name}_out", [*self._inputs, *outputs])
+            else:
+                self._notes.append(f"the task writes to {name}, which is not compared, since it is not returned")
+        return {output: changed[name] for name, output in self._calling.written.items()}
 
     def _tell_domains(self, taken: list[str]) -> list[Tensors]:
         """Gives other samples of the inputs that only the task knows how to make."""

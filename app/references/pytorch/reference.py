@@ -64,6 +64,6 @@ def on_arrays(
         outputs = call({name: as_tensor(np.asarray(each, dtypes[name])) for name, each in inputs.items()})
         return {name: as_operand(as_array(each)) for name, each in outputs.items()}
 
-    if all(name in checked for name in (*calling.outputs, *calling.gradients.values())):
+    if all(name in checked for name in (*calling.outputs, *calling.written.values(), *calling.gradients.values())):
         return natively
     return lambda **inputs: aten.evaluate(call, inputs, dtypes)

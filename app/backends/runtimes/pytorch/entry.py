@@ -41,6 +41,7 @@ class Entry:
             if not self.state:  # a function gets a module's parameters after its inputs
                 args += tuple(given[name] for name in dict.fromkeys(calling.state.values()))
             outputs = named(self._target(*args, **options, **self._options), calling.outputs, self._in_place)
+            outputs |= {output: given[name] for name, output in calling.written.items()}
             if not leaves:
                 return outputs
             # Kernels save memory by writing over these in their backward pass.
