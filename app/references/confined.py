@@ -192,7 +192,14 @@ class ConfinedReference:
         is_whole = all(name in uploaded for name in case.inputs)
         drawn = {} if is_whole else draw(replace(case, known_steps=frozenset({Step.ROUNDING})), Trial(Kind.TYPICAL), 0)
         inputs = {name: uploaded[name] if name in uploaded else drawn[name] for name in case.inputs}
-        description = self._ask(_Order.of("describe", asked, inputs, {}), inputs)[0].description
+        try:
+            description = self._ask(_Order.of("describe", asked, inputs, {}), inputs)[0].description
+        except ReferenceFaultError as error:
+            free = [
+                name for name in drawn if case.dtypes[name].kind in "iu" and name not in (*uploaded, *request.domains)
+            ]
+            hint = f"; if {free[0]} holds indices, give domains.{free[0]}.below, or upload it" if free else ""
+            raise ReferenceFaultError(f"{error}{hint}", error.line, fatal=error.fatal) from None
         if description is None:
             raise ReferenceFaultError(_GARBLED, fatal=True)
         self._calling = description.calling

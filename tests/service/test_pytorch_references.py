@@ -85,7 +85,10 @@ def test_outputs_are_named_by_their_keys_and_fields(server):
         (pytorch("def kernel(a, b): b.add_(a); torch.mul(b, 2, out=a)"), "passed"),
         (pytorch("def kernel(a, b): a.add_(b).mul_(2)"), "failed"),
         (pytorch("def kernel(a, b): a.add_(b).mul_(2)", overwrites=["total"]), "passed"),
-        (numpy("x, total, *_", "total += x", "x[...] = 2 * total", inplace={"x_out": "x", "total_out": "total"}), "passed"),
+        (
+            numpy("x, total, *_", "total += x", "x[...] = 2 * total", inplace={"x_out": "x", "total_out": "total"}),
+            "passed",
+        ),
     ],
 )
 def test_what_a_reference_writes_in_place_is_a_result(server, kernel, status):
@@ -278,6 +281,9 @@ def test_what_only_running_shows_to_be_wrong(server):
     def summary(reference, **fields):
         return verified(server, reference, numpy("x, out", "pass"), **fields)["summary"]
 
+    lookup = {"shapes": {"x": [4], "i": [40]}, "dtypes": {"i": "int64"}}
+    assert "line 2: IndexError" in (text := summary(pytorch("reference = lambda x, i: x[i]"), **lookup))
+    assert text.endswith("give domains.i.below, or upload it")
     assert summary(task("x: x.argmax(1)"), backward=True).startswith("backward: no output")
     assert summary(task("x: x"), domains={"y": {"finite": True}}).startswith('domains.y: unknown input "y"')
     assert summary(task("x: x"), sizes={"width[1]": 2}).startswith("sizes.width[1]: unknown size")

@@ -13,6 +13,7 @@ from app.references.pytorch import arguments, domains, tasks
 from app.references.pytorch.randomness import WAY_OUT, RandomError, RefusingRandomness
 from app.references.pytorch.tensors import as_array, as_tensor, described
 from app.references.source import Source, function_in
+from ops.domains import Input
 from ops.dtypes import Array
 from ops.errors import ReferenceFaultError, SpecError
 from ops.own import invocation
@@ -233,6 +234,8 @@ class Describer:
                 self._domains[name] = Told(given=True)
             else:
                 self._domains[name] = domains.of_floats(tensor, partial(is_defined_on, name))
+                if narrowed := Input(name, **self._domains[name].model_dump()).description:
+                    self._notes.append(f"{name} stayed {narrowed}, since the reference is not defined beyond that")
         if not (given := [name for name in told if self._domains[name].given]):
             return []
         whose = "are made by the task" if is_task else "are the uploaded ones"
