@@ -63,9 +63,9 @@ def _int4_product(x: Tensor, quants: Callable[[slice], Array], zeros: Array, sca
         whole = known(quants(words).reshape(groups, -1, cut.stop - cut.start).astype(np.float64), x)
         zero, scale = known(zeros[:, None, cut].astype(np.float64), x), scales[:, None, cut]
         weights = either((whole - zero) * scale, whole * scale - zero * scale)
-        return [x @ weights.reshape(x.shape[1], -1)]
+        return [(x @ weights.reshape(x.shape[1], -1)).reshape(len(x), words.stop - words.start, 8)]
 
-    return stitched(of_words, columns // 8, axis=1, each=8 * x.shape[1], least=x.size)[0]
+    return stitched(of_words, columns // 8, axis=1, each=8 * x.shape[1], least=x.size)[0].reshape(len(x), columns)
 
 
 def _groups(known: Any) -> int:

@@ -25,6 +25,8 @@ PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
         ("group_norm", sample([2, 3, 5, 6], groups=3, data_format="NHWC")),
         ("attention_grad", sample({"q": [1, 2, 9, 4], "k": [1, 2, 7, 4]}, causal=True)),
         ("grouped_query_attention", sample({"q": [2, 6, 5, 4], "k": [2, 2, 7, 4]}, causal=True)),
+        *((name, ops.get(name).example) for name in ("varlen_attention_with_lse", "gptq_matmul", "awq_matmul")),
+        ("block_scaled_matmul", {"dtype": "e4m3", **ops.get("block_scaled_matmul").example}),
     ],
 )
 def test_pieces_give_the_values_and_bounds_of_the_whole(name, spec, monkeypatch):
