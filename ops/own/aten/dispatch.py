@@ -27,6 +27,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
         super().__init__()
         self._constants: dict[int, tuple[Any, Any]] = {}
         self._decomposing: list[Any] = []
+        self._copies_of_bits: set[Any] = set()
 
     @abc.abstractmethod
     def constant(self, whole: Any) -> Any:
@@ -72,7 +73,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         options, name = kwargs or {}, name_of(op)
-        if op.namespace == "profiler" or op is aten.set_.source_Storage:
+        if op.namespace == "profiler":
             return op(*args, **options)
         if name in REWRITES:
             with self:
@@ -103,13 +104,17 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
         base, in_place = args[0], torch.Tag.inplace_view in op.tags
         if in_place and not isinstance(base, Hollow):
             return op(*args, **options)
-        held, found = self.hollow(base).held, layouts.of_results(op, args, options)
-        if op is aten.view.dtype and found.dtype != base.dtype:
-            raise ReferenceFaultError("view(dtype) reads bits, which have no error bound; convert with .to()")
-        if not in_place:
-            return layouts.replaced(lambda layout: Hollow(held, layout), found, Layout)
-        base.take_layout(found)
-        return base
+        if op is aten.view.dtype and args[1] != base.dtype:
+            bits = self.unmapped(op, (self.hollow(base), args[1]), options)
+            self._copies_of_bits.add(bits.held)
+            return bits
+        if name_of(op) in ("set_", "resize_", "resize_as_"):
+            raise ReferenceFaultError(f"{name_of(op)} swaps a tensor's memory; make a new tensor instead")
+        held = self.hollow(base).held
+        views = layouts.replaced(lambda each: Hollow(held, each), layouts.of_results(op, args, options), Layout)
+        if in_place:
+            base.become(views)
+        return base if in_place else views
 
     def _mutation(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
         """As the op's functional form, and a write."""
@@ -125,12 +130,17 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
         for target, result in zip(layouts.among(targets), layouts.among(results), strict=True):
             if outs and target.shape != result.shape and isinstance(target, Hollow):
                 with self:
-                    target.held = torch.empty(result.shape, dtype=target.dtype).held
-                target.take_layout(Layout.contiguous(result.shape, target.dtype))
-            if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
-                given, wanted = (f"{each.dtype} {list(each.shape)}" for each in (result, target))
-                raise ReferenceFaultError(f"{name} can't store a result of {given} in a tensor of {wanted}")
+                    target.become(torch.empty(result.shape, dtype=target.dtype))
+            self._store(name, self.hollow(target), result)
+        return None if not op._schema.returns else targets[0] if len(targets) == 1 else tuple(targets)
+
+    def _store(self, name: str, target: Hollow, result: Any) -> None:
+        if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
+            given, wanted = (f"{each.dtype} {list(each.shape)}" for each in (result, target))
+            raise ReferenceFaultError(f"{name} can't store a result of {given} in a tensor of {wanted}")
+        if target.held in self._copies_of_bits:
+            raise ReferenceFaultError(f"{name} writes through view(dtype); compute the bits first, and view them last")
+        if result.dtype != target.dtype:
             with self:
                 result = result.to(target.dtype)
-            self.write(self.hollow(target), self.hollow(result))
-        return None if not op._schema.returns else targets[0] if len(targets) == 1 else tuple(targets)
+        self.write(target, self.hollow(result))

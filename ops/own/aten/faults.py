@@ -12,6 +12,4 @@ def random_op(name: str) -> ReferenceFaultError:
 
 def unknown_op(name: str, cause: object) -> ReferenceFaultError:
     reason = str(cause).strip().partition("\n")[0][:200]
-    return ReferenceFaultError(
-        f"{name} can't be evaluated in float64 on the processor ({reason}); write that step with other ops"
-    )
+    return ReferenceFaultError(f"{name} can't be evaluated ({reason}); write that step with other ops")

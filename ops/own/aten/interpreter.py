@@ -24,7 +24,7 @@ def interpret(function: TorchFunction, inputs: Mapping[str, Tensor], dtypes: Map
     interpreter = _Interpreter(bounded, {np.dtype(dtypes[name]) for name in inputs})
     tensors = {}
     for name, each in inputs.items():
-        layout = Layout.contiguous(np.shape(each), torch_dtype(dtypes[name]))
+        layout = Layout.contiguous(each.shape, torch_dtype(dtypes[name]))
         tensors[name] = Hollow(Storage(interpreter.lifted(each), layout), layout)
     with np.errstate(all="ignore"):
         with interpreter.running():

@@ -9,8 +9,8 @@ import torch
 
 from ops.layout import Shape
 
-# PyTorch's meta device computes nothing, but its first use takes a second. Small calls run on zeros instead.
-_MOST_COMPUTED = 1 << 22
+# PyTorch's meta device computes nothing, but is slower than a small call on zeros, and imports much on first use.
+_MOST_COMPUTED = 1 << 16
 
 
 class Layout(NamedTuple):
@@ -79,7 +79,8 @@ def _of_results(op: Any, args: Any, options: Any, _: object) -> Any:
         named |= {"device": device} if any(each.name == "device" for each in op._schema.arguments) else {}
         return replaced(Layout.of, op(*given, **named))
 
-    if is_view(op) or sum(math.prod(each.shape) for each in among(args, Layout)) > _MOST_COMPUTED:
+    sizes = [math.prod(each.shape) for each in among(args, Layout)]
+    if is_view(op) or not sizes or sum(sizes) > _MOST_COMPUTED:
         return on("meta")
     try:
         return on("cpu")

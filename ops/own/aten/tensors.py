@@ -113,9 +113,18 @@ class Hollow(torch.Tensor):  # type: ignore[misc]
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         raise ReferenceFaultError("it uses a tensor that it kept from an earlier call, or in another thread")
 
-    def take_layout(self, layout: Layout) -> None:
+    @property
+    def data(self) -> Any:
+        return self.detach()
+
+    @data.setter
+    def data(self, other: Any) -> None:
+        self.become(other.detach())
+
+    def become(self, other: "Hollow") -> None:
+        self.held = other.held
         with torch._C._DisableTorchDispatch():
-            self.data = Hollow(self.held, layout)
+            torch.Tensor.data.__set__(self, other)
 
     def tolist(self) -> Any:
         return [each.tolist() for each in self] if self.ndim else self.item()

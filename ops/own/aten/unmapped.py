@@ -23,7 +23,7 @@ _RANDOM_PROBES = 4
 _BEYOND_PROBES = 8
 """A few random moves show how an op spreads errors as a rule, not at worst."""
 # These only move, count or compare numbers.
-_EXACT = ("nonzero", "masked_select", "unique", "_unique", "bincount", "searchsorted", "bucketize", "median", "mode")
+_EXACT = ("nonzero", "masked_select", "unique", "_unique", "median", "mode", "kthvalue", "cummax", "cummin", "view")
 
 
 def evaluate(op: Any, args: Any, options: dict[str, Any], operands: Sequence[Tensor]) -> tuple[Any, Any]:
@@ -32,6 +32,8 @@ def evaluate(op: Any, args: Any, options: dict[str, Any], operands: Sequence[Ten
     computed = _call(op, args, options, values)
     if not (tensors := list(layouts.among(computed))):
         return computed, None
+    if any(each.layout != torch.strided for each in tensors):
+        raise faults.unknown_op(name_of(op), "its result is not dense")
     results: list[Tensor] = [as_array(each) for each in tensors]
     if operands and isinstance(operands[0], Bounded):
         results = _bounded(op, args, options, operands, results)
@@ -46,12 +48,13 @@ def _wide(dtype: Any) -> Any:
 
 def _call(op: Any, args: Any, options: dict[str, Any], values: Sequence[Array]) -> Any:
     remaining = iter(values)
+    wide = (lambda dtype: dtype) if op is torch.ops.aten.view.dtype else _wide  # that one reads the bits
 
     def real(tensor: Any) -> Any:
         numbers = torch.from_numpy(np.array(next(remaining), order="C"))
-        return torch.view_as_complex(numbers) if tensor.is_complex() else numbers.to(_wide(tensor.dtype))
+        return torch.view_as_complex(numbers) if tensor.is_complex() else numbers.to(wide(tensor.dtype))
 
-    given, named = layouts.replaced(_wide, layouts.replaced(real, (args, options)), torch.dtype)
+    given, named = layouts.replaced(wide, layouts.replaced(real, (args, options)), torch.dtype)
     try:
         return op(*given, **named | ({"device": "cpu"} if "device" in named else {}))
     except NotImplementedError as error:
@@ -89,7 +92,7 @@ def _bounded(
     bounded = []
     for value, move in zip(results, moves, strict=True):
         finite = np.isfinite(move)
-        if rounds and not pointwise and finite.any():
+        if rounds and not pointwise and value.dtype.kind == "f" and finite.any():
             move = _BEYOND_PROBES * np.maximum(move, np.sqrt(np.square(move[finite]).mean()))
         for each in unknown:
             move = np.where(each if pointwise and each.shape == value.shape else each.any(), np.inf, move)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ops.bounds import Bounded
 from ops.bounds.composed import logistic
 from ops.dtypes import Tensor
 from ops.library import activations, gradients
@@ -63,7 +64,7 @@ def _celu(x: Tensor, alpha: float = 1) -> Tensor:
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     smooth = scaled(activations.softplus.reference(steep := scaled(x, beta)), 1 / beta)
     # From the usual threshold on, the two differ by less than a rounding to float32.
-    if threshold >= 20 and getattr(getattr(x, "arithmetic", None), "precision", "float64") != "float64":
+    if threshold >= 20 and isinstance(x, Bounded) and x.arithmetic.precision != "float64":
         return smooth
     return np.where(steep > threshold, x, smooth)
 
