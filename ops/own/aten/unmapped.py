@@ -48,7 +48,7 @@ def _wide(dtype: Any) -> Any:
 
 def _call(op: Any, args: Any, options: dict[str, Any], values: Sequence[Array]) -> Any:
     remaining = iter(values)
-    wide = (lambda dtype: dtype) if op is torch.ops.aten.view.dtype else _wide  # that one reads the bits
+    wide: Any = (lambda dtype: dtype) if op is torch.ops.aten.view.dtype else _wide  # that one reads the bits
 
     def real(tensor: Any) -> Any:
         numbers = torch.from_numpy(np.array(next(remaining), order="C"))
