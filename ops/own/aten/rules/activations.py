@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ops.bounds import Bounded
 from ops.bounds.composed import logistic
 from ops.dtypes import Tensor
 from ops.library import activations, gradients
 from ops.own.aten.faults import random_op
 from ops.own.aten.rules.elementwise import scaled
-from ops.own.aten.rules.table import is_special, rewrite, rule
+from ops.own.aten.rules.table import is_special, rewrite, rule, unknown_where, values_of
 
 rule("relu", exact=True)(activations.relu.reference)
 rule("sigmoid")(logistic)
@@ -33,7 +34,8 @@ rule("log_sigmoid_backward")(lambda dy, x, _: dy * logistic(-x))
 
 @rule("gelu")
 def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    return (activations.gelu_tanh if approximate == "tanh" else activations.gelu).reference(x)
+    out = (activations.gelu_tanh if approximate == "tanh" else activations.gelu).reference(x)
+    return unknown_where(out, np.isinf(values_of(x)))  # PyTorch's own gives NaN there
 
 
 @rule("gelu_backward")
@@ -62,7 +64,7 @@ def _celu(x: Tensor, alpha: float = 1) -> Tensor:
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     smooth = scaled(activations.softplus.reference(steep := scaled(x, beta)), 1 / beta)
     # From the usual threshold on, the two differ by less than a rounding to float32.
-    if threshold >= 20 and getattr(getattr(x, "arithmetic", None), "precision", "float64") != "float64":
+    if threshold >= 20 and isinstance(x, Bounded) and x.arithmetic.precision != "float64":
         return smooth
     return np.where(steep > threshold, x, smooth)
 
