@@ -74,6 +74,55 @@ def test_a_race_between_blocks_names_its_tensor(server):
     assert result["findings"][0].items() >= {"kind": "data_race", "tensor": "out", "offset": 3}.items()
 
 
+def test_a_race_within_a_triton_program_has_both_lines(server):
+    early = "tl.store(out + 200, 7.0, tl.program_id(0) == 0)"
+    finding = verified(server, relu("triton", last=early))["findings"][0]
+    assert finding.items() >= {"kind": "data_race", "tensor": "out", "line": 7, "other_line": 4}.items()
+    assert verified(server, relu("triton", last=f"{early}; tl.debug_barrier()"))["passed"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ending"),
+    [
+        ("float32", "tl.store(out + at, value, at < n); tl.store(out + at, RELU(tl.load(out + at, at < n)), at < n)"),
+        ("bfloat16", "tl.store(out + at, 0, at < n); tl.debug_barrier(); tl.atomic_add(out + at, RELU(value), at < n)"),
+    ],
+    ids=["spare warps read too early", "a word is swapped at an odd end"],
+)
+def test_what_tritons_compiler_adds_raises_no_alarm(server, dtype, ending):
+    spec = relu("triton", shape=[35], dtype=dtype, special_values=False, kernel={"defines": {"BLOCK": 16}})
+    start = spec["kernel"]["source"].rpartition("tl.store")[0]
+    spec["kernel"]["source"] = f"{start}{ending}\n@triton.jit\ndef RELU(v): return tl.where(v < 0, 0, v)\n"
+    result = verified(server, spec)
+    assert result["passed"], result["summary"]
+
+
+@pytest.mark.parametrize(
+    ("language", "file", "text", "call"),
+    [
+        ("cuda", "lib/peek.cuh", "\n__device__ void peek(const volatile float *at) { float v = *at; }", "peek(x + n);"),
+        (
+            "triton",
+            "lib/peek.py",
+            "import triton\n@triton.jit\ndef peek(at): triton.language.store(at, 0)",
+            "peek(x + n)",
+        ),
+    ],
+)
+def test_a_fault_in_another_file_names_that_file(server, language, file, text, call):
+    spec = relu(language, last=call, kernel={"files": {file: text}})
+    first = f'#include "{file}"' if language == "cuda" else "from lib.peek import peek"
+    spec["kernel"]["source"] = f"{first}\n{spec['kernel']['source']}"
+    finding = verified(server, spec)["findings"][0]
+    assert finding.items() >= {"kind": "out_of_bounds", "file": file, "line": text.count("\n") + 1}.items(), finding
+
+
+def test_an_endless_loop_is_found_at_a_large_shape(server):
+    endless = "for (int step = n; step != 5; step /= 2) if (step == 3) out[i] += 1;"
+    result = verified(server, relu("cuda", last=endless, shape=[1 << 19], timeout_s=1))
+    assert (kinds(result), result["findings"][0]["line"]) == (["timeout"], 4), result["summary"]
+
+
 def test_assertions_and_printing(server):
     result = verified(server, relu("cuda", last="assert(i != 5);"))
     assert (kinds(result), result["findings"][0]["line"]) == (["crash"], 4)

@@ -61,7 +61,7 @@ def build(order: Order) -> Product:
     types = _scalar_types(order, parameters_of(ptx, name))
     # A cooperative launch passes the grid's barrier in those registers.
     about = {"name": name, "types": types, "cooperative": "%envreg" in ptx, "source_file": _FILE}
-    about["forms"] = order["forms"]
+    about |= {"forms": order["forms"], "files": list(Project(*order["project"]).files)}
     return Product(about, ptx.encode() if order["virtual"] else _fetched("CUBIN", program), ptx)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.datatypes import Array
-from app.virtual_gpu.errors import Fault, on_line
+from app.virtual_gpu.errors import Fault
 
 
 def _digest(arrays: Iterable[Array | None]) -> list[int]:
@@ -41,5 +41,4 @@ class Repetition:
 
 
 def endless_loop(line: int) -> Fault:
-    message = f"the loop{on_line(line)} never ends: no thread that can run changes what it tests"
-    return Fault("endless", message, line=line)
+    return Fault("endless", "a loop never ends: no thread that can run changes what it tests", line=line)
