@@ -1,0 +1,163 @@
+"""The runtime's functions that register a library's kernels and variables, and that launch and reach them."""
+
+import ctypes
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+
+from app.backends.runtimes.cudart.device import INVALID_CONFIGURATION, INVALID_VALUE, DeviceCalls
+from app.backends.runtimes.cudart.memory import MemoryCalls
+from app.backends.runtimes.cudart.words import Dim3, Int, Stream, as_stream, put_int, put_word
+from app.backends.runtimes.virtual_device import VirtualDevice, plain_name
+from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
+
+_WRAPPER = struct.Struct("8xQ")
+_FATBIN = struct.Struct("6xHQ")
+_IMAGE = struct.Struct("H2xIQ")
+_PTX = 1
+_LAUNCH_CONFIGURATION = struct.Struct("6IQQ")
+_MAX_DYNAMIC_SHARED = 8
+_DEFAULT_SHARED, _MOST_SHARED, _RESERVED_SHARED = 48 << 10, 163 << 10, 1 << 10
+_RESIDENT_THREADS, _RESIDENT_BLOCKS = 2048, 32
+
+
+class _Code:
+    """One source file's."""
+
+    def __init__(self, wrapper: int, source_file: str) -> None:
+        self._wrapper, self._source_file = wrapper, source_file
+
+    @cached_property
+    def module(self) -> Module:
+        (start,) = _read(_WRAPPER, self._wrapper)
+        header, size = _read(_FATBIN, start)
+        image = start + header
+        while image < start + header + size:
+            kind, image_header, image_size = _read(_IMAGE, image)
+            if kind == _PTX:
+                ptx = ctypes.string_at(image + image_header, image_size)
+                return Module(ptx.decode(errors="replace"), self._source_file)
+            image += image_header + image_size
+        raise UnsupportedError("the virtual GPU needs PTX, and this library has none")
+
+
+@dataclass
+class _Symbol:
+    code: _Code
+    name: str
+    most_shared: int = _DEFAULT_SHARED
+
+
+def _read(layout: struct.Struct, address: int) -> tuple[int, ...]:
+    return layout.unpack(ctypes.string_at(address, layout.size))
+
+
+class KernelCalls:
+    def __init__(self, device: VirtualDevice, memory: MemoryCalls, errors: DeviceCalls) -> None:
+        self._device, self._memory, self._errors = device, memory, errors
+        self._codes: dict[int, _Code] = {}
+        self._symbols: dict[int, _Symbol] = {}
+        """Kernels and variables, by the addresses that stand for them on the host."""
+        self._configurations: list[tuple[Dim3, Dim3, int, int]] = []
+        self.source_file = ""
+        """In which the lines of the next library's faults count."""
+
+    def cudaRegisterFatBinary(self, wrapper: int) -> int:
+        self._codes[wrapper] = _Code(wrapper, self.source_file)
+        return wrapper
+
+    def cudaRegisterFatBinaryEnd(self) -> None:
+        """A module is read when it is first used."""
+
+    def cudaInitModule(self) -> int:
+        return True
+
+    def cudaRegisterFunction(self, code: int, on_host: int, on_device: int, name: int) -> None:
+        self._symbols[on_host] = _Symbol(self._codes[code], ctypes.string_at(name).decode())
+
+    cudaRegisterVar = cudaRegisterFunction
+
+    def cudaRegisterManagedVar(self, code: int, pointer: int, on_device: int, name: int) -> None:
+        put_word(pointer, self._codes[code].module.variable(ctypes.string_at(name).decode()).content.ctypes.data)
+
+    def _symbol(self, on_host: int) -> _Symbol:
+        if on_host not in self._symbols:
+            raise Fault("launch", "the host code names a kernel or a device variable by an address that is neither's")
+        return self._symbols[on_host]
+
+    def cudaPushCallConfiguration(self, grid: Dim3, block: Dim3, shared: int, stream: Stream) -> None:
+        self._configurations.append((grid, block, shared, stream))
+
+    def cudaPopCallConfiguration(self, to_grid: int, to_block: int, to_shared: int, to_stream: int) -> None:
+        if not self._configurations:
+            raise Fault("launch", "a __global__ function is called with no <<<grid, block>>>")
+        grid, block, shared, stream = self._configurations.pop()
+        for address, sizes in ((to_grid, grid), (to_block, block)):
+            (ctypes.c_uint32 * 3).from_address(address)[:] = sizes
+        put_word(to_shared, shared)
+        put_word(to_stream, stream)
+
+    def cudaGetKernel(self, result: int, on_host: int) -> None:
+        put_word(result, on_host)
+
+    def cudaLaunchKernel(self, on_host: int, grid: Dim3, block: Dim3, slots: int, shared: int, stream: Stream) -> int:
+        kernel = self._symbol(on_host)
+        if not all(grid):  # as for an empty tensor, where code that ignores the error is right
+            return self._errors.failed(INVALID_CONFIGURATION)
+        if shared > kernel.most_shared:
+            raise Fault(
+                "launch",
+                f"{plain_name(kernel.name)} is launched with {shared:,} bytes of dynamic shared memory, and may have "
+                f"{kernel.most_shared:,}; cudaFuncSetAttribute raises that, up to {_MOST_SHARED:,} on sm_80",
+            )
+        sizes = [size for _, size in kernel.code.module.parameters(kernel.name)]
+        addresses = (ctypes.c_uint64 * len(sizes)).from_address(slots) if sizes else ()
+        values = [ctypes.string_at(address, size) for address, size in zip(addresses, sizes, strict=True)]
+        self._device.launch("cuda", kernel.code.module, kernel.name, (grid, block, shared), values, stream)
+        return 0
+
+    cudaLaunchCooperativeKernel = cudaLaunchKernel
+
+    def cudaLaunchKernelExC(self, configuration: int, on_host: int, slots: int) -> int:
+        *sizes, shared, stream = _read(_LAUNCH_CONFIGURATION, configuration)
+        return self.cudaLaunchKernel(on_host, Dim3(*sizes[:3]), Dim3(*sizes[3:]), slots, shared, as_stream(stream))
+
+    def cudaFuncSetAttribute(self, on_host: int, attribute: Int, value: Int) -> int:
+        if attribute != _MAX_DYNAMIC_SHARED:
+            return 0
+        if value in SHARED_BYTES_OF_NEWER_GPUS:
+            raise UnsupportedError(f"{value:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
+        if value > _MOST_SHARED:
+            return self._errors.failed(INVALID_VALUE)
+        self._symbol(on_host).most_shared = value
+        return 0
+
+    def cudaOccupancyMaxActiveBlocksPerMultiprocessor(self, result: int, on_host: int, block: Int, shared: int) -> None:
+        by_memory = (_MOST_SHARED + _RESERVED_SHARED) // (shared + _RESERVED_SHARED)
+        put_int(result, min(_RESIDENT_THREADS // max(block, 1), _RESIDENT_BLOCKS, by_memory))
+
+    cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessor
+
+    def _variable(self, on_host: int) -> Allocation:
+        """At the address of its bytes in this process, since each module has the same addresses for its own."""
+        symbol = self._symbol(on_host)
+        content = symbol.code.module.variable(symbol.name).content
+        return self._memory.add(Allocation(plain_name(symbol.name), content.ctypes.data, content))
+
+    def cudaGetSymbolAddress(self, result: int, on_host: int) -> None:
+        put_word(result, self._variable(on_host).address)
+
+    def cudaGetSymbolSize(self, result: int, on_host: int) -> None:
+        put_word(result, self._variable(on_host).content.size)
+
+    def cudaMemcpyToSymbol(self, on_host: int, source: int, size: int, offset: int, kind: Int) -> None:
+        self._memory.cudaMemcpy(self._variable(on_host).address + offset, source, size, kind)
+
+    def cudaMemcpyToSymbolAsync(self, on_host: int, source: int, size: int, at: int, kind: Int, stream: Stream) -> None:
+        self._memory.cudaMemcpyAsync(self._variable(on_host).address + at, source, size, kind, stream)
+
+    def cudaMemcpyFromSymbol(self, target: int, on_host: int, size: int, offset: int, kind: Int) -> None:
+        self._memory.cudaMemcpy(target, self._variable(on_host).address + offset, size, kind)
+
+    def cudaMemcpyFromSymbolAsync(self, to: int, on_host: int, size: int, at: int, kind: Int, stream: Stream) -> None:
+        self._memory.cudaMemcpyAsync(to, self._variable(on_host).address + at, size, kind, stream)
