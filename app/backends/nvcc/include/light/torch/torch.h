@@ -1,0 +1,1 @@
+/* precompiled.h has been included in its place. */

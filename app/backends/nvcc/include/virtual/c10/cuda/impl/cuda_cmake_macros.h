@@ -1,0 +1,1 @@
+/* Only a CUDA build of PyTorch has this file. */

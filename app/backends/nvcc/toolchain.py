@@ -1,0 +1,85 @@
+"""Running nvcc, the host's compiler and the linker, in the folder of a build."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from app.backends import toolkit
+from app.backends.nvcc import libraries
+from app.backends.project import write_files
+from app.backends.runtimes.exchange import Order
+from app.sandbox.kernel_host import KernelFaultError
+
+STAND_INS = "stand_ins"
+"""The folder of the headers that replace others."""
+
+_SHIM = "shim.c"
+_IN_SHIM = ("cudaGetDeviceProperties", "cudaDeviceGetAttribute", "cudaFuncGetAttributes", "__cudaUnregisterFatBinary")
+_FIRST_WITH_OWN_FEATURES = 90
+
+
+class CompilerError(Exception):
+    """Its text is the compiler's log."""
+
+
+def run(*command: str | Path, folder: str | Path = ".") -> str:
+    """The output."""
+    environment = os.environ | {"TMPDIR": str(Path.cwd())}
+    done = subprocess.run(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+    )
+    output = done.stdout.decode(errors="replace")
+    if done.returncode:
+        raise CompilerError(output or f"{command[0]} failed with error code {done.returncode}")
+    return output
+
+
+def undefined_symbols(*objects: str, demangled: bool = False) -> list[str]:
+    listing = run("nm", "--undefined-only", *["--demangle"] * demangled, *objects)
+    return list(dict.fromkeys(re.findall(r"^ +U (.*)", listing, re.MULTILINE)))
+
+
+class Toolchain:
+    def __init__(self, order: Order, sources: str) -> None:
+        """`sources` is the text of all the files. It writes the headers that they need stand-ins for."""
+        self.cxx, self.is_virtual = order["cxx"], order["virtual"]
+        home = toolkit.nvcc_home()
+        if not (home and self.cxx):
+            lack = "g++: apt install g++" if home else "nvcc, which is in kverify's cuda extra and not in cuda12"
+            raise KernelFaultError("it has host code", obstacle=f"this worker lacks {lack}")
+        self._home, self._arch = home, order["arch"]
+        self.absent = [each for each in libraries.LIBRARIES if self.is_virtual or not each.is_in(home / "include")]
+        self._used = [each for each in libraries.LIBRARIES if each not in self.absent and each.is_named_in(sources)]
+        headers = {name: f'#include "{each.headers[0]}"\n' for each in self.absent for name in each.headers}
+        headers |= {each.headers[0]: libraries.stand_in(each, sources) for each in self.absent}
+        write_files(Path(), {f"{STAND_INS}/{name}": text for name, text in (headers | libraries.OTHER_HEADERS).items()})
+        folders = [home / "include", home / "include/cccl", home / "include/nvtx3"]
+        self.include_flags = [f"-I{STAND_INS}", *(f"-I{each}" for each in folders)]
+
+    def nvcc(self, *arguments: str) -> str:
+        # pip may pair a newer nvcc with the runtime that PyTorch pins, which is safe within a major release.
+        lenient = ["-allow-unsupported-compiler", "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"]
+        return run(self._home / "bin/nvcc", "-ccbin", self.cxx, *lenient, *arguments, *self.include_flags)
+
+    def compile(self, source: str, target: str, flags: Sequence[str]) -> str:
+        """To an object. For the virtual GPU that holds PTX, which the assembler only checks."""
+        number = self._arch.removeprefix("sm_")
+        code = [f"-gencode=arch=compute_{number},code=sm_{number}"]
+        if self.is_virtual:
+            code += [f"-gencode=arch=compute_{number},code=compute_{number}", "--no-compress", "-Xptxas=-O0"]
+        return self.nvcc("-c", source, "-o", target, *code, "-Xcompiler=-fPIC,-ffunction-sections", *flags)
+
+    def runtime(self, objects: Sequence[str]) -> list[str]:
+        """What those must be linked with."""
+        if self.is_virtual:
+            names = [each for each in undefined_symbols(*objects) if re.fullmatch(r"_*cu(da)?[A-Z]\w+", each)]
+            forwarded = " ".join(f"FORWARD({each})" for each in names if each not in _IN_SHIM)
+            flags = ["-fPIC", f"-DFORWARDED={forwarded}", *self.include_flags]
+            run(self.cxx, "-x", "c", "-c", _SHIM, "-o", "shim.o", *flags)
+            return ["shim.o"]
+        folder = self._home / "lib"
+        wanted = ["cudart", *(name for each in self._used for name in each.files)]
+        files = [str(path) for name in wanted for path in sorted(folder.glob(f"lib{name}.so*"))[:1]]
+        return [*files, f"-Wl,-rpath,{folder}"]
