@@ -1,0 +1,156 @@
+"""Builds a PyTorch extension as `torch.utils.cpp_extension` would, only sooner.
+
+A source is first tried against a precompiled header, and one in CUDA by halves. If that fails, it is compiled in the
+usual way, so an error is always the usual compiler's.
+"""
+
+import contextlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from app.backends.nvcc import halves, torch_files
+from app.backends.nvcc.errors import first_error
+from app.backends.nvcc.text import without_comments
+from app.backends.nvcc.toolchain import CompilerError, Toolchain, run, undefined_symbols
+from app.backends.project import FOLDER, Project
+from app.backends.runtimes.exchange import Order, Product, builder
+from app.sandbox.kernel_host import KernelFaultError
+
+_LIBRARY = "extension.so"
+_AS_PYTORCH_CALLS_NVCC = (
+    *(f"-D__CUDA_NO_{each}__" for each in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS")),
+    "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+)
+_USES_TORCH = re.compile(r'#\s*include\s*[<"](?:torch/(?:extension|types|torch|all)|ATen/ATen)\.h')
+_USES_ALL_OF_TORCH = re.compile(r"\btorch::(?:nn|autograd|fft|special|optim|jit|data|cuda|nested|sparse)\b")
+_NOT_BY_HALVES = re.compile(r"__CUDACC__|__NVCC__|\bthrust::|\bcub::Device")
+_DEVICE_HALF_NEEDS = {
+    "STANDARD_LIBRARY": r"\bstd\b",
+    "HALF": r"half|bfloat16",
+    "TORCH_TYPES": r"\b(?:torch|at|c10)::|\bC10_|CUDA_KERNEL_ASSERT",
+}
+_CUDA_IS_CPU = {
+    r"\bkCUDA\b": "kCPU",
+    r"\b(DeviceType|DispatchKey|Backend)::CUDA\b": r"\1::CPU",
+    r"(\bTORCH_LIBRARY_IMPL\s*\(\s*\w+\s*,\s*(?:Autograd)?)CUDA\b": r"\1CPU",
+    r"(\.|->)(?:type\(\)\.)?is_cuda\(\)": r"\1is_cpu()",
+    r"(\.|->)cuda\(\)": r"\1cpu()",
+    r'(?<=[(,{=])(\s*)"cuda(?::0)?"(?=\s*[),};])': r'\1"cpu"',
+    r"\btorch::cuda::is_available\(\)": "true",
+    r"\btorch::cuda::synchronize\(\)": "cudaDeviceSynchronize()",
+}
+"""On the virtual GPU, a tensor is really on the processor."""
+
+
+class _Extension:
+    def __init__(self, order: Order, texts: dict[str, str]) -> None:
+        self._order, self._texts = order, texts
+        self._cxx = order["cxx"]
+        self.tools = Toolchain(order, "\n".join(texts.values())) if order["with_cuda"] else None
+        own = Project("", {}, order["include"]).include_flags()
+        stand_ins = [f"-I{torch_files.HEADERS / 'virtual'}"] if order["virtual"] else []
+        self._common = [f"-DTORCH_EXTENSION_NAME={order['name']}", *own, *stand_ins, *torch_files.common_flags()]
+        self._cuda_sources = [each for each in order["sources"] if each.endswith((".cu", ".cuh"))]
+
+    def compile(self, path: str, target: str) -> str:
+        """The log."""
+        source, text, is_cuda = f"{FOLDER}/{path}", self._texts[path], path in self._cuda_sources
+        with contextlib.suppress(CompilerError, ValueError):
+            if _USES_TORCH.search(text) and not is_cuda:
+                return self._with_precompiled_header(source, target, self._order["cflags"])
+            # With more than one, their static kernels could clash.
+            if _USES_TORCH.search(text) and self._cuda_sources == [path] and not _NOT_BY_HALVES.search(text):
+                return self._by_halves(source, text, target)
+        if is_cuda:
+            return self._nvcc(source, target)
+        return self._host(source, target, self._order["cflags"])
+
+    def _host(self, source: str, target: str, flags: list[str]) -> str:
+        cuda = self.tools.include_flags if self.tools else []
+        return run(self._cxx, "-c", *torch_files.HOST_FLAGS, *flags, *self._common, *cuda, source, "-o", target)
+
+    def _nvcc(self, source: str, target: str, *more: str) -> str:
+        assert self.tools is not None
+        flags = self._order["cuda_cflags"]
+        standard = [] if any(each.lstrip("-").startswith("std=") for each in flags) else [torch_files.STANDARD]
+        lines = ["-lineinfo"] if self.tools.is_virtual else []
+        usual = [*_AS_PYTORCH_CALLS_NVCC, "--expt-relaxed-constexpr", *standard, *lines]
+        return self.tools.compile(source, target, ["-x", "cu", *usual, *flags, *self._common, *more])
+
+    def _with_precompiled_header(self, source: str, target: str, flags: list[str]) -> str:
+        needs_all = any(map(_USES_ALL_OF_TORCH.search, self._texts.values()))
+        light = [] if needs_all else [f"-I{torch_files.HEADERS / 'light'}"]
+        # The header was compiled with no optimisation, which code that only launches can do without.
+        flags = [each for each in flags if not (self._cuda_sources and re.match("-O|-std=|-march", each))]
+        return self._host(source, target, ["-include", self._order["header"], *light, *flags])
+
+    def _by_halves(self, source: str, text: str, target: str) -> str:
+        if re.search(r"\b(?:PYBIND11_MODULE|py::|pybind11::)", text) and "torch/extension.h" not in text:
+            raise ValueError("the precompiled header would declare what the source forgot to include")
+        cut, start = halves.cut(text), f'#line 1 "{source}"\n'
+        host, device = Path(f"{source}.host.cpp"), Path(f"{source}.device.cu")
+        host.write_text(start + cut.host, encoding="utf-8")
+        defines = [each for each in self._order["cuda_cflags"] if each.startswith(("-D", "-U"))]
+        flags = ["-include", str(torch_files.HEADERS / "host_half.h"), *_AS_PYTORCH_CALLS_NVCC, *defines]
+        log = self._with_precompiled_header(str(host), f"host_{target}", flags)
+        instances = "".join(
+            f"\ntemplate __global__ {symbol};"
+            for symbol in undefined_symbols(f"host_{target}", demangled=True)
+            if (name := re.match(r"void (?:\w+::)*(\w+)<", symbol)) and name[1] in cut.templates
+        )
+        device.write_text(start + cut.device + instances, encoding="utf-8")
+        code = without_comments(cut.device + instances)
+        needs = [f"-DKVERIFY_{name}" for name, sign in _DEVICE_HALF_NEEDS.items() if re.search(sign, code)]
+        header = ["-include", str(torch_files.HEADERS / "device_half.h"), *needs]
+        log += self._nvcc(str(device), f"device_{target}", *header, "-static-global-template-stub=false")
+        # Both halves have the functions that are for the host and the device.
+        run(self._cxx, "-r", "-nostdlib", "-Wl,-z,muldefs", f"host_{target}", f"device_{target}", "-o", target)
+        return log
+
+    def link(self, objects: list[str]) -> str:
+        runtime = self.tools.runtime(objects) if self.tools else []
+        libraries = torch_files.link_flags(with_cuda=bool(self.tools and not self.tools.is_virtual))
+        own_first = "-Wl,-Bsymbolic-functions"  # or a CUDA build of PyTorch would lend it the real runtime
+        flags = [own_first, *runtime, *libraries, *self._order["ldflags"]]
+        return run(self._cxx, "-shared", *objects, "-o", _LIBRARY, *flags)
+
+
+def _read(path: Path, *, virtual: bool) -> str:
+    text = path.read_text(encoding="utf-8")
+    for pattern, replacement in _CUDA_IS_CPU.items() if virtual else ():
+        text = re.sub(pattern, replacement, text)
+    path.write_text(text, encoding="utf-8")
+    return text
+
+
+def _lacks_a_stand_in(fault: KernelFaultError) -> bool:
+    """Whether it misses a name that PyTorch's CUDA headers have, and their stand-ins don't."""
+    missed = re.search(r"""cuda" has no member "(\w+)|'(\w+)' (?:is not a member of|in namespace) '\w+::cuda""", str(fault))
+    if not missed:
+        return False
+    name = re.compile(rf"\b{missed[1] or missed[2]}\b")
+
+    def is_in(folder: Path) -> bool:
+        return any(name.search(each.read_text(errors="replace")) for each in folder.glob("*/cuda/*.h"))
+
+    return is_in(torch_files.folder() / "include") and not is_in(torch_files.HEADERS / "virtual")
+
+
+@builder
+def build(order: Order) -> Product:
+    files = [each for each in Path(FOLDER).rglob("*") if each.is_file()]
+    texts = {str(each.relative_to(FOLDER)): _read(each, virtual=order["virtual"]) for each in files}
+    extension = _Extension(order, texts)
+    objects = [f"{number}.o" for number in range(len(order["sources"]))]
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            print(*pool.map(extension.compile, order["sources"], objects), sep="", end="")
+        print(extension.link(objects), end="")
+    except CompilerError as error:
+        print(error, end="")
+        fault = first_error(str(error), Project(order["path"]), extension.tools.absent if extension.tools else ())
+        if order["virtual"] and _lacks_a_stand_in(fault):
+            fault.obstacle = "the virtual GPU lacks this part of PyTorch's C++ interface to CUDA"
+        raise fault from None
+    return Product({}, Path(_LIBRARY).read_bytes(), is_library=True)
