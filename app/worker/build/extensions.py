@@ -1,0 +1,83 @@
+"""Building the extensions that a PyTorch kernel asks for while it runs.
+
+The kernel's process only sends sources and flags. So what the cache holds under a recipe is what that recipe gives.
+"""
+
+from pydantic import ValidationError
+
+from app.backends.base import Built, Program
+from app.backends.c import CBackend
+from app.backends.extensions import Extension, ExtensionCompiler
+from app.backends.project import at_place
+from app.backends.registry import installed
+from app.schemas.limits import MOST_FILES_CHARACTERS
+from app.settings import Settings
+from app.worker.build.cache import BuildCache
+from app.worker.build.precompiled import PrecompiledHeader
+from app.worker.errors import KernelError, UndecidedError
+from kverify.results import Finding, FindingKind, Status
+from ops.errors import SpecError
+
+_MOST_EXTENSIONS = 32
+_MOST_BYTES = 6 * MOST_FILES_CHARACTERS  # as JSON may write them
+
+
+class Extensions:
+    """For one job."""
+
+    def __init__(self, program: Program, cache: BuildCache, settings: Settings) -> None:
+        self._program = program
+        self._cache = cache
+        self._settings = settings
+        self._order = bytearray()
+        self._compiled = 0
+        self.logs: dict[str, str] = {}
+        """By name."""
+
+    def add_part(self, part: bytes) -> None:
+        self._order += part[: _MOST_BYTES - len(self._order)]
+
+    def library(self) -> bytes:
+        """For the order whose parts have come. Raises `KernelError` and `UndecidedError`."""
+        order, self._order = self._order, bytearray()
+        try:
+            extension = Extension.model_validate_json(order)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise _refused(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        try:
+            built = self._built(extension)
+        except SpecError as error:
+            raise _refused(str(error)) from None
+        self.logs[extension.name] = built.log
+        if built.artifact is not None:
+            return built.artifact
+        line, file, problem = built.line, built.file, built.error
+        if not line:
+            line, file = extension.line, extension.caller if extension.caller in self._program.files else None
+            problem = at_place(problem, line, file)
+        message = f"the extension {extension.name} does not build: {problem}"
+        if built.obstacle:
+            raise UndecidedError(Status.ERROR, f"{built.obstacle}: {message}")
+        raise KernelError(Finding(kind=FindingKind.BUILD_ERROR, message=message, line=line, file=file))
+
+    def _built(self, extension: Extension) -> Built:
+        cpp, device = installed(self._settings).get("cpp"), self._program.device
+        if not isinstance(cpp, CBackend):
+            raise _refused("this worker lacks a C++ compiler: apt install g++")
+        if extension.with_cuda and not (device.is_gpu or device.is_virtual):
+            raise _refused(f'it is in CUDA, and the device is {device.name}; leave `device` out, or ask for "virtual"')
+        compiler = ExtensionCompiler(cpp)
+        header = PrecompiledHeader(self._settings.headers_dir, compiler)
+        recipe = compiler.recipe(extension, self._program, header.path)
+        if cached := self._cache.cached(recipe):
+            return cached
+        self._compiled += 1
+        if self._compiled > _MOST_EXTENSIONS:
+            raise _refused(f"a job may compile at most {_MOST_EXTENSIONS}")
+        header.make(self._settings.build_timeout_s * compiler.room)
+        return self._cache.build(compiler, recipe)
+
+
+def _refused(problem: str) -> UndecidedError:
+    return UndecidedError(Status.ERROR, f"the kernel's extension can't be built here: {problem}")
