@@ -1,0 +1,58 @@
+"""Builds a library whose entry is a host function."""
+
+import re
+from pathlib import Path
+
+from app.backends import unresolved
+from app.backends.build_flags import SOURCE_LANGUAGES
+from app.backends.nvcc.errors import first_error
+from app.backends.nvcc.toolchain import MAIN, CompilerError, Toolchain, project_text, run
+from app.backends.project import FOLDER, Project, write_files
+from app.backends.runtimes.exchange import Order, Product, builder
+from app.sandbox.kernel_host import BROKEN
+
+_LIBRARY = "launcher.so"
+_EXPORTS = "exports.map"
+
+
+@builder
+def build(order: Order) -> Product:
+    project, text = Project(*order["project"]), project_text()
+    tools, flags = Toolchain(order, text), [*order["nvcc_flags"], *project.include_flags()]
+    included = tuple(f"/{each}" for each in re.findall(r'#\s*include\s*["<](?:\.\.?/)*([^">\n]+)', text))
+    others = [
+        f"{FOLDER}/{path}"
+        for path in project.files
+        if Path(path).suffix in (".cu", *SOURCE_LANGUAGES) and not f"/{path}".endswith(included)
+    ]
+    # With only the entry exported, the linker drops all that it can't reach, `main` among it.
+    write_files(Path(), {_EXPORTS: "{ global: kverify_launch; local: *; };"})
+    try:
+        print(tools.compile(MAIN, "main.o", flags), end="")
+        objects = ["main.o"]
+        for number, source in enumerate(others):
+            objects.append(f"{number}.o")
+            print(tools.compile(source, objects[-1], [*flags, f"-Dmain=kverify_main_{number}"]), end="")
+        _link(tools, [*objects, *tools.runtime(objects, Path(project.path).name)], order["nvcc_flags"])
+    except CompilerError as error:
+        print(error, end="")
+        raise first_error(str(error), project, tools.absent) from None
+    return Product(None, Path(_LIBRARY).read_bytes(), Path(MAIN).with_suffix(".ptx").read_text(errors="replace"))
+
+
+def _link(tools: Toolchain, inputs: list[str], flags: list[str]) -> None:
+    command = [tools.cxx, "-shared", *inputs, "-o", _LIBRARY, unresolved.LINKER_FLAG]
+    command += [f"-Wl,--gc-sections,--version-script={_EXPORTS}", *["-fopenmp"] * ("-fopenmp" in " ".join(flags))]
+    try:
+        run(*command)
+    except CompilerError as error:
+        if not (missing := unresolved.named_in(str(error))):
+            raise
+        names = dict(zip(missing, run("c++filt", *missing).splitlines(), strict=True))
+        write_files(Path(), unresolved.stand_ins(names, _reached))
+        run(tools.cxx, "-c", "-O1", "-fPIC", "-x", "c", unresolved.SOURCE, "-o", "unresolved.o")
+        run(*command, "unresolved.o")
+
+
+def _reached(name: str) -> bytes:
+    return BROKEN + f"the host code reached {name}, which nothing defines; add its file to kernel.files".encode()
