@@ -82,6 +82,10 @@ class Settings(BaseSettings):
         return self.data_dir / "builds"
 
     @property
+    def headers_dir(self) -> Path:
+        return self.data_dir / "headers"
+
+    @property
     def kernels_dir(self) -> Path:
         return self.data_dir / "kernels"
 

@@ -103,7 +103,12 @@ class SanitizerReport:
     """In the project, which may be the source itself."""
 
 
-class Backend(ABC):
+class Compiler(ABC):
+    @abstractmethod
+    def build(self, recipe: Recipe, jail: Jail) -> Built: ...
+
+
+class Backend(Compiler):
     language: str
     suffix: str
     """Of a source file."""
@@ -131,6 +136,10 @@ class Backend(ABC):
     def offline_device(self, arch: str | None) -> Device | None:
         """What to build for when nothing is to be launched, if that needs no device."""
         return None
+
+    def for_program(self, program: Program, *, has_grid: bool) -> "Backend":
+        """Another, where a language has more than one kind of entry."""
+        return self
 
     def runs_on(self, device: Device) -> str:
         return f"{device.name}: {device.description}"
@@ -164,9 +173,6 @@ class Backend(ABC):
 
     @abstractmethod
     def recipe(self, program: Program) -> Recipe: ...
-
-    @abstractmethod
-    def build(self, recipe: Recipe, jail: Jail) -> Built: ...
 
     @abstractmethod
     def needs(self, program: Program, sanitizer: str | None) -> Needs:

@@ -14,7 +14,6 @@ from app.backends import build_flags, c_call, c_family, sanitizers
 from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
 from app.backends.c_build import EXPORTS, CBuild
 from app.backends.devices import Device
-from app.backends.forms import Struct
 from app.backends.project import FOLDER
 from app.sandbox.jail import Jail, Needs
 from ops.dtypes import FLOAT8, name_of
@@ -32,6 +31,10 @@ _INCLUDED = re.compile(r'#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})
 _MOST_SOURCES = 500
 # The call can't count on <stdint.h>.
 _BUILT_IN_TYPES = {name: f"__{name.upper()}_TYPE__" for name in c_family.STDINT} | {"bool": "__UINT8_TYPE__"}
+
+
+def is_allowed(option: str) -> bool:
+    return bool(_ALLOWED_OPTION.fullmatch(option)) and not _REFUSED_OPTION.match(option)
 
 
 def _language_of(path: str) -> str | None:
@@ -57,12 +60,11 @@ class CBackend(Backend):
         self.language = self.suffix = language
         self._cpp = language == "cpp"
         self._file = f"kernel.{language}"
-        self._compiler = compiler
+        self.path = compiler
 
     def check(self, program: Program) -> None:
         for position, option in build_flags.essential(program.options):
-            is_allowed = _ALLOWED_OPTION.fullmatch(option) and not _REFUSED_OPTION.match(option)
-            if not (is_allowed or build_flags.names_a_path(option)):
+            if not (is_allowed(option) or build_flags.names_a_path(option)):
                 raise SpecError(
                     f"kernel.options[{position}]",
                     "expected one flag that starts with -O, -f, -m, -W, -D, -U, -I, -g, -l or -std=, got "
@@ -70,10 +72,7 @@ class CBackend(Backend):
                 )
         if (count := sum(map(bool, map(_language_of, program.files)))) > _MOST_SOURCES:
             raise SpecError("kernel.files", f"has {count:,} sources to compile, and the limit is {_MOST_SOURCES}")
-        for position, form in enumerate(program.forms):
-            if program.source and isinstance(form, Struct) and not (form.by_pointer or form.type_name):
-                problem = 'a struct by value needs its type, as in "struct params{...}"; "&{...}" is a pointer to one'
-                raise SpecError(f"kernel.args[{position}]", problem)
+        c_call.check(program)
         if any(not each.is_tensor and name_of(each.dtype) in FLOAT8 for each in program.parameters):
             raise SpecError("kernel.args", f"{self.language} has no float8 scalars; pass the bits as uint8")
         if program.returns and (returned := name_of(program.parameters[-1].dtype)) in (*FLOAT8, "bfloat16"):
@@ -89,12 +88,12 @@ class CBackend(Backend):
         main = f'#line 1 "{c_call.FILE}"\n#include "{FOLDER}/{program.path}"\n{caller}'
         files = {self._file: main, "kverify.h": _HEADER, **tree}
         own = self._flags(program, "c++" if self._cpp else "c")
-        whole = Recipe(self._identity, own, files, source_path=program.path, entry=program.entry)
+        whole = Recipe(self.identity, own, files, source_path=program.path, entry=program.entry)
         parts = self._parts(program, whole) if program.files else {}
         linking = ["-shared"]
         if not self._cpp and any("c++" in each.flags for each in parts.values()):
             linking.append("-lstdc++")
-        if program.sanitize and "clang" in self._identity:
+        if program.sanitize and "clang" in self.identity:
             linking.append("-shared-libsan")
         # A library may call what the source defines.
         exports = {} if program.libraries else {EXPORTS: "{ global: kverify_launch; local: *; };"}
@@ -141,19 +140,19 @@ class CBackend(Backend):
 
     def build(self, recipe: Recipe, jail: Jail) -> Built:
         with jail.scratch() as folder:
-            built = CBuild(self._compiler, self._toolchain, recipe, jail, folder).run(self._file)
+            built = CBuild(self.path, self.toolchain, recipe, jail, folder).run(self._file)
         return built if built.artifact else replace(built, obstacle=built.obstacle or self._missing_type(built.log))
 
     def _missing_type(self, log: str) -> str | None:
         if "_Float16" not in log or self._has_float16:
             return None
         setting = "KVERIFY_CXX" if self._cpp else "KVERIFY_CC"
-        return f"this worker's compiler, {self._identity}, lacks _Float16 (set {setting} to GCC 12, clang 15 or later)"
+        return f"this worker's compiler, {self.identity}, lacks _Float16 (set {setting} to GCC 12, clang 15 or later)"
 
     def needs(self, program: Program, sanitizer: str | None) -> Needs:
         if sanitizer and self._address_sanitizer:
-            return sanitizers.needs(self._address_sanitizer, self._toolchain)
-        return Needs(self._toolchain, scratch=bool(program.libraries))
+            return sanitizers.needs(self._address_sanitizer, self.toolchain)
+        return Needs(self.toolchain, scratch=bool(program.libraries))
 
     def sanitizers(self, device: Device) -> Sequence[str]:
         if not self._address_sanitizer:
@@ -164,28 +163,28 @@ class CBackend(Backend):
         return sanitizers.report(output)
 
     def _ask(self, option: str) -> str:
-        return subprocess.run([self._compiler, option], capture_output=True, text=True, check=True).stdout.strip()
+        return subprocess.run([self.path, option], capture_output=True, text=True, check=True).stdout.strip()
 
     @cached_property
-    def _identity(self) -> str:
+    def identity(self) -> str:
         return f"{self._ask('--version').splitlines()[0]} for {platform.machine()}"
 
     @cached_property
     def _has_float16(self) -> bool:
-        command = [self._compiler, "-fsyntax-only", "-x", "c++" if self._cpp else "c", "-"]
+        command = [self.path, "-fsyntax-only", "-x", "c++" if self._cpp else "c", "-"]
         return subprocess.run(command, input=b"_Float16 half;", capture_output=True, check=False).returncode == 0
 
     @cached_property
     def _address_sanitizer(self) -> str | None:
         """Clang finds GCC's too, which its code can't use."""
         names = ["libasan.so"]
-        if "clang" in self._identity:
+        if "clang" in self.identity:
             names = [f"libclang_rt.asan-{platform.machine()}.so", "libclang_rt.asan.so"]
         return next((path for each in names if Path(path := self._ask(f"-print-file-name={each}")).is_absolute()), None)
 
     @cached_property
-    def _toolchain(self) -> tuple[str, ...]:
+    def toolchain(self) -> tuple[str, ...]:
         """The folders of a compiler that is installed under a prefix of its own."""
-        prefix = Path(self._compiler).resolve().parents[1]
+        prefix = Path(self.path).resolve().parents[1]
         folders = [prefix / name for name in ("bin", "include", "lib", "lib64", "libexec")]
         return () if prefix == Path("/usr") else tuple(map(str, [*folders, *prefix.glob("*-linux-gnu")]))

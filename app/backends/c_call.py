@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from app.backends.base import Program
 from app.backends.forms import Form, Struct
 from ops.dtypes import is_float, name_of
+from ops.errors import SpecError
 
 FILE = "kernel.args"
 """What the compiler's messages call it."""
@@ -18,8 +19,18 @@ _QUIET_IN_C, _QUIET_IN_CPP = ("declaration-after-statement", "c++-compat"), ("ol
 _POISONED_BYTES = 256  # after a struct, so that a member which `args` leaves out holds NaN or a wild pointer
 
 
+def check(program: Program) -> None:
+    """Raises `SpecError`."""
+    for position, form in enumerate(program.forms):
+        if program.source and isinstance(form, Struct) and not (form.by_pointer or form.type_name):
+            problem = 'a struct by value needs its type, as in "struct params{...}"; "&{...}" is a pointer to one'
+            raise SpecError(f"kernel.args[{position}]", problem)
+
+
 class Caller:
-    def __init__(self, program: Program, types: Mapping[str, str], *, cpp: bool) -> None:
+    def __init__(self, program: Program, types: Mapping[str, str], *, cpp: bool, by_name: bool = False) -> None:
+        """`by_name` lets C++ choose among overloads and fill in default arguments."""
+        self._by_name = by_name
         self._program = program
         self._types = types
         self._cpp = cpp
@@ -51,7 +62,9 @@ class Caller:
             *([f"static int kverify_begun;\nif (!kverify_begun) {init}();\nkverify_begun = 1;"] if init else []),
             *self._statements,
             # Through a volatile pointer, so that the kernel is compiled as its author's callers would see it.
-            f"{'auto' if self._cpp else '__auto_type'} volatile kverify_entry = &{entry};",
+            f"#define kverify_entry {entry}"
+            if self._by_name
+            else f"{'auto' if self._cpp else '__auto_type'} volatile kverify_entry = &{entry};",
             f"{call};\n}}\n",
         ]
         return "\n".join(lines)

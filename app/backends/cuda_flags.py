@@ -1,10 +1,11 @@
 """The flags that NVIDIA's compilers get, out of those that a project gives to nvcc."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from app.backends.c import is_allowed
 from app.backends.devices import Device
+from app.backends.project import FOLDER
 from ops.errors import SpecError, shown
 
 _FIRST_WITH_OWN_FEATURES = 90
@@ -22,6 +23,7 @@ _DROPPED = re.compile(
     r"|ccbin|diag-suppress|x|rdc|optimize|split-compile)=.*|g|G|v|c|m64|shared|generate-line-info|resource-usage"
     r"|forward-unknown-to-host-compiler|allow-unsupported-compiler|keep|Wno-[\w-]+)|-[IL].+|-l[\w+.-]+|-t\d+"
 )
+_PROJECT_FOLDER = re.compile(rf"-(?:I|isystem|iquote)({FOLDER}/.*)")
 _FOR_THE_HOST = re.compile(r"--?(?:Xcompiler|compiler-options)=(.*)")
 # NVRTC always optimises and allows constexpr and lambdas, and NVIDIA's headers need C++17, which is its default.
 _NOT_FOR_NVRTC = re.compile(r"-O\d|-Xcompiler=.*|--?(expt-relaxed-constexpr|(expt-)?extended-lambda)")
@@ -34,8 +36,8 @@ def own_arch(device: Device) -> str:
     return device.arch + "a" * bool(has_own)
 
 
-def for_nvcc(options: Sequence[str], field: str) -> list[str]:
-    """Raises `SpecError`."""
+def for_nvcc(options: Iterable[tuple[int, str]], field: str) -> list[str]:
+    """Each option comes with its position. Raises `SpecError`."""
     flags = []
     for position, option in _joined(options):
         host = _FOR_THE_HOST.fullmatch(option)
@@ -43,6 +45,8 @@ def for_nvcc(options: Sequence[str], field: str) -> list[str]:
         # nvcc hands them to a shell.
         if host and all(is_allowed(each) and re.fullmatch(r"[\w+=.-]+", each) for each in words):
             flags.append(f"-Xcompiler={','.join(words)}")
+        elif folder := _PROJECT_FOLDER.fullmatch(option):
+            flags.append(f"-I{folder[1]}")
         elif _KEPT.fullmatch(option):
             flags += [] if _TOO_OLD.fullmatch(option) else [option]
         elif not _DROPPED.fullmatch(option):
@@ -56,8 +60,8 @@ def for_nvrtc(flags: Sequence[str]) -> list[str]:
     return [each for each in flags if not _NOT_FOR_NVRTC.fullmatch(each)]
 
 
-def _joined(options: Sequence[str]) -> Iterator[tuple[int, str]]:
-    remaining = enumerate(options)
+def _joined(options: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    remaining = iter(options)
     for position, option in remaining:
         if option in ("-D", "-U", "-I", "-L"):
             option += next(remaining, (0, ""))[1]

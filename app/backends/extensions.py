@@ -16,6 +16,7 @@ from app.backends.c import CBackend, is_allowed
 from app.backends.cuda_flags import for_nvcc, own_arch
 from app.backends.hosted import HostedCompiler, python_needs
 from app.backends.nvcc import torch_files
+from app.backends.nvcc.files import extension_headers, shim
 from app.backends.nvcc.libraries import LIBRARIES
 from app.backends.project import FOLDER
 from app.backends.runtimes.exchange import ORDER
@@ -63,7 +64,7 @@ class ExtensionCompiler(HostedCompiler):
         return f"torch {metadata.version('torch')}, {self.cpp.identity}"
 
     def build_needs(self, order: Mapping[str, Any]) -> Needs:
-        folders = (torch_files.HEADERS, torch_files.folder(), torch_files.python_headers(), Path(order["header"]).parent)
+        folders = (torch_files.folder(), torch_files.python_headers(), Path(order["header"]).parent)
         return python_needs(self.loader, readable=[*map(str, folders), *self.cpp.toolchain])
 
     def recipe(self, extension: Extension, program: Program, header: Path) -> Recipe:
@@ -71,7 +72,7 @@ class ExtensionCompiler(HostedCompiler):
         device = program.device
         flags = {
             "cflags": list(_checked(extension.cflags, "extra_cflags", _NOT_FOR_THE_COMPILER)),
-            "cuda_cflags": for_nvcc(extension.cuda_cflags, "extra_cuda_cflags"),
+            "cuda_cflags": for_nvcc(enumerate(extension.cuda_cflags), "extra_cuda_cflags"),
             "ldflags": list(_checked(extension.ldflags, "extra_ldflags", _LINKED_ANYWAY)),
         }
         order = extension.model_dump(include={"name", "sources", "include", "with_cuda"}) | flags
@@ -80,7 +81,7 @@ class ExtensionCompiler(HostedCompiler):
         order["project"] = (program.path, dict.fromkeys(program.files, ""), ())
         files = {f"{FOLDER}/{path}": text for path, text in extension.files.items()}
         compiler = f"{self.identity}, {toolkit.nvcc_identity()}" if extension.with_cuda else self.identity
-        own = {**torch_files.own_headers(), **toolkit.shim(), ORDER: json.dumps(order)}
+        own = {**extension_headers(), **shim(), ORDER: json.dumps(order)}
         return Recipe(compiler, tuple(each for some in flags.values() for each in some), files | own)
 
 

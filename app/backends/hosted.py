@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from app.backends import obstacles
-from app.backends.base import Backend, Built, Program, Recipe
+from app.backends.base import Backend, Built, Compiler, Program, Recipe
 from app.backends.devices import driver_environment, driver_folders, gpu_files
 from app.backends.project import Project, at_place, left_by_child, write_files
 from app.backends.runtimes import exchange
@@ -55,51 +55,20 @@ def on_gpu(needs: Needs) -> Needs:
     return replace(needs, readable=readable, writable=(*gpu_files(), "/proc/self/task"), gpu=True)
 
 
-class HostedBackend(Backend):
-    """The module `loader` also has `build()`, which reads the order that `recipe` writes."""
-
+class HostedCompiler(Compiler):
+    loader: str
+    """A module with `build()`, which reads the order among a recipe's files."""
     distribution: str
     """The package whose version decides what a build gives."""
     builder_runs_source = True
-
-    @cached_property
-    def compiler(self) -> str:
-        return f"{self.distribution} {metadata.version(self.distribution)}"
-
-    def flags(self, program: Program) -> Sequence[str]:
-        return program.options
-
-    def files(self, program: Program) -> dict[str, str]:
-        return {f"kernel.{self.suffix}": program.source.removeprefix("\ufeff")}
+    room = 1
+    """How many times a build's usual time and memory it may take."""
 
     def build_needs(self, order: Mapping[str, Any]) -> Needs:
         return python_needs(self.loader)
 
-    def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        return python_needs(self.loader)
-
-    def recipe(self, program: Program) -> Recipe:
-        flags, device = tuple(self.flags(program)), program.device
-        order = {
-            "entry": program.entry,
-            "parameters": [(each.name, each.dtype.name, each.is_tensor) for each in program.parameters],
-            "forms": program.forms,
-            "returns": program.returns,
-            "defines": program.defines,
-            "flags": flags,
-            "arch": device.arch,
-            "gpu": device.is_gpu,
-            "address": device.address if device.api == "opencl" else "",
-            "alignment": program.alignment,
-            "sanitize": program.sanitize,
-            "virtual": device.is_virtual,
-            "specialisation": program.specialisation,
-            "project": program.project,
-            **program.problem,
-        }
-        return Recipe(self.compiler, flags, self.files(program) | {exchange.ORDER: json.dumps(order)})
-
     def build(self, recipe: Recipe, jail: Jail) -> Built:
+        jail = jail.with_room(self.room)
         with jail.scratch() as folder:
             write_files(folder, recipe.files)
             order = json.loads(recipe.files[exchange.ORDER])
@@ -123,3 +92,44 @@ class HostedBackend(Backend):
             return Built(None, log, error, ended.line, obstacle=ended.obstacle and ended.obstacle[:200], file=file)
         generated = left_by_child(folder / exchange.GENERATED)[:_GENERATED_BYTES].decode(errors="replace")
         return Built(artifact, log, generated=generated.replace("\0", "") or None)
+
+
+class HostedBackend(HostedCompiler, Backend):
+    """The module `loader` builds as well."""
+
+    @cached_property
+    def compiler(self) -> str:
+        return f"{self.distribution} {metadata.version(self.distribution)}"
+
+    def flags(self, program: Program) -> Sequence[str]:
+        return program.options
+
+    def files(self, program: Program) -> dict[str, str]:
+        return {f"kernel.{self.suffix}": program.source.removeprefix("\ufeff")}
+
+    def needs(self, program: Program, sanitizer: str | None) -> Needs:
+        return python_needs(self.loader)
+
+    def recipe(self, program: Program) -> Recipe:
+        flags = tuple(self.flags(program))
+        order = json.dumps(self.order(program) | {"flags": flags})
+        return Recipe(self.compiler, flags, self.files(program) | {exchange.ORDER: order})
+
+    def order(self, program: Program) -> exchange.Order:
+        device = program.device
+        return {
+            "entry": program.entry,
+            "parameters": [(each.name, each.dtype.name, each.is_tensor) for each in program.parameters],
+            "forms": program.forms,
+            "returns": program.returns,
+            "defines": program.defines,
+            "arch": device.arch,
+            "gpu": device.is_gpu,
+            "address": device.address if device.api == "opencl" else "",
+            "alignment": program.alignment,
+            "sanitize": program.sanitize,
+            "virtual": device.is_virtual,
+            "specialisation": program.specialisation,
+            "project": program.project,
+            **program.problem,
+        }

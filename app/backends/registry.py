@@ -43,7 +43,10 @@ TO_LAUNCH = {
 def _installed(cc: str, cxx: str) -> dict[str, Backend]:
     compilers = {"c": shutil.which(cc), "cpp": shutil.which(cxx)}
     found: dict[str, Backend] = {name: CBackend(name, compiler) for name, compiler in compilers.items() if compiler}
-    return found | {each.language: each for each, needed in _HOSTED.items() if all(map(is_installed, needed))}
+    found |= {each.language: each for each, needed in _HOSTED.items() if all(map(is_installed, needed))}
+    if "cuda" in found and isinstance(cpp := found.get("cpp"), CBackend):
+        found["cuda"] = CudaBackend(cpp)
+    return found
 
 
 class Offer(BaseModel):

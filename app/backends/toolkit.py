@@ -11,6 +11,7 @@ from app.backends.devices import Device
 from app.backends.hosted import is_installed
 
 OLDEST_MAJOR = 12
+_NVCC = "nvidia-cuda-nvcc"
 _OLDEST_ARCH = {12: 50, 13: 75}
 _OTHER_RELEASE = "kverify's cuda12 extra, in place of cuda, supports it"
 
@@ -35,6 +36,17 @@ def include_folders() -> list[Path]:
     """With CUDA 12, each package has a folder of its own."""
     folders = [located("runtime", "include/cuda_fp16.h").parent, located("cccl", "cub/cub.cuh").parents[1]]
     return [*folders, located("nvcc", "crt/mma.h").parents[1]] if major() == OLDEST_MAJOR else folders
+
+
+@cache
+def nvcc_home() -> Path | None:
+    """PyPI has no nvcc for CUDA 12."""
+    return located("nvcc", "bin/nvcc.profile").parents[1] if major() > OLDEST_MAJOR and is_installed(_NVCC) else None
+
+
+@cache
+def nvcc_identity() -> str:
+    return f"nvcc {metadata.version(_NVCC)}" if nvcc_home() else "no nvcc"
 
 
 def lack(device: Device, release: int) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from app.sandbox.fork_server import CHANNEL
@@ -22,21 +22,22 @@ def named_in(log: str) -> list[str]:
     return list(dict.fromkeys(_UNDEFINED.findall(log)))
 
 
-def stand_ins(symbols: Mapping[str, str]) -> dict[str, str]:
+def _does_not_link(name: str) -> bytes:
+    problem = f"the kernel does not link: it reached {name}, which nothing defines; add that file to kernel.files"
+    return REFUSED + KernelFaultError(problem).encoded()
+
+
+def stand_ins(symbols: Mapping[str, str], reply: Callable[[str], bytes] = _does_not_link) -> dict[str, str]:
     """The files that define them. `symbols` has each one's name in the source, by its name for the linker."""
     # Large, so that an index into a table stays within the table's own slot.
     slot = max(_ROOM_BYTES // len(symbols) // _LARGEST_PAGE, 1) * _LARGEST_PAGE
     assembly = [".pushsection .bss", f".balign {_LARGEST_PAGE}", "kverify_slots_start:"]
     for name in symbols:
         assembly += [f".globl {name}", f".hidden {name}", f"{name}: .skip {slot}"]
+    replies = [json.dumps(reply(name[:300]).decode()) for name in symbols.values()]
     header = [
         f"enum {{ CHANNEL = {CHANNEL}, SLOT_BYTES = {slot} }};",
-        f"static const char *const replies[] = {{{', '.join(map(_reply, symbols.values()))}}};",
+        f"static const char *const replies[] = {{{', '.join(replies)}}};",
         f"__asm__({json.dumps(chr(10).join([*assembly, '.popsection']))});",
     ]
     return {SOURCE: _TEXT, "unresolved.h": "\n".join(header)}
-
-
-def _reply(name: str) -> str:
-    problem = f"the kernel does not link: it reached {name[:300]}, which nothing defines; add that file to kernel.files"
-    return json.dumps((REFUSED + KernelFaultError(problem).encoded()).decode())

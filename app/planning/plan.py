@@ -192,8 +192,11 @@ def _planned(admission: Admission) -> Plan:
         init=kernel.init,
         libraries=prebuilt,
     )
+    backend = backend.for_program(program, has_grid=bool(kernel.grid or kernel.block or kernel.shared_bytes))
     backend.check(program)
-    plan = Plan(**vars(admission), args=args, program=program)
+    if request.sanitize and backend is not admission.backend:
+        backend.sanitizers(program.device)
+    plan = Plan(**vars(admission) | {"backend": backend}, args=args, program=program)
     plan.check_claimed(case)
     if kernel.supports.strides and not plan.strides_passed():
         raise SpecError("kernel.supports.strides", 'needs strides among kernel.args, such as "int64:x.strides[0]"')

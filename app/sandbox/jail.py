@@ -1,6 +1,7 @@
 """The worker's one way to start untrusted code."""
 
 import contextlib
+import copy
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -103,6 +104,12 @@ class Jail:
                 f"kernels can't be confined on this machine ({'; '.join(problems)}). That takes libseccomp, and either "
                 "Landlock or user namespaces. To run trusted kernels without confinement, pass --sandbox off"
             )
+
+    def with_room(self, factor: int) -> "Jail":
+        """The same jail, for a command that may take so many times as much time and memory."""
+        roomy = copy.copy(self)
+        roomy.timeout_s, roomy.memory = self.timeout_s * factor, self.memory * factor
+        return roomy
 
     @property
     def needs_rename_library(self) -> bool:

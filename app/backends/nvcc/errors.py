@@ -1,48 +1,55 @@
-"""The first error in a compiler's log, at the submitter's own line."""
+"""The first error in a log of NVRTC or nvcc, at the submitter's own line."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from app.backends import c_call, c_errors
+from app.backends.nvcc.files import MAIN
 from app.backends.nvcc.libraries import Library
-from app.backends.project import FOLDER, Project
+from app.backends.project import in_project
 from app.backends.runtimes.exchange import MISFIT
 from app.sandbox.kernel_host import KernelFaultError
 
-CALL_FILE = "kernel.args"
-"""What generated code that names the entry calls itself."""
-
-_ERROR = re.compile(r"^(?P<place>.*?)\b(?:error|fatal)\b *(?:#\S+)?: (?P<message>.*)", re.MULTILINE)
-_OWN = rf"(?:\S*/)??(?:{FOLDER}/(?P<file>[^\n:()]+?)|(?P<call>{CALL_FILE}))"
-_PLACES = (
-    re.compile(rf"^{_OWN}[:(](?P<line>\d+)", re.MULTILINE),
-    re.compile(rf"at line (?P<line>\d+) of {_OWN}$", re.MULTILINE),
+_ERROR = re.compile(
+    r"^(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)(?P<quote>\n.*)?", re.M
 )
-_LINKER = re.compile(r"(?:multiple definition of|undefined reference to|cannot find -l).*")
+_USE = re.compile(r"\bat line (?P<line>\d+) of (?P<file>\S+)")
+_OF_THE_HOST_COMPILER = re.compile(r"(?P<file>[^\s:]+):(?P<line>\d+):\d+: ")
+_LINKER = re.compile(r"(?:multiple definition of|cannot find -l).*")
+_NAMES_THE_ENTRY = ("__nv_name_map", c_call.FILE)
 
 
-def first_error(log: str, project: Project, absent: Sequence[Library] = ()) -> KernelFaultError:
+def first_error(log: str, absent: Sequence[Library] = ()) -> KernelFaultError:
+    """`absent` are the libraries that have stand-ins."""
     if linker := _LINKER.search(log):
         return KernelFaultError(f"it does not link: {linker[0]}")
     error = _ERROR.search(log)
     if error is None:
         return KernelFaultError(next(iter(log.strip().splitlines()), "the compiler failed"))
-    message, after = error["message"], log[error.start() :]
-    # An error inside a template has the line that asked for it further down, or with GCC further up.
-    candidates = (_PLACES[0].match(after), _PLACES[1].search(after), _PLACES[0].search(log[: error.start()]))
-    place = next(filter(None, candidates), None)
-    if place and place["call"]:
+    fault = _placed(log, error)
+    if "Unresolved extern function" in error[0]:
+        fault.obstacle = "kverify does not link device code across files"
+    elif library := next((each for each in absent if each.is_named_in(error[0])), None):
+        fault.obstacle = f"{library.title} is not available here, and its stand-in does not suffice"
+    return fault
+
+
+def _is_own(file: str) -> bool:
+    return file == MAIN or bool(in_project(file))
+
+
+def _placed(log: str, error: re.Match[str]) -> KernelFaultError:
+    message, place = error["message"], _OF_THE_HOST_COMPILER.match(error[0]) or error
+    file = place["file"] or ""
+    if file in _NAMES_THE_ENTRY:
         return KernelFaultError(f"{MISFIT}: {message}")
-    obstacle = _obstacle("\n".join(after.splitlines()[:2]), absent)
-    if not place:
-        return KernelFaultError(message, obstacle=obstacle)
-    file = Path(place["file"]).as_posix()
-    return KernelFaultError(message, int(place["line"]), file=None if file == project.path else file, obstacle=obstacle)
-
-
-def _obstacle(error: str, absent: Sequence[Library]) -> str | None:
-    """`error` has the message and the line that it quotes."""
-    if "Unresolved extern function" in error:
-        return "kverify does not link device code across files"
-    used = (each for each in absent if each.is_named_in(error))
-    return next((f"{each.title} is not available here, and its stand-in does not suffice" for each in used), None)
+    if _is_own(file):
+        return KernelFaultError(message, int(place["line"]), file=in_project(file))
+    if place is not error:
+        found = c_errors.first_error(log)
+        return KernelFaultError(found.message, found.line, file=found.file)
+    # In a library's header, for a template that the source uses.
+    message = f"{Path(file).name}: {message}" if file else message
+    use = next((each for each in _USE.finditer(log, error.end("message")) if _is_own(each["file"])), None)
+    return KernelFaultError(message, int(use["line"]), file=in_project(use["file"])) if use else KernelFaultError(message)

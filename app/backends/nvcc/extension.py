@@ -11,12 +11,14 @@ from pathlib import Path
 
 from app.backends.nvcc import halves, torch_files
 from app.backends.nvcc.errors import first_error
+from app.backends.nvcc.files import EXTENSION_HEADERS
 from app.backends.nvcc.text import without_comments
 from app.backends.nvcc.toolchain import CompilerError, Toolchain, run, undefined_symbols
 from app.backends.project import FOLDER, Project
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.sandbox.kernel_host import KernelFaultError
 
+_HEADERS = Path(EXTENSION_HEADERS)
 _LIBRARY = "extension.so"
 _AS_PYTORCH_CALLS_NVCC = (
     *(f"-D__CUDA_NO_{each}__" for each in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS")),
@@ -49,7 +51,7 @@ class _Extension:
         self._cxx = order["cxx"]
         self.tools = Toolchain(order, "\n".join(texts.values())) if order["with_cuda"] else None
         own = Project("", {}, order["include"]).include_flags()
-        stand_ins = [f"-I{torch_files.HEADERS / 'virtual'}"] if order["virtual"] else []
+        stand_ins = [f"-I{_HEADERS / 'virtual'}"] if order["virtual"] else []
         self._common = [f"-DTORCH_EXTENSION_NAME={order['name']}", *own, *stand_ins, *torch_files.common_flags()]
         self._cuda_sources = [each for each in order["sources"] if each.endswith((".cu", ".cuh"))]
 
@@ -80,7 +82,7 @@ class _Extension:
 
     def _with_precompiled_header(self, source: str, target: str, flags: list[str]) -> str:
         needs_all = any(map(_USES_ALL_OF_TORCH.search, self._texts.values()))
-        light = [] if needs_all else [f"-I{torch_files.HEADERS / 'light'}"]
+        light = [] if needs_all else [f"-I{_HEADERS / 'light'}"]
         # The header was compiled with no optimisation, which code that only launches can do without.
         flags = [each for each in flags if not (self._cuda_sources and re.match("-O|-std=|-march", each))]
         return self._host(source, target, ["-include", self._order["header"], *light, *flags])
@@ -92,7 +94,7 @@ class _Extension:
         host, device = Path(f"{source}.host.cpp"), Path(f"{source}.device.cu")
         host.write_text(start + cut.host, encoding="utf-8")
         defines = [each for each in self._order["cuda_cflags"] if each.startswith(("-D", "-U"))]
-        flags = ["-include", str(torch_files.HEADERS / "host_half.h"), *_AS_PYTORCH_CALLS_NVCC, *defines]
+        flags = ["-include", str(_HEADERS / "host_half.h"), *_AS_PYTORCH_CALLS_NVCC, *defines]
         log = self._with_precompiled_header(str(host), f"host_{target}", flags)
         instances = "".join(
             f"\ntemplate __global__ {symbol};"
@@ -102,7 +104,7 @@ class _Extension:
         device.write_text(start + cut.device + instances, encoding="utf-8")
         code = without_comments(cut.device + instances)
         needs = [f"-DKVERIFY_{name}" for name, sign in _DEVICE_HALF_NEEDS.items() if re.search(sign, code)]
-        header = ["-include", str(torch_files.HEADERS / "device_half.h"), *needs]
+        header = ["-include", str(_HEADERS / "device_half.h"), *needs]
         log += self._nvcc(str(device), f"device_{target}", *header, "-static-global-template-stub=false")
         # Both halves have the functions that are for the host and the device.
         run(self._cxx, "-r", "-nostdlib", "-Wl,-z,muldefs", f"host_{target}", f"device_{target}", "-o", target)
@@ -134,7 +136,7 @@ def _lacks_a_stand_in(fault: KernelFaultError) -> bool:
     def is_in(folder: Path) -> bool:
         return any(name.search(each.read_text(errors="replace")) for each in folder.glob("*/cuda/*.h"))
 
-    return is_in(torch_files.folder() / "include") and not is_in(torch_files.HEADERS / "virtual")
+    return is_in(torch_files.folder() / "include") and not is_in(_HEADERS / "virtual")
 
 
 @builder
@@ -149,8 +151,8 @@ def build(order: Order) -> Product:
         print(extension.link(objects), end="")
     except CompilerError as error:
         print(error, end="")
-        fault = first_error(str(error), Project(order["path"]), extension.tools.absent if extension.tools else ())
+        fault = first_error(str(error), extension.tools.absent if extension.tools else ())
         if order["virtual"] and _lacks_a_stand_in(fault):
             fault.obstacle = "the virtual GPU lacks this part of PyTorch's C++ interface to CUDA"
         raise fault from None
-    return Product({}, Path(_LIBRARY).read_bytes(), is_library=True)
+    return Product({}, Path(_LIBRARY).read_bytes())

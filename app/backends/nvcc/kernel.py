@@ -6,14 +6,15 @@ import re
 from pathlib import Path
 
 from app.backends import c_call
+from app.backends.nvcc import toolchain
 from app.backends.nvcc.errors import first_error
-from app.backends.nvcc.toolchain import MAIN, CompilerError, Toolchain, project_text
-from app.backends.project import FOLDER, Project
+from app.backends.nvcc.files import MAIN
 from app.backends.runtimes import nvrtc
 from app.backends.runtimes.exchange import MISFIT, Order, Product, builder
 from app.sandbox.kernel_host import KernelFaultError
 
 _ENTRY = re.compile(r"\bkverify_entry = ([\w$]+);")
+_BEYOND_NVRTC = re.compile(r"(?:not|cannot) open source file|in JIT mode")
 
 
 @builder
@@ -22,38 +23,30 @@ def build(order: Order) -> Product:
     try:
         with contextlib.redirect_stdout(log):
             return nvrtc.compiled(order)
-    except KernelFaultError as quick:
-        if quick.obstacle or (str(quick).startswith(MISFIT) and "error" not in log.getvalue()):
+    except KernelFaultError as error:
+        has_compiled = "error" not in log.getvalue()
+        if has_compiled or (toolchain.lack(order) and not _BEYOND_NVRTC.search(str(error))):
             raise
-        nvrtc_log, log = log.getvalue(), io.StringIO()
-        try:
-            with contextlib.redirect_stdout(log):
-                return _with_nvcc(order)
-        except KernelFaultError as full:
-            if not (full.obstacle and "lacks" in full.obstacle) or nvrtc.needs_host_compiler(nvrtc_log):
-                raise
-            log = io.StringIO(nvrtc_log)
-            raise quick from None
+        log = io.StringIO()
     finally:
         print(log.getvalue(), end="")
+    return _with_nvcc(order)
 
 
 def _with_nvcc(order: Order) -> Product:
-    project, name = Project(*order["project"]), order["entry"]
-    tools = Toolchain(order, project_text())
-    is_mangled = name.startswith("_Z")
-    # Taking its address makes an instance of a template, and shows its name in the PTX.
-    named = "" if is_mangled else f'#line 1 "{c_call.FILE}"\n__device__ auto kverify_entry = &{name};\n'
-    Path(MAIN).write_text(f'#include "{FOLDER}/{project.path}"\n{named}')
+    (tools, flags), name, main = toolchain.for_source(order), order["entry"], Path(MAIN)
+    if not (is_mangled := name.startswith("_Z")):
+        # Taking its address makes an instance of a template, and shows its name in the PTX.
+        main.write_text(f'{main.read_text()}#line 1 "{c_call.FILE}"\n__device__ auto kverify_entry = &{name};\n')
     try:
-        print(tools.cubin(MAIN, [*order["nvcc_flags"], *project.include_flags()]), end="")
-    except CompilerError as error:
+        print(tools.cubin(MAIN, flags), end="")
+    except toolchain.CompilerError as error:
         print(error, end="")
-        raise first_error(str(error), project, tools.absent) from None
-    ptx = Path(MAIN).with_suffix(".ptx").read_text(errors="replace")
+        raise first_error(str(error), tools.absent) from None
+    ptx = main.with_suffix(".ptx").read_text(errors="replace")
     if not is_mangled:
         if not (found := _ENTRY.search(ptx)) or f".entry {found[1]}(" not in ptx:
-            hint = "; a host function takes no grid or block, and has to launch a kernel"
-            raise KernelFaultError(f"{MISFIT}: {name} is not a __global__ function{hint}")
+            hint = "a host function has to launch a kernel, and takes no grid or block"
+            raise KernelFaultError(f"{MISFIT}: {name} is not a __global__ function; {hint}")
         name = found[1]
-    return nvrtc.product(order, name, ptx, Path(MAIN).with_suffix(".cubin").read_bytes)
+    return nvrtc.product(order, name, ptx, main.with_suffix(".cubin").read_bytes)

@@ -6,7 +6,8 @@ from pathlib import Path
 from app.backends import unresolved
 from app.backends.build_flags import SOURCE_LANGUAGES
 from app.backends.nvcc.errors import first_error
-from app.backends.nvcc.toolchain import MAIN, CompilerError, Toolchain, project_text, run
+from app.backends.nvcc.files import DEFINES, MAIN
+from app.backends.nvcc.toolchain import CompilerError, Toolchain, for_source, run
 from app.backends.project import FOLDER, Project, write_files
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.sandbox.kernel_host import BROKEN
@@ -17,8 +18,8 @@ _EXPORTS = "exports.map"
 
 @builder
 def build(order: Order) -> Product:
-    project, text = Project(*order["project"]), project_text()
-    tools, flags = Toolchain(order, text), [*order["nvcc_flags"], *project.include_flags()]
+    project, (tools, flags) = Project(*order["project"]), for_source(order)
+    text = "\n".join([Path(MAIN).read_text(), *project.files.values()])
     included = tuple(f"/{each}" for each in re.findall(r'#\s*include\s*["<](?:\.\.?/)*([^">\n]+)', text))
     others = [
         f"{FOLDER}/{path}"
@@ -28,16 +29,18 @@ def build(order: Order) -> Product:
     # With only the entry exported, the linker drops all that it can't reach, `main` among it.
     write_files(Path(), {_EXPORTS: "{ global: kverify_launch; local: *; };"})
     try:
-        print(tools.compile(MAIN, "main.o", flags), end="")
+        print(tools.compile(MAIN, "main.o", [*flags, "--keep"]), end="")
         objects = ["main.o"]
         for number, source in enumerate(others):
             objects.append(f"{number}.o")
-            print(tools.compile(source, objects[-1], [*flags, f"-Dmain=kverify_main_{number}"]), end="")
-        _link(tools, [*objects, *tools.runtime(objects, Path(project.path).name)], order["nvcc_flags"])
+            own = [f"--pre-include={DEFINES}", f"-Dmain=kverify_main_{number}"]
+            print(tools.compile(source, objects[-1], [*flags, *own]), end="")
+        _link(tools, [*objects, *tools.runtime(objects)], flags)
     except CompilerError as error:
         print(error, end="")
-        raise first_error(str(error), project, tools.absent) from None
-    return Product(None, Path(_LIBRARY).read_bytes(), Path(MAIN).with_suffix(".ptx").read_text(errors="replace"))
+        raise first_error(str(error), tools.absent) from None
+    about = {"files": list(project.files), "returns": order["returns"]}
+    return Product(about, Path(_LIBRARY).read_bytes(), Path(MAIN).with_suffix(".ptx").read_text(errors="replace"))
 
 
 def _link(tools: Toolchain, inputs: list[str], flags: list[str]) -> None:

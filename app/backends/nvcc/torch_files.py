@@ -5,8 +5,6 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-HEADERS = Path(__file__).with_name("include")
-"""kverify's own."""
 STANDARD = "-std=c++20"
 HOST_FLAGS = (STANDARD, "-fPIC", "-pipe", "-fdiagnostics-color=never")
 

@@ -31,7 +31,7 @@ def builder(make: Callable[[Order], Product]) -> Callable[[], None]:
         folder, outcome = Path.cwd(), {}
         try:
             product = make(json.loads((folder / ORDER).read_text()))
-            (folder / ARTIFACT).write_bytes(json.dumps(product.about).encode() + b"\0" + product.binary)
+            (folder / ARTIFACT).write_bytes(product.binary + b"\0" + json.dumps(product.about).encode())
             (folder / GENERATED).write_text(product.generated)
         except KernelFaultError as error:
             outcome = {"error": str(error).encode(errors="replace").decode(), "line": error.line}
@@ -43,5 +43,6 @@ def builder(make: Callable[[Order], Product]) -> Callable[[], None]:
 
 
 def read_artifact(descriptor: int) -> Product:
-    about, _, binary = os.pread(descriptor, os.fstat(descriptor).st_size, 0).partition(b"\0")
+    """The binary comes first, so that a shared library loads straight from the artifact."""
+    binary, _, about = os.pread(descriptor, os.fstat(descriptor).st_size, 0).rpartition(b"\0")
     return Product(json.loads(about), binary)

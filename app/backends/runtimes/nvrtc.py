@@ -1,7 +1,7 @@
 """Compiles CUDA C++ to a cubin, or to PTX for the virtual GPU. That needs no GPU and no driver."""
 
 import ctypes
-import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,14 @@ from cuda.bindings import nvrtc
 
 from app.backends import toolkit
 from app.backends.forms import packed_forms
-from app.backends.project import Project, in_project, laid_out
-from app.backends.runtimes.exchange import MISFIT, Order, Product, builder
+from app.backends.nvcc.errors import first_error
+from app.backends.nvcc.files import MAIN, NVRTC_HEADERS
+from app.backends.project import Project, laid_out
+from app.backends.runtimes.exchange import MISFIT, Order, Product
 from app.backends.runtimes.ptx import parameters_of
 from app.sandbox.kernel_host import KernelFaultError
 
-_FILE = "kernel.cu"
 _INCLUDES = [f"-I{each}" for each in toolkit.include_folders()]
-_ERROR = re.compile(
-    r"^(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)", re.MULTILINE
-)
-_USE = re.compile(r"\bat line (?P<line>\d+) of (?P<file>\S+)")
 
 
 def _checked(status: Any, *values: Any) -> Any:
@@ -40,29 +37,32 @@ ctypes.CDLL(str(toolkit.located("nvrtc", f"libnvrtc.so.{toolkit.major()}")))  # 
 _checked(*nvrtc.nvrtcVersion())  # finds its functions: once here, rather than in every child
 
 
-@builder
-def build(order: Order) -> Product:
+def compiled(order: Order) -> Product:
     _check_target(order["arch"])
-    program = _checked(*nvrtc.nvrtcCreateProgram(Path(_FILE).read_bytes(), _FILE.encode(), 0, [], []))
+    program = _checked(*nvrtc.nvrtcCreateProgram(Path(MAIN).read_bytes(), MAIN.encode(), 0, [], []))
     name, mangled = order["entry"], order["entry"].startswith("_Z")
     if not mangled:
         _checked(*nvrtc.nvrtcAddNameExpression(program, name.encode()))
-    flags = [each.encode() for each in (*order["flags"], *laid_out(Project(*order["project"])), "-I.", *_INCLUDES)]
+    flags = [each.encode() for each in (*order["flags"], *laid_out(Project(*order["project"])), f"-I{NVRTC_HEADERS}", *_INCLUDES)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     log = _fetched("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
     print(log, end="")
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         if status == nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
             _checked(status)
-        raise _first_error(log, status.name)
+        raise first_error(log or status.name)
     if not mangled:
         name = _checked(*nvrtc.nvrtcGetLoweredName(program, name.encode())).decode()
     ptx = _fetched("PTX", program).rstrip(b"\0").decode(errors="replace")
+    return product(order, name, ptx, lambda: _fetched("CUBIN", program))
+
+
+def product(order: Order, name: str, ptx: str, cubin: Callable[[], bytes]) -> Product:
     types = _scalar_types(order, parameters_of(ptx, name))
     # A cooperative launch passes the grid's barrier in those registers.
-    about = {"name": name, "types": types, "cooperative": "%envreg" in ptx, "source_file": _FILE}
-    about["forms"] = order["forms"]
-    return Product(about, ptx.encode() if order["virtual"] else _fetched("CUBIN", program), ptx)
+    about = {"name": name, "types": types, "cooperative": "%envreg" in ptx, "source_file": MAIN}
+    about |= {"forms": order["forms"], "files": list(Project(*order["project"]).files)}
+    return Product(about, ptx.encode() if order["virtual"] else cubin(), ptx)
 
 
 def _check_target(arch: str) -> None:
@@ -71,26 +71,6 @@ def _check_target(arch: str) -> None:
         (_, major, minor), there = nvrtc.nvrtcVersion(), ", ".join(f"sm_{each}" for each in known)
         lack = f"this worker's NVRTC {major}.{minor} can't build for {arch}, only for {there}"
         raise KernelFaultError(lack, obstacle=lack)
-
-
-def _is_own(file: str) -> bool:
-    return file == _FILE or bool(in_project(file))
-
-
-def _first_error(log: str, status: str) -> KernelFaultError:
-    error = _ERROR.search(log)
-    if error is None:
-        return KernelFaultError(status)
-    if error["file"] == "__nv_name_map":
-        return KernelFaultError(f"{MISFIT}: {error['message']}")
-    if _is_own(error["file"] or ""):
-        return KernelFaultError(error["message"], int(error["line"]), file=in_project(error["file"]))
-    # In a library's header, for a template that the source uses.
-    use = next((each for each in _USE.finditer(log, error.end()) if _is_own(each["file"])), None)
-    message = f"{Path(error['file']).name}: {error['message']}" if error["file"] else error["message"]
-    return (
-        KernelFaultError(message, int(use["line"]), file=in_project(use["file"])) if use else KernelFaultError(message)
-    )
 
 
 def _scalar_types(order: Order, declared: list[tuple[str, int]]) -> list[str | None]:

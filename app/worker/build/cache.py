@@ -8,13 +8,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from app.backends.base import Backend, Built, Recipe
+from app.backends.base import Built, Compiler, Recipe
 from app.backends.devices import processor
 from app.sandbox import scratch
 from app.sandbox.jail import Jail
 
 _DIGEST_BYTES = 32
-_FORMAT = 2
+_FORMAT = 3
 _PARTS_LOG_CHARACTERS = 16 << 10
 
 
@@ -40,7 +40,7 @@ class BuildCache:
         log, generated, artifact = entry.split(b"\0", 2)
         return Built(artifact, log.decode(), generated=generated.decode() or None)
 
-    def build(self, backend: Backend, recipe: Recipe) -> Built:
+    def build(self, backend: Compiler, recipe: Recipe) -> Built:
         binaries, log = dict(recipe.binaries), ""
         for name, part in recipe.parts.items():
             built = self.cached(part) or self.build(backend, part)

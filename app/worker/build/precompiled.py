@@ -12,6 +12,7 @@ from pathlib import Path
 
 from app.backends.extensions import ExtensionCompiler
 from app.backends.nvcc import torch_files
+from app.backends.nvcc.files import EXTENSION_HEADERS, extension_headers
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _LEAST_FREE_BYTES = 2 << 30
 
 class PrecompiledHeader:
     def __init__(self, folder: Path, compiler: ExtensionCompiler) -> None:
-        self._text = (torch_files.HEADERS / _NAME).read_text()
+        self._text = extension_headers()[f"{EXTENSION_HEADERS}/{_NAME}"]
         self._command = [compiler.cpp.path, *torch_files.HOST_FLAGS, *torch_files.common_flags(), "-x", "c++-header"]
         key = repr([compiler.identity, self._command, self._text])
         self.path = folder / hashlib.sha256(key.encode()).hexdigest()[:16] / _NAME
