@@ -198,7 +198,7 @@ class Launch(Model):
 
 
 class Activity(Model):
-    """What a PyTorch kernel did in one call, by its own process's account."""
+    """What a PyTorch kernel or a host launcher did in one call, by its own process's account."""
 
     launches: list[Launch] = []
     torch_ops: dict[str, int] = {}

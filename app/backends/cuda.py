@@ -97,7 +97,7 @@ class CudaBackend(CudaLaunched):
         "float8_e4m3fn": "__nv_fp8_e4m3",
         "float8_e5m2": "__nv_fp8_e5m2",
     }
-    launch_fields = ("args", "grid", "block", "shared_bytes", "init", "returns")
+    launch_fields: tuple[str, ...] = ("args", "grid", "block", "shared_bytes", "init", "returns")
     returns_one_element = True
     room = 2
     argument_kinds = ("null", "scratch", "struct")
@@ -123,10 +123,18 @@ class CudaBackend(CudaLaunched):
         return kernel | {"grid": [f"cdiv({outputs[0]}.size, 256)"], "block": [256]}
 
     def flags(self, program: Program) -> Sequence[str]:
-        return [f"--gpu-architecture={own_arch(program.device)}", "--pre-include=kverify.h", *for_nvrtc(_flags(program))]
+        return [
+            f"--gpu-architecture={own_arch(program.device)}",
+            "--pre-include=kverify.h",
+            *for_nvrtc(_flags(program)),
+        ]
 
     def order(self, program: Program) -> Order:
-        for_nvcc = {"nvcc_flags": _flags(program), "arch": own_arch(program.device), "cxx": self._cpp and self._cpp.path}
+        for_nvcc = {
+            "nvcc_flags": _flags(program),
+            "arch": own_arch(program.device),
+            "cxx": self._cpp and self._cpp.path,
+        }
         return super().order(program) | for_nvcc | {"nvcc": [toolkit.nvcc_identity(), self._cpp and self._cpp.identity]}
 
     def files(self, program: Program) -> dict[str, str]:

@@ -32,7 +32,9 @@ _TOO_OLD = re.compile(r"--?std=c\+\+(03|11|14)")
 
 def own_arch(device: Device) -> str:
     """A build that runs on one architecture alone may use all of it, such as wgmma."""
-    has_own = device.api == "cuda" and device.address and int(device.arch.removeprefix("sm_")) >= _FIRST_WITH_OWN_FEATURES
+    has_own = (
+        device.api == "cuda" and device.address and int(device.arch.removeprefix("sm_")) >= _FIRST_WITH_OWN_FEATURES
+    )
     return device.arch + "a" * bool(has_own)
 
 

@@ -48,7 +48,10 @@ BODIES = {
         "clamp<<<0, 128>>>(x, out, n); if (cudaGetLastError()) clamp<<<grid, 128>>>(x, out, n);",
         None,
     ),
-    "work left on a side stream": ("clamp<<<grid, 128, 0, a>>>(x, out, n); return;", "clamp<float> on a non-blocking"),
+    "work left on a side stream": (
+        "clamp<<<grid, 128, 0, a>>>(x, out, n); return;",
+        "clamp<float> left on a non-blocking",
+    ),
     "a missing event": (
         "clamp<<<grid, 128, 0, a>>>(x, room, n); scale<<<grid, 128, 0, b>>>(room, out, n); cudaDeviceSynchronize();",
         "out: ",
@@ -61,7 +64,7 @@ BODIES = {
     "a read past a tensor": ("clamp<<<grid, 128>>>(x + 1, out, n);", "line 6: x: read 1 element past its end"),
     "too long a memset": ("CHECK(cudaMemset(out, 0, 4 * n + 4));", "out: write 1 element past its end"),
     "a use after free": ("cudaFree(room); clamp<<<grid, 128>>>(x, room, n);", "line 6: a write of 4 bytes"),
-    "a device pointer read on the host": ("printf(\"%f\", x[0]);", "device pointer"),
+    "a device pointer read on the host": ('printf("%f", x[0]);', "device pointer"),
     "a host pointer given to a kernel": (
         "clamp<<<grid, 128>>>((float *)calloc(n, 4), out, n);",
         "line 6: a read of 4 bytes at address",

@@ -52,4 +52,6 @@ def _placed(log: str, error: re.Match[str]) -> KernelFaultError:
     # In a library's header, for a template that the source uses.
     message = f"{Path(file).name}: {message}" if file else message
     use = next((each for each in _USE.finditer(log, error.end("message")) if _is_own(each["file"])), None)
-    return KernelFaultError(message, int(use["line"]), file=in_project(use["file"])) if use else KernelFaultError(message)
+    return (
+        KernelFaultError(message, int(use["line"]), file=in_project(use["file"])) if use else KernelFaultError(message)
+    )

@@ -128,7 +128,9 @@ def _read(path: Path, *, virtual: bool) -> str:
 
 def _lacks_a_stand_in(fault: KernelFaultError) -> bool:
     """Whether it misses a name that PyTorch's CUDA headers have, and their stand-ins don't."""
-    missed = re.search(r"""cuda" has no member "(\w+)|'(\w+)' (?:is not a member of|in namespace) '\w+::cuda""", str(fault))
+    missed = re.search(
+        r"""cuda" has no member "(\w+)|'(\w+)' (?:is not a member of|in namespace) '\w+::cuda""", str(fault)
+    )
     if not missed:
         return False
     name = re.compile(rf"\b{missed[1] or missed[2]}\b")

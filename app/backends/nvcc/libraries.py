@@ -69,7 +69,9 @@ def _declarations(prefix: str, text: str) -> Iterator[str]:
     def mentioned(pattern: str) -> list[str]:
         return sorted(set(re.findall(pattern, text)) - own)
 
-    for name in mentioned(rf"\b{prefix}[A-Z]\w*_t\b|\b{prefix}(?:Handle|Result|Complex|Real|State|UniqueId)(?=\s+\*?\w)"):
+    for name in mentioned(
+        rf"\b{prefix}[A-Z]\w*_t\b|\b{prefix}(?:Handle|Result|Complex|Real|State|UniqueId)(?=\s+\*?\w)"
+    ):
         yield f"typedef kverify_absent<struct kverify_{name}> {name};\n"
     for value, name in enumerate(mentioned(rf"\b{prefix.upper()}(?:LT)?_\w+\b(?!\s*\()|\b{prefix}Success\b"), start=1):
         yield f"constexpr long {name} = {0 if name.lower().endswith('success') else value};\n"

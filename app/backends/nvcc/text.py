@@ -3,9 +3,11 @@
 import re
 
 _COMMENT_OR_STRING = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|\bR"([^\s(]*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.DOTALL
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|\bR"([^\s(]{0,16})\(.*?(?:\)\1"|\Z)"""
+    r"""|"(?:\\.|[^"\\\n])*+"?|(?<!\w)'(?:\\.\w{0,8}|[^'\\\n])'""",
+    re.DOTALL,
 )
-DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
+DIRECTIVE = re.compile(r"^[ \t]*+#(?:\\\r?\n|[^\n])*+", re.MULTILINE)
 
 
 def blank(text: str) -> str:

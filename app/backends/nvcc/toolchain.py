@@ -27,9 +27,7 @@ class CompilerError(Exception):
 def run(*command: str | Path) -> str:
     """The output."""
     environment = os.environ | {"TMPDIR": str(Path.cwd())}
-    done = subprocess.run(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
-    )
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     output = done.stdout.decode(errors="replace")
     if done.returncode:
         raise CompilerError(output or f"{command[0]} failed with error code {done.returncode}")
@@ -74,7 +72,9 @@ class Toolchain:
         code = [f"-gencode=arch=compute_{number},code=sm_{number}"]
         if self.is_virtual:
             code += [f"-gencode=arch=compute_{number},code=compute_{number}", "--no-compress", "-Xptxas=-O0"]
-        return self._nvcc("-c", source, "-o", target, *code, "-Xcompiler=-fPIC,-ffunction-sections,-fdata-sections", *flags)
+        return self._nvcc(
+            "-c", source, "-o", target, *code, "-Xcompiler=-fPIC,-ffunction-sections,-fdata-sections", *flags
+        )
 
     def cubin(self, source: str, flags: Sequence[str]) -> str:
         """It and the PTX get the source's name, with their own endings."""

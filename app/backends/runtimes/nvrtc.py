@@ -43,7 +43,10 @@ def compiled(order: Order) -> Product:
     name, mangled = order["entry"], order["entry"].startswith("_Z")
     if not mangled:
         _checked(*nvrtc.nvrtcAddNameExpression(program, name.encode()))
-    flags = [each.encode() for each in (*order["flags"], *laid_out(Project(*order["project"])), f"-I{NVRTC_HEADERS}", *_INCLUDES)]
+    flags = [
+        each.encode()
+        for each in (*order["flags"], *laid_out(Project(*order["project"])), f"-I{NVRTC_HEADERS}", *_INCLUDES)
+    ]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     log = _fetched("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
     print(log, end="")

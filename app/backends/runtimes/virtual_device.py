@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from app.backends.runtimes.reports import tell
 from app.sandbox.confine import libc
-from app.virtual_gpu import Allocation, Module
+from app.sandbox.kernel_host import EMULATING
+from app.virtual_gpu import Allocation, Fault, Module
 
 DEFAULT_STREAM = 0
 Event = Counter[int]
@@ -106,8 +108,17 @@ class VirtualDevice:
         stream: int,
     ) -> None:
         """`geometry` is the grid, the block and the bytes of dynamic shared memory."""
+
+        def run() -> None:
+            tell(EMULATING)
+            try:
+                module.launch(name, *geometry, values, self.allocations())
+            except Fault as fault:
+                fault.args = fault.args if fault.line else (f"{plain_name(name)}: {fault}",)
+                raise
+
         self.launched[language, plain_name(name)] += 1
-        self.streams.queue(stream, plain_name(name), lambda: module.launch(name, *geometry, values, self.allocations()))
+        self.streams.queue(stream, plain_name(name), run)
 
 
 @cache

@@ -15,10 +15,10 @@ from app.settings import Settings
 from app.worker.build.cache import BuildCache
 from app.worker.build.precompiled import PrecompiledHeader
 from app.worker.errors import KernelError, UndecidedError
-from kverify.results import Finding, FindingKind, Status
+from kverify.results import BuildReport, Finding, FindingKind, Status
 from ops.errors import SpecError
 
-_MOST_EXTENSIONS = 32
+_MOST_EXTENSIONS, _MOST_REQUESTS = 32, 1000
 _MOST_BYTES = 6 * MOST_FILES_CHARACTERS  # as JSON may write them
 
 
@@ -30,9 +30,22 @@ class Extensions:
         self._cache = cache
         self._settings = settings
         self._order = bytearray()
-        self._compiled = 0
-        self.logs: dict[str, str] = {}
-        """By name."""
+        self._asked = 0
+        self._reports: dict[int, BuildReport] = {}
+
+    def added_to(self, report: BuildReport) -> BuildReport:
+        """That of the kernel's Python."""
+        if not self._reports:
+            return report
+        built = self._reports.values()
+        return report.model_copy(
+            update={
+                "compiler": max((each.compiler for each in built), key=len),
+                "flags": [flag for each in built for flag in each.flags],
+                "cached": all(each.cached for each in built),
+                "log": report.log + "".join(each.log for each in built),
+            }
+        )
 
     def add_part(self, part: bytes) -> None:
         self._order += part[: _MOST_BYTES - len(self._order)]
@@ -49,7 +62,6 @@ class Extensions:
             built = self._built(extension)
         except SpecError as error:
             raise _refused(str(error)) from None
-        self.logs[extension.name] = built.log
         if built.artifact is not None:
             return built.artifact
         line, file, problem = built.line, built.file, built.error
@@ -70,13 +82,18 @@ class Extensions:
         compiler = ExtensionCompiler(cpp)
         header = PrecompiledHeader(self._settings.headers_dir, compiler)
         recipe = compiler.recipe(extension, self._program, header.path)
-        if cached := self._cache.cached(recipe):
-            return cached
-        self._compiled += 1
-        if self._compiled > _MOST_EXTENSIONS:
-            raise _refused(f"a job may compile at most {_MOST_EXTENSIONS}")
-        header.make(self._settings.build_timeout_s * compiler.room)
-        return self._cache.build(compiler, recipe)
+        built = cached = self._cache.cached(recipe)
+        self._asked += 1
+        if self._asked > _MOST_REQUESTS or len(self._reports) >= _MOST_EXTENSIONS:
+            raise _refused("it asks for too many; load each once, when the source is imported")
+        if built is None:
+            header.make(self._settings.build_timeout_s * compiler.room)
+            built = self._cache.build(compiler, recipe)
+        report = BuildReport(
+            language="cpp", compiler=recipe.compiler, flags=list(recipe.flags), cached=bool(cached), log=built.log
+        )
+        self._reports.setdefault(hash(tuple(recipe.files.values())), report)
+        return built
 
 
 def _refused(problem: str) -> UndecidedError:

@@ -2,12 +2,15 @@
 
 import ctypes
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from app.backends.runtimes.cudart.device import INVALID_CONFIGURATION, INVALID_VALUE, DeviceCalls
 from app.backends.runtimes.cudart.memory import MemoryCalls
 from app.backends.runtimes.cudart.words import Dim3, Int, Stream, as_stream, put_int, put_word
+from app.backends.runtimes.reports import compiling
+from app.backends.runtimes.virtual import SHARED_BYTES_OF_NEWER_GPUS
 from app.backends.runtimes.virtual_device import VirtualDevice, plain_name
 from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
 
@@ -24,8 +27,8 @@ _RESIDENT_THREADS, _RESIDENT_BLOCKS = 2048, 32
 class _Code:
     """One source file's."""
 
-    def __init__(self, wrapper: int, source_file: str) -> None:
-        self._wrapper, self._source_file = wrapper, source_file
+    def __init__(self, wrapper: int, load: Callable[[bytes], Module]) -> None:
+        self._wrapper, self._load = wrapper, load
 
     @cached_property
     def module(self) -> Module:
@@ -35,8 +38,8 @@ class _Code:
         while image < start + header + size:
             kind, image_header, image_size = _read(_IMAGE, image)
             if kind == _PTX:
-                ptx = ctypes.string_at(image + image_header, image_size)
-                return Module(ptx.decode(errors="replace"), self._source_file)
+                with compiling():
+                    return self._load(ctypes.string_at(image + image_header, image_size))
             image += image_header + image_size
         raise UnsupportedError("the virtual GPU needs PTX, and this library has none")
 
@@ -53,17 +56,17 @@ def _read(layout: struct.Struct, address: int) -> tuple[int, ...]:
 
 
 class KernelCalls:
-    def __init__(self, device: VirtualDevice, memory: MemoryCalls, errors: DeviceCalls) -> None:
-        self._device, self._memory, self._errors = device, memory, errors
+    def __init__(
+        self, device: VirtualDevice, memory: MemoryCalls, errors: DeviceCalls, load: Callable[[bytes], Module]
+    ) -> None:
+        self._device, self._memory, self._errors, self._load = device, memory, errors, load
         self._codes: dict[int, _Code] = {}
         self._symbols: dict[int, _Symbol] = {}
         """Kernels and variables, by the addresses that stand for them on the host."""
         self._configurations: list[tuple[Dim3, Dim3, int, int]] = []
-        self.source_file = ""
-        """In which the lines of the next library's faults count."""
 
     def cudaRegisterFatBinary(self, wrapper: int) -> int:
-        self._codes[wrapper] = _Code(wrapper, self.source_file)
+        self._codes[wrapper] = _Code(wrapper, self._load)
         return wrapper
 
     def cudaRegisterFatBinaryEnd(self) -> None:
@@ -93,7 +96,7 @@ class KernelCalls:
             raise Fault("launch", "a __global__ function is called with no <<<grid, block>>>")
         grid, block, shared, stream = self._configurations.pop()
         for address, sizes in ((to_grid, grid), (to_block, block)):
-            (ctypes.c_uint32 * 3).from_address(address)[:] = sizes
+            (ctypes.c_uint32 * 3).from_address(address)[:] = list(sizes)
         put_word(to_shared, shared)
         put_word(to_stream, stream)
 

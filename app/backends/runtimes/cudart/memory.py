@@ -7,12 +7,10 @@ import numpy as np
 from app.backends.runtimes.cudart.words import Int, Stream, put_word
 from app.backends.runtimes.mirror import Bytes, host_bytes
 from app.backends.runtimes.virtual_device import DEFAULT_STREAM, VirtualDevice
+from app.sandbox.kernel_host import DEVICE_ADDRESSES
 from app.virtual_gpu import Allocation, Fault
 from app.virtual_gpu.errors import Access
 from app.virtual_gpu.memory.threads import out_of_bounds
-
-DEVICE_ADDRESSES = range(1 << 44, 1 << 46)
-"""Nothing of the process lies here, so host code that follows a device pointer faults, as it would on hardware."""
 
 _DEFAULT = Stream(DEFAULT_STREAM)
 _GAP = 1 << 26

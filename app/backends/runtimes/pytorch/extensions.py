@@ -19,8 +19,9 @@ from torch.utils import cpp_extension
 from app.backends.project import FOLDER
 from app.backends.runtimes.project_imports import place_of
 from app.backends.runtimes.pytorch.inline_lines import with_lines_of
+from app.backends.runtimes.reports import give_up
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
-from app.sandbox.kernel_host import EXTENSION, EXTENSION_PART, DeviceError, give_up
+from app.sandbox.kernel_host import EXTENSION, EXTENSION_PART, DeviceError
 
 _ENDINGS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp")
 _WRITTEN = "kverify_written"
@@ -72,8 +73,9 @@ def _order(root: Path, asked: Mapping[str, Any]) -> dict[str, Any]:
     texts = {each: each.read_text(encoding="utf-8-sig", errors="replace") for each in sorted({*files, *sources})}
     callers = [(each.filename, each.lineno) for each in traceback.extract_stack() if place_of(each.filename, 0)]
     caller, line = callers[-1] if callers else (None, None)
-    for each in written if caller else ():
-        texts[each] = with_lines_of(f"{FOLDER}/{in_build(Path(caller))}", Path(caller).read_text(), texts[each])
+    if caller:
+        name, python = f"{FOLDER}/{in_build(Path(caller))}", Path(caller).read_text()
+        texts |= {each: with_lines_of(name, python, texts[each]) for each in written}
     with_cuda = asked["with_cuda"] or any(each.suffix in (".cu", ".cuh") for each in sources)
     return {
         "name": asked["name"],

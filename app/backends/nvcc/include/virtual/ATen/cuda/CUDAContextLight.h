@@ -3,8 +3,6 @@
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
-extern "C" long cublasCreate(...);
-
 namespace at::cuda {
 using namespace c10::cuda;
 inline bool is_available() { return true; }
@@ -16,6 +14,6 @@ inline cudaDeviceProp *getCurrentDeviceProperties() {
   return &properties;
 }
 inline cudaDeviceProp *getDeviceProperties(c10::DeviceIndex) { return getCurrentDeviceProperties(); }
-inline long getCurrentCUDABlasHandle() { return cublasCreate(); }
-inline long getCurrentCUDABlasLtHandle() { return cublasCreate(); }
+inline long getCurrentCUDABlasHandle() { return 0; }
+inline long getCurrentCUDABlasLtHandle() { return 0; }
 }
