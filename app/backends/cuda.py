@@ -174,6 +174,9 @@ class CudaLauncherBackend(CudaBackend):
     def flags(self, program: Program) -> Sequence[str]:
         return [f"--gpu-architecture={own_arch(program.device)}", *_flags(program)]
 
+    def order(self, program: Program) -> Order:
+        return super().order(program) | {"parameters": ()}  # so that other values of the scalars take the same build
+
     def files(self, program: Program) -> dict[str, str]:
         files, call = super().files(program), c_call.Caller(program, self.types, cpp=True, by_name=True).text()
         files[MAIN] += f'#line 1 "{c_call.FILE}"\n#define kv_bfloat16 __nv_bfloat16\n{call}'

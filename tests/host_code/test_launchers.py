@@ -54,9 +54,9 @@ BODIES = {
     ),
     "a missing event": (
         "clamp<<<grid, 128, 0, a>>>(x, room, n); scale<<<grid, 128, 0, b>>>(room, out, n); cudaDeviceSynchronize();",
-        "out: ",
+        "a race, or memory never initialised",
     ),
-    "memory that was never cleared": ("scale<<<grid, 128>>>(room, out, n);", "out: "),
+    "memory that was never cleared": ("scale<<<grid, 128>>>(room, out, n);", "a race, or memory never initialised"),
     "too small an allocation": (
         "cudaMalloc(&room, n); clamp<<<grid, 128>>>(x, room, n);",
         "line 6: a write of 4 bytes goes past the end of the memory from cudaMalloc",

@@ -49,6 +49,7 @@ class _Symbol:
     code: _Code
     name: str
     most_shared: int = _DEFAULT_SHARED
+    variable: Allocation | None = None
 
 
 def _read(layout: struct.Struct, address: int) -> tuple[int, ...]:
@@ -142,10 +143,11 @@ class KernelCalls:
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessor
 
     def _variable(self, on_host: int) -> Allocation:
-        """At the address of its bytes in this process, since each module has the same addresses for its own."""
+        """At a second address, since every module has the same ones for its own variables."""
         symbol = self._symbol(on_host)
-        content = symbol.code.module.variable(symbol.name).content
-        return self._memory.add(Allocation(plain_name(symbol.name), content.ctypes.data, content))
+        if symbol.variable is None:
+            symbol.variable = self._memory.add(plain_name(symbol.name), symbol.code.module.variable(symbol.name).content)
+        return symbol.variable
 
     def cudaGetSymbolAddress(self, result: int, on_host: int) -> None:
         put_word(result, self._variable(on_host).address)

@@ -31,17 +31,16 @@ class MemoryCalls:
     def change_poison(self) -> None:
         self._poison = next(self._poisons)
 
-    def add(self, allocation: Allocation) -> Allocation:
-        return self._own.setdefault(allocation.address, allocation)
+    def add(self, name: str, content: Bytes, *, host_too: bool = False) -> Allocation:
+        address = content.ctypes.data if host_too else self._free_from
+        self._free_from += (content.size // _GAP + 2) * _GAP  # no address is used again, so a use after free shows
+        self._own[address] = Allocation(name, address, content)
+        return self._own[address]
 
     def _allocate(self, result: int, size: int, function: str, *, host_too: bool = False) -> None:
         room = np.full(size + _ALIGNMENT, self._poison, np.uint8)
         content = room[-room.ctypes.data % _ALIGNMENT :][:size]
-        address = content.ctypes.data if host_too else self._free_from
-        self._free_from += (size // _GAP + 2) * _GAP  # an address is never used again, so a use after free shows
-        if size:
-            self.add(Allocation(f"the memory from {function}", address, content))
-        put_word(result, address if size else 0)
+        put_word(result, self.add(f"the memory from {function}", content, host_too=host_too).address if size else 0)
 
     def cudaMalloc(self, result: int, size: int) -> None:
         self._allocate(result, size, "cudaMalloc")
