@@ -10,11 +10,11 @@ from app.backends.c import CBackend
 from app.backends.extensions import Extension, ExtensionCompiler
 from app.backends.project import at_place
 from app.backends.registry import installed
-from app.schemas.limits import MOST_FILES_CHARACTERS
 from app.settings import Settings
 from app.worker.build.cache import BuildCache
 from app.worker.build.precompiled import PrecompiledHeader
 from app.worker.errors import KernelError, UndecidedError
+from kverify.projects.disk import MOST_FILES_CHARACTERS
 from kverify.results import BuildReport, Finding, FindingKind, Status
 from ops.errors import SpecError
 

@@ -146,7 +146,9 @@ class KernelCalls:
         """At a second address, since every module has the same ones for its own variables."""
         symbol = self._symbol(on_host)
         if symbol.variable is None:
-            symbol.variable = self._memory.add(plain_name(symbol.name), symbol.code.module.variable(symbol.name).content)
+            symbol.variable = self._memory.add(
+                plain_name(symbol.name), symbol.code.module.variable(symbol.name).content
+            )
         return symbol.variable
 
     def cudaGetSymbolAddress(self, result: int, on_host: int) -> None:
