@@ -103,7 +103,7 @@ def _words(flags: Iterable[str] | None) -> Sequence[str]:
 def _from_worker(order: Mapping[str, Any]) -> int:
     """The library's descriptor. If it does not build, the worker ends this process."""
     text, size = json.dumps(order).encode(), MESSAGE_BYTES // 2
-    with socket.socket(fileno=os.dup(CHANNEL)) as channel:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, os.dup(CHANNEL)) as channel:
         for start in range(0, len(text), size):
             channel.send(EXTENSION_PART + text[start : start + size])
         channel.send(EXTENSION)
