@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from app.backends import unresolved
+from app.backends import obstacles, unresolved
+from app.backends.base import Built
 from app.backends.build_flags import SOURCE_LANGUAGES
 from app.backends.nvcc.errors import first_error
 from app.backends.nvcc.files import DEFINES, MAIN
 from app.backends.nvcc.toolchain import CompilerError, Toolchain, for_source, run
 from app.backends.project import FOLDER, Project, write_files
 from app.backends.runtimes.exchange import Order, Product, builder
-from app.sandbox.kernel_host import BROKEN
 
 _LIBRARY = "launcher.so"
 _EXPORTS = "exports.map"
@@ -30,12 +30,9 @@ def build(order: Order) -> Product:
     write_files(Path(), {_EXPORTS: "{ global: kverify_launch; local: *; };"})
     try:
         print(tools.compile(MAIN, "main.o", [*flags, "--keep"]), end="")
-        objects = ["main.o"]
-        for number, source in enumerate(others):
-            objects.append(f"{number}.o")
-            own = [f"--pre-include={DEFINES}", f"-Dmain=kverify_main_{number}"]
-            print(tools.compile(source, objects[-1], [*flags, *own]), end="")
-        _link(tools, [*objects, *tools.runtime(objects)], flags)
+        objects, left_out = _other_objects(tools, others, flags)
+        objects.insert(0, "main.o")
+        _link(tools, [*objects, *tools.runtime(objects)], flags, left_out)
     except CompilerError as error:
         print(error, end="")
         raise first_error(str(error), tools.absent) from None
@@ -43,7 +40,23 @@ def build(order: Order) -> Product:
     return Product(about, Path(_LIBRARY).read_bytes(), Path(MAIN).with_suffix(".ptx").read_text(errors="replace"))
 
 
-def _link(tools: Toolchain, inputs: list[str], flags: list[str]) -> None:
+def _other_objects(tools: Toolchain, sources: list[str], flags: list[str]) -> tuple[list[str], Built | None]:
+    """A source that does not compile is left out, which matters only if the entry reaches what it defines."""
+    objects, left_out = [], None
+    for number, source in enumerate(sources):
+        own = [f"--pre-include={DEFINES}", f"-Dmain=kverify_main_{number}"]
+        try:
+            print(tools.compile(source, f"{number}.o", [*flags, *own]), end="")
+            objects.append(f"{number}.o")
+        except CompilerError as error:
+            print(error, end="")
+            fault = first_error(str(error), tools.absent)
+            failed = Built(None, str(error), str(fault), fault.line, obstacle=fault.obstacle, file=fault.file)
+            left_out = left_out or obstacles.explained(failed)
+    return objects, left_out
+
+
+def _link(tools: Toolchain, inputs: list[str], flags: list[str], left_out: Built | None) -> None:
     command = [tools.cxx, "-shared", *inputs, "-o", _LIBRARY, unresolved.LINKER_FLAG]
     command += [f"-Wl,--gc-sections,--version-script={_EXPORTS}", *["-fopenmp"] * ("-fopenmp" in " ".join(flags))]
     try:
@@ -52,10 +65,6 @@ def _link(tools: Toolchain, inputs: list[str], flags: list[str]) -> None:
         if not (missing := unresolved.named_in(str(error))):
             raise
         names = dict(zip(missing, run("c++filt", *missing).splitlines(), strict=True))
-        write_files(Path(), unresolved.stand_ins(names, _reached))
+        write_files(Path(), unresolved.stand_ins(names, left_out, "the host code needs more than was submitted"))
         run(tools.cxx, "-c", "-O1", "-fPIC", "-x", "c", unresolved.SOURCE, "-o", "unresolved.o")
         run(*command, "unresolved.o")
-
-
-def _reached(name: str) -> bytes:
-    return BROKEN + f"the host code reached {name}, which nothing defines; add its file to kernel.files".encode()
