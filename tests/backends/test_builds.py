@@ -70,7 +70,7 @@ def test_cuda_entries_may_be_plain_templated_or_mangled(resources, entry):
         ({"kernel": {"entry": "_Z6absentv"}}, "kernel.entry"),
         ({"kernel": {"args": ["x", "out"]}}, "2 args for 3 parameters"),
         ({"kernel": {"args": ["x", "out", "x"]}}, "x is passed"),
-        ({"last": f'\n#include "{__file__}"'}, "open source file"),
+        ({"last": f'\n#include "{__file__}"'}, "line 5"),
     ],
 )
 def test_a_cuda_build_error_says_why(resources, change, said):
