@@ -1,6 +1,8 @@
 """Checking what is posted, and making tickets of it."""
 
+import base64
 import contextlib
+import io
 import os
 import time
 import uuid
@@ -12,6 +14,7 @@ from pydantic import ValidationError
 from app.dispatch.dispatcher import BuildTicket, Dispatcher, StoppingError, Ticket
 from app.dispatch.queue_names import queue_name_of
 from app.planning.admission import Admission, admit, admit_build
+from app.planning.libraries import with_libraries
 from app.planning.plan import check_ahead, tuning_deadline
 from app.planning.tuning import most_candidates
 from app.schemas.history import Place, Record, SuiteBrief, case_key
@@ -22,6 +25,7 @@ from app.schemas.suite import CaseHead, SuiteHead
 from app.settings import Settings
 from app.store.jobs import StoredJob
 from app.suites.expansion import MOST_SUITE_CHARACTERS, SOURCE_HOLDERS, Fields, SuiteCase, expand, typed
+from kverify.projects.collecting import is_library
 from kverify.results import Result, Status
 from ops.dtypes import name_of
 from ops.errors import SpecError, shown
@@ -144,10 +148,11 @@ def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, lis
 def _case_ticket(case: SuiteCase, suite_id: str, files: Fields, dispatcher: Dispatcher, deadline: float) -> Ticket:
     head = CaseHead(name=case.name, group=case.group, tags=case.tags, xfail=case.xfail)
     place = Place(case=case_key(head.group, head.name), suite=suite_id, **vars(head))
-    return ticket_for(VerifyRequest.model_validate(_with_files(case.request, files)), dispatcher, place, deadline)
+    request = _with_files(case.request, files, dispatcher.settings)
+    return ticket_for(VerifyRequest.model_validate(request), dispatcher, place, deadline)
 
 
-def _with_files(request: Fields, files: Fields) -> Fields:
+def _with_files(request: Fields, files: Fields, settings: Settings) -> Fields:
     """A `file` is only ever looked up in what was posted, never on this machine."""
 
     def posted(file: object, field: str) -> str:
@@ -165,6 +170,17 @@ def _with_files(request: Fields, files: Fields) -> Fields:
                 for path, each in own.items()
             }
         if "file" in fields:
-            file = fields.pop("file")
-            request = with_source(request, posted(file, f"{holder}.file"), file, holder)
+            text = posted(file := fields.pop("file"), f"{holder}.file")
+            is_prebuilt = holder == "kernel" and is_library(file)
+            request = (
+                _with_library(request, text, settings) if is_prebuilt else with_source(request, text, file, holder)
+            )
     return request
+
+
+def _with_library(request: Fields, text: str, settings: Settings) -> Fields:
+    try:
+        content = base64.b64decode(text)
+    except ValueError:
+        raise SpecError("kernel.file", "expected a library's bytes in `files`, as base64") from None
+    return with_libraries(request, [io.BytesIO(content)], settings.uploads_dir)

@@ -1,5 +1,6 @@
 """Reading suite files and the sources that they name."""
 
+import base64
 import contextlib
 import os
 import re
@@ -13,7 +14,7 @@ from app.schemas.limits import check_source
 from app.schemas.reading import read_spec
 from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, digest, expand, merged, typed
 from kverify.errors import RequestError
-from kverify.projects.collecting import from_file, matching
+from kverify.projects.collecting import from_file, is_library, matching
 from ops.errors import SpecError, shown
 
 
@@ -98,6 +99,7 @@ class _Sources:
             fields, suffix = fields | {"source": embedded}, Path(file).suffix
         elif file:
             fields, suffix = self._collected(file.replace("\\", "/"), holder, request), Path(file).suffix
+            suffix = ".so" if is_library(file) else suffix
         elif re.fullmatch(r"[\w./\\-]+\.\w+", source):
             raise SpecError(f"{holder}.source", f"is the source's text; for a path, write `file: {source}`")
         elif source:
@@ -119,10 +121,8 @@ class _Sources:
         )
         if key not in self._projects:
             collected = from_file(self._folder / file, holder, request[holder], request, self._folder)
-            if collected.uploads:
-                raise SpecError(
-                    f"{holder}.file", "a suite can't upload a library; verify it once, and give its id in `library`"
-                )
+            for _, (_, library) in collected.uploads:
+                collected.fields["source"] = base64.b64encode(library).decode()
             check_source(collected.fields["source"], f"{holder}.file")
             self._projects[key] = collected.fields
         return self._projects[key]

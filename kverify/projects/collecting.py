@@ -15,7 +15,6 @@ from kverify.projects.compile_commands import Command, Database
 from kverify.projects.disk import Texts, absolute, content_of, folders_above, is_file
 from kverify.projects.python_files import Imports, package_root
 
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _LOCAL_FIELDS = ("file", "files", "include", "compile_commands")
 
 
@@ -27,6 +26,10 @@ class Collected:
     uploads: list[tuple[str, tuple[str, bytes]]] = field(default_factory=list)
 
 
+def is_library(name: str) -> bool:
+    return bool(re.search(r"\.so(\.\d+)*$", name))
+
+
 def from_file(
     path: Path, holder: str, given: Mapping[str, Any], request: Mapping[str, Any], base: Path = Path()
 ) -> Collected:
@@ -36,7 +39,7 @@ def from_file(
     """
     if "source" in given:
         raise RequestError(f"{holder}.source", "is given twice, in the spec and as a file")
-    if _LIBRARY.search(path.name):
+    if is_library(path.name):
         if holder != "kernel":
             raise RequestError(
                 f"{holder}.file", f"expected a source; only the kernel can be a library, as {path.name} is"

@@ -189,4 +189,6 @@ def test_a_prebuilt_library_is_a_kernel(tmp_path, served):
     subprocess.run(["cc", "-shared", "-fPIC", "k.c", "-o", "librelu.so.1"], cwd=tmp_path, check=True)
     ended = command("verify", "relu.json", "librelu.so.1", "--server", served.url, cwd=tmp_path)
     assert ended.returncode == 0, ended.stdout + ended.stderr
+    written(tmp_path, {"suite.json": json.dumps({"defaults": RELU, "cases": [{"kernel": {"file": "librelu.so.1"}}]})})
+    assert command("run", tmp_path / "suite.json", "--server", served.url).returncode == 0
     assert kverify.verify(tmp_path / "librelu.so.1", op="relu", shape=[9], **RELU["kernel"])

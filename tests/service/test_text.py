@@ -109,8 +109,9 @@ def test_a_binary_source_is_refused_as_one(server, tmp_path):
     subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "k.so"], input=source.encode(), check=True)
     parts = {"spec": json.dumps(request), "source": ("k.so", (tmp_path / "k.so").read_bytes())}
     assert "kernel.source: expected source text, got a compiled" in server.post("/verify", files=parts).json()["detail"]
+    (tmp_path / "k.so").rename(tmp_path / "k.c")
     with pytest.raises(SuiteFileError, match="compiled library"):
-        read_suite(suite_file(tmp_path, "cases: [{kernel: {file: k.so}}]"))
+        read_suite(suite_file(tmp_path, "cases: [{kernel: {file: k.c}}]"))
     misread = relu(kernel={"source": source.encode("utf-16").decode(errors="replace")})
     assert "UTF-16" in server.post("/verify", json=misread).json()["detail"]
 
