@@ -39,7 +39,8 @@ def converts_arrays(source: str) -> bool:
 
 
 def _of_reference(source: str) -> str:
-    is_task = re.search(r"^def get_inputs\(", source, re.MULTILINE)
+    # KernelBench's form, or FlashInfer-Bench's.
+    is_task = re.search(r"^def get_inputs\(|\A\s*\{", source, re.MULTILINE)
     return "torch" if is_task or (_TORCH.search(source) and not converts_arrays(source)) else "python"
 
 

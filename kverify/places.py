@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_TRACEBACK = re.compile(r'File "[^"]*?/project/([^"]+)", line (\d+)')
+_FRAME = re.compile(r'^  File "([^"\n]*)", line (\d+)(.*\n(?:    .*\n)*)', re.MULTILINE)
 
 
 class Place(NamedTuple):
@@ -60,10 +60,13 @@ def relocate(result: dict[str, Any], kernel: Places, reference: Places) -> None:
         if reference.lines is not None:
             result["reference_line"] = (own := reference.of(None, result["reference_line"])) and own.line
 
-    def in_traceback(found: re.Match[str]) -> str:
-        place = kernel.of(found[1] if found[1] in kernel.files else None, int(found[2]))
-        return f'File "{place.file}", line {place.line}' if place else found[0]
+    def own_frame(found: re.Match[str]) -> str:
+        """The frames of the service and of libraries would bury the caller's."""
+        file = found[1].partition("/project/")[2]
+        place = kernel.of(file if file in kernel.files else None, int(found[2])) if file else None
+        return f'  File "{place.file}", line {place.line}{found[3]}' if place else ""
 
-    result["stderr"] = _TRACEBACK.sub(in_traceback, result["stderr"])
-    if result["build"]:
-        result["build"]["log"] = _TRACEBACK.sub(in_traceback, result["build"]["log"])
+    if kernel.files or kernel.lines:
+        result["stderr"] = _FRAME.sub(own_frame, result["stderr"])
+        if result["build"]:
+            result["build"]["log"] = _FRAME.sub(own_frame, result["build"]["log"])

@@ -52,14 +52,12 @@ def _spec(options: Namespace) -> Fields:
     paths = {"kernel": options.kernel or options.source, "reference": options.reference, "baseline": options.baseline}
     if options.kernel and options.source:
         raise CommandError("the kernel is given twice, as KERNEL and as --source")
-    if options.spec.lower().endswith(".py"):
+    content = sys.stdin.buffer.read() if options.spec == "-" else Path(options.spec).read_bytes()
+    spec = None if options.spec.lower().endswith(".py") else read_spec(content, options.spec)
+    if spec is None or "axes" in spec:  # FlashInfer-Bench's tasks are JSON
         if options.reference or not paths["kernel"]:
             raise CommandError("expected a task and then a kernel for it, as in `kverify verify task.py candidate.py`")
         spec, paths["reference"] = {}, Path(options.spec)
-    else:
-        spec = read_spec(
-            sys.stdin.buffer.read() if options.spec == "-" else Path(options.spec).read_bytes(), options.spec
-        )
     for holder, path in paths.items():
         if path:
             spec[holder] = typed(spec, holder, dict, "") | {"file": str(path.absolute())}

@@ -1,9 +1,10 @@
 """A reference's source and files, in its confined process."""
 
+import contextlib
 import sys
 import traceback
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
@@ -54,8 +55,24 @@ class Source:
         module.__file__ = str(Path(FILE).absolute())
         if self.language == "python":
             vars(module)["__builtins__"] = namespace.builtins()
-        exec(compile(with_sizes(self.text, sizes), FILE, "exec"), vars(module))
+        with self._in_place_of_ours():
+            exec(compile(with_sizes(self.text, sizes), FILE, "exec"), vars(module))
         return module
+
+    @contextlib.contextmanager
+    def _in_place_of_ours(self) -> Iterator[None]:
+        """A project may have an `ops` or an `app` of its own. This process needs the service's again afterwards."""
+        own = {"ops", "app"} & {path.partition("/")[0].removesuffix(".py") for path in self.files}
+
+        def taken_out() -> dict[str, types.ModuleType]:
+            return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in own}
+
+        ours = taken_out()
+        try:
+            yield
+        finally:
+            taken_out()
+            sys.modules.update(ours)
 
     def forget_files(self) -> None:
         """The next `run` imports them anew."""

@@ -4,10 +4,12 @@ import ast
 import copy
 import dis
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 from kverify.callables.scopes import File, bound_by, first_line
+from kverify.projects.disk import MOST_FILES
 
 Node = ast.stmt | ast.expr
 
@@ -108,23 +110,25 @@ def completes(statement: ast.stmt, name: str) -> bool:
     return False
 
 
-def changed_constants(body: list[ast.stmt], namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """The plain settings of a module or a class that are no longer as written, as after `monkeypatch.setattr`."""
-    own_work = {
-        name
-        for statement in body
-        for each in ast.walk(statement)
-        if isinstance(each, ast.Global)
-        for name in each.names
-    }
-    written = {
+def settings_in(body: list[ast.stmt]) -> dict[str, Any]:
+    """The constants that a module or a class assigns, and that none of its own functions changes."""
+    nodes = (each for statement in body for each in ast.walk(statement))
+    changing = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+    return {
         name: each.value.value
         for each in body
         if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, ast.Constant)
         for name in bound_by(each)
+        if name not in changing
     }
-    return {
-        name: now
-        for name, then in written.items()
-        if type(now := namespace.get(name)) in (bool, int, float, str) and now != then and name not in own_work
-    }
+
+
+@lru_cache(maxsize=MOST_FILES)
+def settings_of(file: File) -> dict[str, Any]:
+    return settings_in(file.tree.body)
+
+
+def changed(written: Mapping[str, Any], namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The plain values that are no longer as written, as after `monkeypatch.setattr`."""
+    now = {name: namespace.get(name) for name in written if not name.startswith("__")}
+    return {name: each for name, each in now.items() if type(each) in (bool, int, float, str) and each != written[name]}

@@ -27,7 +27,7 @@ def as_reference(function: Any, given: Mapping[str, Any], call: Call | None, bla
     """With no `call`, it is a task's, whose file says what it is called with. The `blank` tensors are uploaded."""
     home = getattr(function, "__module__", "")
     script = Script("reference", copied=[] if call else [home], blank=set(map(id, blank)))
-    entry = script.name(function, "reference")
+    entry = script.name(function, "reference" if call is None or _is_stateful(function) else "function")
     language = given.get("language") or _language(function, script, call or Call(), None)
     if call is None:
         for name in filter(task_functions(function).__contains__, _TASK_FUNCTIONS):

@@ -47,6 +47,7 @@ def _parsed(text: str) -> ast.Module:
 def _file(name: str, namespace: dict[str, Any]) -> File:
     if name == "<string>" and sys.argv[:1] == ["-c"] and namespace.get("__name__") == "__main__":
         return File(name, sys.orig_argv[-len(sys.argv)])
+    linecache.checkcache(name)  # a module may have been reloaded
     return File(name, "".join(linecache.getlines(name, namespace)))
 
 
@@ -226,6 +227,11 @@ def layers(value: Any) -> list[Any]:
     return found
 
 
+def is_installed(module: ModuleType) -> bool:
+    is_library = module.__name__.partition(".")[0] in ("torch", "triton", *sys.stdlib_module_names)
+    return is_library or any(each.endswith("-packages") for each in Path(vars(module).get("__file__") or "").parts)
+
+
 def is_importable(module: ModuleType | None) -> bool:
     """Whether a service can import it by its name. Tests and scripts do work of their own, so only parts are copied."""
     if module is None or sys.modules.get(name := module.__name__) is not module:
@@ -233,14 +239,12 @@ def is_importable(module: ModuleType | None) -> bool:
     top = name.partition(".")[0]
     if name in _TAKEN or _TESTS.fullmatch(name.rpartition(".")[2]) or top not in sys.modules:
         return False
-    if top in sys.stdlib_module_names:
+    if is_installed(module):
         return True
     if not (file := getattr(module, "__file__", None)):
         return top != name or hasattr(module, "__path__")
     if not file.endswith(".py"):  # an extension that was built on the spot is not on the path
         return top != name or PathFinder.find_spec(name) is not None
-    if any(each.endswith("-packages") for each in Path(file).parts) or top in ("torch", "triton"):
-        return True
     is_named_so = (
         "/".join(Path(file).with_suffix("").parts).removesuffix("/__init__").endswith("/" + name.replace(".", "/"))
     )

@@ -145,12 +145,18 @@ class Script:
     def _by_import(self, value: Any, wanted: str) -> str | None:
         if isinstance(value, ModuleType):
             return self.imported(value.__name__, "", wanted) if self._is_importable(value) else None
+        home = sys.modules.get(type(value).__module__)
+        # Such as tl.float32 and os.environ, of which there is one.
+        if home and not callable(value) and scopes.is_installed(home):
+            names = (name for name, each in vars(home).items() if each is value and name[0] != "_")
+            if name := next(names, None):
+                return self.imported(home.__name__, name, wanted)
         inner = scopes.layers(value)[-1]
         for holder in (value, inner):
             if not isinstance(own := getattr(holder, "__name__", None), str):
                 continue
-            home = "numpy" if type(holder).__name__ == "ufunc" else str(getattr(holder, "__module__", ""))
-            for module in (home, *(("scipy.special",) if home == "numpy" else ())):
+            first = "numpy" if type(holder).__name__ == "ufunc" else str(getattr(holder, "__module__", ""))
+            for module in (first, *(("scipy.special",) if first == "numpy" else ())):
                 for path in (str(getattr(holder, "__qualname__", own)).split("."), [own]):
                     if _member(sys.modules.get(module), path) is value and self._is_importable(sys.modules[module]):
                         return ".".join([self.imported(module, path[0], wanted * (len(path) == 1)), *path[1:]])
@@ -170,6 +176,7 @@ class Script:
                 node, scope = scopes.of_function(value)
                 name = wanted if isinstance(node, ast.Lambda) else node.name
                 name = self._copy(excerpts.undecorated(node), scope, value, name, self._defaults(node, value))
+                self._set(name, excerpts.changed(dict.fromkeys(vars(value)), vars(value)))
                 if len(wrapped) > 1:  # callers go by the signature of what it wraps
                     self.write(f"{name}.__wrapped__ = {self.expression(wrapped[1])}")
                 return name
@@ -178,9 +185,14 @@ class Script:
     def _copy_class(self, kind: type) -> str:
         node, scope = scopes.of_class(kind)
         name = self._copy(node, scope, kind, node.name, {})
-        for setting, value in excerpts.changed_constants(node.body, vars(kind)).items():
-            self.write(f"{name}.{setting} = {values.literal(value)}")
+        own = {each for statement in node.body for each in scopes.bound_by(statement)}
+        added = dict.fromkeys(each for each in vars(kind) if each not in own and not each.startswith("_"))
+        self._set(name, excerpts.changed(added | excerpts.settings_in(node.body), vars(kind)))
         return name
+
+    def _set(self, name: str, settings: Mapping[str, Any]) -> None:
+        for setting, value in settings.items():
+            self.write(f"{name}.{setting} = {values.literal(value)}")
 
     def _defaults(self, node: scopes.Function, function: FunctionType) -> dict[ast.expr, str]:
         """They were computed when it was defined, as in `lambda x, eps=eps: ...`."""
@@ -291,12 +303,27 @@ class Script:
             for use in uses:
                 inner = [".".join([value.__name__, *use[:count]]) for count in range(1, len(use) + 1)]
                 self._imports.update(f"import {each}" for each in [*filter(_needs_import, inner)][-1:])
-                values.send_custom_op(self, [value.__name__, *use])
+                if value.__name__ == "torch" and use[:1] == ["ops"] and len(use) > 2:
+                    self.define_op(*use[1:3])
             return value
         is_source = isinstance(value, ModuleType) and str(getattr(value, "__file__", ".py")).endswith(".py")
         if (is_source or isinstance(value, Namespace) or values.is_test(value)) and all(uses):
             return SimpleNamespace(**{use[0]: getattr(value, use[0]) for use in uses if hasattr(value, use[0])})
         return value
+
+    def define_op(self, namespace: str, name: str) -> None:
+        """`torch.ops.NAMESPACE.NAME` exists only once its definition has run, which a mere import may see to."""
+        defined = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
+        if namespace in ("aten", "prims"):
+            return
+        if f"{namespace}::{name}" in defined:
+            self.expression(defined[f"{namespace}::{name}"])
+            return
+        for scope in [*self._scopes[-1:], *map(scopes.of_frame, scopes.callers()[:1])]:
+            for each in scope.globals.values():
+                is_local = isinstance(each, ModuleType) and self._is_importable(each) and not scopes.is_installed(each)
+                if is_local and re.search(rf"\b{namespace}\b", scopes.of_module(each).file.text):
+                    self.imported(each.__name__)
 
     def bind(self, name: str, value: Any) -> None:
         if not self._bind(name, value):
@@ -320,7 +347,7 @@ class Script:
                 and Path(file) in files
                 and name == module.__name__
             ):
-                changed = excerpts.changed_constants(scopes.of_module(module).file.tree.body, vars(module))
+                changed = excerpts.changed(excerpts.settings_of(scopes.of_module(module).file), vars(module))
                 for setting, value in changed.items():
                     self._blocks.insert(0, _Block(f"{self.imported(name)}.{setting} = {values.literal(value)}"))
 

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from kverify import tensors
 from kverify.callables import scopes
+from kverify.errors import RequestError
 
 DATA_MODULE = "kverify_values"
 
@@ -35,6 +36,8 @@ class Writer(Protocol):
     def expression(self, value: Any, wanted: str = "") -> str: ...
     def imported(self, module: str, member: str = "", wanted: str = "") -> str: ...
     def assigned(self, wanted: str, value: Any, expression: str) -> str: ...
+    def define_op(self, namespace: str, name: str) -> None: ...
+    def write(self, text: str) -> None: ...
     def helper(self, wanted: str, template: str, **parts: str) -> str: ...
 
 
@@ -83,7 +86,7 @@ def _builtin(script: Writer, value: Any) -> str | None:
         return _call(script, kind, **vars(value))
     if kind is partial:
         return _call(script, kind, value.func, *value.args, **value.keywords)
-    if isinstance(value, enum.Enum):
+    if isinstance(value, enum.Enum) or (kind.__name__ == "constexpr" and kind.__module__.startswith("triton.")):
         return _call(script, kind, value.value)
     if isinstance(value, PurePath):
         return _call(script, script.imported("pathlib", "Path"), str(value))
@@ -130,7 +133,7 @@ def _pytorch(script: Writer, value: Any, wanted: str) -> str | None:
         # A reference runs on the processor, and a kernel on whichever GPU it is given.
         return _call(script, f"{script.imported('torch')}.device", "cpu" if script.field == "reference" else value.type)
     if isinstance(value, torch._ops.OpOverloadPacket | torch._ops.OpOverload):
-        send_custom_op(script, ["torch", "ops", *str(value).split(".")])
+        script.define_op(*str(value).split(".")[:2])
         return f"{script.imported('torch')}.ops.{value}"
     if type(value) in (torch.Tensor, torch.nn.Parameter):
         return script.assigned(wanted or "tensor", value, _tensor(script, value, torch))
@@ -153,38 +156,30 @@ def _tensor(script: Writer, tensor: Any, torch: Any) -> str:
 
 
 def _compiled(script: Writer, value: Any, wanted: str) -> str | None:
-    """What `torch.compile` returned. Its settings are read from its innards, since nothing else keeps them."""
-    if not (frames := sys.modules.get("torch._dynamo.eval_frame")):
-        return None
-    if isinstance(value, frames.OptimizedModule):
+    """What `torch.compile` returned."""
+    if tensors.is_module(value) and "dynamo_ctx" in vars(value):
         inner, context = value._orig_mod, value.dynamo_ctx
     elif isinstance(value, FunctionType) and value.__code__.co_name == "compile_wrapper":
-        inner, context = value._torchdynamo_orig_callable, scopes.cells(value).get("self")  # type: ignore[attr-defined]
-        if getattr(inner, "__code__", None) and inner.__code__.co_name == "inner" and hasattr(inner, "__wrapped__"):
-            inner = inner.__wrapped__  # PyTorch's own functions get a frame put around them
+        inner, context = vars(value)["_torchdynamo_orig_callable"], scopes.cells(value).get("self")
+        if isinstance(inner, FunctionType) and inner.__globals__["__name__"] == "torch._dynamo.external_utils":
+            inner = vars(inner).get("__wrapped__", inner)  # PyTorch's own functions get a frame put around them
     else:
         return None
+    text = _call(script, f"{script.imported('torch')}.compile", inner, **_compile_options(script, context))
+    return script.assigned(wanted or "compiled", value, text)
+
+
+def _compile_options(script: Writer, context: Any) -> dict[str, Any]:
+    """From PyTorch's innards, since nothing else keeps them."""
     backend = getattr(context, "callback", None)
-    while not hasattr(backend, "compiler_name") and backend is not None:
-        backend = getattr(backend, "_torchdynamo_orig_backend", None) or getattr(
-            backend, "_torchdynamo_orig_callable", None
-        )
+    while backend is not None and not hasattr(backend, "compiler_name"):
+        backend = getattr(backend, "_torchdynamo_orig_backend", getattr(backend, "_torchdynamo_orig_callable", None))
     if backend is None:
-        return None
+        raise RequestError(script.field, "can't tell how it was compiled; call torch.compile inside the function")
     options = {"backend": backend.compiler_name, "dynamic": backend.dynamic, **getattr(backend, "kwargs", {})}
     options |= {"options": getattr(backend, "config", None) or options.get("options")}
     options |= {"fullgraph": getattr(context, "fullgraph", None) or None}
-    given = {name: each for name, each in options.items() if each is not None and each != "inductor"}
-    return script.assigned(
-        wanted or "compiled", value, _call(script, f"{script.imported('torch')}.compile", inner, **given)
-    )
-
-
-def send_custom_op(script: Writer, path: list[str]) -> None:
-    """`torch.ops.NAMESPACE.NAME` exists only once its definition has run."""
-    defined = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
-    if path[:2] == ["torch", "ops"] and (name := "::".join(path[2:4])) in defined:
-        script.expression(defined[name])
+    return {name: each for name, each in options.items() if each is not None and each != "inductor"}
 
 
 def by_state(script: Writer, value: Any, wanted: str) -> str | None:
@@ -196,7 +191,7 @@ def by_state(script: Writer, value: Any, wanted: str) -> str | None:
     except Exception:  # anything that an object's own method raises
         return None
     maker, args, state, *items = recipe
-    if isinstance(maker, str) or any(items) or type(value).__module__ == "os":
+    if isinstance(maker, str) or any(items):
         return None
     if maker is copyreg.__newobj__ and len(args) == 1 and isinstance(state, dict | None):  # type: ignore[attr-defined]
         text = _rebuilt(script, value, state or {})
@@ -204,7 +199,10 @@ def by_state(script: Writer, value: Any, wanted: str) -> str | None:
         text = _call(script, maker, *args)
     else:
         return None
-    return script.assigned(wanted or type(value).__name__.lower(), value, text)
+    name = script.assigned(wanted or type(value).__name__.lower(), value, text)
+    if tensors.is_module(value) and (compiled := value._compiled_call_impl):  # which its state leaves out
+        script.write(_call(script, f"{name}.compile", **_compile_options(script, scopes.cells(compiled).get("self"))))
+    return name
 
 
 def _rebuilt(script: Writer, value: Any, state: dict[str, Any]) -> str:

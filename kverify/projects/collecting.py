@@ -13,7 +13,7 @@ from kverify.errors import RequestError
 from kverify.projects.c_files import Includes, add_needed_sources
 from kverify.projects.compile_commands import Command, Database
 from kverify.projects.disk import Texts, absolute, content_of, folders_above, is_file
-from kverify.projects.python_files import Imports, package_root
+from kverify.projects.python_files import Imports, package_root, with_absolute_imports
 
 _LOCAL_FIELDS = ("file", "files", "include", "compile_commands")
 
@@ -90,10 +90,14 @@ def _python(
         imports.files[name] = path
         if path.suffix == ".py":
             imports.follow(texts[path], name, [path.parent])
-    files = {name: path for name, path in sorted(imports.files.items()) if not own or name != own[0]}
-    fields = _others(given) | {"source": text}
+    fields, files = _others(given) | {"source": text}, dict(sorted(imports.files.items()))
+    if own and texts.field == "reference":  # it always lies in the root
+        fields["source"] = with_absolute_imports(text, own[0])
+    elif own:
+        files.pop(own[0], None)
+        fields |= {"path": own[0]} if files else {}
     if files:
-        fields |= {"files": {name: texts[path] for name, path in files.items()}} | ({"path": own[0]} if own else {})
+        fields["files"] = {name: texts[path] for name, path in files.items()}
     return Collected(fields, dict([*files.items(), *([(None, own[1])] if own else [])]))
 
 

@@ -4,14 +4,15 @@ import ast
 import contextlib
 import importlib.util
 import posixpath
+import re
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from kverify.projects import c_files
-from kverify.projects.disk import Texts, absolute, is_file
+from kverify.projects.disk import MOST_FILES, Texts, absolute, is_file
 
 _SERVICES_OWN = {
     *("torch", "triton", "numpy", "scipy", "numba", "ml_dtypes", "jax", "tvm", "tvm_ffi", "cuda", "sympy"),
@@ -40,7 +41,7 @@ class Imports:
 
     def follow(self, text: str, name: str, folders: Sequence[Path]) -> None:
         """Adds all that a source leads to. It lies at `name` in the request, and was written in `folders`."""
-        self._add_module(posixpath.dirname(name).replace("/", "."), certain=True)
+        self._add_module(_package_of(name), certain=True)
         self._read(text, name, folders, is_source=True)
         while self._waiting:
             name, path = self._waiting.pop()
@@ -53,18 +54,14 @@ class Imports:
         return path.relative_to(root).as_posix() if root else None
 
     def _read(self, text: str, name: str, folders: Sequence[Path], *, is_source: bool) -> None:
-        try:
-            tree = ast.parse(text)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):  # the service says where
-            return
-        package = posixpath.dirname(name).replace("/", ".")
-        nodes = list(_nodes(tree))
-        for node, certain in nodes:
-            for module in _imported(node, package):
-                self._add_module(module, certain=certain or is_source)
-        texts = {node.value for node, _ in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+        package = _package_of(name)
+        modules, words = _mentions(text)
+        for module, certain in modules:
+            loaded = [each for each in sorted(sys.modules) if each.startswith(f"{package}.")] if not module else []
+            for each in loaded or [_resolved(module, package)]:
+                self._add_module(each, certain=certain or is_source)
         for folder in folders:
-            self._add_named_sources(texts, name, folder)
+            self._add_named_sources(words, name, folder)
 
     def _add_module(self, module: str, *, certain: bool) -> None:
         top, *inner = module.split(".")
@@ -101,9 +98,8 @@ class Imports:
         ranked = sorted(filter(None, specs), key=lambda spec: not spec.origin)
         return next((homes for homes in map(_homes, ranked) if not set(homes) & set(_KVERIFYS)), [])
 
-    def _add_named_sources(self, texts: set[str], name: str, folder: Path) -> None:
+    def _add_named_sources(self, words: list[str], name: str, folder: Path) -> None:
         """Such as the .cu file that an extension is built from, with its headers."""
-        words = sorted(each for each in texts if len(each) < 200 and each.isprintable() and each[:1] != "/")
         inner = ["", *(each for each in words if each.isidentifier())]
         named = (folder / within / each for each in words if Path(each).suffix in c_files.SUFFIXES for within in inner)
         for path in filter(is_file, map(absolute, named)):
@@ -148,18 +144,41 @@ def _nodes(tree: ast.Module) -> Iterator[tuple[ast.AST, bool]]:
         waiting += [(each, False) for each in children]
 
 
-def _imported(node: ast.AST, package: str) -> Iterator[str]:
+@lru_cache(maxsize=MOST_FILES)
+def _mentions(text: str) -> tuple[list[tuple[str, bool]], list[str]]:
+    """The modules that it imports, each with whether that is certain; and its strings that could be paths."""
+    try:
+        nodes = list(_nodes(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the service says where
+        return [], []
+    texts = {node.value for node, _ in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    words = sorted(each for each in texts if len(each) < 200 and each.isprintable() and each[:1] != "/")
+    return [(module, certain) for node, certain in nodes for module in _imported(node)], words
+
+
+def _imported(node: ast.AST) -> Iterator[str]:
+    """An empty name is one that is computed. What this process has loaded of the package then stands for it."""
     match node:
         case ast.Import():
             yield from (each.name for each in node.names)
         case ast.ImportFrom():
-            module = _resolved("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{each.name}".removesuffix(".*") for each in node.names)
+            start = "." * node.level + (f"{node.module}." if node.module else "")
+            yield from (start + each.name for each in node.names)
         case ast.Call(ast.Name("import_module" | "__import__") | ast.Attribute(attr="import_module"), [first, *_]):
-            if isinstance(first, ast.Constant):
-                yield _resolved(str(first.value), package)
-            elif package:  # the name is computed, but this process may have seen the answer
-                yield from sorted(each for each in list(sys.modules) if each.startswith(f"{package}."))
+            yield str(first.value) if isinstance(first, ast.Constant) else ""
+
+
+def with_absolute_imports(text: str, name: str) -> str:
+    """Of a file that lies at `name`. No line moves."""
+
+    def spelled_out(found: re.Match[str]) -> str:
+        return f"{found[1]}{_resolved(found[2], _package_of(name)) or found[2]} import"
+
+    return re.sub(r"^([ \t]*from )(\.[\w.]*) +import", spelled_out, text, flags=re.MULTILINE)
+
+
+def _package_of(name: str) -> str:
+    return posixpath.dirname(name).replace("/", ".")
 
 
 def _resolved(module: str, package: str) -> str:

@@ -1,9 +1,7 @@
 """What is sent for a live function gives, in a fresh namespace, what the function gives."""
 
-import contextlib
 import enum
 import functools
-import sys
 import textwrap
 import threading
 from argparse import Namespace
@@ -13,24 +11,10 @@ import numpy as np
 import pytest
 
 import kverify
-from kverify.callables.script import Script
-from tests.support import written
+from tests.python.sending import on_path, remade
 
 SCALE = 3.0
 X = np.array([-2.0, 0.5, 4.0])
-
-
-def remade(value, monkeypatch=None):
-    """Also the source."""
-    script = Script("kernel")
-    name = script.name(value, "kernel")
-    source, lines = script.text()
-    if script.data:
-        monkeypatch.setitem(sys.modules, "kverify_values", Namespace(**script.data))
-    namespace = {"__name__": __name__}
-    exec(compile(source, "<sent>", "exec"), namespace)
-    assert "pytest" not in source and "import kverify\n" not in source
-    return namespace[name], source, lines
 
 
 def scaled(x, by=SCALE * 2):
@@ -233,21 +217,6 @@ def test_the_same_call_gives_the_same_readable_request():
 
         kernel = lambda x, out: np.copyto(out, scaled(x))
         """)
-
-
-@contextlib.contextmanager
-def on_path(folder, files):
-    written(folder, files)
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
-        for name in [
-            each for each in set(sys.modules) - before if str(folder) in str(vars(sys.modules[each]).get("__file__"))
-        ]:
-            del sys.modules[name]
 
 
 def test_a_module_is_sent_whole_with_its_imports_and_its_changed_settings(tmp_path, monkeypatch):

@@ -2,8 +2,6 @@
 
 import os
 import re
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pytest
 
 from kverify import ServiceError, private
 from kverify.client import Client
+from tests.python.sending import run_pytest
 from tests.support import ROOT, eventually, kverify, written
 
 PROJECT = {
@@ -44,12 +43,6 @@ def runtime(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         monkeypatch.delenv("KVERIFY_SERVER", raising=False)
         yield Path(folder, "kverify")
-
-
-def run_pytest(folder, *arguments):
-    command = [sys.executable, "-m", "pytest", "-p", "kverify.pytest_plugin", "-p", "xdist.plugin", *arguments]
-    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=180).stdout
 
 
 @pytest.mark.slow

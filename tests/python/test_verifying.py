@@ -161,3 +161,12 @@ kverify.check(kernel, op="abs", shape=[4])
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
+
+
+def test_a_function_may_check_what_has_many_right_answers():
+    def is_permutation(x, out):
+        assert (np.sort(out) == np.sort(x)).all()
+
+    asked = {"reference": lambda x: x + 0, "check": is_permutation, "shape": [6], "special_values": False}
+    assert kverify.verify(lambda x: x[::-1], **asked)
+    assert not kverify.verify(lambda x: x[[0, 0, 1, 2, 3, 4]], **asked)
