@@ -1,6 +1,5 @@
 """PyTorch's callables, and the examples."""
 
-
 import pytest
 import torch
 import torch.nn.functional as F
