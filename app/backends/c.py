@@ -104,11 +104,11 @@ class CBackend(Backend):
     def _parts(self, program: Program, whole: Recipe) -> dict[str, Recipe]:
         """A file that is included is not compiled on its own. Each object is reused while only other sources change."""
         included = {name for text in (program.source, *program.files.values()) for name in _INCLUDED.findall(text)}
-        included = {f"/{name}" for name in included if _language_of(name)}
+        endings = tuple(f"/{name}" for name in included if _language_of(name))
         sources = {
             f"{FOLDER}/{path}": language
             for path in (program.path, *program.files)
-            if (language := _language_of(path)) and not f"/{path}".endswith(tuple(included))
+            if (language := _language_of(path)) and not f"/{path}".endswith(endings)
         }
         own = f"{FOLDER}/{program.path}"
         headers = {path: text for path, text in whole.files.items() if path not in (*sources, self._file)}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def entry_of(request: Request, kernel: Kernel, op: str, libraries: Sequence[Path
     if found := next((name for name in known if _is_host_code(kernel, name)), None):
         return found
     functions = _functions(kernel.language, kernel.source)
-    kernels = _kernels(kernel.language, functions)
+    kernels = set(_kernels(kernel.language, functions))
     if found := next(
         (each.name for name in usual for each in functions if _answers_to(name, each, kernel, kernels)), None
     ):
@@ -86,7 +86,7 @@ def _exported(entry: str | None, usual: Sequence[str], names: Sequence[str]) -> 
     raise SpecError("kernel.entry", f"{problem}; it has {there or 'none'}")
 
 
-def _answers_to(name: str, function: _Function, kernel: Kernel, kernels: Sequence[_Function]) -> bool:
+def _answers_to(name: str, function: _Function, kernel: Kernel, kernels: Collection[_Function]) -> bool:
     """A helper is often named like the op: `float gelu(float)`, or the Python that launches a Triton kernel."""
     if function.name.rpartition("::")[2] != name:
         return False

@@ -1,6 +1,7 @@
 """The small language of `args`, `defines` and `supports`. It is parsed as Python and walked here, never run."""
 
 import ast
+import contextlib
 import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -84,8 +85,10 @@ def strides_named(text: str, names: Mapping[str, Any]) -> set[tuple[str, int]]:
     found = set()
     for node in ast.walk(parsed(text)):
         match node:
-            case ast.Subscript(ast.Attribute(ast.Name(tensor), "strides"), axis) if names[tensor].ndim:
-                found.add((tensor, _value(axis, names) % names[tensor].ndim))
+            case ast.Subscript(ast.Attribute(ast.Name(tensor), "strides"), axis):
+                # A branch that is not taken may hold anything.
+                with contextlib.suppress(LookupError, AttributeError, ValueError, TypeError, ArithmeticError):
+                    found.add((tensor, _value(axis, names) % names[tensor].ndim))
     return found
 
 

@@ -103,8 +103,8 @@ class ToldSizes:
                 case ast.Attribute(ast.Name(tensor), "size") if tensor in self._case.shapes:
                     found += [self._variable(tensor, axis) for axis in range(len(self._case.shapes[tensor]))]
                 case ast.Subscript(ast.Attribute(ast.Name(tensor), "shape"), axis) if self._case.shapes.get(tensor):
-                    position = int(evaluate(ast.unparse(axis), self._scope, "kernel.args"))
-                    found.append(self._variable(tensor, position % len(self._case.shapes[tensor])))
+                    if isinstance(position := evaluate(ast.unparse(axis), self._scope, "kernel.args"), int):
+                        found.append(self._variable(tensor, position % len(self._case.shapes[tensor])))
         return set(filter(None, found))
 
     def _variable(self, tensor: str, axis: int) -> Place | None:

@@ -12,7 +12,7 @@ from app.schemas.limits import check_source
 from kverify.projects.disk import MOST_FILES_CHARACTERS
 from ops.errors import SpecError, shown
 
-_LONGEST_PATH, _LONGEST_NAME = 1000, 255
+_LONGEST_PATH, _LONGEST_NAME, _DEEPEST = 1000, 255, 32
 # A path is also written between the quotes of an #include or a #line.
 _UNFIT = re.compile(r'[\x00-\x1f"\\]')
 
@@ -30,6 +30,8 @@ def _folder(given: str) -> str:
         )
     if len(path.encode()) > _LONGEST_PATH or any(len(each.encode()) > _LONGEST_NAME for each in path.split("/")):
         raise _refusal(f"{shown(given)} passes the limit of {_LONGEST_PATH:,} bytes, or {_LONGEST_NAME} for one name")
+    if path.count("/") > _DEEPEST:
+        raise _refusal(f"{shown(given)} passes the limit of {_DEEPEST} folders")
     return path
 
 

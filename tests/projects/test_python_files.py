@@ -51,6 +51,7 @@ def test_an_error_names_its_file_and_line(server, text, kind):
         ({"files": {"a.h": "", "./a.h": ""}}, "kernel.files", "given twice"),
         ({"files": {"a": "", "a/b/c.h": ""}}, "kernel.files", "both a file and a folder"),
         ({"files": {"a" * 256: ""}}, "kernel.files", "passes the limit"),
+        ({"files": {"a/" * 40 + "b": ""}}, "kernel.files", "32 folders"),
         ({"files": {"a.o": "\x7fELF"}}, "kernel.files", "a binary file"),
         ({"files": {f"{at}.h": "" for at in range(4097)}}, "kernel.files", "the limit is 4,096"),
         ({"files": {"a.h": " " * (25 << 20)}}, "kernel.files", "the limit is 25,165,824"),

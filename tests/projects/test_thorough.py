@@ -39,6 +39,7 @@ def edge_shapes(op, args, shape=(4, 64), **kernel):
         ("softmax", [ROWS, WIDTH], {"language": "cuda", "grid": ["x.shape[0]"], "block": ["x.shape[1]"]}, [0]),
         ("softmax", [WIDTH], {"language": "cuda", "grid": ["x.shape[0]"]}, [0, 1]),
         ("softmax", [], {"language": "python"}, [0, 1]),
+        ("softmax", [ROWS, "int:0 if 1 else no.strides[0]"], {}, [0]),
         ("relu", [SIZE], {}, [0, 1]),
         ("bias_add", [SIZE], {}, [0]),
         ("bias_add", [SIZE, "int64:bias.size"], {}, [0, 1]),

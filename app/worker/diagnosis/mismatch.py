@@ -45,8 +45,8 @@ class Mismatch:
     def plain(self) -> str | None:
         if self.cause is Cause.READS_OUTPUT:
             return (
-                "they depend on what the output or the scratch held before the launch "
-                "(is it added to, but never cleared? If the caller clears it, say so in kernel.zeroed)"
+                "they depend on what the output held before the launch (is it added to, but never cleared? "
+                "If the caller clears it, say so in kernel.zeroed)"
             )
         if self.trial.kind is Kind.UNREAD and np.isnan(self.evidence.got[self.evidence.wrong]).all():
             return "a NaN that the reference never reads reaches the output (is it multiplied by 0, and not skipped?)"
