@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 _NAMED_CALLS = 4
 _LIBRARIES = ("torch", "nn", "F")
 _PLUMBING = re.compile(r"parameter|sequential|module\w*|rand\w*|zeros\w*|ones\w*|empty\w*|tensor|no_grad|\w+_")
+_OPERATORS = {ast.MatMult: "matmul", ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
 _LITERAL = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Tuple, ast.List, ast.Load)
 
 
@@ -57,7 +58,8 @@ def title(source: str) -> str:
         for each in sorted(calls, key=lambda each: (each.lineno, -each.col_offset))
         if isinstance(each, ast.Attribute) and _root(each) in _LIBRARIES and not _PLUMBING.fullmatch(each.attr.lower())
     ]
-    return "+".join([*dict.fromkeys(names)][:_NAMED_CALLS])
+    operators = (_OPERATORS.get(type(node)) for each in classes for node in ast.walk(each))
+    return "+".join([*dict.fromkeys(names or filter(None, operators))][:_NAMED_CALLS])
 
 
 def _root(node: ast.expr) -> str:

@@ -205,8 +205,7 @@ GPU_MODE = """
     from task import FACTOR
     def ref_kernel(data):
         a, b, output = data
-        output[...] = a + FACTOR * b
-        return output
+        return a + FACTOR * b
     def generate_input(size, seed):
         generator = torch.Generator(device="cuda").manual_seed(seed)
         a, b = (torch.randn(size, 9, device="cuda", dtype=torch.float16, generator=generator) for _ in "ab")

@@ -101,7 +101,9 @@ class Describer:
 
     def _task_inputs(self, seed: int) -> tuple[str, Tensors]:
         tensors: Tensors = {}
-        text = arguments.from_values(self._function, tasks.inputs(self._module, self._asked.sizes, seed), tensors)
+        text = arguments.from_values(
+            self._function, tasks.inputs(self._module, {**self._asked.attrs, **self._asked.sizes}, seed), tensors
+        )
         return text, {name: self._cast(name, each) for name, each in tensors.items()}
 
     def _state(self) -> dict[str, Any]:
@@ -119,6 +121,7 @@ class Describer:
             self._calling.arguments = arguments.from_names(self._function, names, attrs)
         else:
             text, self._inputs = self._task_inputs(0)
+            attrs = {} if tasks.is_gpu_modes(self._module) else attrs
             self._calling.arguments = ", ".join(filter(None, [text, arguments.from_values(self._function, attrs)]))
             self._own += self._inputs
         return list(self._inputs)
@@ -197,6 +200,9 @@ class Describer:
             raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
         outputs = {names[path]: each for path, each in found.items()}
         outputs |= self._take_written({name: after[name] for name in self._calling.changed if name in taken}, outputs)
+        if tasks.is_gpu_modes(self._module):  # a kernel may use the room for a result, even if the reference does not
+            rooms = [name for name in taken if not as_array(self._inputs[name]).any()]
+            self._calling.changed = list(dict.fromkeys([*self._calling.changed, *rooms]))
         if not outputs:
             got = type(returned).__name__
             raise ReferenceFaultError(f"expected it to return a tensor, or a tuple, list or dict of them, got {got}")

@@ -26,14 +26,19 @@ def init_inputs(module: ModuleType) -> Any:
     return module.get_init_inputs() if hasattr(module, "get_init_inputs") else []
 
 
-def inputs(module: ModuleType, sizes: Mapping[str, int], seed: int = 0) -> Any:
+def is_gpu_modes(module: ModuleType) -> bool:
+    return hasattr(module, "generate_input") and not hasattr(module, "get_inputs")
+
+
+def inputs(module: ModuleType, sizes: Mapping[str, Any], seed: int = 0) -> Any:
     """The call's arguments."""
     torch.manual_seed(seed)
     with _NothingEmpty():
-        if hasattr(module, "get_inputs") or not hasattr(module, "generate_input"):
+        if not is_gpu_modes(module):
             return function_in(module, "get_inputs")()
         parameters = inspect.signature(module.generate_input).parameters
         known = {**sizes, "seed": sizes.get("seed", 0) + seed}
         if missing := [name for name, each in parameters.items() if name not in known and each.default is each.empty]:
-            raise SpecError("sizes", f"generate_input takes {', '.join(missing)}; give one of the tests in task.yml")
+            way_out = "give one of the tests in task.yml, with whatever is no integer in `attrs`"
+            raise SpecError("sizes", f"generate_input takes {', '.join(missing)}; {way_out}")
         return [module.generate_input(**{name: known[name] for name in parameters if name in known})]
