@@ -42,7 +42,7 @@ class CBackend(Backend):
     loader = "app.backends.c_loader"
     owns_errno = True
     returns_one_element = True
-    launch_fields = ("args", "returns", "init", "library")
+    launch_fields = ("args", "returns", "init", "library", "optional_files")
     argument_kinds = ("null", "scratch", "struct")
     types = c_family.STDINT | {
         "float16": "_Float16",
@@ -104,18 +104,19 @@ class CBackend(Backend):
     def _parts(self, program: Program, whole: Recipe) -> dict[str, Recipe]:
         """A file that is included is not compiled on its own. Each object is reused while only other sources change."""
         included = {name for text in (program.source, *program.files.values()) for name in _INCLUDED.findall(text)}
-        included = {f"/{name}" for name in included if _language_of(name)}
+        endings = tuple(f"/{name}" for name in included if _language_of(name))
         sources = {
             f"{FOLDER}/{path}": language
             for path in (program.path, *program.files)
-            if (language := _language_of(path)) and not f"/{path}".endswith(tuple(included))
+            if (language := _language_of(path)) and not f"/{path}".endswith(endings)
         }
         own = f"{FOLDER}/{program.path}"
         headers = {path: text for path, text in whole.files.items() if path not in (*sources, self._file)}
 
         def part(flags: Sequence[str], *paths: str) -> Recipe:
             files = headers | {path: whole.files[path] for path in paths}
-            return replace(whole, flags=(*flags, "-c", paths[0]), files=files)
+            is_optional = paths[0].removeprefix(f"{FOLDER}/") in program.optional_files
+            return replace(whole, flags=(*flags, "-c", paths[0]), files=files, is_optional=is_optional)
 
         others = [
             part((*self._flags(program, each), "-x", each), path) for path, each in sources.items() if path != own
