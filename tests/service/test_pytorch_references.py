@@ -245,6 +245,18 @@ def test_a_flashinfer_bench_definition(server):
     assert tensors == {"x": ([7, 32], "bfloat16"), "w": ([32], "float32"), "out": ([7, 32], "bfloat16")}
 
 
+def test_a_function_may_build_a_layer_and_replace_its_weights(server):
+    reference = pytorch("""
+        def reference(x, w):
+            layer = nn.Linear(8, 3, bias=False)
+            layer.weight = nn.Parameter(w)
+            return layer(x)
+        """)
+    assert_passed(
+        verified(server, reference, numpy("x, w, out", "out[...] = x @ w.T"), shapes={"x": [5, 8], "w": [3, 8]})
+    )
+
+
 def test_dropout_runs_in_eval_mode(server):
     reference = task("x: self.drop(x)", init="self.drop = nn.Dropout(0.5)")
     result = verified(server, reference, numpy("x, out", "out[...] = x"))
@@ -265,6 +277,7 @@ def test_a_module_with_hundreds_of_parameters(server):
     [
         ("x: x + torch.rand_like(x)", "draws random numbers (aten.rand_like)", 7),
         ("x: x + __import__('random').random()", "two results for the same inputs", None),
+        ("x: nn.Linear(40, 2)(x)", "draws random numbers (aten.uniform_)", 7),
         ("x: x @ x", "mat1 and mat2 shapes cannot be multiplied", 7),
         ("x: 3", "expected it to return a tensor", None),
         ("x: torch.fft.fft(x)", "out is a tensor of complex64", None),

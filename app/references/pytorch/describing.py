@@ -197,6 +197,8 @@ class Describer:
         ]
         again = dict(invocation.tensors_in(self._forward(self._copies())))
         if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
+            with RefusingRandomness(initialisers_too=True):
+                self._forward(self._copies())
             raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
         outputs = {names[path]: each for path, each in found.items()}
         outputs |= self._take_written({name: after[name] for name in self._calling.changed if name in taken}, outputs)

@@ -9,6 +9,7 @@ import numpy as np
 from app.backends.runtimes.pytorch import cuda_answers
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.virtual_device import Streams
+from app.references.pytorch.randomness import WithoutInitialisers
 from app.references.pytorch.shrinking import Sizes, shrunk
 from app.references.pytorch.tensors import as_array, as_tensor
 from app.references.pytorch.work import measured
@@ -59,6 +60,10 @@ def on_arrays(
     """The reference as a function of arrays by name, like one in NumPy."""
     call = partial(invocation.outputs_of, invocation.made(entry, calling), calling)
 
+    def without_initialisers(tensors: dict[str, Any]) -> dict[str, Any]:
+        with WithoutInitialisers():
+            return call(tensors)
+
     def natively(**inputs: Any) -> dict[str, Any]:
         """Nothing is compared, so it needs no bound, and may be random."""
         outputs = call({name: as_tensor(np.asarray(each, dtypes[name])) for name, each in inputs.items()})
@@ -66,4 +71,4 @@ def on_arrays(
 
     if all(name in checked for name in (*calling.outputs, *calling.written.values(), *calling.gradients.values())):
         return natively
-    return lambda **inputs: aten.evaluate(call, inputs, dtypes)
+    return lambda **inputs: aten.evaluate(without_initialisers, inputs, dtypes)
