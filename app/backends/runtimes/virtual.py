@@ -16,7 +16,7 @@ from app.backends.runtimes.reports import Found
 from app.sandbox.kernel_host import Argument, Call, DeviceError, Launch, Load
 from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
 
-_SHARED_BYTES_OF_NEWER_GPUS = range((163 << 10) + 1, (227 << 10) + 1)
+SHARED_BYTES_OF_NEWER_GPUS = range((163 << 10) + 1, (227 << 10) + 1)
 _SCRATCH_ALIGNMENT = 256
 
 
@@ -39,18 +39,18 @@ def open_device(address: str, sanitized: bool) -> Load:
 
 
 @cache  # a Triton job goes back and forth between its builds
-def _module(ptx: bytes, source_file: str, *files: str) -> Module:
+def module_of(ptx: bytes, source_file: str, *files: str) -> Module:
     return Module(ptx.decode(errors="replace"), source_file, {f"{FOLDER}/{each}": each for each in files})
 
 
 def _load(artifact: int) -> Launch:
     about, ptx, _ = read_artifact(artifact)
     with reported():
-        module = _module(ptx, about["source_file"], *about.get("files", ()))
+        module = module_of(ptx, about["source_file"], *about.get("files", ()))
 
     def launch(call: Call) -> int:
         grid, block, shared = dimensions(about, call)
-        if shared in _SHARED_BYTES_OF_NEWER_GPUS:
+        if shared in SHARED_BYTES_OF_NEWER_GPUS:
             raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
         tensors, allocations = _tensors(call), allocations_of(call)
         with reported():

@@ -18,6 +18,7 @@ from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.limits import OverLimitError
 from app.settings import usable_cores
+from app.worker.build.extensions import Extensions
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch import faults, virtual
 from app.worker.launch.account import Account
@@ -94,6 +95,7 @@ class KernelProcess:
         self._first: Child | None = None
         self._runs_host_code = plan.backend.runs_host_code(plan.program)
         self.account = Account()
+        self.extensions = Extensions(plan.program, resources.build_cache, resources.settings)
         self.obstacle: str | None = None
         """The last thing that the host refused the kernel."""
 
@@ -284,6 +286,10 @@ class KernelProcess:
                 deadline.set_compiling(reply == kernel_host.COMPILING)
             elif reply == kernel_host.EMULATING:
                 has_emulated = self._device.is_virtual
+            elif reply.startswith(kernel_host.EXTENSION_PART):
+                self.extensions.add_part(reply.removeprefix(kernel_host.EXTENSION_PART))
+            elif reply == kernel_host.EXTENSION:
+                self._hand_over_extension(child)
             elif reply.startswith(kernel_host.ACTIVITY):
                 self.account.add(reply.removeprefix(kernel_host.ACTIVITY))
             else:
@@ -298,6 +304,18 @@ class KernelProcess:
         raise KernelError(
             Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
         )
+
+    def _hand_over_extension(self, child: Child) -> None:
+        """No time is counted meanwhile, so the process is stopped."""
+        child.pause()
+        try:
+            library = sealed_copy(self.extensions.library())
+        except (KernelError, UndecidedError):
+            self.close()
+            raise
+        child.send(("extension",), [library])
+        os.close(library)
+        child.thaw()
 
     def _ended(self, child: Child, reply: bytes | None, placed: Mapping[int, Buffer]) -> KernelError:
         self._running = None
@@ -331,7 +349,8 @@ class KernelProcess:
         if self._device.api == "cuda" and not self._runs_host_code:
             raise SandboxError(f"the driver's process ended with code {exit_code}: {child.stderr.text.strip()[-500:]}")
         if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
-            return KernelError(faults.trapped(faults.Trap(*_FAULT.unpack(reply)), placed))
+            trap = faults.Trap(*_FAULT.unpack(reply))
+            return KernelError(faults.trapped(trap, placed, on_virtual_gpu=self._device.is_virtual))
         if reply is not None:
             return KernelError(Finding(kind=FindingKind.CRASH, message="the kernel wrote to a descriptor not its own"))
         return KernelError(faults.ended(exit_code, child.stderr.text))

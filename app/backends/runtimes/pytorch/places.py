@@ -10,6 +10,8 @@ import triton
 from torch import Tensor
 
 from app.backends.runtimes import virtual
+from app.backends.runtimes.cudart.calls import Runtime
+from app.backends.runtimes.project_imports import submitted_files
 from app.backends.runtimes.pytorch import cuda_answers
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.pytorch.memory import Memory
@@ -17,7 +19,7 @@ from app.backends.runtimes.pytorch.triton_driver import VirtualDriver
 from app.backends.runtimes.reports import Found
 from app.backends.runtimes.virtual_device import Streams, VirtualDevice
 from app.sandbox.kernel_host import Call
-from app.virtual_gpu import Allocation
+from app.virtual_gpu import Allocation, Module
 
 Results = Mapping[str, Tensor]
 _WAIT_FOR_IT = "wait for it before returning, as with torch.cuda.current_stream().wait_stream(side)"
@@ -60,6 +62,7 @@ class VirtualGpu(Processor):
         cuda_answers.install(self.gpu.streams)
         self._driver = VirtualDriver(self.gpu, memory)
         self._driver.activate()
+        self._runtime = Runtime(self.gpu, lambda ptx: Module(ptx.decode(errors="replace"), *submitted_files()))
         torch.compile = self._uncompiled
 
     def _uncompiled(self, model: Any = None, **_: Any) -> Any:
@@ -74,6 +77,7 @@ class VirtualGpu(Processor):
 
     def prepare(self, call: Call) -> None:
         super().prepare(call)
+        self._runtime.memory.change_poison()
         self._buffers = virtual.allocations_of(call)
 
     def run(self, function: Callable[[], Results], *, timed: bool) -> tuple[Results, int]:
