@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 _NAMED_CALLS = 4
 _LIBRARIES = ("torch", "nn", "F")
 _PLUMBING = re.compile(r"parameter|sequential|module\w*|rand\w*|zeros\w*|ones\w*|empty\w*|tensor|no_grad|\w+_")
-_OPERATORS = {ast.MatMult: "matmul", ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
+_OPERATORS: dict[type, str] = {ast.MatMult: "matmul", ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
 _LITERAL = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Tuple, ast.List, ast.Load)
 
 

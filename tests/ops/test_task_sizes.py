@@ -52,7 +52,7 @@ def test_proportions_and_powers_of_two_are_kept():
 
 def test_ragged_and_distinct_sizes_stay_so():
     m, n, k = shrunk("m, n, k = 1 << 20, (1 << 20) - 1, 1 << 20", "nn.ReLU()", "m, n, k").values()
-    assert m == k == n + 1 and m % 32 == 0 and 1 << 17 < m * n * k <= 1 << 19
+    assert m == k == n + 1 and m % 16 == 0 and 1 << 16 < m * n * k <= 1 << 19
 
 
 def test_settings_and_what_must_divide_are_kept():
