@@ -67,7 +67,7 @@ class Warps:
 
     def seen_by(self, mask: Mask) -> Array:
         """Their `history`, with the barriers of the whole block."""
-        return np.asarray(np.maximum(self.history(mask), self._met[:, None] * self._among(mask).any(axis=1)[:, None]))
+        return np.asarray(np.maximum(self.history(mask), self._met[:, None] * self._among(mask).any(1, keepdims=True)))
 
     def unordered(self, blocks: Array, first: Array, second: Array, time: Array) -> Array:
         """Whether the second warps have yet to see what the first did at that time."""

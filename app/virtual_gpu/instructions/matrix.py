@@ -141,7 +141,7 @@ def _quad_pair_product(instruction: Instruction, kinds: list[str]) -> Step:
     }
     d, a, b, c = instruction.operands
 
-    def gathered(batch: Batch, registers: list[Operand], kind: str, places: tuple[Array, ...]) -> Array:
+    def gathered(batch: Batch, registers: list[Operand], kind: str, places: tuple[Any, ...]) -> Array:
         words = stack([np.broadcast_to(reader(each, DTYPES["b32"])(batch), batch.shape) for each in registers])
         matrices = np.zeros((words[..., 0].size // WARP, 4, 8, 8))
         matrices[(slice(None), *places)] = words.view(DTYPES[kind]).reshape(len(matrices), WARP, -1)
