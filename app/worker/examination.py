@@ -7,6 +7,7 @@ from app.planning.thorough import is_refusal
 from app.planning.variations import arrangements
 from app.worker.checked_outputs import check_findings
 from app.worker.errors import KernelError
+from app.worker.launch.buffer_view import Digest
 from app.worker.launch.buffers import Side
 from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
@@ -49,6 +50,7 @@ class Examination:
     """Of the outputs, in all trials."""
     beyond_check: list[str] = field(default_factory=list)
     """The trials on which `reference.check` refuses the reference's own outputs too."""
+    first_digests: list[Digest] = field(default_factory=list)
     varies: bool = False
     """Equal inputs gave unequal outputs, both within the bound."""
 
@@ -73,15 +75,26 @@ def setups(launcher: Launcher, case: Case, trials: Sequence[Trial]) -> Iterator[
 
 
 def examine(
-    launcher: Launcher, case: Case, trials: Sequence[Trial], criterion: Criterion, *, full: bool = False
+    launcher: Launcher,
+    case: Case,
+    trials: Sequence[Trial],
+    criterion: Criterion,
+    *,
+    full: bool = False,
+    like: Examination | None = None,
 ) -> Examination:
-    """With `full`, also take the first trial's stats, and launch it twice to see whether results vary."""
+    """With `full`, also take the first trial's stats, and launch it twice to see whether results vary.
+
+    If the first results are those of `like` to the bit, its noise has been measured, and is not pooled again.
+    """
     examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=case is launcher.plan.case))
     for position, setup in enumerate(setups(launcher, case, trials)):
         first = full and position == 0
         launched = _launch(launcher, setup, examination)
         if launcher.has_refused(case):
             return replace(examination, reports=[])
+        if launched and like and position == 0 and launched.output_digests() == like.first_digests:
+            examination.noise.stop_pooling()
         if launched:
             _judge(launcher, launched, examination, with_stats=first)
         if launched and first and not examination.failure:
@@ -175,7 +188,7 @@ def _pool_noise(launcher: Launcher, setup: Setup, examination: Examination) -> N
 
 def _repeat(launcher: Launcher, earlier: Launched, examination: Examination) -> None:
     with launcher.stopwatch.stage("judge"):
-        before = earlier.output_digests()
+        before = examination.first_digests = earlier.output_digests()
     try:
         launched = launcher.launch_again(earlier)
     except KernelError as error:

@@ -71,6 +71,7 @@ class Job:
             verdict.summary += " (on the virtual GPU)"
         account = self._launcher.process.account
         verdict.activity, verdict.unchecked = account.activity, account.unchecked
+        verdict.notes += account.notes
         verdict.build = self.builds.telling.report()
         verdict.timings_ms = self._stopwatch.milliseconds()
         return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None
@@ -81,7 +82,7 @@ class Job:
             main = examine(self._launcher, self._plan.case, self._trials(self._plan.case), self._criterion, full=True)
             verdict.trials, verdict.tensors = list(main.reports), main.tensors or blank_reports(self._plan.case)
             edges = edge_cases(self._plan) if self._plan.request.dynamic and not main.failure else []
-            failure = main.failure or self._examine_edges(edges) or self._examine_configs(edges)
+            failure = main.failure or self._examine_edges(edges) or self._examine_configs(main, edges)
             verdict.stdout, verdict.stderr = self._launcher.process.output
             if failure:
                 self._explain(failure)
@@ -157,19 +158,19 @@ class Job:
                 return failure
         return None
 
-    def _examine_configs(self, edges: list[Case]) -> Failure | None:
+    def _examine_configs(self, main: Examination, edges: list[Case]) -> Failure | None:
         """Production may pick any config of an autotuner. After a failure, the launcher stays with its config."""
         first, config = self._launcher, 1
         while config < first.process.account.configs:  # another config may lead to another autotuner
             self._launcher, config = first.with_config(config), config + 1
             for case in (self._plan.case, *edges):
-                if failure := self._examine_briefly(case, f"autotune config {config}"):
+                if failure := self._examine_briefly(case, f"autotune config {config}", main):
                     return failure
         self._launcher = first
         return None
 
-    def _examine_briefly(self, case: Case, name: str) -> Failure | None:
-        examination = examine(self._launcher, case, self._trials(case), self._criterion)
+    def _examine_briefly(self, case: Case, name: str, like: Examination | None = None) -> Failure | None:
+        examination = examine(self._launcher, case, self._trials(case), self._criterion, like=like)
         if examination.reports:
             self._verdict.trials.append(_merged(examination, name))
         return examination.failure

@@ -37,6 +37,9 @@ class NoiseTrials:
         draws_anew = requested and len(case.given) < len(case.inputs)
         self._rounds_left = min(_MOST_ROUNDS, _MOST_POOLED_BYTES // max(case.nbytes, 1)) if draws_anew else 0
 
+    def stop_pooling(self) -> None:
+        self._rounds_left = 0
+
     @property
     def wants_another(self) -> bool:
         return bool(self._waiting)

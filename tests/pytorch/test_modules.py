@@ -77,6 +77,26 @@ def test_gradients_are_verified(server):
     assert "has no gradient" in verified("def kernel(x): return (x * x).detach()")["summary"]
 
 
+@pytest.mark.parametrize(
+    ("forward", "backward", "status"),
+    [
+        ("ctx.x = x; return x * x", "ctx.x.data.mul_(2 * grad)", "passed"),
+        ("out = x * x; ctx.x = x.data.mul_(2); return out", "ctx.x.mul_(grad)", "passed"),
+        ("out, ctx.x = x * x, x.clone(); x.data.zero_(); return out", "2 * ctx.x * grad", "failed"),
+    ],
+)
+def test_only_gradients_may_be_written_over_an_input(server, forward, backward, status):
+    text = f"""
+        class kernel(torch.autograd.Function):
+            def forward(ctx, x): {forward}
+            def backward(ctx, grad): return {backward}
+    """
+    fields = {"shapes": {"x": [64, 64]}, "domains": {"x": {"low": -9, "high": 9}}, "backward": True}
+    result = server.verify(against("def reference(x): return x * x", text, **fields))
+    assert result["status"] == status, result["summary"]
+    assert any("writes its gradients over x" in each for each in result["notes"]) == result["passed"]
+
+
 def test_the_reference_is_the_baseline(server):
     request = against("def reference(x): return x + 1", "def kernel(x): return 1 + x", shape=[64], benchmark=True)
     result = server.verify(request)

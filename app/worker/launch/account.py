@@ -10,6 +10,7 @@ _MOST_CONFIGS = 1000
 class Account(BaseModel):
     activity: Activity | None = None
     unchecked: list[str] = []
+    notes: list[str] = []
     configs: int = Field(1, ge=1, le=_MOST_CONFIGS)
     """The most that any of its `@triton.autotune` has."""
 
@@ -20,6 +21,7 @@ class Account(BaseModel):
         later = Account.model_validate_json(report.replace(rb"\u0000", b""))
         self.activity = self.activity or later.activity
         self.unchecked = [*dict.fromkeys([*self.unchecked, *later.unchecked])][:_MOST_CONFIGS]
+        self.notes = self.notes or later.notes
         self.configs = max(self.configs, later.configs)
         for launch in later.activity.launches if later.activity else ():
             self._add_launch(launch)

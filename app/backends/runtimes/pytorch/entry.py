@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from app.backends.runtimes.pytorch import state
-from app.backends.runtimes.pytorch.tensors import named, wrong_output
+from app.backends.runtimes.pytorch.backward import Backward
+from app.backends.runtimes.pytorch.tensors import named
 from ops.own import invocation
 from ops.own.calling import Calling
 
@@ -29,10 +30,10 @@ class Entry:
         self._options = _named_by(self._target.forward if is_module else self._target, attrs)
         self.state = state.State(self._target.to(device), entry, order, calling) if is_module else None
 
-    def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def run(self, inputs: Mapping[str, Tensor], backward: Backward | None) -> dict[str, Tensor]:
         """The outputs by name, gradients included. `inputs` has the module's own tensors for its state."""
         calling = self.calling
-        with torch.set_grad_enabled(bool(calling.gradients)):
+        with torch.set_grad_enabled(backward is not None):
             own = self.state.names if self.state else ()
             leaves = {name: (inputs[name] if name in own else inputs[name].detach()) for name in calling.gradients}
             given = {**inputs, **{name: each.requires_grad_() for name, each in leaves.items()}}
@@ -41,27 +42,7 @@ class Entry:
             if not self.state:  # a function gets a module's parameters after its inputs
                 args += tuple(given[name] for name in dict.fromkeys(calling.state.values()))
             outputs = named(self._target(*args, **options, **self._options), calling.outputs, self._in_place)
-            if not leaves:
-                return outputs
-            # Kernels save memory by writing over these in their backward pass.
-            kept = {name: each.detach().clone() for name, each in outputs.items()}
-            return kept | self._gradients(
-                outputs, leaves, {name: inputs[name].clone() for name in calling.cotangents.values()}
-            )
-
-    def _gradients(
-        self, outputs: Mapping[str, Tensor], leaves: Mapping[str, Tensor], cotangents: Mapping[str, Tensor]
-    ) -> dict[str, Tensor]:
-        calling = self.calling
-        for name, cotangent in calling.cotangents.items():
-            if outputs[name].shape != cotangents[cotangent].shape:
-                expected, got = list(cotangents[cotangent].shape), list(outputs[name].shape)
-                raise wrong_output(f"{name}: expected the shape {expected}, got {got}")
-            if not outputs[name].requires_grad:
-                raise wrong_output(f"{name} has no gradient, and the reference's has; is it a torch.autograd.Function?")
-        ends = [outputs[name] for name in calling.cotangents]
-        found = torch.autograd.grad(ends, [*leaves.values()], [*cotangents.values()], materialize_grads=True)
-        return dict(zip(calling.gradients.values(), found, strict=True))
+            return backward.run(outputs, leaves) if backward else outputs
 
 
 def _named_by(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:

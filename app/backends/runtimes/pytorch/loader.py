@@ -16,6 +16,7 @@ from app.backends.project import Project
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.pytorch import triton_driver
 from app.backends.runtimes.pytorch.autotune import Configs
+from app.backends.runtimes.pytorch.backward import Backward
 from app.backends.runtimes.pytorch.entry import Entry
 from app.backends.runtimes.pytorch.memory import Memory
 from app.backends.runtimes.pytorch.observer import Observer
@@ -60,6 +61,7 @@ class _Kernel:
         self._tensors = Tensors(memory, place.device)
         self._observer = Observer(memory, place.streams)
         self._configs = Configs()
+        self._notes: list[str] = []
         source = with_sizes(source, order["calling"]["sizes"])
         with self._watched():
             entry = entry_of(source, order["entry"], order["defines"], Project(*order["project"]))
@@ -83,16 +85,21 @@ class _Kernel:
         self._prepare(call, places)
         held = entry.state.names if entry.state else set()
         inputs = {name: tensors.given(name, places[name]) for name in order["inputs"] if name not in held}
+        backward = Backward(entry.calling, inputs, timed=call.timed) if entry.calling.gradients else None
         with self._watched(timed=call.timed), torch.no_grad():
             state = entry.state.load({name: tensors.buffer(places[name]) for name in held}) if entry.state else {}
             self._observer.counts.clear()
-            results, nanoseconds = self._place.run(partial(entry.run, inputs | state), timed=call.timed)
+            results, nanoseconds = self._place.run(partial(entry.run, inputs | state, backward), timed=call.timed)
         with blamed(), torch.no_grad():
             self._memory.check()
-            for name in (inputs | state).keys() - entry.calling.changed:
-                tensors.bring_back((inputs | state)[name], places[name])
             for name, result in results.items():
                 tensors.store(name, result, places[name], exact_rank=order["exact_rank"])
+            if backward and (reused := backward.restore(results)):
+                self._notes = [f"the kernel writes its gradients over {', '.join(reused)[:500]}, which training allows"]
+            # An output that was returned has taken the place of its input.
+            left = (inputs | state).keys() - entry.calling.changed - {order["in_place"].get(name) for name in results}
+            for name in left:
+                tensors.bring_back((inputs | state)[name], places[name])
         return nanoseconds
 
     def _prepare(self, call: Call, places: Mapping[str, Argument]) -> None:
@@ -117,5 +124,6 @@ class _Kernel:
                 "torch_ops": dict(self._observer.counts.most_common(_MOST_LISTED)),
             },
             "unchecked": [*self._place.unchecked],
+            "notes": self._notes,
             "configs": self._configs.most,
         }

@@ -13,6 +13,7 @@ from app.backends.runtimes import virtual
 from app.backends.runtimes.pytorch import cuda_answers
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.pytorch.memory import Memory
+from app.backends.runtimes.pytorch.tensors import same_bits
 from app.backends.runtimes.pytorch.triton_driver import VirtualDriver
 from app.backends.runtimes.reports import Found
 from app.backends.runtimes.virtual_device import Streams, VirtualDevice
@@ -118,8 +119,6 @@ class RealGpu(Processor):
         at_return = {name: each.detach().clone() for name, each in results.items()}
         self._synchronise()
         for name, each in at_return.items():
-            if not torch.equal(
-                *(one.reshape(-1).contiguous().view(torch.uint8) for one in (each, results[name].detach()))
-            ):
+            if not same_bits(each, results[name]):
                 raise Found("race", f"{name} still changed after the return, on a side stream; {_WAIT_FOR_IT}")
         return results, round(started.elapsed_time(ended) * 1e6)

@@ -71,6 +71,10 @@ class Tensors:
             buffer.copy_((result.clone() if shares else result).reshape(buffer.shape))
 
 
+def same_bits(first: Tensor, second: Tensor) -> bool:
+    return bool(torch.equal(*(each.detach().flatten().contiguous().view(torch.uint8) for each in (first, second))))
+
+
 def wrong_output(message: str) -> KernelFaultError:
     return Found("mismatch", message)
 
