@@ -10,12 +10,11 @@ from typing import Any
 
 from kverify import languages
 from kverify.errors import RequestError
-from kverify.projects.c_files import Includes, add_needed_sources
+from kverify.projects.c_files import SOURCES, Includes, add_needed_sources
 from kverify.projects.compile_commands import Command, Database
 from kverify.projects.disk import Texts, absolute, content_of, folders_above, is_file
-from kverify.projects.python_files import Imports, package_root
+from kverify.projects.python_files import Imports, package_root, with_absolute_imports
 
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _LOCAL_FIELDS = ("file", "files", "include", "compile_commands")
 
 
@@ -27,6 +26,10 @@ class Collected:
     uploads: list[tuple[str, tuple[str, bytes]]] = field(default_factory=list)
 
 
+def is_library(name: str) -> bool:
+    return bool(re.search(r"\.so(\.\d+)*$", name))
+
+
 def from_file(
     path: Path, holder: str, given: Mapping[str, Any], request: Mapping[str, Any], base: Path = Path()
 ) -> Collected:
@@ -36,7 +39,7 @@ def from_file(
     """
     if "source" in given:
         raise RequestError(f"{holder}.source", "is given twice, in the spec and as a file")
-    if _LIBRARY.search(path.name):
+    if is_library(path.name):
         if holder != "kernel":
             raise RequestError(
                 f"{holder}.file", f"expected a source; only the kernel can be a library, as {path.name} is"
@@ -87,10 +90,14 @@ def _python(
         imports.files[name] = path
         if path.suffix == ".py":
             imports.follow(texts[path], name, [path.parent])
-    files = {name: path for name, path in sorted(imports.files.items()) if not own or name != own[0]}
-    fields = _others(given) | {"source": text}
+    fields, files = _others(given) | {"source": text}, dict(sorted(imports.files.items()))
+    if own and texts.field == "reference":  # it always lies in the root
+        fields["source"] = with_absolute_imports(text, own[0])
+    elif own:
+        files.pop(own[0], None)
+        fields |= {"path": own[0]} if files else {}
     if files:
-        fields |= {"files": {name: texts[path] for name, path in files.items()}} | ({"path": own[0]} if own else {})
+        fields["files"] = {name: texts[path] for name, path in files.items()}
     return Collected(fields, dict([*files.items(), *([(None, own[1])] if own else [])]))
 
 
@@ -110,6 +117,7 @@ def _c_family(source: Path, language: str, texts: Texts, given: Mapping[str, Any
     macros = fields["defines"] if isinstance(fields.get("defines"), dict) else {}
     includes = Includes(texts, source, [*_folders(given, holder, base), *command.folders], macros)
     includes.follow([source, *command.forced, *_more_files(given, holder, base)])
+    named_count = len(includes.files)
     if language != "opencl":
         add_needed_sources(includes, texts, str(given.get("entry") or ""), database.sources if database else [])
     if len(includes.files) == 1:
@@ -122,6 +130,10 @@ def _c_family(source: Path, language: str, texts: Texts, given: Mapping[str, Any
         "path": names[source],
         "files": {names[each]: texts[each] for each in sorted(includes.files[1:])},
     }
+    # They were found by a guess, and may be for another system or need flags of their own.
+    guessed = [names[each] for each in includes.files[named_count:] if each.suffix in SOURCES]
+    if guessed and language in ("c", "cpp"):
+        fields["optional_files"] = guessed
     if includes.folders:
         fields["include"] = [names[each] for each in includes.folders]
     return Collected(fields, {None: source, **{names[each]: each for each in includes.files[1:]}})

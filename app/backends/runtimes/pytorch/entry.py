@@ -42,6 +42,7 @@ class Entry:
             if not self.state:  # a function gets a module's parameters after its inputs
                 args += tuple(given[name] for name in dict.fromkeys(calling.state.values()))
             outputs = named(self._target(*args, **options, **self._options), calling.outputs, self._in_place)
+            outputs |= {output: given[name] for name, output in calling.written.items()}
             return backward.run(outputs, leaves) if backward else outputs
 
 
