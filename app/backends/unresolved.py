@@ -24,7 +24,7 @@ def named_in(log: str) -> list[str]:
     return list(dict.fromkeys(_UNDEFINED.findall(log)))
 
 
-def stand_ins(symbols: Mapping[str, str], left_out: Built | None) -> dict[str, str]:
+def stand_ins(symbols: Mapping[str, str], left_out: Built | None, obstacle: str | None = None) -> dict[str, str]:
     """The files that define them. `symbols` has each one's name in the source, by its name for the linker."""
     # Large, so that an index into a table stays within the table's own slot.
     slot = max(_ROOM_BYTES // len(symbols) // _LARGEST_PAGE, 1) * _LARGEST_PAGE
@@ -32,7 +32,7 @@ def stand_ins(symbols: Mapping[str, str], left_out: Built | None) -> dict[str, s
     for name in symbols:
         assembly += [f".globl {name}", f".hidden {name}", f"{name}: .skip {slot}"]
     replies = ", ".join(_text(_reply(each, left_out)) for each in symbols.values())
-    obstacle = left_out and left_out.obstacle
+    obstacle = left_out.obstacle if left_out else obstacle
     header = [
         f"enum {{ CHANNEL = {CHANNEL}, SLOT_BYTES = {slot} }};",
         f"static const struct text replies[] = {{{replies}}};",

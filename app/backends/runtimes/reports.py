@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import sys
 from collections.abc import Iterator
+from typing import NoReturn
 
 from app.sandbox.fork_server import CHANNEL
-from app.sandbox.kernel_host import COMPILED, COMPILING, KernelFaultError
+from app.sandbox.kernel_host import BROKEN, COMPILED, COMPILING, RAISED, KernelFaultError
 
 
 class Found(KernelFaultError):
@@ -22,6 +24,13 @@ class Found(KernelFaultError):
 
 def tell(message: bytes) -> None:
     os.write(CHANNEL, message)
+
+
+def give_up(error: BaseException) -> NoReturn:
+    """Where an exception can't pass, or might be caught. The worker would end this process after it anyway."""
+    sys.stdout.flush()
+    tell(RAISED + error.encoded() if isinstance(error, KernelFaultError) else BROKEN + str(error)[:500].encode())
+    os._exit(1)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.backends.base import SanitizerReport
 from app.backends.project import at_place
-from app.sandbox.kernel_host import GUARD
+from app.sandbox.kernel_host import DEVICE_ADDRESSES, GUARD
 from app.worker.launch.buffers import Buffer, guard
 from app.worker.regions import counted, locate, share_of
 from kverify.results import Finding, FindingKind
@@ -44,7 +44,7 @@ def ended(exit_code: int, stderr: str) -> Finding:
     return Finding(kind=FindingKind.CRASH, message=f"the kernel died of {name}{cause}{last_words}", signal=name)
 
 
-def trapped(trap: Trap, placed: Mapping[int, Buffer]) -> Finding:
+def trapped(trap: Trap, placed: Mapping[int, Buffer], *, on_virtual_gpu: bool = False) -> Finding:
     name, access = _signal_name(trap.signal), _ACCESSES.get(trap.access)
     if stray := stray_access(trap.address, access, placed):
         return stray.model_copy(update={"signal": name})
@@ -52,6 +52,8 @@ def trapped(trap: Trap, placed: Mapping[int, Buffer]) -> Finding:
         cause = "an aligned vector instruction on a misaligned address, or a wild pointer"
     elif trap.code <= 0:
         cause = "it raised the signal itself"
+    elif trap.address in DEVICE_ADDRESSES and on_virtual_gpu:
+        cause = f"a {access or 'memory access'} by host code through a device pointer"
     elif trap.address < _NULL_PAGES:
         cause = f"a {access or 'memory access'} through a null pointer"
     else:

@@ -14,7 +14,7 @@ import triton
 
 from app.backends.project import Project
 from app.backends.runtimes.exchange import read_artifact
-from app.backends.runtimes.pytorch import triton_driver
+from app.backends.runtimes.pytorch import extensions, triton_driver
 from app.backends.runtimes.pytorch.autotune import Configs
 from app.backends.runtimes.pytorch.backward import Backward
 from app.backends.runtimes.pytorch.entry import Entry
@@ -43,6 +43,7 @@ def open_device(address: str, sanitized: bool) -> Load:
     triton.compiler.compile = compiling()(triton.compiler.compile)
     torch._dynamo.on_compile_start(lambda *_: tell(COMPILING))
     torch._dynamo.on_compile_end(lambda *_: tell(COMPILED))
+    extensions.install()
     return partial(_load, address)
 
 
