@@ -8,7 +8,7 @@ COPY ops /source/ops
 RUN python -m venv /opt/kverify && /opt/kverify/bin/pip install --no-cache-dir "/source[fleet]"
 
 FROM build AS build-cuda
-RUN /opt/kverify/bin/pip install --no-cache-dir "/source[fleet,cuda,triton]"
+RUN /opt/kverify/bin/pip install --no-cache-dir "/source[fleet,cuda,torch]"
 
 FROM ${PYTHON} AS base
 RUN apt-get update \

@@ -20,7 +20,7 @@ from app.backends.runtimes import exchange
 from app.sandbox.jail import Jail, Needs
 
 _ENVIRONMENT = (("PYTHONUNBUFFERED", "1"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1"))
-_DRIVERS_PROC = tuple(f"/proc/{each}" for each in ("driver", "devices", "filesystems", "modules", "sys/vm"))
+_DRIVERS_PROC = tuple(f"/proc/{each}" for each in ("driver", "devices", "filesystems", "modules", "sys"))
 _GENERATED_BYTES = 1 << 20
 
 

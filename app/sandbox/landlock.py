@@ -28,7 +28,7 @@ def enforce(policy: Policy, ruleset: int | None = None) -> None:
     """`ruleset` is the policy's `file_rules`, if they were made before the fork."""
     # A rule holds an inode. Unless it is open, a file in /proc gets a new one when its name leaves the cache.
     for path in (*SYSTEM_PATHS, *policy.readable, *policy.writable):
-        if path.startswith("/proc/"):
+        if path.startswith("/proc/") and os.access(path, os.F_OK):
             os.open(path, os.O_PATH)
     ruleset = ruleset or file_rules(policy)
     syscall("Landlock", _RESTRICT_SELF, ruleset, 0)

@@ -231,8 +231,9 @@ class _Root:
                     self._bring(path)
         if self._may_read("/proc"):
             self._bring(self._own)
-            if "/proc/self/task" in self._policy.writable:
-                self._bring(f"{self._own}/task", writable=True)
+        if "/proc/self/task" in self._policy.writable:
+            self._bring(f"{self._own}/task", writable=True)
+        if self._may_read("/proc"):
             return
         for name in ("fd", *(_OWN_ENTRIES if self._may_read("/proc/self") else ())):
             if os.path.exists(f"{_OLD}{self._own}/{name}"):

@@ -11,7 +11,7 @@ import pytest
 import ops
 from app.backends.capabilities import capabilities
 from app.backends.devices import Device
-from app.backends.hosted import on_gpu
+from app.backends.hosted import on_gpu, with_host_code_on_gpu
 from app.backends.python import PythonBackend
 from app.dispatch.worker_handle import WorkerHandle
 from app.planning.admission import admit_build
@@ -182,6 +182,29 @@ for entry, mode in zip([*own, *others], [os.O_WRONLY] * 3 + [os.O_RDONLY]):
     with contextlib.closing(Resources(Settings(data_dir=tmp_path, confinement=confinement))) as resources:
         verdict, _ = verify(VerifyRequest(**spec), resources)
     assert (verdict.status, verdict.stdout.split()) == ("passed", printed), verdict.summary
+
+
+@pytest.mark.parametrize("confinement", ["landlock", "namespaces"])
+def test_host_code_beside_a_gpus_driver_sees_and_reaches_no_other_process(tmp_path, monkeypatch, server, confinement):
+    plain = PythonBackend.needs
+    monkeypatch.setattr(PythonBackend, "needs", lambda *given: with_host_code_on_gpu(plain(*given)))
+    spec = relu("python")
+    spec["kernel"]["source"] += f"""import fcntl, os, socket
+assert open("/proc/self/maps").read() and open("/proc/devices").read()
+os.close(os.open(f"/proc/self/task/{{os.getpid()}}/comm", os.O_WRONLY))
+own = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+for attempt in (
+    lambda: open("/proc/{server.process.pid}/cmdline"),
+    lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM),
+    lambda: fcntl.fcntl(own, fcntl.F_SETOWN, os.getpid()),
+    lambda: fcntl.ioctl(own, 0x8901, bytes(4)),
+):
+    try: print(attempt())
+    except OSError: print("refused")
+"""
+    with contextlib.closing(Resources(Settings(data_dir=tmp_path, confinement=confinement))) as resources:
+        verdict, _ = verify(VerifyRequest(**spec), resources)
+    assert (verdict.status, verdict.stdout.split()) == ("passed", ["refused"] * 4), verdict.summary
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ def test_an_install_that_was_cut_short_starts_over(serve):
 
 def test_a_machine_with_an_nvidia_gpu_gets_cuda_and_triton(serve, tmp_path):
     (tmp_path / "nvidia-smi").symlink_to(shutil.which("true"))
-    assert serve(KVERIFY_EXTRAS=None).steps == ["venv", "pip .[cuda,triton]"]
+    assert serve(KVERIFY_EXTRAS=None).steps == ["venv", "pip .[cuda,torch]"]
 
 
 @pytest.mark.parametrize(
