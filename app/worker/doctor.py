@@ -14,6 +14,7 @@ from kverify.results import Status
 _UNBUNDLED = {
     "cpp": "void kernel(float *x, float *bias, float *y) { for (int i = 0; i < 15; i++) y[i] = x[i] + bias[i % 5]; }",
     "python": "def kernel(x, bias, out):\n    out[...] = x + bias\n",
+    "torch": "def kernel(x, bias):\n    return x + bias\n",
 }
 
 
