@@ -51,6 +51,11 @@ def install(streams: Streams) -> None:
     """For good, in a process that ends with its job. Code must also run within a `FakeCuda`."""
     vars(torch.cuda).update({name: _constant(value) for name, value in _CONSTANTS.items()} | _stream_api(streams))
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), _constant(0)))
+    # Code that was pasted from torch.compile's output calls these.
+    torch._C._cuda_getCurrentRawStream = lambda device: streams.current
+    torch._C._dynamo.guards._empty_strided_cuda = lambda *layout: torch.empty_strided(
+        *layout[:2], dtype=layout[2], device="cuda"
+    )
     # PyTorch sets a mode aside while it handles a call, and a backward pass is one call.
     torch.autograd._engine_run_backward = _within_mode(torch.autograd._engine_run_backward)
     torch.autocast.__init__ = _casting_on_processor(torch.autocast.__init__)

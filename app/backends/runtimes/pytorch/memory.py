@@ -3,6 +3,7 @@
 import sys
 import weakref
 from collections.abc import Mapping
+from functools import lru_cache
 from types import FrameType
 from typing import NamedTuple
 
@@ -50,6 +51,11 @@ def described(dtype: torch.dtype, shape: tuple[int, ...]) -> str:
     return f"{str(dtype).removeprefix('torch.')}{list(shape)}"
 
 
+@lru_cache(maxsize=4096)  # every launch lists all that are live
+def _allocation(origin: Origin, address: int, size: int) -> Allocation:
+    return Allocation(str(origin), address, host_bytes(address, size))
+
+
 class Memory:
     def __init__(self) -> None:
         self.poisons: Mapping[torch.dtype, Tensor] = {}
@@ -69,7 +75,7 @@ class Memory:
 
     def allocations(self) -> list[Allocation]:
         return [
-            Allocation(str(origin), each.data_ptr(), host_bytes(each.data_ptr(), each.nbytes()))
+            _allocation(origin, each.data_ptr(), each.nbytes())
             for each, origin in list(self._origins.items())
             if origin and each.nbytes()
         ]
