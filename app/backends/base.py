@@ -14,7 +14,7 @@ from app.sandbox.jail import Jail, Needs
 from ops.dtypes import DType, name_of
 from ops.errors import SpecError, shown
 
-LAUNCH_FIELDS = ("args", "grid", "block", "shared_bytes", "returns", "init", "library")
+LAUNCH_FIELDS = ("args", "grid", "block", "shared_bytes", "returns", "init", "library", "optional_files")
 
 Define = bool | int | float | str
 Specialisation = tuple[str, ...]
@@ -54,6 +54,7 @@ class Program:
     returns: bool = False
     """The last parameter is no argument, but the output that takes the entry's return value."""
     init: str | None = None
+    optional_files: Sequence[str] = ()
     libraries: Sequence[Path] = ()
 
     @property
@@ -74,6 +75,10 @@ class Recipe:
     source_path: str = ""
     entry: str = ""
     """These two are for messages."""
+    is_optional: bool = False
+    """For a part: the whole is built without it if its source has an error."""
+    left_out: "Built | None" = None
+    """The first such part that had one."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +108,12 @@ class SanitizerReport:
     """In the project, which may be the source itself."""
 
 
-class Backend(ABC):
+class Compiler(ABC):
+    @abstractmethod
+    def build(self, recipe: Recipe, jail: Jail) -> Built: ...
+
+
+class Backend(Compiler):
     language: str
     suffix: str
     """Of a source file."""
@@ -135,6 +145,10 @@ class Backend(ABC):
     def offline_device(self, arch: str | None) -> Device | None:
         """What to build for when nothing is to be launched, if that needs no device."""
         return None
+
+    def for_program(self, program: Program, *, has_grid: bool) -> "Backend":
+        """Another, where a language has more than one kind of entry."""
+        return self
 
     def runs_on(self, device: Device) -> str:
         return f"{device.name}: {device.description}"
@@ -172,9 +186,6 @@ class Backend(ABC):
 
     @abstractmethod
     def recipe(self, program: Program) -> Recipe: ...
-
-    @abstractmethod
-    def build(self, recipe: Recipe, jail: Jail) -> Built: ...
 
     @abstractmethod
     def needs(self, program: Program, sanitizer: str | None) -> Needs:

@@ -169,6 +169,8 @@ def _source_path(kernel: Kernel, suffix: str) -> str:
     path = kernel.path or f"kernel.{suffix}"
     if path in kernel.files or both_file_and_folder([path, *kernel.files]):
         raise SpecError("kernel.path", f"the source would lie at {shown(path)}, which kernel.files takes; give another")
+    if others := [each for each in kernel.optional_files if each not in kernel.files]:
+        raise SpecError("kernel.optional_files", f"expected paths among kernel.files, got {shown(others[0])}")
     return path
 
 
@@ -215,10 +217,14 @@ def _planned(admission: Admission) -> Plan:
         forms=forms,
         returns=bool(kernel.returns),
         init=kernel.init,
+        optional_files=kernel.optional_files,
         libraries=prebuilt,
     )
+    backend = backend.for_program(program, has_grid=bool(kernel.grid or kernel.block or kernel.shared_bytes))
     backend.check(program)
-    plan = Plan(**vars(admission), args=args, program=program)
+    if request.sanitize and backend is not admission.backend:
+        backend.sanitizers(program.device)
+    plan = Plan(**vars(replace(admission, backend=backend)), args=args, program=program)
     plan.check_claimed(case)
     if kernel.supports.strides and not plan.strides_passed():
         raise SpecError("kernel.supports.strides", 'needs strides among kernel.args, such as "int64:x.strides[0]"')
