@@ -45,7 +45,7 @@ export const isUnfinished = (run) => run.status === "queued" || run.status === "
 
 export const assignments = (values) =>
   Object.entries(values ?? {})
-    .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`)
+    .map(([name, value]) => `${name}=${typeof value === "string" ? value.replace(/^=/, "") : JSON.stringify(value)}`)
     .join(" ");
 
 const IF_MEANT_TO_FAIL = { failed: ["queued", "failed as expected"], passed: ["failed", "passed unexpectedly"] };
