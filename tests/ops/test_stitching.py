@@ -29,6 +29,7 @@ PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
         ("block_scaled_matmul", {"dtype": "e4m3", **ops.get("block_scaled_matmul").example}),
     ],
 )
+@np.errstate(invalid="ignore")
 def test_pieces_give_the_values_and_bounds_of_the_whole(name, spec, monkeypatch):
     case = Case.of(name, **spec)
     for trial in trials.plan(case):
