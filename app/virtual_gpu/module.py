@@ -53,6 +53,12 @@ class Module:
         """The kind ("f", "u", "s" or "b") and the size in bytes of each."""
         return [(each.type[0], each.size) for each in self._kernel(name).parameters]
 
+    def variable(self, name: str) -> Allocation:
+        found = next((each for each in self._variables if each.name == name), None)
+        if found is None:
+            raise UnsupportedError(f"the virtual GPU can't find the variable {name} in the PTX")
+        return found
+
     def launch(
         self,
         name: str,
@@ -82,7 +88,7 @@ class Module:
         is_checked = blocks * warps > 1 and blocks << (warps - 1).bit_length() <= 1 << ACTOR_BITS
         memory = GlobalMemory(
             [*allocations, *self._variables, *self._heap.blocks.values(), *passed, workspace],
-            GlobalOrder(clock, blocks, warps) if is_checked else None,
+            GlobalOrder(clock, blocks, warps, trusts_warps=program.is_triton) if is_checked else None,
             has_copies=program.is_triton,
         )
         try:

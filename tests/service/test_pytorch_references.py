@@ -79,6 +79,24 @@ def test_outputs_are_named_by_their_keys_and_fields(server):
     assert outputs == {"x_out": "float32", "top_values": "float32", "top_indices": "int64", "half_0": "float16"}
 
 
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [
+        (pytorch("def kernel(a, b): b.add_(a); torch.mul(b, 2, out=a)"), "passed"),
+        (pytorch("def kernel(a, b): a.add_(b).mul_(2)"), "failed"),
+        (pytorch("def kernel(a, b): a.add_(b).mul_(2)", overwrites=["total"]), "passed"),
+        (
+            numpy("x, total, *_", "total += x", "x[...] = 2 * total", inplace={"x_out": "x", "total_out": "total"}),
+            "passed",
+        ),
+    ],
+)
+def test_what_a_reference_writes_in_place_is_a_result(server, kernel, status):
+    reference = pytorch("def reference(x, total): total += x; x.copy_(2 * total)")
+    result = verified(server, reference, kernel, shapes={"x": [9], "total": [9]})
+    assert result["status"] == status, result["summary"]
+
+
 NORM = "(x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)"
 
 
@@ -187,8 +205,7 @@ GPU_MODE = """
     from task import FACTOR
     def ref_kernel(data):
         a, b, output = data
-        output[...] = a + FACTOR * b
-        return output
+        return a + FACTOR * b
     def generate_input(size, seed):
         generator = torch.Generator(device="cuda").manual_seed(seed)
         a, b = (torch.randn(size, 9, device="cuda", dtype=torch.float16, generator=generator) for _ in "ab")
@@ -228,6 +245,18 @@ def test_a_flashinfer_bench_definition(server):
     assert tensors == {"x": ([7, 32], "bfloat16"), "w": ([32], "float32"), "out": ([7, 32], "bfloat16")}
 
 
+def test_a_function_may_build_a_layer_and_replace_its_weights(server):
+    reference = pytorch("""
+        def reference(x, w):
+            layer = nn.Linear(8, 3, bias=False)
+            layer.weight = nn.Parameter(w)
+            return layer(x)
+        """)
+    assert_passed(
+        verified(server, reference, numpy("x, w, out", "out[...] = x @ w.T"), shapes={"x": [5, 8], "w": [3, 8]})
+    )
+
+
 def test_dropout_runs_in_eval_mode(server):
     reference = task("x: self.drop(x)", init="self.drop = nn.Dropout(0.5)")
     result = verified(server, reference, numpy("x, out", "out[...] = x"))
@@ -248,6 +277,7 @@ def test_a_module_with_hundreds_of_parameters(server):
     [
         ("x: x + torch.rand_like(x)", "draws random numbers (aten.rand_like)", 7),
         ("x: x + __import__('random').random()", "two results for the same inputs", None),
+        ("x: nn.Linear(40, 2)(x)", "draws random numbers (aten.uniform_)", 7),
         ("x: x @ x", "mat1 and mat2 shapes cannot be multiplied", 7),
         ("x: 3", "expected it to return a tensor", None),
         ("x: torch.fft.fft(x)", "out is a tensor of complex64", None),
@@ -263,6 +293,9 @@ def test_what_only_running_shows_to_be_wrong(server):
     def summary(reference, **fields):
         return verified(server, reference, numpy("x, out", "pass"), **fields)["summary"]
 
+    lookup = {"shapes": {"x": [4], "i": [40]}, "dtypes": {"i": "int64"}}
+    assert "line 2: IndexError" in (text := summary(pytorch("reference = lambda x, i: x[i]"), **lookup))
+    assert text.endswith("give domains.i.below, or upload it")
     assert summary(task("x: x.argmax(1)"), backward=True).startswith("backward: no output")
     assert summary(task("x: x"), domains={"y": {"finite": True}}).startswith('domains.y: unknown input "y"')
     assert summary(task("x: x"), sizes={"width[1]": 2}).startswith("sizes.width[1]: unknown size")

@@ -35,7 +35,7 @@ _LEAST_FLUSH = 256 << 20
 _contexts: dict[str, Any] = {}
 
 
-def _call(function: Any, *arguments: Any, if_invalid: str | None = None) -> Any:
+def checked(function: Any, *arguments: Any, if_invalid: str | None = None) -> Any:
     """Every driver call goes through here. `if_invalid` blames the request for a value that is refused."""
     status, *values = function(*arguments)
     if status == _Result.CUDA_SUCCESS:
@@ -45,20 +45,20 @@ def _call(function: Any, *arguments: Any, if_invalid: str | None = None) -> Any:
     raise DeviceError(f"{function.__name__}: {status.name}")
 
 
-class _Memory:
+class DeviceMemory:
     keeps_misalignment = True
 
     def allocate(self, size: int) -> int:
-        return int(_call(driver.cuMemAlloc, size))
+        return int(checked(driver.cuMemAlloc, size))
 
     def free(self, block: int) -> None:
-        _call(driver.cuMemFree, block)
+        checked(driver.cuMemFree, block)
 
     def upload(self, block: int, offset: int, content: Bytes) -> None:
-        _call(driver.cuMemcpyHtoD, block + offset, content.ctypes.data, content.size)
+        checked(driver.cuMemcpyHtoD, block + offset, content.ctypes.data, content.size)
 
     def download(self, block: int, offset: int, content: Bytes) -> None:
-        _call(driver.cuMemcpyDtoH, content.ctypes.data, block + offset, content.size)
+        checked(driver.cuMemcpyDtoH, content.ctypes.data, block + offset, content.size)
 
     def pointer(self, block: int, offset: int, length: int) -> int:
         return block + offset
@@ -67,7 +67,7 @@ class _Memory:
     def zeros(self, size: int) -> Iterator[int]:
         block = self.allocate(size) if size else 0
         if size:
-            _call(driver.cuMemsetD8, block, 0, size)
+            checked(driver.cuMemsetD8, block, 0, size)
         yield block
         if size:
             self.free(block)
@@ -75,39 +75,44 @@ class _Memory:
 
 def _device(address: str) -> Any:
     os.environ["CUDA_CACHE_DISABLE"] = "1"
-    _call(driver.cuInit, 0)
-    return _call(driver.cuDeviceGet, int(address))
+    checked(driver.cuInit, 0)
+    return checked(driver.cuDeviceGet, int(address))
 
 
 def _make_context(address: str) -> None:
     """One for another GPU, made ahead in vain, is given up."""
     for other in _contexts.keys() - {address}:
-        _call(driver.cuDevicePrimaryCtxRelease, _device(other))
+        checked(driver.cuDevicePrimaryCtxRelease, _device(other))
         del _contexts[other]
     if address not in _contexts:
-        _contexts[address] = _call(driver.cuDevicePrimaryCtxRetain, _device(address))
-    _call(driver.cuCtxSetCurrent, _contexts[address])
+        _contexts[address] = checked(driver.cuDevicePrimaryCtxRetain, _device(address))
+    checked(driver.cuCtxSetCurrent, _contexts[address])
 
 
 def open_ahead(address: str) -> None:
     """While another job may have the GPU. In exclusive mode, a context would lock that job out."""
-    mode = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, _device(address))
+    mode = checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, _device(address))
     if mode == driver.CUcomputemode.CU_COMPUTEMODE_DEFAULT:
         _make_context(address)
 
 
-def open_device(address: str, sanitized: bool) -> Load:
+def enter(address: str) -> int:
+    """Makes the device current, and gives how many bytes must be written to empty its cache."""
     _make_context(address)
     device = _device(address)
-    cache = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device)
-    return partial(_load, max(2 * cache, _LEAST_FLUSH), sanitized)
+    cache = checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device)
+    return int(max(2 * cache, _LEAST_FLUSH))
+
+
+def open_device(address: str, sanitized: bool) -> Load:
+    return partial(_load, enter(address), sanitized)
 
 
 def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
     about, cubin, _ = read_artifact(artifact)
-    function = _call(driver.cuModuleGetFunction, _call(driver.cuModuleLoadData, cubin), about["name"].encode())
-    started, ended = (_call(driver.cuEventCreate, 0) for _ in range(2))
-    memory = _Memory()
+    function = checked(driver.cuModuleGetFunction, checked(driver.cuModuleLoadData, cubin), about["name"].encode())
+    started, ended = (checked(driver.cuEventCreate, 0) for _ in range(2))
+    memory = DeviceMemory()
 
     def launch(call: Call) -> int:
         grid, block, shared = dimensions(about, call)
@@ -116,7 +121,7 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
             raise KernelFaultError(refused)
         if shared:  # more than 48 KiB has to be asked for
             limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            _call(driver.cuFuncSetAttribute, function, limit, shared, if_invalid=refused)
+            checked(driver.cuFuncSetAttribute, function, limit, shared, if_invalid=refused)
         # With more blocks than fit, the launch is a plain one: the source may name the grid and never wait for it.
         most = _resident_blocks(function, math.prod(block), shared) if about.get("cooperative") else 0
         together = math.prod(grid) <= most
@@ -129,16 +134,16 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
             values = parameter_values(about, call, mirror.pointers, scratch, mirror.place)
             slots = [ctypes.create_string_buffer(each) for each in values]
             table = (ctypes.c_void_p * len(slots))(*map(ctypes.addressof, slots))
-            _call(driver.cuEventRecord, started, _STREAM)
+            checked(driver.cuEventRecord, started, _STREAM)
             if all(grid):
                 how = (function, *grid, *block, shared, _STREAM, ctypes.addressof(table))
                 if together:
-                    _call(driver.cuLaunchCooperativeKernel, *how, if_invalid=refused)
+                    checked(driver.cuLaunchCooperativeKernel, *how, if_invalid=refused)
                 else:
-                    _call(driver.cuLaunchKernel, *how, 0, if_invalid=refused)
+                    checked(driver.cuLaunchKernel, *how, 0, if_invalid=refused)
             with _hinting(f"grid.sync() needs all blocks to run at once, and only {most:,} can", most and not together):
-                _call(driver.cuEventRecord, ended, _STREAM)
-                _call(driver.cuCtxSynchronize)
+                checked(driver.cuEventRecord, ended, _STREAM)
+                checked(driver.cuCtxSynchronize)
         mirror.bring_back()
         return elapsed_ns(started, ended)
 
@@ -147,7 +152,7 @@ def _load(flush_bytes: int, sanitized: bool, artifact: int) -> Launch:
 
 def elapsed_ns(started: Any, ended: Any) -> int:
     """`cuda-bindings` 13 asks for a form of this function that drivers have only from CUDA 12.8 on."""
-    address, milliseconds = _call(driver.cuGetProcAddress, b"cuEventElapsedTime", 12000, 0), ctypes.c_float()
+    address, milliseconds = checked(driver.cuGetProcAddress, b"cuEventElapsedTime", 12000, 0), ctypes.c_float()
     function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(int(address))
     if status := function(ctypes.byref(milliseconds), int(started), int(ended)):
         raise DeviceError(f"cuEventElapsedTime: {_Result(status).name}")
@@ -157,7 +162,7 @@ def elapsed_ns(started: Any, ended: Any) -> int:
 def _resident_blocks(function: Any, threads: int, shared: int) -> int:
     status, each = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared)
     count = _Attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
-    processors = _call(driver.cuDeviceGetAttribute, count, _call(driver.cuCtxGetDevice))
+    processors = checked(driver.cuDeviceGetAttribute, count, checked(driver.cuCtxGetDevice))
     return int(each * processors) if status == _Result.CUDA_SUCCESS else 0  # the launch will say what is wrong
 
 
@@ -172,18 +177,18 @@ def _hinting(hint: str, applies: object) -> Iterator[None]:
 
 
 def _described(ordinal: int) -> dict[str, str | int]:
-    device = _call(driver.cuDeviceGet, ordinal)
-    major = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-    minor = _call(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    device = checked(driver.cuDeviceGet, ordinal)
+    major = checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
     return {
         "kind": "gpu",
-        "description": _call(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
+        "description": checked(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
         "address": str(ordinal),
         "arch": f"sm_{major}{minor}",
-        "driver": _call(driver.cuDriverGetVersion),
+        "driver": checked(driver.cuDriverGetVersion),
     }
 
 
 if __name__ == "__main__":
-    _call(driver.cuInit, 0)
-    print(json.dumps([_described(each) for each in range(_call(driver.cuDeviceGetCount))]))
+    checked(driver.cuInit, 0)
+    print(json.dumps([_described(each) for each in range(checked(driver.cuDeviceGetCount))]))

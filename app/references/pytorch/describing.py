@@ -13,6 +13,7 @@ from app.references.pytorch import arguments, domains, tasks
 from app.references.pytorch.randomness import WAY_OUT, RandomError, RefusingRandomness
 from app.references.pytorch.tensors import as_array, as_tensor, described
 from app.references.source import Source, function_in
+from ops.domains import Input
 from ops.dtypes import Array
 from ops.errors import ReferenceFaultError, SpecError
 from ops.own import invocation
@@ -31,6 +32,8 @@ class Asked:
     uploaded: Collection[str]
     declared: Collection[str]
     """The inputs that have a domain already."""
+    overwrites: Collection[str]
+    """The inputs that hold no result afterwards."""
     dtype: str
     dtypes: Mapping[str, str]
     attrs: Mapping[str, Any]
@@ -98,7 +101,9 @@ class Describer:
 
     def _task_inputs(self, seed: int) -> tuple[str, Tensors]:
         tensors: Tensors = {}
-        text = arguments.from_values(self._function, tasks.inputs(self._module, self._asked.sizes, seed), tensors)
+        text = arguments.from_values(
+            self._function, tasks.inputs(self._module, {**self._asked.attrs, **self._asked.sizes}, seed), tensors
+        )
         return text, {name: self._cast(name, each) for name, each in tensors.items()}
 
     def _state(self) -> dict[str, Any]:
@@ -116,6 +121,7 @@ class Describer:
             self._calling.arguments = arguments.from_names(self._function, names, attrs)
         else:
             text, self._inputs = self._task_inputs(0)
+            attrs = {} if tasks.is_gpu_modes(self._module) else attrs
             self._calling.arguments = ", ".join(filter(None, [text, arguments.from_values(self._function, attrs)]))
             self._own += self._inputs
         return list(self._inputs)
@@ -184,11 +190,6 @@ class Describer:
     def _take_outputs(self, taken: list[str]) -> Tensors:
         after, returned = self._first_run()
         found = dict(invocation.tensors_in(returned, sort=False))
-        if not found:
-            raise ReferenceFaultError(
-                f"expected it to return a tensor, or a tuple, list or dict of them, got {type(returned).__name__}; "
-                "return the tensors that it writes to"
-            )
         names = self._output_names(returned)
         self._calling.outputs = [names[path] for path, _ in invocation.tensors_in(returned)]
         self._calling.changed = [
@@ -196,12 +197,30 @@ class Describer:
         ]
         again = dict(invocation.tensors_in(self._forward(self._copies())))
         if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
+            with RefusingRandomness(initialisers_too=True):
+                self._forward(self._copies())
             raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
-        returned_memory = {each.untyped_storage().data_ptr() for each in found.values()}
-        for name in self._calling.changed:
-            if name in taken and after[name].untyped_storage().data_ptr() not in returned_memory:
-                self._notes.append(f"the reference writes to {name}, which is not compared; return it, and it will be")
-        return {names[path]: each for path, each in found.items()}
+        outputs = {names[path]: each for path, each in found.items()}
+        outputs |= self._take_written({name: after[name] for name in self._calling.changed if name in taken}, outputs)
+        if tasks.is_gpu_modes(self._module):  # a kernel may use the room for a result, even if the reference does not
+            rooms = [name for name in taken if not as_array(self._inputs[name]).any()]
+            self._calling.changed = list(dict.fromkeys([*self._calling.changed, *rooms]))
+        if not outputs:
+            got = type(returned).__name__
+            raise ReferenceFaultError(f"expected it to return a tensor, or a tuple, list or dict of them, got {got}")
+        return outputs
+
+    def _take_written(self, changed: Tensors, outputs: Tensors) -> Tensors:
+        """An argument that it writes to is a result too. A task's own rules compare only what it returns."""
+        returned = {(each.data_ptr(), each.numel()) for each in outputs.values()}
+        for name, each in changed.items():
+            if (each.data_ptr(), each.numel()) in returned or name in self._asked.overwrites:
+                continue
+            if self._asked.inputs:
+                self._calling.written[name] = arguments.free_name(f"{name}_out", [*self._inputs, *outputs])
+            else:
+                self._notes.append(f"the task writes to {name}, which is not compared, since it is not returned")
+        return {output: changed[name] for name, output in self._calling.written.items()}
 
     def _tell_domains(self, taken: list[str]) -> list[Tensors]:
         """Gives other samples of the inputs that only the task knows how to make."""
@@ -223,6 +242,8 @@ class Describer:
                 self._domains[name] = Told(given=True)
             else:
                 self._domains[name] = domains.of_floats(tensor, partial(is_defined_on, name))
+                if narrowed := Input(name, **self._domains[name].model_dump()).description:
+                    self._notes.append(f"{name} stayed {narrowed}, since the reference is not defined beyond that")
         if not (given := [name for name in told if self._domains[name].given]):
             return []
         whose = "are made by the task" if is_task else "are the uploaded ones"
