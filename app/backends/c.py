@@ -120,7 +120,9 @@ class CBackend(Backend):
         others = [
             part((*self._flags(program, each), "-x", each), path) for path, each in sources.items() if path != own
         ]
-        return {f"{at}.o": each for at, each in enumerate([part(whole.flags, self._file, own), *others])}
+        parts = enumerate([part(whole.flags, self._file, own), *others])
+        # Named after their sources, for the linker's messages.
+        return {f"{at}-{posixpath.basename(each.flags[-1])[:200]}.o": each for at, each in parts}
 
     def _flags(self, program: Program, language: str) -> tuple[str, ...]:
         flags = [*_FLAGS, *_DROPPABLE, *(program.project.include_flags() if program.files else ()), "-I."]

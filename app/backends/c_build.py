@@ -88,6 +88,8 @@ class CBuild:
             log, error = alone.output, c_errors.first_error(alone.output)
         file = None if error.file == source else error.file
         message = f"{MISFIT}: {error.message}" if error.in_call else at_place(error.message, error.line, file)
+        if error.in_call and "'kernel'" in error.message:
+            message += "; name the function in kernel.entry"
         return obstacles.explained(Built(None, c_errors.tidied(log), message, error.line, file=file))
 
     def _source_alone(self, main: str) -> Finished:
