@@ -27,7 +27,7 @@ _ALLOWED_OPTION = re.compile(
 )
 # These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
 _REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
-_INCLUDED = re.compile(r'#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})')
+_INCLUDED = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})', re.MULTILINE)
 _MOST_SOURCES = 500
 # The call can't count on <stdint.h>.
 _BUILT_IN_TYPES = {name: f"__{name.upper()}_TYPE__" for name in c_family.STDINT} | {"bool": "__UINT8_TYPE__"}

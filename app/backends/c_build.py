@@ -50,6 +50,8 @@ class CBuild:
         if EXPORTS in self._recipe.files:
             command.append(f"-Wl,--gc-sections,--version-script={EXPORTS}")
         command += [*libraries, *(flag for flag in self._recipe.flags if flag.startswith("-l")), "-lm"]
+        if libraries:
+            libraries = [*self._stand_ins_for_libraries(command), *libraries]
         finished, missing = self._cc(*command), dict[str, str]()
         for _ in range(_MOST_LINKS):
             named = [name for name in unresolved.named_in(finished.output) if name not in missing]
@@ -69,6 +71,16 @@ class CBuild:
         # Otherwise it is the bare library. The loader tells the two apart.
         bundle = {name: (self._folder / name).read_bytes() for name in libraries} | {"": built.artifact}
         return Built(marshal.dumps(bundle) if libraries else built.artifact, built.log + note * bool(missing))
+
+    def _stand_ins_for_libraries(self, command: Sequence[str]) -> list[str]:
+        """A library of the symbols that the prebuilt ones lack. Without it, only their functions may be missing."""
+        named = unresolved.named_in(self._cc(*command, "-Wl,-z,undefs,--no-allow-shlib-undefined").output)
+        if not named:
+            return []
+        symbols = dict(zip(named, self._demangled(named), strict=False))
+        write_files(self._folder, unresolved.stand_ins(symbols, self._recipe.left_out, visibility="protected"))
+        finished = self._cc("-shared", "-O1", "-fPIC", "-x", "c", unresolved.SOURCE, "-o", "unresolved.so")
+        return ["./unresolved.so"] if finished.exit_code == 0 else []
 
     def _demangled(self, names: list[str]) -> list[str]:
         if any(name.startswith("_Z") for name in names) and (tool := shutil.which("c++filt", path=os.defpath)):

@@ -43,7 +43,7 @@ def _with_libraries(bundle: dict[str, bytes]) -> ctypes.CDLL:
             raise errors[waiting[0]]
         waiting = list(errors)
     # Its own library first, or an entry named `tanh` would lose to the C library's.
-    return ctypes.CDLL(_CALLER, os.RTLD_DEEPBIND, use_errno=True)
+    return ctypes.CDLL(_CALLER, os.RTLD_GLOBAL | os.RTLD_DEEPBIND, use_errno=True)
 
 
 def _load(artifact: int) -> Launch:

@@ -24,13 +24,15 @@ def named_in(log: str) -> list[str]:
     return list(dict.fromkeys(_UNDEFINED.findall(log)))
 
 
-def stand_ins(symbols: Mapping[str, str], left_out: Built | None, obstacle: str | None = None) -> dict[str, str]:
+def stand_ins(
+    symbols: Mapping[str, str], left_out: Built | None, obstacle: str | None = None, visibility: str = "hidden"
+) -> dict[str, str]:
     """The files that define them. `symbols` has each one's name in the source, by its name for the linker."""
     # Large, so that an index into a table stays within the table's own slot.
     slot = max(_ROOM_BYTES // len(symbols) // _LARGEST_PAGE, 1) * _LARGEST_PAGE
     assembly = [".pushsection .bss", f".balign {_LARGEST_PAGE}", "kverify_slots_start:"]
     for name in symbols:
-        assembly += [f".globl {name}", f".hidden {name}", f"{name}: .skip {slot}"]
+        assembly += [f".globl {name}", f".{visibility} {name}", f"{name}: .skip {slot}"]
     replies = ", ".join(_text(_reply(each, left_out)) for each in symbols.values())
     obstacle = left_out.obstacle if left_out else obstacle
     header = [

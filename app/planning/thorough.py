@@ -96,7 +96,7 @@ def _supports_at_edges(plan: Plan) -> Supports | None:
     if not request.dynamic and (request.op or request.reference) and not plan.backend.compiles_for_shapes:
         with contextlib.suppress(SpecError):  # in a branch of an expression that is not taken
             sizes = ToldSizes(plan)
-            return sizes.supports() if sizes.free() else None
+            return sizes.supports() if sizes.free else None
     return None
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable
+from functools import cached_property
 
 from app.planning.expressions import evaluate, parsed
 from app.planning.plan import Plan
@@ -25,6 +26,7 @@ class ToldSizes:
         self._grid, self._block = _trees(kernel.grid or ()), _trees(kernel.block or ())
         self._defines = _trees(each for each in kernel.defines.values() if str(each).startswith("="))
 
+    @cached_property
     def free(self) -> set[Place]:
         """The size variables that may change."""
         case, backend = self._case, self._plan.backend
@@ -38,7 +40,7 @@ class ToldSizes:
 
     def supports(self) -> Supports:
         """The kernel's own claims, narrowed to the shapes that it can be told."""
-        kernel, free = self._plan.kernel, self.free()
+        kernel, free = self._plan.kernel, self.free
         fixed = [_text(each) for each in self._case.size_variables if each not in free]
         multiple_of = {}
         for whole, divisor in filter(None, map(_division, _nodes([*self._args, *self._grid]))):

@@ -48,6 +48,12 @@ def test_a_kernel_for_half_is_no_obstacle_to_its_neighbour(server):
     assert result["passed"], result["summary"]
 
 
+def test_a_cuda_source_without_its_last_brace_is_told_so(server):
+    unclosed = request("cuda", "", "if (n) {", [])
+    (finding,) = server.verify(unclosed)["findings"]
+    assert finding["line"] == 2 and "never closed" in finding["message"]
+
+
 def test_an_error_in_a_cuda_library_marks_the_line_that_used_it(server):
     before = "#include <cuda/std/utility>\n"
     (finding,) = server.verify(request("cuda", "", "cuda::std::pair<void, int> no;", [], before))["findings"]

@@ -38,11 +38,21 @@ def test_a_library_gets_a_true_verdict_and_is_kept_by_its_hash(server, built):
     assert kinds(post(server, built(RELU % ("tanh", "x[n + 1]"))))[0] == "out_of_bounds"
 
 
+def test_a_library_may_lack_what_the_entry_never_reaches(server, built):
+    source = "extern float table[];" + RELU % ("run", "n > 1000 ? table[n] + nowhere() : x[n] < 0 ? 0 : x[n]")
+    library = built(source, "libk.so", "-Wl,-z,now")
+    assert post(server, library)["passed"]
+    assert "it reached table, which nothing defines" in post(server, library, shape=[2000])["summary"]
+
+
 def test_a_library_may_need_another_and_a_source_may_call_it(server, built):
     base = built("float clip(float v) { return v < 0 ? 0 : v; }", "libbase.so", "-Wl,-soname,libbase.so.1")
     top = built("float clip(float);" + RELU % ("relu", "clip(x[n])"), "libtop.so", "libbase.so")
     assert post(server, top, base)["passed"]
     assert "libbase.so.1" in post(server, top)["summary"]
+    unlinked = built("float clip(float);" + RELU % ("relu", "clip(x[n])"))
+    source = "void relu(float *, float *, long); float clip(float v) { return v < 0 ? 0 : v; }"
+    assert post(server, unlinked, kernel={"source": source, "entry": "relu"})["passed"]
     assert post(server, base, kernel={"source": "float clip(float);" + RELU % ("kernel", "clip(x[n])")})["passed"]
 
 

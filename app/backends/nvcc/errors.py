@@ -15,6 +15,7 @@ _ERROR = re.compile(
     r"^(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)(?P<quote>\n.*)?", re.M
 )
 _USE = re.compile(r"\bat line (?P<line>\d+) of (?P<file>\S+)")
+_UNCLOSED = re.compile(r'^(?P<file>\S+)\((?P<line>\d+)\): note.*: to match this "\{"', re.MULTILINE)
 _OF_THE_HOST_COMPILER = re.compile(r"(?P<file>[^\s:]+):(?P<line>\d+):\d+: ")
 _LINKER = re.compile(r"(?:multiple definition of|cannot find -l).*")
 _NAMES_THE_ENTRY = ("__nv_name_map", c_call.FILE)
@@ -42,6 +43,9 @@ def _is_own(file: str) -> bool:
 def _placed(log: str, error: re.Match[str]) -> KernelFaultError:
     message, place = error["message"], _OF_THE_HOST_COMPILER.match(error[0]) or error
     file = place["file"] or ""
+    # A source that lacks its last brace runs on into the call.
+    if file in ("", *_NAMES_THE_ENTRY) and (unclosed := _UNCLOSED.search(log)) and _is_own(unclosed["file"]):
+        return KernelFaultError('this "{" is never closed', int(unclosed["line"]), file=in_project(unclosed["file"]))
     if file in _NAMES_THE_ENTRY:
         return KernelFaultError(f"{MISFIT}: {message}")
     if _is_own(file):
