@@ -17,6 +17,7 @@ class KernelKeywords(TypedDict, total=False):
     entry: str
     files: Sequence[PathName] | Mapping[str, str]
     """More files to send, with wildcards; or else every file's text, by its path."""
+    optional_files: Sequence[str]
     include: Sequence[PathName]
     compile_commands: PathName | Literal[False]
     path: str

@@ -41,9 +41,7 @@ class Transport(httpx.HTTPTransport):
         super().__init__(uds=str(self._socket), verify=False)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        try:
-            return super().handle_request(request)
-        except httpx.ConnectError:
+        if not _listens(self._socket):
             self._start()
         return super().handle_request(request)
 

@@ -165,7 +165,8 @@ def forwarding(script: Script, function: Any, call: Call, wanted: str) -> str:
 def storing(script: Script, function: Any, call: Call) -> str:
     """The name of a NumPy kernel that writes what the function returns to its outputs."""
     parameters, arguments = call.written(script)
-    callee, store = _callee(script, function, parameters), script.helper("store", _STORING)
+    callee, store = _callee(script, function, parameters), script.fresh("store")
+    script.write(_STORING.format(name=store))
     name, inputs = script.fresh("kernel"), [each for each in parameters if each not in call.attrs]
     settings = [f"{each}={script.expression(value)}" for each, value in call.attrs.items()]
     signature = ", ".join([*inputs, "*kverify_outputs", *settings])

@@ -6,7 +6,7 @@ import inspect
 import linecache
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.machinery import PathFinder
@@ -114,15 +114,22 @@ def first_line(node: ast.stmt | ast.expr) -> int:
     return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
-def _walk(node: ast.AST, around: tuple[Function, ...] = ()) -> Iterator[tuple[ast.AST, tuple[Function, ...]]]:
-    for child in ast.iter_child_nodes(node):
+def _walk(
+    nodes: Iterable[ast.AST], around: tuple[Function, ...] = ()
+) -> Iterator[tuple[ast.AST, tuple[Function, ...]]]:
+    for child in nodes:
         yield child, around
-        yield from _walk(child, (child, *around) if isinstance(child, Function) else around)
+        if isinstance(child, Function):  # its decorators and defaults lie outside it
+            body = child.body if isinstance(child.body, list) else [child.body]
+            yield from _walk([child.args, *getattr(child, "decorator_list", ())], around)
+            yield from _walk(body, (child, *around))
+        else:
+            yield from _walk(ast.iter_child_nodes(child), around)
 
 
 @lru_cache(maxsize=32)
 def _definitions(file: File) -> list[tuple[Function | ast.ClassDef, tuple[Function, ...]]]:
-    return [(node, around) for node, around in _walk(file.tree) if isinstance(node, Function | ast.ClassDef)]
+    return [(node, around) for node, around in _walk(file.tree.body) if isinstance(node, Function | ast.ClassDef)]
 
 
 def _is_compiled_to(node: Function | ast.ClassDef, code: CodeType) -> bool:

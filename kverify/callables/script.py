@@ -49,7 +49,6 @@ class Script:
         self._blocks: list[_Block] = []
         self._meanings: dict[str, Any] = {}
         self._names: dict[int, str] = {}
-        self._helpers: dict[str, str] = {}
         self._scopes: list[Scope] = []
 
     def text(self) -> tuple[str, dict[int, Place]]:
@@ -74,13 +73,6 @@ class Script:
 
     def write(self, text: str) -> None:
         self._blocks.append(_Block(text))
-
-    def helper(self, wanted: str, template: str, **parts: str) -> str:
-        """The name of a function that is written once."""
-        if wanted not in self._helpers:
-            self._helpers[wanted] = self.fresh(wanted)
-            self.write(template.format(name=self._helpers[wanted], **parts))
-        return self._helpers[wanted]
 
     def fresh(self, wanted: str, value: Any = _NOTHING) -> str:
         """Takes a name that nothing has yet."""
@@ -234,11 +226,14 @@ class Script:
     def _copy(self, node: Node, scope: Scope, value: Any, own: str, replaced: Mapping[ast.expr, str]) -> str:
         """Gives the name that the value has then. In its file, `node` binds the name `own`, unless it is a lambda."""
         self._scopes.append(scope)
-        name, is_lambda = self.fresh(own, value), isinstance(node, ast.Lambda)
+        is_lambda = isinstance(node, ast.Lambda)
+        while is_lambda and {**scope.globals, **scope.locals}.get(own, value) is not value:
+            own += "_"
+        name = self.fresh(own, value)
         needed = {
             each: meaning
             for each, meaning in self._meanings_in(node, scope, replaced)
-            if meaning[0] is not value or is_lambda or each != own
+            if meaning[0] is not value or each != own
         }
         # A class's methods may name its subclasses.
         later = {each for each, (_, at_once) in needed.items() if isinstance(node, ast.ClassDef) and not at_once}

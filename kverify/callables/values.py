@@ -1,7 +1,6 @@
 """Python expressions for values that can be made from their parts."""
 
 import base64
-import copyreg
 import enum
 import math
 import sys
@@ -18,13 +17,6 @@ from kverify.errors import RequestError
 DATA_MODULE = "kverify_values"
 
 _MOST_SPELLED = 64
-_REBUILT = """def {name}(kind, state):
-    made = kind.__new__(kind)
-    if hasattr(kind, "__setstate__"):
-        made.__setstate__({state})
-    else:
-        vars(made).update(state)
-    return made"""
 
 
 class Writer(Protocol):
@@ -38,7 +30,6 @@ class Writer(Protocol):
     def assigned(self, wanted: str, value: Any, expression: str) -> str: ...
     def define_op(self, namespace: str, name: str) -> None: ...
     def write(self, text: str) -> None: ...
-    def helper(self, wanted: str, template: str, **parts: str) -> str: ...
 
 
 def described(value: Any) -> str:
@@ -46,7 +37,9 @@ def described(value: Any) -> str:
 
 
 def is_test(value: Any) -> bool:
-    return any(each.__name__.startswith("Test") for each in type(value).__mro__) and not callable(value)
+    """An instance of a class of tests, as unittest or pytest finds them."""
+    names = [each.__name__ for each in type(value).__mro__]
+    return "TestCase" in names or (names[0].startswith("Test") and not callable(value))
 
 
 def literal(value: Any) -> str | None:
@@ -183,32 +176,38 @@ def _compile_options(script: Writer, context: Any) -> dict[str, Any]:
 
 
 def by_state(script: Writer, value: Any, wanted: str) -> str | None:
-    """An instance, by the protocol of `pickle`."""
+    """An instance, by the steps that `pickle` would take."""
     if isinstance(value, type | ModuleType | FunctionType | BuiltinFunctionType) or len(scopes.layers(value)) > 1:
         return None
     try:
-        recipe: list[Any] = [*value.__reduce_ex__(4), None]
+        recipe = value.__reduce_ex__(4)
     except Exception:  # anything that an object's own method raises
         return None
-    maker, args, state, *items = recipe
-    if isinstance(maker, str) or any(items):
+    if isinstance(recipe, str):
         return None
-    if maker is copyreg.__newobj__ and len(args) == 1 and isinstance(state, dict | None):  # type: ignore[attr-defined]
-        text = _rebuilt(script, value, state or {})
-    elif state is None:
-        text = _call(script, maker, *args)
-    else:
-        return None
-    name = script.assigned(wanted or type(value).__name__.lower(), value, text)
-    if tensors.is_module(value) and (compiled := value._compiled_call_impl):  # which its state leaves out
-        script.write(_call(script, f"{name}.compile", **_compile_options(script, scopes.cells(compiled).get("self"))))
+    maker, args, state, items, pairs = [*recipe, None, None, None][:5]
+    maker = f"{script.expression(args[0])}.__new__" if maker.__name__ == "__newobj__" else maker
+    name = script.assigned(wanted or type(value).__name__.lower(), value, _call(script, maker, *args))
+    for method, parts in (("extend", list(items or ())), ("update", dict(pairs or ()))):
+        if parts:
+            script.write(_call(script, f"{name}.{method}", parts))
+    if tensors.is_module(value):
+        _set_module_state(script, name, value, state)
+    elif state is not None and hasattr(type(value), "__setstate__"):
+        script.write(_call(script, f"{name}.__setstate__", state))
+    elif state:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        if attributes:
+            script.write(_call(script, f"vars({name}).update", attributes))
+        for slot, each in slots.items():
+            script.write(_call(script, "object.__setattr__", value, slot, each))
     return name
 
 
-def _rebuilt(script: Writer, value: Any, state: dict[str, Any]) -> str:
-    if not tensors.is_module(value):
-        return _call(script, script.helper("rebuilt", _REBUILT, state="state"), type(value), state)
-    # What every module starts with is left out.
-    empty, whole = vars(sys.modules["torch"].nn.Module()), f"vars({script.imported('torch')}.nn.Module()) | state"
-    own = {name: each for name, each in state.items() if name not in empty or each != empty[name]}
-    return _call(script, script.helper("rebuilt_module", _REBUILT, state=whole), type(value), own)
+def _set_module_state(script: Writer, name: str, module: Any, state: dict[str, Any]) -> None:
+    """What every module starts with is left out."""
+    empty = vars(sys.modules["torch"].nn.Module())
+    own = script.expression({key: each for key, each in state.items() if key not in empty or each != empty[key]})
+    script.write(f"{name}.__setstate__(vars({script.imported('torch')}.nn.Module()) | {own})")
+    if compiled := module._compiled_call_impl:  # which its state leaves out
+        script.write(_call(script, f"{name}.compile", **_compile_options(script, scopes.cells(compiled).get("self"))))

@@ -9,22 +9,8 @@ from kverify.projects import c_symbols
 from kverify.projects.disk import Texts, absolute, folders_above, is_file, read
 
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-SUFFIXES = (
-    *SOURCES,
-    ".h",
-    ".hh",
-    ".hpp",
-    ".hxx",
-    ".cuh",
-    ".cl",
-    ".clh",
-    ".inc",
-    ".inl",
-    ".ipp",
-    ".tpp",
-    ".tcc",
-    ".def",
-)
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".cl", ".clh", ".inc", ".inl", ".ipp", ".tpp", ".tcc", ".def")
+SUFFIXES = (*SOURCES, *_HEADERS)
 
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"|<[\w./-]++>)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*("[^"\n]+"|<[^>\n]+>|\b\w+)', re.MULTILINE)

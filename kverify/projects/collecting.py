@@ -96,6 +96,8 @@ def _python(
     elif own:
         files.pop(own[0], None)
         fields |= {"path": own[0]} if files else {}
+    elif "kernel.py" in files and texts.field != "reference":
+        fields.setdefault("path", "kverify_source.py")
     if files:
         fields["files"] = {name: texts[path] for name, path in files.items()}
     return Collected(fields, dict([*files.items(), *([(None, own[1])] if own else [])]))
@@ -119,14 +121,17 @@ def _c_family(source: Path, language: str, texts: Texts, given: Mapping[str, Any
     includes.follow([source, *command.forced, *_more_files(given, holder, base)])
     named_count = len(includes.files)
     if language != "opencl":
-        add_needed_sources(includes, texts, str(given.get("entry") or ""), database.sources if database else [])
+        called = f"{given['entry']} {given.get('init') or ''}" if given.get("entry") else ""
+        add_needed_sources(includes, texts, called, database.sources if database else [])
     if len(includes.files) == 1:
         return Collected(fields | {"source": texts[source]}, {None: source})
     root = Path(os.path.commonpath([*(each.parent for each in includes.files), *includes.folders, *includes.passed]))
     names = {path: path.relative_to(root).as_posix() for path in (*includes.files, *includes.folders)}
-    forced = "".join(f'#include "{os.path.relpath(each, source.parent)}"\n' for each in command.forced)
+    for path in [each for each in includes.files if each.suffix in SOURCES] if command.forced else ():
+        forced = "".join(f'#include "{os.path.relpath(each, path.parent)}"\n' for each in command.forced)
+        texts[path] = f"{forced}#line 1\n{texts[path]}"
     fields |= {
-        "source": f"{forced}#line 1\n{texts[source]}" if forced else texts[source],
+        "source": texts[source],
         "path": names[source],
         "files": {names[each]: texts[each] for each in sorted(includes.files[1:])},
     }

@@ -115,4 +115,5 @@ def _entries(path: Path, _changed_at: int, where: str) -> dict[Path, dict[str, A
         return {(path.parent / each["directory"] / each["file"]).resolve(): each for each in json.loads(text)[::-1]}
     except (ValueError, KeyError, TypeError) as error:
         expected = "a JSON list of objects with `directory` and `file`"
-        raise RequestError(where, f"expected {path} to be {expected} ({type(error).__name__}: {error})") from None
+        problem = f"expected {path} to be {expected} ({type(error).__name__}: {error})"
+        raise RequestError(where, f"{problem}; mend it, or set this field to false") from None

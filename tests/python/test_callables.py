@@ -1,9 +1,11 @@
 """What is sent for a live function gives, in a fresh namespace, what the function gives."""
 
+import collections
 import enum
 import functools
 import textwrap
 import threading
+import typing
 from argparse import Namespace
 from dataclasses import dataclass
 
@@ -92,7 +94,24 @@ class Longer(Shift):
         return super().__call__(x) + 1
 
 
+class Pair(typing.NamedTuple):
+    left: int
+    right: int
+
+
+class Slotted:
+    __slots__ = ("by", "itself")
+
+
+def kernel(x):
+    return x - 1
+
+
 TABLE = {"f": [scaled, (np.float32(2), float("inf"))], "w": np.arange(3, dtype=np.float16)}
+COUNTS = collections.defaultdict(int)
+COUNTS["late"] = 4
+PAIR, SLOTTED = Pair(1, 2), Slotted()
+SLOTTED.by, SLOTTED.itself = 5, SLOTTED
 ON_ONE_LINE = (lambda x: x + 1, lambda x: x + 2, (lambda k: lambda x: x + k)(3))
 # fmt: off
 SPREAD = [lambda x: (x +   # é
@@ -122,12 +141,18 @@ SPREAD = [lambda x: (x +   # é
         Shift.plain,
         Shift.made,
         np.tanh,
+        lambda x: x * COUNTS["late"] * PAIR.right + SLOTTED.by + kernel(x),
         lambda x: TABLE["f"][0](x) * TABLE["f"][1][0] * TABLE["w"],
     ],
 )
 def test_it_computes_the_same(function):
     again, source, _ = remade(function)
     np.testing.assert_array_equal(again(X), function(X), err_msg=source)
+
+
+@pytest.mark.parametrize(("function", "SCALE"), [(lambda x: x * SCALE, 100)])
+def test_a_lambda_in_a_decorator_does_not_see_the_tests_parameters(function, SCALE):
+    assert remade(function)[0](1) == 3
 
 
 def test_values_are_those_of_now(monkeypatch):
@@ -215,7 +240,7 @@ def test_the_same_call_gives_the_same_readable_request():
             return x * SCALE + by
 
 
-        kernel = lambda x, out: np.copyto(out, scaled(x))
+        kernel_ = lambda x, out: np.copyto(out, scaled(x))
         """)
 
 
