@@ -66,6 +66,7 @@ def _call(reference: Any, inputs: Any, spec: dict[str, Any]) -> Call | None:
     declared = dict.fromkeys(spec.get("shapes", ()), ...) | dict(spec.get("attrs", {}))
     if not callable(reference):
         call = Call.of(() if inputs is None else inputs, None, {})
+        attrs = dict(spec.get("attrs", {})) | call.attrs
     elif inputs is None and not {"shape", "shapes"} & spec.keys() and packing.task_functions(reference):
         return None
     else:
@@ -78,8 +79,9 @@ def _call(reference: Any, inputs: Any, spec: dict[str, Any]) -> Call | None:
                 f"shapes.{missing[0]}", f"is required, or else `inputs`: the reference takes {missing[0]}"
             )
         spec["shapes"] = {name: known[name] for name in call.tensors}
-    if call.attrs:
-        spec["attrs"] = dict(spec.get("attrs", {})) | call.attrs
+        attrs = call.attrs  # any other value is written into the sources
+    spec.pop("attrs", None)
+    spec |= {"attrs": attrs} if attrs else {}
     return call
 
 
@@ -137,23 +139,19 @@ def _add_text_or_file(
 
 
 def _is_python(text: str, fields: Mapping[str, Any]) -> bool:
-    return (
-        str(fields["language"]).lower() in languages.IN_PYTHON if "language" in fields else bool(_PYTHON.search(text))
-    )
+    if "language" in fields:
+        return str(fields["language"]).lower() in languages.IN_PYTHON
+    return bool(_PYTHON.search(text))
 
 
 def _as_json(spec: dict[str, Any]) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if (name := tensors.dtype_name(value)) is not value:
             return name
-        if isinstance(value, Mapping | set | frozenset | range):
-            return (
-                dict(value)
-                if isinstance(value, Mapping)
-                else list(value)
-                if isinstance(value, range)
-                else sorted(value)
-            )
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, set | frozenset | range):
+            return sorted(value)
         if type(value).__name__ == "device":
             return str(value)
         return value.tolist()

@@ -3,12 +3,13 @@
 import ast
 import copy
 import dis
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from kverify.callables.scopes import File, bound_by, first_line
+from kverify.callables.scopes import File, bound_by, first_line, statements_of
 from kverify.projects.disk import MOST_FILES
 
 Node = ast.stmt | ast.expr
@@ -110,22 +111,22 @@ def completes(statement: ast.stmt, name: str) -> bool:
     return False
 
 
-def settings_in(body: list[ast.stmt]) -> dict[str, Any]:
-    """The constants that a module or a class assigns, and that none of its own functions changes."""
-    nodes = (each for statement in body for each in ast.walk(statement))
-    changing = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+def settings_in(holder: ast.Module | ast.ClassDef) -> dict[str, Any]:
+    """The constants that a module or a class assigns, and that its own code never changes."""
+    changing = {name for each in ast.walk(holder) if isinstance(each, ast.Global) for name in each.names}
+    counts = Counter(name for each in statements_of(holder) for name in bound_by(each))
     return {
         name: each.value.value
-        for each in body
+        for each in holder.body
         if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, ast.Constant)
         for name in bound_by(each)
-        if name not in changing
+        if counts[name] == 1 and name not in changing
     }
 
 
 @lru_cache(maxsize=MOST_FILES)
 def settings_of(file: File) -> dict[str, Any]:
-    return settings_in(file.tree.body)
+    return settings_in(file.tree)
 
 
 def changed(written: Mapping[str, Any], namespace: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,17 +71,17 @@ class Scope:
         """Those of the function or the module that owns a name."""
         for at, function in enumerate(self.functions):
             if name in _assigned(function):
-                return replace(self, functions=self.functions[at:]), list(_statements(function))
-        return replace(self, functions=(), locals={}), list(_statements(self.file.tree))
+                return replace(self, functions=self.functions[at:]), list(statements_of(function))
+        return replace(self, functions=(), locals={}), list(statements_of(self.file.tree))
 
 
-def _statements(node: ast.AST) -> Iterator[ast.stmt]:
+def statements_of(node: ast.AST) -> Iterator[ast.stmt]:
     """In order, through `if`, `with` and the like."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt):
             yield child
         if not isinstance(child, Function | ast.ClassDef | ast.expr):
-            yield from _statements(child)
+            yield from statements_of(child)
 
 
 def bound_by(statement: ast.stmt) -> list[str]:
@@ -104,7 +104,7 @@ def _targets(node: ast.AST) -> Iterator[ast.Name]:
 
 @lru_cache(maxsize=64)
 def _assigned(function: Function) -> set[str]:
-    statements = list(_statements(function))
+    statements = list(statements_of(function))
     names = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
     names |= {name for each in statements for name in bound_by(each)}
     return names - {name for each in statements if isinstance(each, ast.Global) for name in each.names}
@@ -140,6 +140,8 @@ def _is_compiled_to(node: Function | ast.ClassDef, code: CodeType) -> bool:
     # Several may share a line, so go by the columns of its instructions.
     start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
     spans = [((line, left), (last, right)) for line, last, left, right in code.co_positions() if left or right]
+    if not spans:  # Python 3.12 gives a constant none
+        return isinstance(node.body, ast.Constant) and repr(node.body.value) == repr(code.co_consts[-1])
     return all(start <= first and last <= end for first, last in spans)
 
 
@@ -200,7 +202,8 @@ def of_class(kind: type) -> tuple[ast.ClassDef, Scope]:
             ::-1
         ]
         if isinstance(node, ast.ClassDef) and node.name == kind.__name__ and holds_methods and in_place:
-            kept = {name: value for each in methods for name, value in cells(each).items()}
+            kept = {each.__name__: each for each in kind.__bases__ if "<locals>" in each.__qualname__}
+            kept |= {name: value for each in methods for name, value in cells(each).items()}
             return node, _scope(file, around, kept, namespace)
     raise NoSourceError
 

@@ -1,101 +1,40 @@
-"""A source under construction: imports, values, and the definitions that were copied from the caller's files."""
+"""A source that makes live values again: by an import, from their parts, or by a copy of their definition."""
 
 import ast
 import builtins
 import contextlib
 import itertools
-import keyword
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from kverify.callables import excerpts, scopes, values
 from kverify.callables.excerpts import Node
 from kverify.callables.scopes import NoSourceError, Scope
+from kverify.callables.source import Source
 from kverify.errors import RequestError
 from kverify.places import Place
 
 _ONLY_FOR_TESTS = ("pytest", "_pytest", "kverify", "unittest")
 _INDENT = "    "
-_NOTHING = object()
 
 
-class _Block(NamedTuple):
-    text: str
-    origin: Place | None = None
-    skipped: int = 0
-    """How many of its lines come before the one from `origin`."""
-
-
-class Script:
+class Script(Source):
     """Raises `RequestError` for what it can't write."""
 
     def __init__(
         self, field: str, *, predefined: Collection[str] = (), copied: Collection[str] = (), blank: Collection[int] = ()
     ) -> None:
-        """The service sets the `predefined` globals, and fills the tensors whose ids are `blank`.
-
-        The modules named in `copied` are never imported.
-        """
-        self.field, self.blank = field, blank
+        """The service fills the tensors whose ids are `blank`. The modules named in `copied` are never imported."""
+        super().__init__(predefined)
+        self.field, self.blank, self._copied = field, blank, copied
         self.data: dict[str, str] = {}
         """Values that are too long to be read, for a module of their own."""
-        self._predefined, self._copied = predefined, copied
-        self._imports: set[str] = set()
-        self._blocks: list[_Block] = []
-        self._meanings: dict[str, Any] = {}
-        self._names: dict[int, str] = {}
         self._scopes: list[Scope] = []
-
-    def text(self) -> tuple[str, dict[int, Place]]:
-        """Also where its lines came from."""
-        lines = sorted(self._imports, key=lambda each: ("__future__" not in each, each.startswith("from"), each))
-        places: dict[int, Place] = {}
-        was_long = True
-        for block in self._blocks:
-            own = block.text.split("\n")
-            lines += ["", ""] * bool(lines and (was_long or len(own) > 1))
-            was_long = len(own) > 1
-            if block.origin:
-                first = len(lines) + 1 + block.skipped
-                places |= {first + at: Place(block.origin.file, block.origin.line + at) for at in range(len(own))}
-            lines += own
-        return "\n".join(lines) + "\n", places
-
-    @property
-    def folders(self) -> list[Path]:
-        """Of the files that were copied from."""
-        return list(dict.fromkeys(Path(each.origin.file).absolute().parent for each in self._blocks if each.origin))
-
-    def write(self, text: str) -> None:
-        self._blocks.append(_Block(text))
-
-    def fresh(self, wanted: str, value: Any = _NOTHING) -> str:
-        """Takes a name that nothing has yet."""
-        stem = wanted if wanted.isidentifier() and not keyword.iskeyword(wanted) else "function"
-        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-        name = next(each for each in names if each not in self._meanings and each not in self._predefined)
-        self._meanings[name] = value
-        self._names.setdefault(id(value), name)
-        return name
-
-    def imported(self, module: str, member: str = "", wanted: str = "") -> str:
-        """The name of a module, or of one of its members."""
-        value = getattr(sys.modules[module], member) if member else sys.modules.get(module, module)
-        if not wanted and id(value) in self._names:
-            return self._names[id(value)]
-        name = self.fresh(wanted or member or module.rpartition(".")[2], value)
-        alias = "" if name == (member or module) else f" as {name}"
-        self._imports.add(f"from {module} import {member}{alias}" if member else f"import {module}{alias}")
-        return name
-
-    def assigned(self, wanted: str, value: Any, expression: str) -> str:
-        self.write(f"{(name := self.fresh(wanted, value))} = {expression}")
-        return name
 
     def name(self, value: Any, wanted: str) -> str:
         expression = self.expression(value, wanted if not hasattr(value, "__name__") else "", lambdas=wanted)
@@ -176,10 +115,17 @@ class Script:
 
     def _copy_class(self, kind: type) -> str:
         node, scope = scopes.of_class(kind)
-        name = self._copy(node, scope, kind, node.name, {})
+        # Plain values are those of now, since what they were computed from may be gone.
+        computed = {
+            each.value: text
+            for each in node.body
+            if isinstance(each, ast.Assign) and isinstance(target := each.targets[0], ast.Name)
+            if isinstance(each.value, ast.Name) and (text := values.literal(vars(kind).get(target.id, self)))
+        }
+        name = self._copy(node, scope, kind, node.name, computed)
         own = {each for statement in node.body for each in scopes.bound_by(statement)}
         added = dict.fromkeys(each for each in vars(kind) if each not in own and not each.startswith("_"))
-        self._set(name, excerpts.changed(added | excerpts.settings_in(node.body), vars(kind)))
+        self._set(name, excerpts.changed(added | excerpts.settings_in(node), vars(kind)))
         return name
 
     def _set(self, name: str, settings: Mapping[str, Any]) -> None:
@@ -247,17 +193,15 @@ class Script:
         enclosed = bool(passed) or (name != own and not is_lambda)
         text = excerpts.text_of(node, scope.file, replaced, _INDENT * enclosed)
         if is_lambda:
-            text = f"{_INDENT * enclosed}{own if enclosed else name} = {'({})' if chr(10) in text else '{}'}".format(
-                text.lstrip()
-            )
+            body = f"({text.lstrip()})" if "\n" in text else text.lstrip()
+            text = f"{_INDENT}{own} = {body}" if enclosed else f"{name} = {body}"
         if enclosed:
             maker = self.fresh(f"make_{name}")
             call = f"{name} = {maker}({', '.join(passed.values())})"
             text = f"def {maker}({', '.join(passed)}):\n{text}\n{_INDENT}return {own}\n\n\n{call}"
-        self._blocks.append(_Block(text, Place(scope.file.name, scopes.first_line(node)), enclosed))
+        self.write(text, Place(scope.file.name, scopes.first_line(node)), enclosed)
         for each in sorted(later):
-            if not self._bind(each, needed[each][0]):
-                raise RequestError(self.field, f"can't send {own}: the name {each} means two things in it; rename one")
+            self.bind(each, needed[each][0])
         self._complete(scope, own, value)
         return name
 
@@ -267,9 +211,9 @@ class Script:
             for statement in statements:
                 if excerpts.completes(statement, name):
                     for each, (meaning, _) in self._meanings_in(statement, owner, {}):
-                        self._bind(each, meaning)
+                        self.bind(each, meaning)
                     place = Place(scope.file.name, scopes.first_line(statement))
-                    self._blocks.append(_Block(excerpts.text_of(statement, scope.file, {}), place))
+                    self.write(excerpts.text_of(statement, scope.file, {}), place)
 
     def _meanings_in(
         self, node: Node, scope: Scope, replaced: Mapping[ast.expr, str]
@@ -337,14 +281,11 @@ class Script:
     def keep_changed_settings(self, files: Collection[Path]) -> None:
         """Sets in the modules that are sent what this process has set in them, before anything is made of them."""
         for name, module in sorted(sys.modules.copy().items()):
-            if (
-                (file := getattr(module, "__dict__", {}).get("__file__"))
-                and Path(file) in files
-                and name == module.__name__
-            ):
-                changed = excerpts.changed(excerpts.settings_of(scopes.of_module(module).file), vars(module))
+            namespace = getattr(module, "__dict__", {})
+            if namespace.get("__name__") == name and Path(namespace.get("__file__") or "") in files:
+                changed = excerpts.changed(excerpts.settings_of(scopes.of_module(module).file), namespace)
                 for setting, value in changed.items():
-                    self._blocks.insert(0, _Block(f"{self.imported(name)}.{setting} = {values.literal(value)}"))
+                    self.write_first(f"{self.imported(name)}.{setting} = {values.literal(value)}")
 
 
 def _member(holder: Any, path: list[str]) -> Any:

@@ -185,7 +185,8 @@ def by_state(script: Writer, value: Any, wanted: str) -> str | None:
         return None
     if isinstance(recipe, str):
         return None
-    maker, args, state, items, pairs = [*recipe, None, None, None][:5]
+    steps: list[Any] = [*recipe, None, None, None]
+    maker, args, state, items, pairs = steps[:5]
     maker = f"{script.expression(args[0])}.__new__" if maker.__name__ == "__newobj__" else maker
     name = script.assigned(wanted or type(value).__name__.lower(), value, _call(script, maker, *args))
     for method, parts in (("extend", list(items or ())), ("update", dict(pairs or ()))):

@@ -45,6 +45,17 @@ def with_other_scale(SCALE):
     return inner
 
 
+def from_a_factory(step):
+    class Base:
+        by = step
+
+    class Stepping(Base):
+        def __call__(self, x):
+            return x + self.by
+
+    return Stepping()
+
+
 def counting():
     calls = 0
 
@@ -133,6 +144,7 @@ SPREAD = [lambda x: (x +   # é
         with_other_scale(7),
         lambda x, a=with_other_scale(5), b=with_other_scale(6): a(x) - b(x),  # noqa: B008
         counting(),
+        from_a_factory(3),
         even,
         functools.partial(scaled, by=-0.0),
         functools.partial(np.add, X),
@@ -248,7 +260,7 @@ def test_a_module_is_sent_whole_with_its_imports_and_its_changed_settings(tmp_pa
     files = {
         "rows/__init__.py": "",
         "rows/relu.py": "from .limits import LOW\nTOP = 9\ndef relu(x, out):\n    out[...] = x.clip(LOW, TOP)\n",
-        "rows/limits.py": "LOW = 0\n",
+        "rows/limits.py": "LOW = 0\nFAST = False\nif LOW == 0:\n    FAST = True\n",
         "rows/unused.py": "",
     }
     with on_path(tmp_path, files):
@@ -257,7 +269,7 @@ def test_a_module_is_sent_whole_with_its_imports_and_its_changed_settings(tmp_pa
         monkeypatch.setattr(relu, "TOP", 6)
         kernel = kverify.prepare(relu.relu, op="relu", shape=[3]).spec["kernel"]
     assert list(kernel["files"]) == ["rows/__init__.py", "rows/limits.py", "rows/relu.py"]
-    assert "relu_2.TOP = 6" in kernel["source"]
+    assert ("relu_2.TOP = 6" in kernel["source"], "FAST" in kernel["source"]) == (True, False)
 
 
 def test_an_installed_package_is_sent_unless_it_would_not_work_in_part(tmp_path):

@@ -170,3 +170,9 @@ def test_a_function_may_check_what_has_many_right_answers():
     asked = {"reference": lambda x: x + 0, "check": is_permutation, "shape": [6], "special_values": False}
     assert kverify.verify(lambda x: x[::-1], **asked)
     assert not kverify.verify(lambda x: x[[0, 0, 1, 2, 3, 4]], **asked)
+
+
+def test_the_text_says_what_a_device_could_not_check_and_in_which_file_a_fault_lies():
+    result = kverify.verify(lazy_relu, op="relu", shape=[33])
+    result.unchecked, result.findings[0].file, result.findings[0].line = ["stray reads"], "lib/rows.h", 7
+    assert "  unwritten_output in lib/rows.h, line 7\n  not checked on this device: stray reads\n" in str(result)
