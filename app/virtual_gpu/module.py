@@ -53,6 +53,12 @@ class Module:
         """The kind ("f", "u", "s" or "b") and the size in bytes of each."""
         return [(each.type[0], each.size) for each in self._kernel(name).parameters]
 
+    def variable(self, name: str) -> Allocation:
+        found = next((each for each in self._variables if each.name == name), None)
+        if found is None:
+            raise UnsupportedError(f"the virtual GPU can't find the variable {name} in the PTX")
+        return found
+
     def launch(
         self,
         name: str,

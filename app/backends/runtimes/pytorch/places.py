@@ -10,14 +10,17 @@ import triton
 from torch import Tensor
 
 from app.backends.runtimes import virtual
+from app.backends.runtimes.cudart.calls import Runtime
+from app.backends.runtimes.project_imports import submitted_files
 from app.backends.runtimes.pytorch import cuda_answers
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.pytorch.memory import Memory
+from app.backends.runtimes.pytorch.tensors import same_bits
 from app.backends.runtimes.pytorch.triton_driver import VirtualDriver
 from app.backends.runtimes.reports import Found
 from app.backends.runtimes.virtual_device import Streams, VirtualDevice
 from app.sandbox.kernel_host import Call
-from app.virtual_gpu import Allocation
+from app.virtual_gpu import Allocation, Module
 
 Results = Mapping[str, Tensor]
 _WAIT_FOR_IT = "wait for it before returning, as with torch.cuda.current_stream().wait_stream(side)"
@@ -60,6 +63,7 @@ class VirtualGpu(Processor):
         cuda_answers.install(self.gpu.streams)
         self._driver = VirtualDriver(self.gpu, memory)
         self._driver.activate()
+        self._runtime = Runtime(self.gpu, lambda ptx: Module(ptx.decode(errors="replace"), *submitted_files()))
         torch.compile = self._uncompiled
 
     def _uncompiled(self, model: Any = None, **_: Any) -> Any:
@@ -74,6 +78,7 @@ class VirtualGpu(Processor):
 
     def prepare(self, call: Call) -> None:
         super().prepare(call)
+        self._runtime.memory.change_poison()
         self._buffers = virtual.allocations_of(call)
 
     def run(self, function: Callable[[], Results], *, timed: bool) -> tuple[Results, int]:
@@ -118,8 +123,6 @@ class RealGpu(Processor):
         at_return = {name: each.detach().clone() for name, each in results.items()}
         self._synchronise()
         for name, each in at_return.items():
-            if not torch.equal(
-                *(one.reshape(-1).contiguous().view(torch.uint8) for one in (each, results[name].detach()))
-            ):
+            if not same_bits(each, results[name]):
                 raise Found("race", f"{name} still changed after the return, on a side stream; {_WAIT_FOR_IT}")
         return results, round(started.elapsed_time(ended) * 1e6)
