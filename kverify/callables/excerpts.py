@@ -3,6 +3,7 @@
 import ast
 import copy
 import dis
+import inspect
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -63,7 +64,7 @@ def free_names(node: Node, replaced: Mapping[ast.expr, str]) -> dict[str, bool]:
             if each.opname == "STORE_NAME":
                 stored.add(each.argval)
             elif each.opname in ("LOAD_NAME", "LOAD_GLOBAL") and each.argval not in stored:
-                at_once = each.opname == "LOAD_NAME" or code.co_name.endswith("comp>")
+                at_once = not code.co_flags & inspect.CO_OPTIMIZED or code.co_name.endswith("comp>")
                 names[each.argval] = names.get(each.argval, False) or at_once
     return {name: at_once for name, at_once in names.items() if not name.startswith("__") or not name.endswith("__")}
 

@@ -116,7 +116,7 @@ class Script(Source):
     def _copy_class(self, kind: type) -> str:
         node, scope = scopes.of_class(kind)
         # Plain values are those of now, since what they were computed from may be gone.
-        computed = {
+        computed: dict[ast.expr, str] = {
             each.value: text
             for each in node.body
             if isinstance(each, ast.Assign) and isinstance(target := each.targets[0], ast.Name)

@@ -48,6 +48,7 @@ def with_other_scale(SCALE):
 def from_a_factory(step):
     class Base:
         by = step
+        table = tuple([SCALE * each for each in range(2)])
 
     class Stepping(Base):
         def __call__(self, x):
