@@ -43,6 +43,13 @@ class Segment:
         return [*self.body, self.ending] if self.ending else self.body
 
     @property
+    def stores(self) -> bool:
+        """To what may be global memory."""
+        return any(
+            (each.name == "st" or each.option("exch")) and not each.option("shared", "local") for each in self.body
+        )
+
+    @property
     def line(self) -> int:
         return next((each.line for each in reversed(self.instructions) if each.line), 0)
 

@@ -169,12 +169,16 @@ def _run(launch: Launch, segments: list[Segment]) -> None:
     block_bytes = threads * (program.local_bytes + 4 * registers) + launch.shared_bytes
     block_bytes += 4 * sum(each.size for each in program.shared)
     size = max(1, min(_BATCH_THREADS // threads, _BATCH_BYTES // max(block_bytes, 1)))
+    # In lockstep, a flag is always up by the time that it is read. So the first blocks are made to lag.
+    staggers = blocks > 1 and program.watches_other_blocks
+    size = min(size, -(-blocks // 2)) if staggers else size
     size = -(-blocks // -(-blocks // size))  # equal batches
     resident: deque[Iterator[int | None]] = deque()
     started = 0
     while started < blocks or resident:
         if started < blocks and len(resident) * size * threads < _MOST_RESIDENT_THREADS:
-            resident.append(Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0]).run())
+            scheduler = Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0])
+            resident.appendleft(scheduler.run(lags=staggers and not started))
             started += size
         elif started < blocks and "%envreg1" in program.specials:
             most = _MOST_RESIDENT_THREADS // threads

@@ -101,6 +101,16 @@ class Program:
                     reads_memory |= any(isinstance(it, Address) and it.space != "const" for it in each.operands)
         return Deciding(registers, reads_memory)
 
+    @cached_property
+    def watches_other_blocks(self) -> bool:
+        """Whether it reads what may be a flag or a counter in global memory, and branches on that."""
+        return any(
+            (each.name == "atom" or (each.name == "ld" and each.option("relaxed", "acquire")))
+            and not each.option("shared", "guess")
+            and not self.deciding.registers.isdisjoint(each.writes)
+            for each in self.instructions
+        )
+
 
 def literal(text: str) -> Operand:
     if text[:2] in ("0f", "0F"):

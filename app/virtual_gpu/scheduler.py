@@ -46,13 +46,20 @@ class Scheduler:
         self._counts_at: dict[Segment, tuple[int, int]] = {}
         """The polls and the changes of memory so far, when each segment last began."""
 
-    def run(self) -> Iterator[int | None]:
-        """Yields whenever the threads seem to wait for a block of another batch: the loop's line, if they surely do."""
+    def run(self, *, lags: bool) -> Iterator[int | None]:
+        """Yields whenever the threads seem to wait for a block of another batch: the loop's line, if they surely do.
+
+        With `lags`, it also yields before its first store.
+        """
         batch, idle, writes, waiting_in_vain = self._batch, 0, -1, Repetition(self._batch)
         batch.resume()
         while True:
             while self._ready:
                 segment = min(self._ready, key=lambda each: each.rank)
+                if lags and segment.stores:
+                    lags = False
+                    yield None
+                    batch.resume()
                 self._enter(segment, self._ready.pop(segment))
             if released := self._barriers.release(self._alive, self._kept()):
                 for segment, mask in released:

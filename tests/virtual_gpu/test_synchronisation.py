@@ -44,6 +44,18 @@ IDIOMS = {
         X[:128] + X[128:256],
         [RACE, RACE, RACE],
     ),
+    "looking back": (
+        """__shared__ int tile, before; volatile int *ready = w + 8;
+        if (!t) tile = atomicAdd(w, 1); __syncthreads();
+        if (!t) {
+          w[16 + tile] = x[tile]; __threadfence(); ready[tile] = 1; before = 0;
+          for (int i = 0; i < tile; i++) { if (F == 1) { if (!ready[i]) __nanosleep(9); } else while (!ready[i]);
+                                           before += w[16 + i]; }
+          out[tile] = before + x[tile];
+        }""",
+        X[:4].cumsum(),
+        [RACE],
+    ),
     "volatile tree": (
         """__shared__ volatile int s[128]; s[t] = x[b * 512 + t];
         if (F == 2) __threadfence_block(); else __syncthreads();
