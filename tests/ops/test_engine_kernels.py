@@ -142,10 +142,11 @@ every_subject = pytest.mark.parametrize(
 
 def unproven(case, kernel):
     """The outputs for which the typical trial is not decisive."""
-    criterion, inputs = Criterion.of(case), TrialInputs(trials.draw(case, trials.plan(case)[0], 0))
+    criterion, typical = Criterion.of(case), trials.plan(case)[0]
+    inputs = TrialInputs(trials.draw(case, typical, 0))
     outputs = kernel(inputs.tensors)
     tallies = judge(case, criterion, inputs, outputs, THREADS, with_residuals=True)
-    outcomes = NoiseTrials(case, criterion, requested=False).add(inputs, outputs, tallies)
+    outcomes = NoiseTrials(case, criterion, requested=False).add(inputs, outputs, tallies, typical)
     return [name for name in outputs if not (tallies[name].decisive or (name in outcomes and outcomes[name].decisive))]
 
 
