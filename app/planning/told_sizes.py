@@ -1,6 +1,7 @@
 """Which of a case's sizes a kernel is told, going by its `args` and its launch fields. Others may be built into it."""
 
 import ast
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from ops.own.case import OwnCase, Place
 
 _EXACT = (ast.Attribute, ast.Subscript, ast.Name, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Load, ast.USub)
 _EXACT_SIGNS = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.LShift, ast.RShift)
+_LOOP = re.compile(r"^[ \t]++(for|while)\b", re.MULTILINE)
 _LARGEST_FACTOR = 1 << 16
 _LEAST_TELLING_CONSTANT = 3  # smaller ones are flags and counts
 
@@ -54,9 +56,21 @@ class ToldSizes:
         )
         capped = free if has_constant_grid else self._variables_in(_trees([kernel.shared_bytes]))
         own = kernel.supports
-        at_most = own.at_most | {_text(each): self._size(each) for each in capped}
+        at_most = self._within_one_tile(free) | own.at_most | {_text(each): self._size(each) for each in capped}
         changed = {"fixed": [*own.fixed, *fixed], "multiple_of": multiple_of | own.multiple_of, "at_most": at_most}
         return own.model_copy(update=changed)
+
+    def _within_one_tile(self, free: set[Place]) -> dict[str, int]:
+        """A Triton kernel with no loop holds a row in one tile, which its caller sizes to fit."""
+        kernel = self._plan.kernel
+        if kernel.language != "triton" or any(map(_LOOP.search, (kernel.source, *kernel.files.values()))):
+            return {}
+        tiles = sorted(each for name in kernel.defines if type(each := self._scope[name]) is int)
+        return {
+            _text(each): tile
+            for each in free - self._variables_in(self._grid)
+            if (tile := next((tile for tile in tiles if tile >= self._size(each)), None))
+        }
 
     def _told(self) -> set[Place]:
         products = [self._variables_in([tree]) for tree in self._args if self._is_exact(tree)]

@@ -58,6 +58,15 @@ def test_sizes_keep_to_what_the_launch_can_cover():
     assert {each[0] for each in edge_shapes("softmax", [SIZE], [1, 64])} <= {1}
 
 
+def test_a_triton_row_outgrows_its_tile_only_if_there_is_a_loop():
+    kernel = {"language": "triton", "grid": ["x.shape[0]"], "defines": {"BLOCK": 128, "num_warps": 4}}
+    widest = [
+        max(each[1] for each in edge_shapes("softmax", [WIDTH], source=source, **kernel))
+        for source in ("def k():\n    pass", "def k():\n    for at in range(n): pass")
+    ]
+    assert widest[0] == 128 and widest[1] > 1024
+
+
 def strided(x_row, out_row, before="", **fields):
     source = f"""#include <assert.h>
     void kernel(float *x, float *out, long rows, long n, long step) {{ {before}
