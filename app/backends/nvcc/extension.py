@@ -14,6 +14,7 @@ from app.backends.nvcc.errors import first_error
 from app.backends.nvcc.files import EXTENSION_HEADERS
 from app.backends.nvcc.text import without_comments
 from app.backends.nvcc.toolchain import CompilerError, Toolchain, run, undefined_symbols
+from app.backends.nvcc.virtual_tensors import for_virtual_gpu
 from app.backends.project import FOLDER, Project
 from app.backends.runtimes.exchange import Order, Product, builder
 from app.sandbox.kernel_host import KernelFaultError
@@ -32,17 +33,6 @@ _DEVICE_HALF_NEEDS = {
     "HALF": r"half|bfloat16",
     "TORCH_TYPES": r"\b(?:torch|at|c10)::|\bC10_|CUDA_KERNEL_ASSERT",
 }
-_CUDA_IS_CPU = {
-    r"\bkCUDA\b": "kCPU",
-    r"\b(DeviceType|DispatchKey|Backend)::CUDA\b": r"\1::CPU",
-    r"(\bTORCH_LIBRARY_IMPL\s*\(\s*\w+\s*,\s*(?:Autograd)?)CUDA\b": r"\1CPU",
-    r"(\.|->)(?:type\(\)\.)?is_cuda\(\)": r"\1is_cpu()",
-    r"(\.|->)cuda\(\)": r"\1cpu()",
-    r'(?<=[(,{=])(\s*)"cuda(?::0)?"(?=\s*[),};])': r'\1"cpu"',
-    r"\btorch::cuda::is_available\(\)": "true",
-    r"\btorch::cuda::synchronize\(\)": "cudaDeviceSynchronize()",
-}
-"""On the virtual GPU, a tensor is really on the processor."""
 
 
 class _Extension:
@@ -120,9 +110,8 @@ class _Extension:
 
 def _read(path: Path, *, virtual: bool) -> str:
     text = path.read_text(encoding="utf-8")
-    for pattern, replacement in _CUDA_IS_CPU.items() if virtual else ():
-        text = re.sub(pattern, replacement, text)
-    path.write_text(text, encoding="utf-8")
+    if virtual:
+        path.write_text(text := for_virtual_gpu(text), encoding="utf-8")
     return text
 
 

@@ -29,7 +29,15 @@ def has_memory(value: object) -> bool:
 
 
 def on_host(tensor: Tensor) -> bool:
-    return has_memory(tensor) and hasattr(tensor.untyped_storage(), _MARK)
+    return has_memory(tensor) and is_hosts(tensor.untyped_storage())
+
+
+def is_hosts(storage: torch.UntypedStorage) -> bool:
+    return hasattr(storage, _MARK)
+
+
+def mark_on_host(tensor: Tensor) -> None:
+    setattr(tensor.untyped_storage(), _MARK, True)
 
 
 class FakeCuda(TorchFunctionMode):  # type: ignore[misc]
@@ -56,7 +64,7 @@ class FakeCuda(TorchFunctionMode):  # type: ignore[misc]
                 if any(has_memory(one) and one.untyped_storage() is each.untyped_storage() for one in given):
                     result = each = each.clone()  # a move between devices copies
                 if to_host:
-                    setattr(each.untyped_storage(), _MARK, True)
+                    mark_on_host(each)
         return result
 
 

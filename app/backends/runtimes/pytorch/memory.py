@@ -12,7 +12,7 @@ from torch import Tensor
 from app.backends.project import at_place
 from app.backends.runtimes.mirror import guard_zone, host_bytes
 from app.backends.runtimes.project_imports import place_of
-from app.backends.runtimes.pytorch.fake_cuda import has_memory
+from app.backends.runtimes.pytorch.fake_cuda import has_memory, is_hosts
 from app.sandbox.kernel_host import KernelFaultError
 from app.virtual_gpu import Allocation
 
@@ -67,11 +67,15 @@ class Memory:
         """Its memory is another's to list."""
         self._origins[tensor.untyped_storage()] = None
 
-    def allocations(self) -> list[Allocation]:
+    def is_on_gpu(self, tensor: Tensor) -> bool:
+        """Memory that PyTorch only borrows, as with from_blob, counts as the host's."""
+        return (storage := tensor.untyped_storage()) in self._origins and not is_hosts(storage)
+
+    def allocations(self, *, on_host: bool = False) -> list[Allocation]:
         return [
             Allocation(str(origin), each.data_ptr(), host_bytes(each.data_ptr(), each.nbytes()))
             for each, origin in list(self._origins.items())
-            if origin and each.nbytes()
+            if origin and each.nbytes() and is_hosts(each) == on_host
         ]
 
     def guarded(self, like: Tensor, device: torch.device | None = None, shift: int = 0) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, has_memory
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, has_memory, mark_on_host
 from app.backends.runtimes.pytorch.memory import Memory
 from app.backends.runtimes.virtual_device import Streams
 
@@ -17,6 +17,9 @@ _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_emp
 _FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")}
 _COPIES = {"clone", "_to_copy"}
 _NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "resize_", "record_stream"}
+_FACTORIES = {"empty", "zeros", "ones", "full", "arange"}
+_MOVE_TO_GPU = torch.ops.aten._lazy_clone.default
+"""An extension's build puts it before each `.to()`, which would do nothing here and so never be seen."""
 _PYTORCHS_OWN = ("aten", "prim", "prims", "profiler", "inductor", "mkldnn", "mkl", "quantized")
 
 
@@ -39,6 +42,10 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         if func.namespace not in _PYTORCHS_OWN:
             return self._custom(func, args, kwargs or {})
         with torch._C.DisableTorchFunction():
+            if self._streams and func is _MOVE_TO_GPU and has_memory(args[0]):
+                if self._memory.is_on_gpu(args[0]):
+                    return args[0].detach()
+                func = torch.ops.aten.clone.default
             name, result = func.overloadpacket.__name__, func(*args, **(kwargs or {}))
             if name in _UNWRITTEN | _FILLED | _COPIES and has_memory(result) and result.numel():
                 guarded = self._memory.guarded(result)
@@ -49,6 +56,9 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
             if self._streams:
                 if works:
                     self._streams.queue(self._streams.current, f"{func.namespace}.{name}")
+                # Only C++ can leave the device out, since `FakeCuda` fills it in.
+                if name in _FACTORIES and (kwargs or {}).get("device") is None and has_memory(result):
+                    mark_on_host(result)
                 for each in tree_leaves(result):
                     self._memory.note(each)
         return result

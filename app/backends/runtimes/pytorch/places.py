@@ -10,16 +10,15 @@ import triton
 from torch import Tensor
 
 from app.backends.runtimes import virtual
-from app.backends.runtimes.cudart.calls import Runtime
-from app.backends.runtimes.project_imports import submitted_files
 from app.backends.runtimes.pytorch import cuda_answers
+from app.backends.runtimes.pytorch.extension_runtime import runtime_for_extensions
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.pytorch.memory import Memory
 from app.backends.runtimes.pytorch.triton_driver import VirtualDriver
 from app.backends.runtimes.reports import Found
 from app.backends.runtimes.virtual_device import Streams, VirtualDevice
 from app.sandbox.kernel_host import Call
-from app.virtual_gpu import Allocation, Module
+from app.virtual_gpu import Allocation
 
 Results = Mapping[str, Tensor]
 _WAIT_FOR_IT = "wait for it before returning, as with torch.cuda.current_stream().wait_stream(side)"
@@ -62,7 +61,7 @@ class VirtualGpu(Processor):
         cuda_answers.install(self.gpu.streams)
         self._driver = VirtualDriver(self.gpu, memory)
         self._driver.activate()
-        self._runtime = Runtime(self.gpu, lambda ptx: Module(ptx.decode(errors="replace"), *submitted_files()))
+        self._runtime = runtime_for_extensions(self.gpu, memory)
         torch.compile = self._uncompiled
 
     def _uncompiled(self, model: Any = None, **_: Any) -> Any:
