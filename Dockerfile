@@ -24,7 +24,7 @@ COPY --from=build /opt/kverify /opt/kverify
 HEALTHCHECK --start-period=120s CMD ["kverify", "worker", "--check"]
 CMD ["kverify", "worker"]
 
-# NVRTC comes from its wheel, and the NVIDIA Container Toolkit brings the host's driver.
+# NVRTC and nvcc come from their wheels, and the NVIDIA Container Toolkit brings the host's driver.
 FROM base AS cuda-worker
 COPY --from=build-cuda /opt/kverify /opt/kverify
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility

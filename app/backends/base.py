@@ -167,9 +167,9 @@ class Backend(Compiler):
         """Which build a launch with these scalars and addresses takes."""
         return ()
 
-    def has_fast_math(self, options: Sequence[str]) -> bool:
-        """Whether these flags swap the library's functions for a GPU's approximate instructions."""
-        return any(each.lstrip("-") in ("use_fast_math", "cl-fast-relaxed-math") for each in options)
+    def has_fast_math(self, program: Program) -> bool:
+        """Whether its flags swap the library's functions for a GPU's approximate instructions."""
+        return any(each.lstrip("-") in ("use_fast_math", "cl-fast-relaxed-math") for each in program.options)
 
     def type_name(self, dtype: DType) -> str:
         if (name := name_of(dtype)) not in self.types:

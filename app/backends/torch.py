@@ -1,6 +1,7 @@
 """Any PyTorch function or module of tensors. It builds and launches what it likes, in the kernel's process."""
 
 import sys
+import re
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from app.sandbox.children import NUMPY_ENVIRONMENT
 from app.sandbox.jail import Needs
 
 _RUNTIME = "app.backends.runtimes.pytorch.loader"
+_FAST_MATH = re.compile(r"""["']--?use_fast_math\b""")
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": NUMPY_ENVIRONMENT["OPENBLAS_NUM_THREADS"],
     # torch.compile's ways to save time pay only in a process that lasts.
@@ -61,6 +63,10 @@ class TorchBackend(HostedBackend):
 
     def clock(self, device: Device) -> str:
         return "device events, read by the kernel's own process" if device.api else super().clock(device)
+
+    def has_fast_math(self, program: Program) -> bool:
+        """Among the flags of an extension."""
+        return any(_FAST_MATH.search(each) for each in (program.source, *program.files.values()))
 
     def check(self, program: Program) -> None:
         check_options(program, "(?!)", "no options for a PyTorch kernel")

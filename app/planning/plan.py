@@ -52,7 +52,7 @@ class Plan(Admission):
         """What the request holds the kernel to, or would with these fields changed."""
         request = self.request.model_copy(update=changed) if changed else self.request
         tolerance = Tolerance(request.tolerance.rtol, request.tolerance.atol) if request.tolerance else None
-        fast_math = "fast_math" in request.allow or self.backend.has_fast_math(self.kernel.options)
+        fast_math = "fast_math" in request.allow or self.backend.has_fast_math(self.program)
         allowance = Allowance(request.precision, request.strict, fast_math)
         return Criterion.of(case or self.case, allowance, tolerance, transforms="transforms" in request.allow)
 
