@@ -92,8 +92,8 @@ def test_an_inline_extension_passes_and_is_built_by_halves(server, dtype, how):
     ("how", "kind", "said"),
     [
         ("goes too far", "out_of_bounds", "line 19: x: read 1 element past its end"),
-        ("stops short", "unwritten_output", "never written"),
-        ("keeps its answer", "mismatch", "out: "),
+        ("stops short", "mismatch", "in the last element"),
+        ("keeps its answer", "nondeterministic", "is state kept?"),
         ("uses the pool", "data_race", "scale left on a side stream"),
         ("is called on a side stream", "data_race", "scale left on a side stream"),
         ("refuses", "crash", "this size is not supported"),

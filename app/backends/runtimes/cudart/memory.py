@@ -22,6 +22,8 @@ _POISONS = (0xFF, 0x7B)
 class MemoryCalls:
     def __init__(self, device: VirtualDevice) -> None:
         self._device, self._streams = device, device.streams
+        self.is_host_readable = False
+        """Whether host code can follow device pointers, as PyTorch's own ops must."""
         self._own: dict[int, Allocation] = {}
         self._free_from = DEVICE_ADDRESSES.start
         self._poisons = itertools.cycle(_POISONS)
@@ -32,7 +34,7 @@ class MemoryCalls:
         self._poison = next(self._poisons)
 
     def add(self, name: str, content: Bytes, *, host_too: bool = False) -> Allocation:
-        address = content.ctypes.data if host_too else self._free_from
+        address = content.ctypes.data if host_too or self.is_host_readable else self._free_from
         self._free_from += (content.size // _GAP + 2) * _GAP  # no address is used again, so a use after free shows
         self._own[address] = Allocation(name, address, content)
         return self._own[address]

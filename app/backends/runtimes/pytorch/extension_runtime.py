@@ -24,4 +24,6 @@ def runtime_for_extensions(device: VirtualDevice, memory: Memory) -> Runtime:
                         fault.args = (f"the GPU can't reach {each.name}, which is on the host; give it a device",)
                 raise
 
-    return Runtime(device, lambda ptx: Module(ptx.decode(errors="replace"), *submitted_files()), reported)
+    runtime = Runtime(device, lambda ptx: Module(ptx.decode(errors="replace"), *submitted_files()), reported)
+    runtime.memory.is_host_readable = True
+    return runtime

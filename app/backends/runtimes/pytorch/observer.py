@@ -59,7 +59,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
                 # Only C++ can leave the device out, since `FakeCuda` fills it in.
                 if name in _FACTORIES and (kwargs or {}).get("device") is None and has_memory(result):
                     mark_on_host(result)
-                for each in tree_leaves(result):
+                for each in tree_leaves(result) if name != "detach" else ():  # as from_blob does to foreign memory
                     self._memory.note(each)
         return result
 
