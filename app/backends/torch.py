@@ -1,7 +1,7 @@
 """Any PyTorch function or module of tensors. It builds and launches what it likes, in the kernel's process."""
 
-import sys
 import re
+import sys
 import sysconfig
 from collections.abc import Sequence
 from dataclasses import replace
