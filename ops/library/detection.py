@@ -24,6 +24,7 @@ Samples = Annotated[int, Field(strict=True, ge=-1, le=16, description="an intege
 _COORDINATE_ROUNDINGS = 8
 _FLOAT32_ROUNDOFF = 2.0**-24
 _MOST_OVERHANG = 4
+_FEW_WEIGHTS = 1 << 20
 
 
 def _shares(drawing: Drawing, shape: Shape) -> Array:
@@ -115,16 +116,19 @@ def _bin_weights(x: Tensor, start: float, size: float, bins: int, samples: int, 
     return weights.reshape(bins, samples, last + 1 - first).sum(1) / max(samples, 1), slice(first, last + 1)
 
 
-def _temporaries(known: Any) -> int:
-    side, bins = max(known._h, known._w), max(known.output_size)
-    return int(side * max(bins * max(known.sampling_ratio, 1), 2 * _MOST_OVERHANG * side * (known.sampling_ratio < 1)))
+def _large_weights(known: Any) -> int:
+    """One region's, for each sample and pixel along an axis. Few of them need no smaller blocks."""
+    side = max(known._h, known._w)
+    samples = max(known.output_size) * max(known.sampling_ratio, 1)
+    weights = int(side * (samples + 2 * _MOST_OVERHANG * side * (known.sampling_ratio < 1)))
+    return weights if weights > _FEW_WEIGHTS else 0
 
 
 @op(
     [*finite("x"), Input("rois", structure=Structure("an image's number, then a box", _draw_regions, _are_regions))],
     layout=axes(
         check=filled("_n", "_h", "_w", "k"),
-        temporary=lambda known: _temporaries(known) * (_temporaries(known) > 1 << 20),
+        temporary=_large_weights,
         x="_n c _h _w",
         rois="k 5",
         out="k c _p _q",

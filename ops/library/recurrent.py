@@ -193,11 +193,8 @@ def gated_delta_rule(
     # alike, those terms cancel. This is the most that their sizes come to.
     sizes = np.linalg.norm(true_values(state), axis=2, keepdims=True)
     for step in range(q.shape[1]):
-        key, value, rate, decay = (
-            k[:, step, :, None],
-            v[:, step, :, None],
-            *(each[:, step, :, None, None] for each in (beta, decays)),
-        )
+        key, value = k[:, step, :, None], v[:, step, :, None]
+        rate, decay = beta[:, step, :, None, None], decays[:, step, :, None, None]
         state, sizes = decay * state, true_values(decay) * sizes + np.abs(true_values(rate) * true_values(value))
         correction = at_worst(rate * (value - key @ state), _ROUNDINGS_OF_A_CORRECTION * true_values(rate) * sizes)
         state = state + key.mT @ correction

@@ -92,9 +92,8 @@ def _varlen_layout(**more: Any) -> Rule:
         filled("t")(known)
 
     def scores_of_a_query(known: Any) -> int:
-        return (
-            int(known._h * known._s) if known._h * known._s > max(_ORDINARY_BLOCK, known._s * known._g * known.D) else 0
-        )
+        scores = int(known._h * known._s)
+        return scores if scores > max(_ORDINARY_BLOCK, known._s * known._g * known.D) else 0
 
     return axes(check=check, temporary=scores_of_a_query, q="t _h D", k="_s _g D", v="_s _g D", **more, out="t _h D")
 
@@ -147,13 +146,9 @@ def varlen_attention_with_lse(
     return out, _marking_empty(lse, empty_lse)
 
 
-def _same_tokens(known: Any) -> int:
-    return int(known.t)
-
-
 @op(
     [*finite("q", "k", "v"), offsets("cu_seqlens", ("q", 0))],
-    layout=_varlen_layout(cu_seqlens="_b", _s=_same_tokens),
+    layout=_varlen_layout(cu_seqlens="_b", _s=lambda known: known.t),
     positions=True,
     example=sample({"q": [37, 4, 16], "k": [37, 2, 16], "cu_seqlens": [4]}),
     also=["context_attention"],
