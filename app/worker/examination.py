@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from app.planning.thorough import is_refusal
+from app.planning.thorough import is_added, is_refusal
 from app.planning.variations import arrangements
 from app.worker.checked_outputs import check_findings
-from app.worker.errors import KernelError
+from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch.buffer_view import Digest
 from app.worker.launch.buffers import Side
-from app.worker.launch.launcher import Launched, Launcher
+from app.worker.launch.launcher import Launched, Launcher, Refusal
 from app.worker.launch.setup import Setup
 from app.worker.tensor_reports import tensor_reports
 from kverify.results import Finding, FindingKind, NoiseTest, TensorReport, TrialReport
@@ -134,10 +134,14 @@ def _launch(launcher: Launcher, setup: Setup, examination: Examination) -> Launc
         return launcher.launch(setup)
     except KernelError as error:
         if is_refusal(launcher.plan, setup.case, setup.arrangement, error.finding):
-            launcher.refused.append((setup, error.finding))
+            launcher.refused.append(Refusal(setup, str(error), by_kernel=True))
         else:
             _fail(examination, setup, error.finding)
-        return None
+    except UndecidedError as error:
+        if not is_added(launcher.plan, setup.case, setup.arrangement):
+            raise
+        launcher.refused.append(Refusal(setup, str(error), by_kernel=False))
+    return None
 
 
 def _fail(examination: Examination, setup: Setup, finding: Finding) -> None:

@@ -126,6 +126,16 @@ def test_a_kernel_may_refuse_what_only_thorough_asks(server):
     assert kinds(server.verify(request | {"dynamic": True})) == ["crash"]
 
 
+def test_a_launch_that_the_device_cannot_run_stays_untried(server):
+    source = """__global__ void run(float *x, float *out, int n) {
+      for (int i = threadIdx.x; i < n; i += blockDim.x) out[i] = x[i] < 0 ? 0 : x[i];
+    }"""
+    # More shared memory than the virtual GPU has, but not than a newer one.
+    kernel = {"language": "cuda", "source": source, "grid": [1], "shared_bytes": "200000 if x.size == 2 else 0"}
+    result = server.verify(relu(shape=[9], kernel=kernel, thorough=True, device="virtual"))
+    assert result["passed"] and [each["what"].split(" that ")[0] for each in result["untried"]] == ["1 edge shape"]
+
+
 def test_thorough_refuses_nothing(server):
     python = {"language": "python", "source": "def run(x, out):\n    out[...] = x.clip(0)"}
     for request in ({"kernel": python}, {}):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,14 @@ class Launched:
         return [self.filled.views[name].digest() for name in self.filled.writable if name in self.setup.case.shapes]
 
 
+class Refusal(NamedTuple):
+    """A launch that only `thorough` asked for, and that the kernel or the device turned down."""
+
+    setup: Setup
+    message: str
+    by_kernel: bool
+
+
 class Launcher:
     """It lasts for one job, and keeps nothing from launch to launch but the latest placement and the refusals."""
 
@@ -75,13 +84,12 @@ class Launcher:
         self._resources = resources
         self._source = source
         self._placement: Placement | None = None
-        self.refused: list[tuple[Setup, Finding]] = []
-        """Launches that only `thorough` asked for, and that the kernel turned down."""
+        self.refused: list[Refusal] = []
 
     def has_refused(self, case: Case, arrangement: Arrangement | None = None) -> bool:
         return any(
             setup.case is case and (not setup.arrangement.strides or setup.arrangement == arrangement)
-            for setup, _ in self.refused
+            for setup, _, _ in self.refused
         )
 
     def with_source(self, source: InputSource) -> "Launcher":
