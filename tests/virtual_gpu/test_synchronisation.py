@@ -44,6 +44,12 @@ IDIOMS = {
         X[:128] + X[128:256],
         [RACE, RACE, RACE],
     ),
+    "the last warp resets the counter": (
+        """if (t % 32) return; w[8 + b * 4 + t / 32] = x[b * 4 + t / 32]; if (F != 1) __threadfence();
+        if (atomicAdd(w, 1) == 15) { w[0] = 0; for (int i = 0; i < 16; i++) *out += w[8 + i]; }""",
+        [X[:16].sum()],
+        [RACE],
+    ),
     "looking back": (
         """__shared__ int tile, before; volatile int *ready = w + 8;
         if (!t) tile = atomicAdd(w, 1); __syncthreads();

@@ -117,6 +117,8 @@ class RaceDetector:
         for table, verb in (*zip(self._reads, repeat("reads")), *zip(self._updates, repeat("updates"))):
             others = table.take(cells)
             matters = changed & (others & _REDUNDANT == 0)
+            if verb == "updates":  # whoever came last to a counter may reset it
+                matters &= _actor(self._updates[0].take(cells) ^ stamps) != 0
             if self._has_copies:
                 matters &= ~self._is_repeated(others, stamps)
             if (racing := self._racing(others, stamps, matters, was_written=False)) is not None:
