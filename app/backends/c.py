@@ -27,7 +27,7 @@ _ALLOWED_OPTION = re.compile(
 )
 # These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
 _REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
-_INCLUDED = re.compile(r'#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})')
+_INCLUDED = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})', re.MULTILINE)
 _MOST_SOURCES = 500
 # The call can't count on <stdint.h>.
 _BUILT_IN_TYPES = {name: f"__{name.upper()}_TYPE__" for name in c_family.STDINT} | {"bool": "__UINT8_TYPE__"}
@@ -120,7 +120,9 @@ class CBackend(Backend):
         others = [
             part((*self._flags(program, each), "-x", each), path) for path, each in sources.items() if path != own
         ]
-        return {f"{at}.o": each for at, each in enumerate([part(whole.flags, self._file, own), *others])}
+        parts = enumerate([part(whole.flags, self._file, own), *others])
+        # Named after their sources, for the linker's messages.
+        return {f"{at}-{posixpath.basename(each.flags[-1])[:200]}.o": each for at, each in parts}
 
     def _flags(self, program: Program, language: str) -> tuple[str, ...]:
         flags = [*_FLAGS, *_DROPPABLE, *(program.project.include_flags() if program.files else ()), "-I."]
