@@ -51,6 +51,8 @@ def install(streams: Streams) -> None:
     """For good, in a process that ends with its job. Code must also run within a `FakeCuda`."""
     vars(torch.cuda).update({name: _constant(value) for name, value in _CONSTANTS.items()} | _stream_api(streams))
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), _constant(0)))
+    philox = torch.zeros(16, dtype=torch.uint8)  # the seed and the offset, which kernels that draw numbers take
+    torch.cuda.default_generators = (SimpleNamespace(get_state=philox.clone, set_state=philox.copy_),)
     # Code that was pasted from torch.compile's output calls these.
     torch._C._cuda_getCurrentRawStream = lambda device: streams.current
     torch._C._dynamo.guards._empty_strided_cuda = lambda *layout: torch.empty_strided(
