@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from app.references.check import names_in
@@ -14,7 +15,7 @@ from app.references.pytorch.randomness import WAY_OUT, RandomError, RefusingRand
 from app.references.pytorch.tensors import as_array, as_tensor, described
 from app.references.source import Source, function_in
 from ops.domains import Input
-from ops.dtypes import Array
+from ops.dtypes import Array, bits
 from ops.errors import ReferenceFaultError, SpecError
 from ops.own import invocation
 from ops.own.calling import Calling
@@ -50,6 +51,7 @@ class Describer:
         self._calling = Calling(arguments="", outputs=[], sizes=asked.sizes)
         self._target: Any = None
         self._inputs: Tensors = {}
+        self._has_run = False
         self._own: list[str] = []
         self._domains: dict[str, Told] = {}
         self._notes: list[str] = []
@@ -156,7 +158,9 @@ class Describer:
             raise ReferenceFaultError("get_inputs returns no tensor, which leaves nothing to verify")
 
     def _copies(self, **replaced: Any) -> Tensors:
-        return {name: each.clone() for name, each in (self._inputs | replaced).items()}
+        """Until a run has shown which inputs it changes, all are copied."""
+        changed = self._calling.changed if self._has_run else self._inputs
+        return {name: each.clone() if name in changed else each for name, each in self._inputs.items()} | replaced
 
     def _forward(self, tensors: Tensors) -> Any:
         with torch.no_grad():
@@ -195,6 +199,7 @@ class Describer:
         self._calling.changed = [
             name for name, each in after.items() if each._version or not _same(each, self._inputs[name])
         ]
+        self._has_run = True
         again = dict(invocation.tensors_in(self._forward(self._copies())))
         if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
             with RefusingRandomness(initialisers_too=True):
@@ -282,4 +287,4 @@ class Describer:
 
 
 def _same(first: Any, second: Any) -> bool:
-    return second is not None and as_array(first).tobytes() == as_array(second).tobytes()
+    return second is not None and np.array_equal(bits(as_array(first)), bits(as_array(second)))

@@ -11,14 +11,17 @@ from ops.own.description import Told
 _GIVEN = Told(given=True)
 _SPREAD = 0.25  # of a parameter that starts as a constant
 _LEAST_FOR_A_PATTERN = 16  # elements
+_SAMPLE = 1 << 16  # elements
 _MOST_ZEROS = 0.2
 _FEW_VALUES = 3
 
 
 def of_parameter(tensor: Any) -> Told:
     """Around its own mean, by its own spread, so that a deep network neither overflows nor forgets its input."""
-    values = tensor.double()
-    if not (tensor.is_floating_point() and tensor.numel() and values.isfinite().all()):
+    if not (tensor.is_floating_point() and tensor.numel()):
+        return _GIVEN
+    values = tensor.reshape(-1)[:: tensor.numel() // _SAMPLE | 1].double()
+    if not values.isfinite().all():
         return _GIVEN
     centre, spread = float(values.mean()), float(values.std(correction=0))
     positive = bool((values > 0).all())
