@@ -1,9 +1,11 @@
 """What is sent for a live function gives, in a fresh namespace, what the function gives."""
 
+import collections
 import enum
 import functools
 import textwrap
 import threading
+import typing
 from argparse import Namespace
 from dataclasses import dataclass
 
@@ -41,6 +43,18 @@ def with_other_scale(SCALE):
         return scaled(x) * SCALE + len(text)
 
     return inner
+
+
+def from_a_factory(step):
+    class Base:
+        by = step
+        table = tuple([SCALE * each for each in range(2)])
+
+    class Stepping(Base):
+        def __call__(self, x):
+            return x + self.by
+
+    return Stepping()
 
 
 def counting():
@@ -92,7 +106,24 @@ class Longer(Shift):
         return super().__call__(x) + 1
 
 
+class Pair(typing.NamedTuple):
+    left: int
+    right: int
+
+
+class Slotted:
+    __slots__ = ("by", "itself")
+
+
+def kernel(x):
+    return x - 1
+
+
 TABLE = {"f": [scaled, (np.float32(2), float("inf"))], "w": np.arange(3, dtype=np.float16)}
+COUNTS = collections.defaultdict(int)
+COUNTS["late"] = 4
+PAIR, SLOTTED = Pair(1, 2), Slotted()
+SLOTTED.by, SLOTTED.itself = 5, SLOTTED
 ON_ONE_LINE = (lambda x: x + 1, lambda x: x + 2, (lambda k: lambda x: x + k)(3))
 # fmt: off
 SPREAD = [lambda x: (x +   # é
@@ -114,6 +145,7 @@ SPREAD = [lambda x: (x +   # é
         with_other_scale(7),
         lambda x, a=with_other_scale(5), b=with_other_scale(6): a(x) - b(x),  # noqa: B008
         counting(),
+        from_a_factory(3),
         even,
         functools.partial(scaled, by=-0.0),
         functools.partial(np.add, X),
@@ -122,12 +154,18 @@ SPREAD = [lambda x: (x +   # é
         Shift.plain,
         Shift.made,
         np.tanh,
+        lambda x: x * COUNTS["late"] * PAIR.right + SLOTTED.by + kernel(x),
         lambda x: TABLE["f"][0](x) * TABLE["f"][1][0] * TABLE["w"],
     ],
 )
 def test_it_computes_the_same(function):
     again, source, _ = remade(function)
     np.testing.assert_array_equal(again(X), function(X), err_msg=source)
+
+
+@pytest.mark.parametrize(("function", "SCALE"), [(lambda x: x * SCALE, 100)])
+def test_a_lambda_in_a_decorator_does_not_see_the_tests_parameters(function, SCALE):
+    assert remade(function)[0](1) == 3
 
 
 def test_values_are_those_of_now(monkeypatch):
@@ -215,7 +253,7 @@ def test_the_same_call_gives_the_same_readable_request():
             return x * SCALE + by
 
 
-        kernel = lambda x, out: np.copyto(out, scaled(x))
+        kernel_ = lambda x, out: np.copyto(out, scaled(x))
         """)
 
 
@@ -223,7 +261,7 @@ def test_a_module_is_sent_whole_with_its_imports_and_its_changed_settings(tmp_pa
     files = {
         "rows/__init__.py": "",
         "rows/relu.py": "from .limits import LOW\nTOP = 9\ndef relu(x, out):\n    out[...] = x.clip(LOW, TOP)\n",
-        "rows/limits.py": "LOW = 0\n",
+        "rows/limits.py": "LOW = 0\nFAST = False\nif LOW == 0:\n    FAST = True\n",
         "rows/unused.py": "",
     }
     with on_path(tmp_path, files):
@@ -232,7 +270,7 @@ def test_a_module_is_sent_whole_with_its_imports_and_its_changed_settings(tmp_pa
         monkeypatch.setattr(relu, "TOP", 6)
         kernel = kverify.prepare(relu.relu, op="relu", shape=[3]).spec["kernel"]
     assert list(kernel["files"]) == ["rows/__init__.py", "rows/limits.py", "rows/relu.py"]
-    assert "relu_2.TOP = 6" in kernel["source"]
+    assert ("relu_2.TOP = 6" in kernel["source"], "FAST" in kernel["source"]) == (True, False)
 
 
 def test_an_installed_package_is_sent_unless_it_would_not_work_in_part(tmp_path):
