@@ -8,6 +8,7 @@ from app.planning.upload_checks import Uploaded
 from app.schemas.request import Request
 from kverify.results import Verdict
 from ops import Case, SpecError, dtypes
+from ops.domain_checks import check_values
 from ops.domains import Input
 from ops.errors import unknown
 from ops.own.case import OwnCase, Runner
@@ -44,6 +45,12 @@ def described(
         types,
         case.attrs,
     )
+    for declared in whole.op.inputs:
+        if declared.name in request.domains.keys() & own.keys():
+            try:
+                check_values(declared, own[declared.name], whole.shapes, whole.attrs, special_values=True)
+            except SpecError:  # the request's word counts, so the first trial draws this input too
+                del own[declared.name]
     uploaded = replace(uploaded, inputs={**own, **uploaded.inputs}, others=others)
     return replace(whole.with_given(uploaded.inputs), notes=description.notes), uploaded if uploaded.inputs else None
 

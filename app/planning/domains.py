@@ -62,6 +62,7 @@ def _narrowed(declared: Input, request: Request) -> Input:
 
 
 def _with_upload(declared: Input, request: Request) -> Input:
-    if declared.given and not request.uploads:
+    may_have_its_own = request.reference and request.reference.language == "torch"
+    if declared.given and not (request.uploads or may_have_its_own):
         raise SpecError(f"{declared.field}.given", "needs the tensor; post it as -F inputs=@FILE")
     return declared

@@ -175,6 +175,29 @@ def test_a_task_tells_what_its_inputs_may_hold(server, forward, inputs, lines):
     assert_passed(verified(server, task(forward, inputs), numpy("x, i, out", *lines)))
 
 
+def test_domains_replace_what_a_task_tells(server):
+    reference = task("x: x * self.w", "torch.randn(6, 40)", "self.w = nn.Parameter(torch.ones(1))")
+    domains = {"x": {"positive": True}, "w": {"given": True}}
+    assert_passed(verified(server, reference, numpy("x, w, out", "out[...] = abs(x)"), domains=domains))
+
+
+def test_edge_shapes_leave_the_parameters_alone(server):
+    reference = task("x: self.linear(x)", init="self.linear = nn.Linear(width, 3, bias=False)")
+    kernel = numpy("x, w, g, out, dx, dw, *sizes", "out[...], dx[...], dw[...] = x @ w.T, g @ w, g.T @ x")
+    result = verified(server, reference, kernel, dynamic=True, backward=True)
+    assert_passed(result)
+    shapes = [each["shape"] for each in result["trials"]]
+    assert [1, 40] in shapes and {width for _, width in shapes} == {40}
+
+
+def test_uploaded_parameters_are_the_first_trials(server):
+    tensors = {"input": np.ones((2, 3), "f"), "weight": np.full((1, 3), 5, "f")}
+    kernel = numpy("x, w, out", "out[...] = x @ w.T")
+    result = with_uploads(server, pytorch("Model = nn.Linear(3, 1, bias=False)"), kernel, tensors)
+    assert_passed(result)
+    assert result["tensors"]["out"]["mean"] == 15
+
+
 def test_inputs_that_only_the_task_can_make_still_vary(server):
     reference = task("x: -x", "torch.rand(8, 8).triu()")
     kept = numpy("x, out, kept=[]", "kept.append(-x)", "out[...] = kept[0]")
