@@ -41,4 +41,5 @@ class Repetition:
 
 
 def endless_loop(line: int) -> Fault:
-    return Fault("endless", "a loop never ends: no thread that can run changes what it tests", line=line)
+    message = "the launch never ends: no thread that can run changes what this loop tests"
+    return Fault("endless", message, line=line)
