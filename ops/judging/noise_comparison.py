@@ -31,7 +31,7 @@ _DEVIATIONS, _CLOSE_DEVIATIONS = 6.0, 4.0
 _WIDER_IF_FLIPPED = 16
 _SAMPLE_COUNTS = (2, 6, 16)
 _BEYOND_DOUBT = 2.0
-_MANY_ELEMENTS = 1 << 16
+_MANY_ELEMENTS, _MOST_ALWAYS_KEPT = 1 << 16, 1 << 18
 DECISIVE_BELOW = 0.05
 """The noise, as a share of the values."""
 LEAST_COVERED = 0.9
@@ -170,7 +170,7 @@ class Comparison:
             results = case.simulate(
                 cut_to(excerpt.inputs.tensors, block), allowance, block[case.outputs[0]], Sample(seed)
             )
-        if seed <= _SAMPLE_COUNTS[0]:
+        if seed <= _SAMPLE_COUNTS[0] or sum(each.size for each in results.values()) <= _MOST_ALWAYS_KEPT:
             excerpt.simulated[allowance, seed] = results
         return results[self._name]
 

@@ -33,7 +33,7 @@ class Excerpt:
     residuals: Residuals
     """Of one output."""
     simulated: dict[tuple[Allowance, int], dict[str, Array]] = field(default_factory=dict)
-    """The first few simulations, by seed. They give every output, so the block's excerpts share them."""
+    """The simulations by seed, or the first few if they are large. The block's excerpts share them."""
 
 
 @dataclass(frozen=True)
