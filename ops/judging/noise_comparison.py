@@ -35,6 +35,8 @@ _MANY_ELEMENTS, _MOST_ALWAYS_KEPT = 1 << 16, 1 << 18
 DECISIVE_BELOW = 0.05
 """The noise, as a share of the values."""
 LEAST_COVERED = 0.9
+_ONLY_FLOAT64_NOISE = 2.0**24
+"""Values this far below the noise are the reference's own rounding errors."""
 _NARROW_DIGITS = 16
 _WIDE_LEAN = 2.0**-10
 _TIMES_THE_WIDEST_FLIP = 3.0
@@ -138,6 +140,8 @@ class Comparison:
         return Symptom.OUTLIERS, max(overall, self._outlier_share(samples, noise), self._row_share(samples)), noise
 
     def _is_sharp(self, noise: float, count: int) -> bool:
+        if noise > _ONLY_FLOAT64_NOISE * self._residuals.size:
+            return True  # the terms cancel to zero, as in the gradient of a bias before a norm, and so did the kernel's
         wanted = DECISIVE_BELOW * self._residuals.size
         return noise < wanted or self._harmless_noise(count) < wanted
 

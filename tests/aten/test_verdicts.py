@@ -155,3 +155,11 @@ def test_a_cast_to_a_dtype_that_no_input_has_must_be_made():
 
     assert not fails(case, kernel_of(function, case))
     assert fails(case, kernel_of(as_function(lambda x: x * 3), case))
+
+
+def test_a_gradient_that_cancels_to_zero_is_proven():
+    function = as_function(lambda x, bias: F.instance_norm(x + bias[:, None]), backward=True)
+    case = case_of(function, {"x": (2, 4, 33), "bias": (4,)})
+
+    assert is_proven(case, kernel_of(function, case))
+    assert fails(case, kernel_of(function, case, lambda out: out + 0.01 * (out.ndim == 1)))
