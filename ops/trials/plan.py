@@ -84,11 +84,11 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
         Kind.SENTINELS: max(len(each.also) for each in case.op.inputs if not each.given),
         last: max((_edge_rounds(each, case.size(name), largest) for name, each in edges.items()), default=1),
     }
-    if last is Kind.SPECIAL:
-        rounds[Kind.INFINITIES] = infinities.rounds(case) if is_small else 0
-        rounds[Kind.UNREAD] = len(unread.rounds(case))
     if Step.DEEP in case.steps:  # with no bound, exact sums and planted extremes show nothing
         rounds = {kind: min(count, 1) for kind, count in rounds.items() if kind in _WORTH_IT_WHEN_DEEP}
+    elif last is Kind.SPECIAL:
+        rounds[Kind.INFINITIES] = infinities.rounds(case) if is_small else 0
+        rounds[Kind.UNREAD] = len(unread.rounds(case))
     return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
 
 
