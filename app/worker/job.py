@@ -29,6 +29,7 @@ from app.worker.tensor_reports import blank_reports
 from app.worker.timing import time_kernel
 from kverify.results import FailingShape, Finding, FindingKind, Status, Timing, TrialReport, Untried, Verdict
 from ops import Case
+from ops.bounds import Step
 from ops.trials import Trial
 
 
@@ -269,6 +270,9 @@ class Job:
                 f"the {rule} is wide for {main.reports[0].name} values, so the pass rests on the decisive trials"
             )
         used = max(each.bound_used or 0 for each in verdict.trials)
+        if by_noise_alone := Step.DEEP in main.case.steps and not request.tolerance:
+            tests = [test for each in verdict.trials for test in each.noise.values()]
+            used, rule = max((each.limit_used or 0 for each in tests), default=0), "noise test's limits"
         shapes = f" and {edge_count} edge shapes" if edge_count else ""
         if not (request.op or request.reference):
             verdict.notes.append("only the uploaded inputs were tried; an op or a reference adds the generated trials")
@@ -281,7 +285,9 @@ class Job:
         if main.beyond_check:
             names = ", ".join(dict.fromkeys(main.beyond_check))
             verdict.notes.append(f"reference.check was left out on {names}, where the reference fails it too")
-        if not_judged := sum(each.not_judged for each in main.reports):
+        if by_noise_alone:
+            verdict.notes.append("the reference has too many layers for a bound, so the noise test decided")
+        elif not_judged := sum(each.not_judged for each in main.reports):
             share = not_judged / main.elements
             verdict.summary += f"; {f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the elements had no bound"
 

@@ -24,7 +24,7 @@ def kernel(x, w, out):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "status", "told"),
-    [("", "passed", "trials passed"), ("out *= 1.001", "failed", "0.1"), ("out[3, 5] = np.nan", "failed", "[3, 5]")],
+    [("", "passed", "noise test"), ("out *= 1.001", "failed", "0.1"), ("out[3, 5] = np.nan", "failed", "[3, 5]")],
 )
 def test_a_deep_reference_gets_a_verdict_and_a_diagnosis(server, fault, status, told):
     result = server.verify(

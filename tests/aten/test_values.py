@@ -80,6 +80,18 @@ def test_an_op_without_a_rule_carries_its_operands_error():
     assert 0 < error[1] < 1e-4
 
 
+def test_a_mask_selects_from_a_large_tensor():
+    assert evaluated(lambda x: x[x < 3], np.arange(100_000.0)).tolist() == [0, 1, 2]
+
+
+def test_either_of_two_values_may_stay_at_a_place():
+    x = Bounded(np.array([1.0, 2, 3, 3]), None, Arithmetic.allowed((np.dtype("float32"),)))
+
+    error = evaluated(lambda x: x.scatter(0, torch.tensor([0, 0, 1, 1]), x), x).error
+
+    assert error.tolist() == [np.inf, 0, 0, 0]
+
+
 def test_ops_does_not_import_pytorch():
     code = "import sys, ops.own.aten, ops.own.function, ops.judging; sys.exit('torch' in sys.modules)"
 

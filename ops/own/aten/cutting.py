@@ -118,8 +118,7 @@ class _Tracer(Dispatch):
 
     def mapped(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
         tensors = list(layouts.among((args, options)))
-        by_values = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(op.tags)
-        if by_values and (op._opname != "index" or any(each.dtype is torch.bool for each in tensors)):
+        if layouts.is_shaped_by_values(op, args) or torch.Tag.data_dependent_output in op.tags:
             raise Untraceable
         given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | options
         if op._opname != "clone":  # which PyTorch spares where an axis has one element

@@ -126,7 +126,10 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
             return NotImplemented
         targets = [options[each] for each in outs] if outs else [args[0]]
         with self:
-            results = getattr(aten, functional)(*args, **{key: options[key] for key in options.keys() - outs})
+            if name == "copy_":  # without reading the target, so that a loop can fill it in linear time
+                results = args[1].to(args[0].dtype).expand(args[0].shape)
+            else:
+                results = getattr(aten, functional)(*args, **{key: options[key] for key in options.keys() - outs})
         for target, result in zip(layouts.among(targets), layouts.among(results), strict=True):
             if outs and target.shape != result.shape and isinstance(target, Hollow):
                 with self:

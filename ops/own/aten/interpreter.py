@@ -16,7 +16,6 @@ from ops.own.aten.rules import EXACT, RULES
 from ops.own.aten.tensors import Hollow, Storage, as_array, in_reals, numpy_dtype, torch_dtype
 
 _CASTS = ("_to_copy", "copy")
-_MASKED = ("index", "_unsafe_index")  # under a mask, their shapes depend on the values
 
 
 def interpret(function: TorchFunction, inputs: Mapping[str, Tensor], dtypes: Mapping[str, DType]) -> dict[str, Tensor]:
@@ -66,7 +65,8 @@ class _Interpreter(Dispatch):
         target.held.write(Layout.of(target), _read(source))
 
     def mapped(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
-        name, found = name_of(op), layouts.of_results(op, args, options)
+        name = name_of(op)
+        found = None if layouts.is_shaped_by_values(op, args) else layouts.of_results(op, args, options)
         is_complex = any(each.dtype.is_complex for each in (*layouts.among(args), *layouts.among(found, Layout)))
         if is_complex or any(isinstance(each, complex) for each in args):
             return self.unmapped(op, args, options)
@@ -77,8 +77,7 @@ class _Interpreter(Dispatch):
             results = NotImplemented
         if results is NotImplemented:
             return self.unmapped(op, args, options)
-        if name in _MASKED and results.shape != found.shape:
-            found = Layout.contiguous(results.shape, found.dtype)
+        found = found or Layout.contiguous(results.shape, args[0].dtype)
         if self._like is not None and torch._C._current_graph_task_id() >= 0:
             results = gradients.beside_special_values(op, list(layouts.among(given, Bounded)), results)
         return self._tensors(results, found, name)

@@ -90,5 +90,11 @@ def _of_results(op: Any, args: Any, options: Any, _: object) -> Any:
         return on("meta")
 
 
+def is_shaped_by_values(op: Any, args: Any) -> bool:
+    if op is torch.ops.aten.index.Tensor:
+        return any(each.dtype is torch.bool for each in among(args[1]))
+    return torch.Tag.dynamic_output_shape in op.tags
+
+
 def is_view(op: Any) -> bool:
     return bool(op.is_view or op is torch.ops.aten._unsafe_view.default or torch.Tag.inplace_view in op.tags)

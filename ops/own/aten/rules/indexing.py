@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds import exact
+from ops.bounds import Bounded, exact
 from ops.dtypes import Tensor
 from ops.layout import Shape
 from ops.own.aten.rules.elementwise import scaled
@@ -70,12 +70,24 @@ def _gather(x: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) ->
 
 
 def _put(x: Tensor, index: Index, values: Tensor, combine: np.ufunc | None = None) -> Tensor:
-    result = np.array(x) if isinstance(x, np.ndarray) else x.copy()
+    result = x.copy()
     if combine:
         combine.at(result, index, values)
     else:
         result[index] = values
     return np.copy(result)  # one that has been assigned to makes every later step copy
+
+
+def _scattered(x: Tensor, index: Index, values: Tensor, *, adds: bool) -> Tensor:
+    """Where unequal values go to one place, PyTorch does not say which stays."""
+    result = _put(x, index, values, np.add if adds else None)
+    if adds or not isinstance(result, Bounded):
+        return result
+    plain: Any = tuple(map(exact, index))
+    lowest, highest = np.full(x.shape, np.inf), np.full(x.shape, -np.inf)
+    np.minimum.at(lowest, plain, values_of(values))
+    np.maximum.at(highest, plain, values_of(values))
+    return result.unknown_where(lowest < highest)
 
 
 @rule("index_put", "_unsafe_index_put", "_index_put_impl")
@@ -84,7 +96,7 @@ def _index_put(x: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate:
     if len(index) == 1 and index[0].dtype.kind == "b" and not values.ndim:
         mask = index[0].reshape(index[0].shape + (1,) * (x.ndim - index[0].ndim))
         return np.where(mask, x + values if accumulate else values, x)
-    return _put(x, index, values, np.add if accumulate else None)
+    return _scattered(x, index, values, adds=accumulate)
 
 
 @rule("scatter")
@@ -92,7 +104,7 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, *, reduce: str 
     if reduce == "multiply" or not (x.ndim and index.ndim):
         return NotImplemented
     values = source[tuple(map(slice, index.shape))] if np.ndim(source) else source
-    return _put(x, _along(dim, index), values, np.add if reduce else None)
+    return _scattered(x, _along(dim, index), values, adds=bool(reduce))
 
 
 rule("scatter_add")(lambda *args: _scatter(*args, reduce="add"))

@@ -17,9 +17,14 @@ def _axes(x: Tensor, dim: Any) -> Any:
     return None if dim in (None, ()) or not x.ndim else dim
 
 
+def _as_terms(x: Tensor, dtype: Any) -> Tensor:
+    """Sums accumulate in the request's precision whatever the reference names, but an integer dtype truncates."""
+    return x if dtype is None or dtype.is_floating_point else x.astype(np.int64)
+
+
 def _reduction(function: Any) -> Any:
     def reduce(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-        return function(x, _axes(x, dim), keepdims=keepdim)
+        return function(_as_terms(x, dtype), _axes(x, dim), keepdims=keepdim)
 
     return reduce
 
@@ -41,8 +46,8 @@ def _extreme(value: Any, place: Any) -> Any:
 
 rule("max", exact=True)(_extreme(np.max, np.argmax))
 rule("min", exact=True)(_extreme(np.min, np.argmin))
-rule("cumsum")(lambda x, dim, dtype=None: np.cumsum(x, dim) if x.ndim else x)
-rule("cumprod")(lambda x, dim, dtype=None: np.cumprod(x, dim) if x.ndim else x)
+rule("cumsum")(lambda x, dim, dtype=None: np.cumsum(_as_terms(x, dtype), dim) if x.ndim else x)
+rule("cumprod")(lambda x, dim, dtype=None: np.cumprod(_as_terms(x, dtype), dim) if x.ndim else x)
 
 
 @rule("var")
