@@ -29,6 +29,7 @@ def case_and_kernel(name, dtype, spoiled=None):
     return case, kernel_of(function, case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 @pytest.mark.parametrize("name", FUSED)
 def test_a_gradient_that_is_derived_by_hand_passes(name, dtype):

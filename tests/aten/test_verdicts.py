@@ -17,7 +17,7 @@ from tests.judging.verdicts import THREADS, fails, failures
 
 # Those whose fused forms differ most from the formula, and some that have no rule.
 VARIED = (
-    "sign gelu softplus var top conv2d transposed2d max_pool2d prelu layer_norm llama_norm group_norm batch_norm "
+    "sign gelu softplus var top conv2d max_pool2d prelu layer_norm llama_norm group_norm batch_norm "
     "cross_entropy grouped_attention gru masks item complex fft lgamma bilinear"
 )
 
@@ -29,8 +29,12 @@ def program_case(name, dtype, backward=False):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dtype", "backward"), [("float32", True), ("bfloat16", False)])
-@pytest.mark.parametrize("name", VARIED.split())
+@pytest.mark.parametrize(
+    ("name", "dtype", "backward"),
+    # Without oneDNN, PyTorch adds a transposed convolution up in 16 bits.
+    [(name, "float32", True) for name in [*VARIED.split(), "transposed2d"]]
+    + [(name, "bfloat16", False) for name in VARIED.split()],
+)
 def test_pytorch_passes_and_a_scaled_result_fails(name, dtype, backward):
     function, case = program_case(name, dtype, backward)
 
