@@ -110,7 +110,11 @@ def _taken_from(
         return taken
     own = {each.name: each.dtype for each in op.inputs if each.dtype} if op else {}
     found = {name: inputs[name].dtype.name for name in names if name in inputs and name not in request.dtypes}
-    ordinary = [dtype for name, dtype in found.items() if name not in own]
+    # A given table of integers says nothing about the inputs that are drawn beside it.
+    tables = [name for name, domain in request.domains.items() if domain.given and not op and len(inputs) < len(names)]
+    ordinary = [
+        dtype for name, dtype in found.items() if name not in own and (dtype in dtypes.FLOATS or name not in tables)
+    ]
     main = next(iter([each for each in ordinary if each in dtypes.FLOATS and not op] + ordinary), request.dtype)
     differing = {name: dtype for name, dtype in found.items() if dtype != own.get(name, main)}
     return taken | {"dtype": main, "dtypes": differing | request.dtypes}

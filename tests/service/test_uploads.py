@@ -213,3 +213,14 @@ def test_a_given_tensor_is_used_in_every_trial_and_at_every_shape(server, side, 
     assert result["status"] == ("passed" if passes else "failed"), result["summary"]
     refused = post(server, spec | {"shapes": {"edges": [7]}}, save({"x": X[0]})).json()
     assert refused["errors"][0]["field"] == "inputs.edges"
+
+
+def test_given_integers_leave_the_other_inputs_floats(server):
+    spec = {
+        "reference": {"source": "def reference(x, rows): return x[rows]"},
+        "shapes": {"x": [9]},
+        "domains": {"rows": {"given": True}},
+        "kernel": {"language": "python", "source": "def kernel(x, rows, out): out[:] = x[[8, 2]]"},
+    }
+    result = post(server, spec, save({"rows": np.array([8, 2], np.int32)})).json()
+    assert (result["status"], result["dtype"]) == ("passed", "float32")
