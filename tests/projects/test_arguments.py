@@ -147,7 +147,7 @@ def run(x, none, room, out, BLOCK: tl.constexpr):
         ({"zeroed": ["out"], "inplace": {"out": "x"}}, "is in place"),
         ({"returns": "out"}, "among kernel.args too"),
         ({"returns": "out", "args": ["x"]}, "one element"),
-        ({"returns": "out", "language": "cuda"}, "means nothing"),
+        ({"returns": "out", "language": "opencl"}, "means nothing"),
         ({"init": "f", "language": "python"}, "means nothing"),
     ],
 )
