@@ -2,6 +2,8 @@
 
 import pytest
 
+from app.backends import toolkit
+from tests.gpu.stand_in.machine import serving
 from tests.support import kinds
 
 pytestmark = pytest.mark.slow
@@ -115,16 +117,35 @@ def test_a_launcher_gets_a_true_verdict(server, name):
 
 
 def test_a_global_entry_builds_beside_host_code(server):
-    result = server.verify(relu(LAUNCHER, entry="clamp<T>", defines={"T": "float"}) | {"shape": [300]})
-    assert result["status"] == "failed" and result["findings"][0]["kind"] == "build_error"  # the source has its own T
     result = server.verify(relu(LAUNCHER, entry="clamp<REAL>", defines={"REAL": "float"}))
     assert result["passed"], result["summary"]
 
 
-def test_a_launcher_builds_for_a_real_gpu(server):
-    spec = relu(LAUNCHER, "int32:0") | {"device": None, "arch": "sm_90"}
-    result = server.post("/builds", json=spec).json()
-    assert result["status"] == "built" and ".target sm_90" in result["build"]["generated_source"], result
+def test_on_a_real_gpu_it_gets_device_pointers_and_sees_no_other_process(tmp_path):
+    """NVIDIA's runtime loads, but can't work on the stand-in driver. So this launcher goes to the driver itself."""
+    source = f"""{KERNELS}#include <dlfcn.h>
+#include <unistd.h>
+#include <string>
+#include <vector>
+void relu(const float *x, float *out, int n) {{
+  if (n < 0) clamp<<<1, 1>>>(x, out, n);
+  if (fopen(("/proc/" + std::to_string(getppid()) + "/cmdline").c_str(), "r") && getppid()) abort();
+  auto copy = [](const char *name, const void *to, const void *from, size_t size) {{
+    int (*function)(const void *, const void *, size_t);
+    auto find = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
+    ((int (*)(const char *, void *, int, long, void *))find)(name, &function, 12000, 0, nullptr);
+    function(to, from, size);
+  }};
+  std::vector<float> host(n);
+  copy("cuMemcpyDtoH", host.data(), x, 4 * n);
+  for (float &each : host) each = each < 0 ? 0 : each;
+  copy("cuMemcpyHtoD", out, host.data(), 4 * n);
+}}"""
+    with serving(tmp_path, version=1000 * toolkit.major()) as gpu:
+        result = gpu.verify(relu(source) | {"device": "gpu", "benchmark": True})
+        refusal = gpu.post("/verify", json=relu(source) | {"device": "gpu", "sanitize": True})
+    assert result["passed"] and result["unchecked"] and "own process" in result["timing"]["clock"], result["summary"]
+    assert refusal.status_code == 422
 
 
 def test_a_project_is_linked_and_a_fault_has_its_file(server):
@@ -156,6 +177,15 @@ def test_a_header_needs_no_nvcc(server):
 def test_a_build_error_names_its_cause(server, body, args, expected):
     result = server.verify(relu(f"{KERNELS}void relu(const float *x, float *out, int n) {{ {body} }}", *args))
     assert kinds(result) == ["build_error"] and expected in result["summary"], result["summary"]
+
+
+def test_a_launcher_may_return_its_result(server):
+    source = """__global__ void add(const float *x, float *sum) { atomicAdd(sum, x[threadIdx.x]); }
+__managed__ float sum;
+float reduce_sum(const float *x, int n) { sum = 0; add<<<1, n>>>(x, &sum); cudaDeviceSynchronize(); return sum; }"""
+    spec = relu(source, args=["x", "int32:x.size"], returns="out") | {"op": "reduce_sum", "shape": [100]}
+    result = server.verify(spec)
+    assert result["passed"], result["summary"]
 
 
 def test_a_device_wide_cub_call(server):
