@@ -12,7 +12,8 @@ from app.backends.runtimes.exchange import MISFIT
 from app.sandbox.kernel_host import KernelFaultError
 
 _ERROR = re.compile(
-    r"^(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)(?P<quote>\n.*)?", re.M
+    r"^(?!\s)(?:(?P<file>\S+)\((?P<line>\d+)\): )?.*?\b(?:error|fatal)\s*(?:#\S+)?: (?P<message>.*)(?P<quote>\n.*)?",
+    re.M,
 )
 _USE = re.compile(r"\bat line (?P<line>\d+) of (?P<file>\S+)")
 _UNCLOSED = re.compile(r'^(?P<file>\S+)\((?P<line>\d+)\): note.*: to match this "\{"', re.MULTILINE)

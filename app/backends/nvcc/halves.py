@@ -25,6 +25,7 @@ _DEVICE_HEADER = re.compile(
     r'\s*#\s*include\s*[<"](?:cub/|cooperative_groups|mma\.h|cuda_pipeline|cuda/|curand_kernel|(?:ATen|THC)/.*\.cuh'
     r"|c10/cuda/CUDAMathCompat|device_launch_parameters|device_functions|sm_\d\d)"
 )
+_COMPILE_TIME = re.compile(r"\bconst(?:expr|eval)\b")
 _VARIABLE = re.compile(r"(?P<type>[\w:\s*<>]*?)\b(?P<name>\w+)\s*(?P<extents>(?:\[[^\]]+\]\s*)*)(?:=[^;]*)?;")
 _SPACES = ("__global__", "__device__", "__constant__", "__shared__", "__managed__", "__host__")
 _TORCH_MACROS = {"C10_DEVICE": "__device__", "C10_HOST_DEVICE": "__host__ __device__"}
@@ -91,7 +92,7 @@ def cut(source: str) -> Halves:
                 templates.update(re.findall(r"(\w+)\s*(?:<[^(]*>\s*)?\(", _bare(head))[:1])
         elif spaces and "__host__" not in spaces:
             host.replace(start, end, "" if is_function else _variable(text, end, device))
-        elif spaces or re.search(r"\bconst(?:expr|eval)\b" if is_function else r"\b__device__\b", text):
+        elif spaces or (_COMPILE_TIME.search(head) if is_function else _spaces(text, macros)):
             _members(code, body, end, macros, host)
         elif is_function or _TORCH_ON_HOST.search(text) or not _names_a_type_or_constant(head):
             device.replace(start, end)

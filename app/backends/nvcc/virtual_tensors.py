@@ -15,7 +15,7 @@ _CUDA_IS_CPU = {
     r"(\bTORCH_LIBRARY_IMPL\s*\(\s*\w+\s*,\s*(?:Autograd)?)CUDA\b": r"\1CPU",
     r"(\.|->)(?:type\(\)\.)?is_cuda\(\)": r"\1is_cpu()",
     r'(\b(?:[dD]evice(?:\s+\w+)?|to)\s*[({]\s*)"cuda(?::0)?"': r'\1"cpu"',
-    r"\.(?:get_device\(\)|device\(\)\.index\(\))": ".is_meta()",  # false, and so device 0
+    r"\.get_device\(\)|(?<=\.device\(\))\.index\(\)": ".is_meta()",  # false, and so device 0
     r"\btorch::cuda::is_available\(\)": "true",
     r"\btorch::cuda::synchronize\(\)": "cudaDeviceSynchronize()",
 }

@@ -183,6 +183,11 @@ def cuEventRecord(event, stream):
     handles[event] = time.perf_counter()
 
 
+@api(c_void_p)
+def cuEventSynchronize(event):
+    """Work is done as it is queued."""
+
+
 @api(POINTER(c_float), c_void_p, c_void_p)
 def cuEventElapsedTime(milliseconds, start, end):
     milliseconds[0] = (handles[end] - handles[start]) * 1000

@@ -48,7 +48,8 @@ class DeviceCalls:
         put_int(result, 1)
 
     def cudaSetDevice(self, ordinal: Int) -> int:
-        return self.failed(INVALID_DEVICE) if ordinal else 0
+        """An extension's tensors may give -1, since they are really on the processor."""
+        return self.failed(INVALID_DEVICE) if ordinal > 0 else 0
 
     def cudaRuntimeGetVersion(self, result: int) -> None:
         put_int(result, _VERSION)

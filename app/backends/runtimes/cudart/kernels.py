@@ -82,7 +82,8 @@ class KernelCalls:
     cudaRegisterVar = cudaRegisterFunction
 
     def cudaRegisterManagedVar(self, code: int, pointer: int, on_device: int, name: int) -> None:
-        put_word(pointer, self._codes[code].module.variable(ctypes.string_at(name).decode()).content.ctypes.data)
+        variable = self._codes[code].module.variable(ctypes.string_at(name).decode())
+        put_word(pointer, self._memory.add(plain_name(variable.name), variable.content, host_too=True).address)
 
     def _symbol(self, on_host: int) -> _Symbol:
         if on_host not in self._symbols:

@@ -64,7 +64,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
   *properties = (struct cudaDeviceProp){.name = "kverify's virtual GPU", .totalGlobalMem = 40ull << 30};
 #define FILL(field, attribute, value) properties->field = value;
   PROPERTIES(FILL)
-  return device ? cudaErrorInvalidDevice : cudaSuccess;
+  return device > 0 ? cudaErrorInvalidDevice : cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int *result, enum cudaDeviceAttr wanted, int device) {
@@ -76,7 +76,7 @@ cudaError_t cudaDeviceGetAttribute(int *result, enum cudaDeviceAttr wanted, int 
     ANSWER(, ComputeMode, cudaComputeModeDefault)
     default: return forward("cudaDeviceGetAttribute for this attribute", NULL);
   }
-  return device ? cudaErrorInvalidDevice : cudaSuccess;
+  return device > 0 ? cudaErrorInvalidDevice : cudaSuccess;
 }
 
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel) {

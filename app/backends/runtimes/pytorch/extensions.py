@@ -13,8 +13,9 @@ from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
-from torch.utils import cpp_extension
+import torch
 
 from app.backends.project import FOLDER
 from app.backends.runtimes.project_imports import place_of
@@ -22,6 +23,10 @@ from app.backends.runtimes.pytorch.inline_lines import with_lines_of
 from app.backends.runtimes.reports import give_up
 from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
 from app.sandbox.kernel_host import EXTENSION, EXTENSION_PART, DeviceError
+
+# Importing it may ask for a GPU, and a driver that starts in the fork server can't be used after the fork.
+with mock.patch.object(torch.cuda, "is_available", return_value=True):
+    from torch.utils import cpp_extension
 
 _ENDINGS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp")
 _WRITTEN = "kverify_written"
