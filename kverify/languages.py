@@ -21,6 +21,7 @@ IN_PYTHON = ("python", "py", "torch", "pytorch", "triton", "tvm")
 _COMPILER = re.compile(r"^(?:import|from) (triton|tvm)\b", re.MULTILINE)
 _TORCH = re.compile(r"^(?:import|from) torch\b", re.MULTILINE)
 _CANDIDATE = re.compile(r"^(?:class ModelNew\b|ModelNew *=)", re.MULTILINE)
+_OF_TENSORS = {"cpu", "cuda", "is_cuda", "detach", "contiguous", "data_ptr", "numel", "numpy", "to", "new_empty"}
 _LAUNCH_FIELDS = ("args", "grid", "block")
 
 
@@ -34,8 +35,25 @@ def with_language(holder: str, suffix: str, fields: Mapping[str, Any], request: 
 
 
 def converts_arrays(source: str) -> bool:
-    """A NumPy kernel or reference may use PyTorch too, but it has to do that."""
-    return ".from_numpy(" in source
+    """A NumPy kernel or reference may use PyTorch too, but it has to do that, and takes no argument for a tensor."""
+    if ".from_numpy(" not in source:
+        return False
+    nodes = [node for each in _body(source) for node in ast.walk(each)]
+    given = {each.arg for each in nodes if isinstance(each, ast.arg)}
+    assigned = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return not any(
+        isinstance(each, ast.Attribute)
+        and each.attr in _OF_TENSORS
+        and getattr(each.value, "id", "") in given - assigned
+        for each in nodes
+    )
+
+
+def _body(source: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
 
 
 def _of_reference(source: str) -> str:
@@ -62,11 +80,7 @@ def _of_kernel(source: str, suffix: str, fields: Mapping[str, Any], request: Map
 
 def _returning(source: str, names: list[Any]) -> bool | None:
     """Whether the entry returns its outputs. With no such name, whether one of several could. None if it is unseen."""
-    try:
-        body = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-    defined = {each.name: each for each in body if isinstance(each, ast.FunctionDef | ast.ClassDef)}
+    defined = {each.name: each for each in _body(source) if isinstance(each, ast.FunctionDef | ast.ClassDef)}
     named = [defined[name] for name in names if isinstance(name, str) and name in defined]
     if not named and (len(names) == 1 or not defined):
         return None

@@ -30,6 +30,8 @@ class Request:
     server: str | None = field(repr=False)
     uploads: list[Upload] = field(repr=False)
     places: dict[str, Places] = field(repr=False)
+    notes: list[str] = field(repr=False)
+    """For its result, on what did not travel."""
 
 
 def prepare(kernel: Code | None = None, **keywords: Unpack[Keywords]) -> Request:
@@ -55,7 +57,13 @@ def prepare(kernel: Code | None = None, **keywords: Unpack[Keywords]) -> Request
             places[holder] = _add_text_or_file(spec, holder, code, more[holder], uploads)
             if call and not call.is_plain and spec[holder].get("language") == "torch":
                 raise RequestError(holder, "a source takes only tensors and plain values as `inputs`; pass a function")
-    return Request(_as_json(spec), server, uploads, places)
+    return Request(_as_json(spec), server, uploads, places, _layout_notes(uploaded))
+
+
+def _layout_notes(inputs: Mapping[str, Any]) -> list[str]:
+    strided = [name for name, each in inputs.items() if not tensors.is_contiguous(each)]
+    remedy = 'supports={"strides": True} tries other layouts'
+    return [f"the kernel got contiguous copies of {', '.join(strided)}, not your strides; {remedy}"] if strided else []
 
 
 def _call(reference: Any, inputs: Any, spec: dict[str, Any]) -> Call | None:

@@ -26,6 +26,12 @@ def is_tensor(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and not isinstance(value, type)
 
 
+def is_contiguous(tensor: Any) -> bool:
+    if is_torch(tensor):
+        return str(tensor.layout) == "torch.strided" and bool(tensor.is_contiguous())
+    return bool(getattr(getattr(tensor, "flags", None), "c_contiguous", True))
+
+
 def dtype_name(dtype: Any) -> Any:
     """For `torch.bfloat16`, `np.float16` and `x.dtype`. Anything else stays."""
     home = (dtype if isinstance(dtype, type) else type(dtype)).__module__.partition(".")[0]

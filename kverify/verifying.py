@@ -85,6 +85,7 @@ class _Job:
             result = Result.model_validate(answer)
         except ValidationError as error:
             raise ServiceError(f"{client.url} runs another version of kverify; install that one ({error})") from None
+        result.notes += self._request.notes
         observing.announce(result)
         return result
 

@@ -13,6 +13,8 @@ from kverify.results import Status, Untried, Verdict
 def describe(verdict: Verdict, plan: Plan, failed: Setup | None, refused: Sequence[Refusal]) -> None:
     if verdict.status is Status.PASSED:
         verdict.untried += [] if plan.request.thorough else thorough.untried(plan)
+        if plan.request.backward and plan.backend.takes_tensors:
+            verdict.untried.append(Untried(what="a call with gradients off, as in inference", field="backward"))
     if failed and thorough.is_added(plan, failed.case, failed.arrangement):
         verdict.notes.append(
             "thorough chose this launch; if the kernel is not meant for it, give its limits in kernel.supports, or ask "

@@ -72,7 +72,7 @@ class Job:
             verdict.summary += " (on the virtual GPU)"
         account = self._launcher.process.account
         verdict.activity, verdict.unchecked = account.activity, account.unchecked
-        verdict.notes += account.notes
+        verdict.notes += account.notes_on(verdict.findings)
         verdict.build = self._launcher.process.extensions.added_to(self.builds.telling.report())
         verdict.timings_ms = self._stopwatch.milliseconds()
         return verdict, reproducer.archive(self._plan, self._files) if verdict.findings and not brief else None

@@ -10,6 +10,9 @@ class Calling(BaseModel):
     """Such as `x, 2, dim=-1`."""
     outputs: list[str]
     """A name for each tensor that the call returns, in order. Dicts are read in the order of their sorted keys."""
+    keys: list[str] = []
+    """If it returns a dict: those that hold tensors, sorted."""
+    is_class: bool = False
     init_arguments: str = ""
     """For a module's class."""
     seed: int = 0
@@ -17,6 +20,8 @@ class Calling(BaseModel):
     training: bool = True
     state: dict[str, str] = {}
     """By dotted path, in the module's own order: the input that holds each parameter or buffer."""
+    fingerprints: dict[str, str] = {}
+    """By input, of the first values of each one in `state`."""
     buffers: list[str] = []
     """The paths in `state` that are no parameters, which a kernel may do without."""
     attributes: list[str] = []

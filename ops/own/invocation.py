@@ -46,6 +46,18 @@ def tensors_in(
         yield from tensors_in(each, (*path, str(key)), sort=sort)
 
 
+def keys_in(returned: Any) -> list[str]:
+    """Those that lead to tensors, if it is a dict."""
+    return sorted({path[0] for path, _ in tensors_in(returned)}) if isinstance(returned, Mapping) else []
+
+
+def fingerprint(tensor: Any) -> str:
+    """Of a parameter's values, whichever float dtype it has."""
+    if not (tensor.numel() and tensor.is_floating_point() and tensor.layout is torch.strided) or tensor.is_meta:
+        return ""
+    return " ".join(f"{tensor[(end,) * tensor.ndim].item():.2g}" for end in (0, -1))
+
+
 @contextlib.contextmanager
 def _left_unchanged(module: Any) -> Iterator[None]:
     """A module may keep a hidden state in a plain attribute. Every call starts from the first."""

@@ -153,6 +153,7 @@ TRITON = "import torch\nimport triton\n@triton.jit\ndef rows(x, y):\n    return\
             {},
             "python",
         ),
+        ("import torch\ndef kernel(x):\n    return torch.from_numpy(x.cpu().numpy() * 2)", {}, "torch"),
         ("import torch\ndef kernel(x, out):\n    return out", {}, "python"),
         ("import torch\ndef kernel(x):\n    with torch.no_grad():\n        return x", {}, "torch"),
         ("import tvm\ndef kernel(x):\n    return x", {}, "tvm"),

@@ -68,6 +68,83 @@ def test_parameters_that_do_not_match_are_an_error_with_its_line(server):
     assert f"line {line_of(request, '__init__(self')}" in result["summary"]
 
 
+def module(name, init, forward):
+    return f"""
+    class {name}(nn.Module):
+        def __init__(self):
+            super().__init__()
+            {init}
+        def forward(self, x): return {forward}
+    """
+
+
+def modules(reference, candidate, **fields):
+    return against(module("Model", *reference), module("ModelNew", *candidate), shapes={"x": [8, 16]}, **fields)
+
+
+NORM = ("self.norm = nn.BatchNorm1d(16)", "self.norm(x) * 2")
+LINEAR = ("self.fc = nn.Linear(16, 16, bias=False)", "self.fc(x)")
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "fields"),
+    [
+        (
+            NORM,
+            (
+                "self.beta, self.gamma = (nn.Parameter(torch.full([16], each)) for each in (0.0, 1.0)); "
+                "self.register_buffer('two', torch.tensor(2.0))",
+                "nn.functional.batch_norm(x, None, None, self.gamma, self.beta, True) * self.two",
+            ),
+            {},
+        ),
+        (
+            ("self.register_buffer('seen', torch.ones(8, 16).tril())", "x.masked_fill(self.seen == 0, 0)"),
+            ("self.register_buffer('hidden', torch.ones(8, 16).triu(1))", "x.masked_fill(self.hidden == 1, 0)"),
+            {},
+        ),
+        (("pass", "x + 1"), ("self.one = nn.Parameter(torch.ones(16))", "x + self.one"), {"dtype": "bfloat16"}),
+        (
+            LINEAR,
+            (LINEAR[0], "torch.utils.checkpoint.checkpoint(self.fc, x, use_reentrant=False)"),
+            {"backward": True},
+        ),
+    ],
+    ids=["reordered", "another mask", "a parameter of its own", "checkpoint"],
+)
+def test_a_module_may_arrange_its_tensors_as_it_likes(server, reference, candidate, fields):
+    result = server.verify(modules(reference, candidate, **fields))
+    assert result["status"] == "passed", result["summary"]
+    assert ("backward" in [each["field"] for each in result["untried"]]) == ("backward" in fields)
+
+
+@pytest.mark.parametrize(
+    ("init", "forward", "says"),
+    [
+        (f"{LINEAR[0]}; self.turned = self.fc.weight.t().cuda()", "x @ self.turned", "other tensors don't: turned"),
+        (f"{LINEAR[0]}; self.kept = {{}}", "x @ self.kept.setdefault(0, self.fc.weight.t() * 1)", "a copy of one"),
+        ("self.w = nn.Parameter(torch.empty(16, 16))", "x @ self.w", "matched by their shapes: fc.weight as w"),
+    ],
+)
+def test_a_stale_or_transposed_parameter_is_hinted_at(server, init, forward, says):
+    result = server.verify(modules(LINEAR, (init, forward)))
+    assert result["status"] == "failed"
+    assert says in " ".join([result["summary"], *result["notes"]])
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "says"),
+    [
+        ("{'a': x + 1, 'b': x}", "{'a': x + 1, 'c': x}", "the keys a, b, got a, c"),
+        ("x.isnan() | (x == x)", "torch.empty_like(x, dtype=torch.bool)", "never written"),
+    ],
+)
+def test_right_values_by_chance_do_not_pass(server, reference, candidate, says):
+    result = server.verify(modules(("pass", reference), ("pass", candidate)))
+    assert result["status"] == "failed"
+    assert says in result["summary"]
+
+
 def test_gradients_are_verified(server):
     def verified(text):
         return server.verify(against("def reference(x): return x * x", text, shapes={"x": [9, 33]}, backward=True))

@@ -17,6 +17,15 @@ SIDE_STREAM = """
         {}
         return out
 """
+THREAD = """
+    import threading
+    def kernel(x):
+        out = torch.empty_like(x)
+        thread = threading.Thread(target=lambda: torch.maximum(x, torch.zeros(1, device="cuda"), out=out))
+        thread.start()
+        {}
+        return out
+"""
 
 
 def test_a_wrapper_runs_as_if_on_a_gpu_and_its_launches_are_listed(server):
@@ -36,6 +45,66 @@ def test_a_wrapper_runs_as_if_on_a_gpu_and_its_launches_are_listed(server):
     assert result["status"] == "passed", result["summary"]
     assert "virtual GPU" in result["summary"]
     assert result["activity"]["launches"] == [{"name": "_relu", "language": "triton", "count": 2, "configs": []}]
+    assert (result["notes"], result["stderr"]) == ([], "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        THREAD.format("thread.join()"),
+        "torch.set_default_device('cuda')\ndef kernel(x): return torch.maximum(x, torch.zeros(1))",
+        "def kernel(x): return torch.clamp(x, min=0, out=x.new_empty(3))",
+        "def kernel(x): return torch.vmap(torch.relu)(x.type(torch.cuda.FloatTensor))",
+        """
+        def kernel(x):
+            out = x[0].relu().clone().resize_(x.shape)
+            out[1:] = x[1:].relu()
+            return out
+        """,
+        """
+        triton.testing.do_bench(lambda: torch.ones(1, device="cuda"), warmup=0, rep=0)
+        def kernel(x):
+            with torch.autocast("cuda"), torch.random.fork_rng():
+                assert torch.is_autocast_enabled() and torch.get_autocast_dtype("cuda") is torch.float16
+            assert torch.accelerator.current_accelerator().type == "cuda" and not torch.is_autocast_enabled()
+            return x.relu()
+        """,
+    ],
+)
+def test_what_works_on_a_gpu_works_here(server, text):
+    result = server.verify(relu(text))
+    assert (result["status"], result["notes"]) == ("passed", []), result["summary"]
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("def kernel(x): return torch.maximum(x, torch.zeros(1))", "maximum mixes tensors of the host and of the GPU"),
+        ("def kernel(x): return torch.from_numpy(x.cpu().numpy()).relu()", "returned out on the host"),
+        ("torch.set_float32_matmul_precision('high')\ndef kernel(x): x.t() @ x; return x.relu()", "TF32"),
+        (
+            "def kernel(x):\n    try: return launch(x, 'out', 5)\n    except Exception: return x.relu()",
+            "_relu failed, so only what ran in its place is verified",
+        ),
+    ],
+)
+def test_a_pass_says_what_would_differ_on_a_gpu(server, text, says):
+    result = server.verify(relu(text))
+    assert result["status"] == "passed", result["summary"]
+    [remark] = result["notes"] + result["unchecked"]
+    assert says in remark
+
+
+def test_importing_a_package_does_not_count_against_the_timeout(server):
+    text = """
+        import pathlib, sys
+        pathlib.Path("large.py").write_text("import time; time.sleep(3)")
+        sys.path.append(".")
+        import large
+        def kernel(x): return x.relu()
+    """
+    result = server.verify(relu(text, timeout_s=2.5, device="cpu"))
+    assert result["status"] == "passed", result["summary"]
 
 
 def test_a_kernel_that_only_calls_pytorch_shows(server):
@@ -58,6 +127,14 @@ def test_a_kernel_that_only_calls_pytorch_shows(server):
         ("def kernel(x): x.relu()", "mismatch", "expected it to return 1 tensor (out), got NoneType"),
         ("class Lazy(torch.Tensor): pass\ndef kernel(x): return x.relu().as_subclass(Lazy)", "mismatch", "a Lazy"),
         ("K = {}\ndef kernel(x): return K.setdefault(x.data_ptr(), x.relu())", "nondeterministic", "is state kept?"),
+        ("def kernel(x): return x.unsqueeze_(0).relu()[0]", "input_modified", "another shape"),
+        ("def kernel(x): return x.new_empty(3).resize_(x.shape)", "unwritten_output", "all 205"),
+        (
+            "def kernel(x):\n    y = x.new_empty(x.shape); y.reshape = lambda _: x.relu(); return y",
+            "unwritten_output",
+            "all",
+        ),
+        (THREAD.format(""), "data_race", "another of its threads"),
         (SIDE_STREAM.format(""), "data_race", "_relu left on a side stream"),
         (
             "def kernel(x):\n    try: return launch(x, x.new_empty(3), 99)\n    except Exception: return x.relu()",
@@ -160,6 +237,7 @@ def autotuned(options=', reset_to_zero=["out"]', block='meta["BLOCK"]'):
 def test_every_autotune_config_is_verified(server):
     result = server.verify(autotuned())
     assert result["status"] == "passed", result["summary"]
+    assert (result["activity"]["launches"][0]["count"], result["activity"]["torch_ops"]) == (1, {})
     assert [each.split(",")[0] for each in result["activity"]["launches"][0]["configs"]] == [
         "BLOCK=64",
         "BLOCK=32",

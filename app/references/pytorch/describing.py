@@ -86,6 +86,7 @@ class Describer:
         """Gives the attrs that are left for the call."""
         attrs = dict(self._asked.attrs)
         if isinstance(self._entry, type):
+            self._calling.is_class = True
             values = tasks.init_inputs(self._module)
             names = [each.name for each in arguments.parameters_of(self._entry)]
             named = {name: attrs.pop(name) for name in list(attrs) if name in names}
@@ -142,6 +143,7 @@ class Describer:
                 else:
                     self._inputs[name] = self._cast(name, tensor)
                     self._own.append(name)
+                self._calling.fingerprints[name] = invocation.fingerprint(self._inputs[name])
                 is_parameter = isinstance(tensor, torch.nn.Parameter)
                 tell = domains.of_parameter if is_parameter else partial(domains.of_buffer, path)
                 self._domains[name] = tell(self._inputs[name])
@@ -196,6 +198,7 @@ class Describer:
         found = dict(invocation.tensors_in(returned, sort=False))
         names = self._output_names(returned)
         self._calling.outputs = [names[path] for path, _ in invocation.tensors_in(returned)]
+        self._calling.keys = invocation.keys_in(returned)
         self._calling.changed = [
             name for name, each in after.items() if each._version or not _same(each, self._inputs[name])
         ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from app.planning.calling import own_calling
 from app.worker.diagnosis import noise, relaunches, remedies, reproducer
 from app.worker.diagnosis.containment import Patience, optional
 from app.worker.diagnosis.evidence import Evidence
@@ -133,6 +134,8 @@ def _from_cause(cause: Cause | None, setup: Setup) -> list[Finding]:
             message = "the same inputs gave results that differ beyond the bound (a race, or memory never initialised?)"
         case Cause.KEEPS_STATE:
             message = "the result is wrong after earlier launches, but right in a new process (is state kept?)"
+            if (calling := own_calling(setup.case)) and calling.state:
+                message += "; the parameters change between calls too, so a copy of one must not be kept"
         case Cause.READS_SLACK:
             message = "the result changes with the memory around the tensors, so the kernel reads outside them"
             if setup.arrangement.strides:

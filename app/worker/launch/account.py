@@ -1,8 +1,10 @@
 """A PyTorch kernel's own account of its calls. It informs, and can only add to what is verified."""
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel, Field, PrivateAttr
 
-from kverify.results import Activity, Launch
+from kverify.results import Activity, Finding, FindingKind, Launch
 
 _MOST_CONFIGS = 1000
 
@@ -11,6 +13,8 @@ class Account(BaseModel):
     activity: Activity | None = None
     unchecked: list[str] = []
     notes: list[str] = []
+    hints: list[str] = []
+    """Notes for the case that its values are wrong."""
     configs: int = Field(1, ge=1, le=_MOST_CONFIGS)
     """The most that any of its `@triton.autotune` has."""
 
@@ -21,10 +25,14 @@ class Account(BaseModel):
         later = Account.model_validate_json(report.replace(rb"\u0000", b""))
         self.activity = self.activity or later.activity
         self.unchecked = [*dict.fromkeys([*self.unchecked, *later.unchecked])][:_MOST_CONFIGS]
-        self.notes = self.notes or later.notes
+        self.notes, self.hints = max(self.notes, later.notes, key=len), later.hints
         self.configs = max(self.configs, later.configs)
         for launch in later.activity.launches if later.activity else ():
             self._add_launch(launch)
+
+    def notes_on(self, findings: Sequence[Finding]) -> list[str]:
+        has_wrong_values = any(each.kind is FindingKind.MISMATCH and each.count for each in findings)
+        return self.notes + self.hints * has_wrong_values
 
     @property
     def with_configs(self) -> str:

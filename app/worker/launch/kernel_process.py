@@ -296,7 +296,7 @@ class KernelProcess:
                 return reply
         self.close()
         if deadline.is_compiling:
-            raise UndecidedError(Status.ERROR, "the kernel compiled for too long (KVERIFY_BUILD_TIMEOUT_S sets that)")
+            raise UndecidedError(Status.ERROR, "compiling or importing went past KVERIFY_BUILD_TIMEOUT_S")
         if progress or has_emulated:
             raise progress.out_of_time() if progress else virtual.too_slow(limit_s)
         if only_emulates:

@@ -26,6 +26,7 @@ _KINDS = {
     "barrier": FindingKind.UNDEFINED_BEHAVIOR,
     "endless": FindingKind.TIMEOUT,
     "mismatch": FindingKind.MISMATCH,
+    "input_modified": FindingKind.INPUT_MODIFIED,
 }
 """The others end a launch on hardware too, and are a `crash` there."""
 

@@ -1,14 +1,16 @@
 """Makes each `@triton.autotune` take the config that is being verified, in place of its fastest."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from triton.runtime.autotuner import Autotuner
 
 
 class Configs:
-    def __init__(self) -> None:
+    def __init__(self, *counts: MutableMapping[Any, int]) -> None:
+        """Tuning adds nothing to `counts`."""
+        self._counts = counts
         self.verified: dict[str, list[str]] = {}
         """By kernel, the config that the latest call began to use."""
         self.most = 1
@@ -31,7 +33,7 @@ class Configs:
         if self._number is None or len(configs) == 1:
             return configs
         self.most, first = max(self.most, len(configs)), self._number % len(configs)
-        tuner.do_bench = _once
+        tuner.do_bench, counted = _once, [dict(each) for each in self._counts]
         try:
             for config in configs[first:] + configs[:first]:
                 self.verified[tuner.base_fn.__name__] = [_described(config)]
@@ -41,6 +43,9 @@ class Configs:
                     return [config]
         finally:
             del tuner.do_bench
+            for counts, before in zip(self._counts, counted, strict=True):
+                counts.clear()
+                counts.update(before)
         return configs[:1]  # its launch says why none can run
 
 

@@ -9,9 +9,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 
 from app.backends.runtimes import virtual_device
-from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, mark_on_host
 from app.backends.runtimes.virtual_device import DEFAULT_STREAM, Streams
 
 A100 = SimpleNamespace(
@@ -28,6 +29,10 @@ A100 = SimpleNamespace(
     shared_memory_per_multiprocessor=164 << 10,
     L2_cache_size=40 << 20,
     warp_size=32,
+    clock_rate=1_410_000,
+    memory_clock_rate=1_215_000,
+    memory_bus_width=5120,
+    is_integrated=0,
 )
 _CONSTANTS = {
     "is_available": True,
@@ -39,10 +44,18 @@ _CONSTANTS = {
     "get_device_capability": (A100.major, A100.minor),
     "get_device_properties": A100,
     "mem_get_info": (A100.total_memory, A100.total_memory),
-    **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved"), 0),
+    **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
     **dict.fromkeys(("init", "set_device", "empty_cache", "reset_peak_memory_stats"), None),
+    **dict.fromkeys(("reset_max_memory_allocated", "set_per_process_memory_fraction", "ipc_collect"), None),
     **dict.fromkeys(("manual_seed", "manual_seed_all"), None),
     **dict.fromkeys(("device", "device_of", "_DeviceGuard"), contextlib.nullcontext()),
+}
+_ACCELERATOR = {
+    "is_available": True,
+    "device_count": 1,
+    "current_accelerator": torch.device("cuda"),
+    "current_device_index": 0,
+    **dict.fromkeys(("set_device_index", "empty_cache"), None),
 }
 _FIRST_STREAM = 1 << 20  # clear of the runtime library's own
 
@@ -50,6 +63,19 @@ _FIRST_STREAM = 1 << 20  # clear of the runtime library's own
 def install(streams: Streams) -> None:
     """For good, in a process that ends with its job. Code must also run within a `FakeCuda`."""
     vars(torch.cuda).update({name: _constant(value) for name, value in _CONSTANTS.items()} | _stream_api(streams))
+    vars(torch.accelerator).update({name: _constant(value) for name, value in _ACCELERATOR.items()})
+    vars(torch.accelerator).update(synchronize=torch.cuda.synchronize, current_stream=torch.cuda.current_stream)
+    vars(torch.cuda.streams).update(Stream=torch.cuda.Stream, Event=torch.cuda.Event)
+    # One generator serves both.
+    torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()
+    torch.cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
+    torch.version.cuda = torch.version.cuda or "13.0"
+    torch.from_numpy = _on_host(torch.from_numpy)
+    # Its hooks ask for a tensor's device, now within the mode and now without.
+    torch.utils.checkpoint._allowed_determinism_checks_to_fns["default"] = lambda x: {
+        "shape": x.shape,
+        "dtype": x.dtype,
+    }
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), _constant(0)))
     philox = torch.zeros(16, dtype=torch.uint8)  # the seed and the offset, which kernels that draw numbers take
     torch.cuda.default_generators = (SimpleNamespace(get_state=philox.clone, set_state=philox.copy_),)
@@ -61,6 +87,10 @@ def install(streams: Streams) -> None:
     # PyTorch sets a mode aside while it handles a call, and a backward pass is one call.
     torch.autograd._engine_run_backward = _within_mode(torch.autograd._engine_run_backward)
     torch.autocast.__init__ = _casting_on_processor(torch.autocast.__init__)
+    is_enabled, dtype_of = torch.is_autocast_enabled, torch.get_autocast_dtype
+    torch.is_autocast_enabled = lambda device_type="cuda": is_enabled(device_type.replace("cuda", "cpu"))
+    torch.get_autocast_dtype = lambda kind: dtype_of("cpu" if kind == "cuda" and is_enabled("cpu") else kind)
+    torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype("cuda")
     torch.Generator = _Generator
 
 
@@ -71,6 +101,14 @@ class _Generator(torch.Generator):  # type: ignore[misc]
 
 def _constant(value: object) -> Callable[..., object]:
     return lambda *_, **__: value
+
+
+def _on_host(function: Callable[[Any], torch.Tensor]) -> Callable[[Any], torch.Tensor]:
+    def marking(array: Any) -> torch.Tensor:
+        mark_on_host(tensor := function(array))
+        return tensor
+
+    return marking
 
 
 def _within_mode(function: Callable[..., Any]) -> Callable[..., Any]:

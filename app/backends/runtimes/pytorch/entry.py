@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import torch
@@ -30,20 +30,24 @@ class Entry:
         self._options = _named_by(self._target.forward if is_module else self._target, attrs)
         self.state = state.State(self._target.to(device), entry, order, calling) if is_module else None
 
-    def run(self, inputs: Mapping[str, Tensor], backward: Backward | None) -> dict[str, Tensor]:
-        """The outputs by name, gradients included. `inputs` has the module's own tensors for its state."""
-        calling = self.calling
+    def bound(self, inputs: Mapping[str, Tensor], backward: Backward | None) -> Callable[[], dict[str, Tensor]]:
+        """The call, which gives the outputs by name, gradients included. `inputs` has the module's own state."""
+        calling, own = self.calling, self.state.names if self.state else ()
         with torch.set_grad_enabled(backward is not None):
-            own = self.state.names if self.state else ()
             leaves = {name: (inputs[name] if name in own else inputs[name].detach()) for name in calling.gradients}
             given = {**inputs, **{name: each.requires_grad_() for name, each in leaves.items()}}
             given |= {name: given[name].clone() for name in self._spent if name not in own}
-            args, options = invocation.arguments_in(calling.arguments, given)
-            if not self.state:  # a function gets a module's parameters after its inputs
-                args += tuple(given[name] for name in dict.fromkeys(calling.state.values()))
-            outputs = named(self._target(*args, **options, **self._options), calling.outputs, self._in_place)
-            outputs |= {output: given[name] for name, output in calling.written.items()}
-            return backward.run(outputs, leaves) if backward else outputs
+        args, options = invocation.arguments_in(calling.arguments, given)
+        if not self.state:  # a function gets a module's parameters after its inputs
+            args += tuple(given[name] for name in dict.fromkeys(calling.state.values()))
+
+        def call() -> dict[str, Tensor]:
+            with torch.set_grad_enabled(backward is not None):
+                outputs = named(self._target(*args, **options, **self._options), calling, self._in_place)
+                outputs |= {output: given[name] for name, output in calling.written.items()}
+                return backward.run(outputs, leaves) if backward else outputs
+
+        return call
 
 
 def _named_by(function: Any, attrs: Mapping[str, Any]) -> dict[str, Any]:

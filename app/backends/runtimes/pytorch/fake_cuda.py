@@ -3,14 +3,18 @@
 Every tensor is really a CPU tensor. Those that would be on the host are marked, and all others answer as if on a GPU.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 from torch.utils._pytree import tree_leaves
+
+from app.backends.runtimes.pytorch import remarks
 
 _CUDA, _CPU = torch.device("cuda", 0), torch.device("cpu")
 _MARK = "kverify_on_host"
@@ -22,10 +26,13 @@ _ANSWERS: dict[Any, tuple[object, object]] = {  # on the GPU, and on the host
 }
 _ONLY_NAME_A_DEVICE = (torch.device, torch._C._nn._parse_to)
 _TAKE_OTHERS_PLACE = (Tensor.to, Tensor.type_as)
+_MAY_MIX = re.compile(r"^_[a-z]|^to$|^copy_$|_as_?$|[gs]etitem|^index_put|^__set__$|^new_|^is_|packed|lstm|gru|rnn|ctc")
+"""The calls that may take tensors of the host beside those of a GPU."""
 
 
 def has_memory(value: object) -> bool:
-    return type(value) in (Tensor, torch.nn.Parameter) and value.layout is torch.strided and not value.is_meta  # type: ignore[attr-defined]
+    is_plain = type(value) in (Tensor, torch.nn.Parameter) and not _functorch.is_functorch_wrapped_tensor(value)
+    return is_plain and value.layout is torch.strided and not value.is_meta  # type: ignore[attr-defined]
 
 
 def on_host(tensor: Tensor) -> bool:
@@ -53,11 +60,14 @@ class FakeCuda(TorchFunctionMode):  # type: ignore[misc]
             return args[0] if func is Tensor.pin_memory else None
         if func in (Tensor.cuda, Tensor.cpu):
             func, args, kwargs = Tensor.to, [args[0], _CUDA if func is Tensor.cuda else _CPU], {}
+        if func is Tensor.type and len(args) > 1 and (dtype := _legacy_cuda_dtype(args[1])):
+            func, args, kwargs = Tensor.to, [args[0], _CUDA, dtype], {}
         kwargs.pop("pin_memory", None)
         given = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
         target = _taken_target(func, args, kwargs, given)
         result = func(*args, **kwargs)
         if target is None and not (given and all(map(on_host, given))):
+            _note_if_mixed(func, given)
             return result
         for each in tree_leaves(result):
             if has_memory(each) and on_host(each) != (to_host := target is None or target.type == "cpu"):
@@ -66,6 +76,22 @@ class FakeCuda(TorchFunctionMode):  # type: ignore[misc]
                 if to_host:
                     mark_on_host(each)
         return result
+
+
+def _legacy_cuda_dtype(kind: object) -> torch.dtype | None:
+    """Of `torch.cuda.FloatTensor` and its like, or of their names."""
+    found = re.search(r"torch\.cuda\.(\w+Tensor)", str(kind))
+    return getattr(torch, found[1]).dtype if found else None
+
+
+def _note_if_mixed(func: Any, given: list[Tensor]) -> None:
+    """It is no failure, since code that is meant for the processor runs here too."""
+    if any(on_host(each) and each.ndim for each in given) and not _MAY_MIX.search(
+        name := getattr(func, "__name__", "_a")
+    ):
+        remarks.note(
+            "mixed", f"{name} mixes tensors of the host and of the GPU, which a real GPU refuses; give each a device"
+        )
 
 
 def _taken_target(func: Any, args: list[Any], kwargs: dict[str, Any], given: list[Tensor]) -> torch.device | None:

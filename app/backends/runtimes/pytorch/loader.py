@@ -5,7 +5,9 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -14,17 +16,17 @@ import triton
 
 from app.backends.project import Project
 from app.backends.runtimes.exchange import read_artifact
-from app.backends.runtimes.pytorch import extensions, triton_driver
+from app.backends.runtimes.project_imports import place_of
+from app.backends.runtimes.pytorch import extensions, remarks, triton_driver
 from app.backends.runtimes.pytorch.autotune import Configs
 from app.backends.runtimes.pytorch.backward import Backward
 from app.backends.runtimes.pytorch.entry import Entry
-from app.backends.runtimes.pytorch.memory import Memory
-from app.backends.runtimes.pytorch.observer import Observer
+from app.backends.runtimes.pytorch.memory import Memory, raw
 from app.backends.runtimes.pytorch.places import Processor, RealGpu, VirtualGpu
-from app.backends.runtimes.pytorch.tensors import Tensors
-from app.backends.runtimes.reports import compiling, tell
+from app.backends.runtimes.pytorch.tensors import Tensors, layout_of
+from app.backends.runtimes.reports import Found, compiling, tell
 from app.backends.runtimes.user_code import blamed, entry_of
-from app.sandbox.kernel_host import ACTIVITY, COMPILED, COMPILING, Argument, Call, Launch, Load
+from app.sandbox.kernel_host import ACTIVITY, COMPILED, COMPILING, Argument, Call, KernelFaultError, Launch, Load
 from ops.own.task_file import with_sizes
 
 _MOST_LISTED = 100
@@ -44,14 +46,27 @@ def open_device(address: str, sanitized: bool) -> Load:
     torch._dynamo.on_compile_start(lambda *_: tell(COMPILING))
     torch._dynamo.on_compile_end(lambda *_: tell(COMPILED))
     extensions.install()
+    triton_driver.note_failed_launches()
     return partial(_load, address)
 
 
 def _load(address: str, artifact: int) -> Launch:
     order, source, _ = read_artifact(artifact)
+    _exempt_imports()
     memory = Memory()
     place = RealGpu(memory, int(address)) if order["gpu"] else (VirtualGpu if order["virtual"] else Processor)(memory)
     return _Kernel(order, source.decode(), place, memory).launch
+
+
+def _exempt_imports() -> None:
+    """A large package, such as transformers, can take longer to import than a launch may."""
+    execute = SourceFileLoader.exec_module
+
+    def exempt(loader: SourceFileLoader, module: ModuleType) -> None:
+        with contextlib.nullcontext() if place_of(loader.path, None) else compiling():
+            execute(loader, module)
+
+    SourceFileLoader.exec_module = exempt  # type: ignore[method-assign, assignment]
 
 
 class _Kernel:
@@ -60,9 +75,8 @@ class _Kernel:
         self._place = place
         self._memory = memory
         self._tensors = Tensors(memory, place.device)
-        self._observer = Observer(memory, place.streams)
-        self._configs = Configs()
-        self._notes: list[str] = []
+        self._observer = place.observer
+        self._configs = Configs(place.launched, place.observer.counts)
         source = with_sizes(source, order["calling"]["sizes"])
         with self._watched():
             entry = entry_of(source, order["entry"], order["defines"], Project(*order["project"]))
@@ -70,15 +84,20 @@ class _Kernel:
 
     @contextlib.contextmanager
     def _watched(self, *, timed: bool = False) -> Iterator[None]:
-        with self._place.running(), blamed(), contextlib.nullcontext() if timed else self._observer:
+        observing = contextlib.nullcontext() if timed else self._observer
+        with torch._C._EnableTorchFunction(), self._place.running(), blamed(), observing:
             yield
 
     def launch(self, call: Call) -> int:
-        try:
-            return self._called(call)
-        finally:
-            if not call.timed:
-                tell(ACTIVITY + json.dumps(self._activity()).encode())
+        with torch._C.DisableTorchFunction():  # the kernel may have left a mode on, as set_default_device does
+            try:
+                return self._called(call)
+            except KernelFaultError:
+                remarks.notes.pop(triton_driver.FALLBACK, None)
+                raise
+            finally:
+                if not call.timed:
+                    tell(ACTIVITY + json.dumps(self._activity()).encode())
 
     def _called(self, call: Call) -> int:
         order, tensors, entry = self._order, self._tensors, self._entry
@@ -86,17 +105,23 @@ class _Kernel:
         self._prepare(call, places)
         held = entry.state.names if entry.state else set()
         inputs = {name: tensors.given(name, places[name]) for name in order["inputs"] if name not in held}
+        layouts = {name: layout_of(each) for name, each in inputs.items()}
         backward = Backward(entry.calling, inputs, timed=call.timed) if entry.calling.gradients else None
         with self._watched(timed=call.timed), torch.no_grad():
             state = entry.state.load({name: tensors.buffer(places[name]) for name in held}) if entry.state else {}
+            bound = entry.bound(inputs | state, backward)
             self._observer.counts.clear()
-            results, nanoseconds = self._place.run(partial(entry.run, inputs | state, backward), timed=call.timed)
+            results, nanoseconds = self._place.run(bound, timed=call.timed)
         with blamed(), torch.no_grad():
             self._memory.check()
+            if moved := [name for name, each in inputs.items() if layout_of(each) != layouts[name]]:
+                raise Found("input_modified", f"{moved[0]}: the kernel gave this input another shape or storage")
             for name, result in results.items():
                 tensors.store(name, result, places[name], exact_rank=order["exact_rank"])
             if backward and (reused := backward.restore(results)):
-                self._notes = [f"the kernel writes its gradients over {', '.join(reused)[:500]}, which training allows"]
+                remarks.note(
+                    "reused", f"the kernel writes its gradients over {', '.join(reused)}, which training allows"
+                )
             # An output that was returned has taken the place of its input.
             left = (inputs | state).keys() - entry.calling.changed - {order["in_place"].get(name) for name in results}
             for name in left:
@@ -111,7 +136,7 @@ class _Kernel:
             for name, place in places.items()
             if name not in self._order["inputs"] and name not in self._order["in_place"]
         )
-        self._memory.poisons = {each.dtype: each[(0,) * each.ndim].clone() for each in blanks if each.numel()}
+        self._memory.poisons = {each.dtype: raw(each)[(0,) * each.ndim].clone() for each in blanks if each.numel()}
 
     def _activity(self) -> dict[str, Any]:
         configs = self._configs.verified
@@ -124,7 +149,8 @@ class _Kernel:
                 "launches": launches[:_MOST_LISTED],
                 "torch_ops": dict(self._observer.counts.most_common(_MOST_LISTED)),
             },
-            "unchecked": [*self._place.unchecked],
-            "notes": self._notes,
+            "unchecked": [*remarks.unchecked],
+            "notes": [*remarks.notes.values()],
+            "hints": self._entry.state.hints() if self._entry.state else [],
             "configs": self._configs.most,
         }

@@ -1,19 +1,17 @@
 """The tensors that a kernel allocates: they start poisoned, lie between guard zones, and are known by their line."""
 
-import sys
 import weakref
 from collections.abc import Mapping
 from functools import lru_cache
-from types import FrameType
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from app.backends.project import at_place
 from app.backends.runtimes.mirror import guard_zone, host_bytes
-from app.backends.runtimes.project_imports import place_of
-from app.backends.runtimes.pytorch.fake_cuda import has_memory, is_hosts
+from app.backends.runtimes.pytorch.fake_cuda import has_memory, is_hosts, mark_on_host, on_host
+from app.backends.runtimes.pytorch.remarks import calling_place
 from app.sandbox.kernel_host import KernelFaultError
 from app.virtual_gpu import Allocation
 
@@ -30,10 +28,7 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Origin":
-        frame: FrameType | None = sys._getframe()
-        while frame and not (place := place_of(frame.f_code.co_filename, frame.f_lineno)):
-            frame = frame.f_back
-        return cls(tensor.dtype, tuple(tensor.shape), *(place or (None, None)))
+        return cls(tensor.dtype, tuple(tensor.shape), *calling_place())
 
     def __str__(self) -> str:
         made = f" from {at_place('', self.line, self.file).removesuffix(': ')}" if self.line else ""
@@ -49,6 +44,11 @@ class _Block(NamedTuple):
 
 def described(dtype: torch.dtype, shape: tuple[int, ...]) -> str:
     return f"{str(dtype).removeprefix('torch.')}{list(shape)}"
+
+
+def raw(tensor: Tensor) -> Tensor:
+    """To be copied. A bool's poison is neither 0 nor 1, and PyTorch would make it 1."""
+    return tensor.view(torch.uint8) if tensor.dtype is torch.bool else tensor
 
 
 @lru_cache(maxsize=4096)  # every launch lists all that are live
@@ -91,7 +91,7 @@ class Memory:
         if self._unchecked_bytes > _HELD_BYTES:
             self._inspect()
         whole = torch.empty(shift + size + 2 * _ZONE, dtype=torch.uint8, device=device)[shift:]
-        whole[:_ZONE] = whole[-_ZONE:] = zone = torch.from_numpy(guard_zone(_ZONE, self._made)).to(device)
+        whole[:_ZONE] = whole[-_ZONE:] = zone = from_numpy(guard_zone(_ZONE, self._made)).to(device)
         storage = whole.untyped_storage()[shift + _ZONE : shift + _ZONE + size]
         self._origins[storage] = origin = Origin.of(like)
         self._blocks.append(_Block(whole, zone, weakref.ref(storage), origin))
@@ -100,10 +100,18 @@ class Memory:
     def poison(self, tensor: Tensor) -> Tensor:
         elements = tensor.new_empty(0).set_(tensor.untyped_storage())
         if tensor.dtype in self.poisons:
-            elements.copy_(self.poisons[tensor.dtype])
+            raw(elements).copy_(self.poisons[tensor.dtype])
         else:  # NaN in every float format, and no usual integer
             elements.view(torch.uint8).fill_(0xFF if tensor.is_floating_point() else tensor.dtype is torch.bool or 0x5B)
         return tensor
+
+    def regrow(self, tensor: Tensor, kept_bytes: int) -> None:
+        """After its storage has grown. It gets guard zones, and the new part is poisoned."""
+        grown = self.poison(self.guarded(tensor))
+        grown.untyped_storage()[:kept_bytes].copy_(tensor.untyped_storage()[:kept_bytes])
+        if on_host(tensor):
+            mark_on_host(grown)
+        tensor.set_(grown)
 
     def check(self) -> None:
         """Raises `KernelFaultError` if a guard zone has been written to."""

@@ -9,14 +9,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, has_memory, mark_on_host
+from app.backends.runtimes.pytorch import remarks
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, has_memory, mark_on_host, on_host
 from app.backends.runtimes.pytorch.memory import Memory
 from app.backends.runtimes.virtual_device import Streams
 
 _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")}
 _COPIES = {"clone", "_to_copy"}
-_NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "resize_", "record_stream"}
+_RESIZES = {"resize_", "resize_as_"}
+_NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "record_stream", *_RESIZES}
+_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "addbmm"}
+_TF32 = "TF32, which the kernel turns on for matrix products in PyTorch: they ran in float32, and lose 13 bits on a GPU"
 _FACTORIES = {"empty", "zeros", "ones", "full", "arange"}
 _MOVE_TO_GPU = torch.ops.aten._lazy_clone.default
 """An extension's build puts it before each `.to()`, which would do nothing here and so never be seen."""
@@ -46,7 +50,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
                 if self._memory.is_on_gpu(args[0]):
                     return args[0].detach()
                 func = torch.ops.aten.clone.default
-            name, result = func.overloadpacket.__name__, func(*args, **(kwargs or {}))
+            name, result = func.overloadpacket.__name__, self._run(func, args, kwargs or {})
             if name in _UNWRITTEN | _FILLED | _COPIES and has_memory(result) and result.numel():
                 guarded = self._memory.guarded(result)
                 result = self._memory.poison(guarded) if name in _UNWRITTEN else guarded.copy_(result)
@@ -56,11 +60,38 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
             if self._streams:
                 if works:
                     self._streams.queue(self._streams.current, f"{func.namespace}.{name}")
+                if name in _PRODUCTS and result.dtype is torch.float32 and _is_tf32_on():
+                    remarks.unchecked[_TF32] = None
                 # Only C++ can leave the device out, since `FakeCuda` fills it in.
                 if name in _FACTORIES and (kwargs or {}).get("device") is None and has_memory(result):
                     mark_on_host(result)
                 for each in tree_leaves(result) if name != "detach" else ():  # as from_blob does to foreign memory
                     self._memory.note(each)
+        return result
+
+    def _run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Memory between guard zones can't grow, so a tensor that has to is first moved out of it."""
+        resizes = func.overloadpacket.__name__ in _RESIZES
+        outs = [kwargs.get(each.name) for each in func._schema.arguments if each.is_out] if kwargs else []
+        before = [
+            (each, each.untyped_storage(), (each.storage_offset(), each.shape, each.stride()))
+            for each in (args[:1] if resizes else outs)
+            if has_memory(each)
+        ]
+        sizes = [storage.nbytes() for _, storage, _ in before]
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError as error:
+            if not before or "not resizable" not in str(error):
+                raise
+            for tensor, storage, layout in before:
+                was_on_host = on_host(tensor)
+                tensor.set_(storage.clone(), *layout)
+                if was_on_host:
+                    mark_on_host(tensor)
+            result = func(*args, **kwargs)
+        if resizes and before and result.untyped_storage().nbytes() > sizes[0]:
+            self._memory.regrow(result, sizes[0])
         return result
 
     def _custom(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -74,3 +105,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
             for each in (self, *faking):
                 modes.enter_context(each)
             return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+
+
+def _is_tf32_on() -> bool:
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")

@@ -10,11 +10,13 @@ import triton
 from torch import Tensor
 
 from app.backends.runtimes import virtual
-from app.backends.runtimes.pytorch import cuda_answers
+from app.backends.runtimes.pytorch import cuda_answers, remarks
 from app.backends.runtimes.pytorch.extension_runtime import runtime_for_extensions
-from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, on_host
 from app.backends.runtimes.pytorch.memory import Memory
+from app.backends.runtimes.pytorch.observer import Observer
 from app.backends.runtimes.pytorch.tensors import same_bits
+from app.backends.runtimes.pytorch.threads import Threads
 from app.backends.runtimes.pytorch.triton_driver import VirtualDriver
 from app.backends.runtimes.reports import Found
 from app.backends.runtimes.virtual_device import Streams, VirtualDevice
@@ -31,11 +33,10 @@ class Processor:
     """Where the tensors really are."""
     named_device = device
     """What the kernel's code calls it."""
-    streams: Streams | None = None
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, streams: Streams | None = None) -> None:
         self.launched: dict[tuple[str, str], int] = {}
-        self.unchecked: dict[str, None] = {}
+        self.observer = Observer(memory, streams)
 
     def running(self) -> contextlib.AbstractContextManager[object]:
         """Around all of the kernel's code."""
@@ -54,9 +55,9 @@ class VirtualGpu(Processor):
     named_device = torch.device("cuda", 0)
 
     def __init__(self, memory: Memory) -> None:
-        super().__init__(memory)
         self.gpu = VirtualDevice()
-        self.streams, self.launched = self.gpu.streams, self.gpu.launched
+        super().__init__(memory, self.gpu.streams)
+        self.launched, self._threads = self.gpu.launched, Threads(self.observer)
         self._buffers: Sequence[Allocation] = ()
         self.gpu.memory += [memory.allocations, lambda: self._buffers]
         cuda_answers.install(self.gpu.streams)
@@ -67,7 +68,7 @@ class VirtualGpu(Processor):
 
     def _uncompiled(self, model: Any = None, **_: Any) -> Any:
         """Inductor would see CPU tensors, and write other code than it does for a GPU."""
-        self.unchecked["the code that torch.compile would generate for a GPU: it ran uncompiled"] = None
+        remarks.unchecked["the code that torch.compile would generate for a GPU: it ran uncompiled"] = None
         return self._uncompiled if model is None else model
 
     @contextlib.contextmanager
@@ -77,11 +78,18 @@ class VirtualGpu(Processor):
 
     def prepare(self, call: Call) -> None:
         super().prepare(call)
+        self._threads.begun.clear()
         self._runtime.memory.change_poison()
         self._buffers = virtual.allocations_of(call)
 
     def run(self, function: Callable[[], Results], *, timed: bool) -> tuple[Results, int]:
         results = function()
+        if self._threads.late:
+            raise Found(
+                "race", "it returned while another of its threads was still at work; wait for that, as with join()"
+            )
+        if hosts := [name for name, each in results.items() if on_host(each)]:
+            remarks.note("on host", f"it returned {hosts[0]} on the host, though its inputs were on the GPU")
         if work := self.gpu.streams.left_behind():
             raise Found("race", f"it returned with {work} left on a side stream; {_WAIT_FOR_IT}")
         return results, 0
@@ -100,7 +108,7 @@ class RealGpu(Processor):
         self._synchronise, self._event = torch._C._cuda_synchronize, torch._C._CudaEventBase
         self._stream = torch.cuda.current_stream()
         triton.knobs.runtime.launch_enter_hook = self._count
-        self.unchecked |= dict.fromkeys(
+        remarks.unchecked |= dict.fromkeys(
             [
                 "races, and reads outside a tensor, unless they change a result: the virtual GPU finds those",
                 "work left on a side stream, unless it was still running at the return",

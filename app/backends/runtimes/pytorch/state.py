@@ -2,8 +2,10 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from math import inf
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,17 +13,38 @@ from torch import Tensor
 from app.backends.runtimes.project_imports import place_of
 from app.sandbox.kernel_host import KernelFaultError
 from ops.own.calling import Calling
+from ops.own.invocation import fingerprint
 
 Shape = tuple[int, ...]
 
-# An author may rename a layer, or drop it and keep its tensors. Ties go by the order in which they were made.
-_RULES: tuple[Callable[[str, Shape], object], ...] = (
-    lambda path, shape: (path, shape),
-    lambda path, shape: (path.replace("_", ".").rpartition(".")[2], shape),
-    lambda path, shape: shape,
-    lambda path, shape: tuple(size for size in shape if size != 1),
-)
 _MOST_NAMED = 4
+
+
+class _Known(NamedTuple):
+    """What a parameter or a buffer can be recognised by."""
+
+    path: str
+    shape: Shape
+    fingerprint: str
+    is_parameter: bool
+
+
+class _Rule(NamedTuple):
+    key: Callable[[_Known], object]
+    is_guess: bool = True
+    allows_ties: bool = True
+    """They go by the order in which the tensors were made."""
+
+
+# An author may rename a layer, or drop it and keep its tensors.
+_RULES = (
+    _Rule(lambda each: (each.path, each.shape), is_guess=False),
+    _Rule(lambda each: (each.path.replace("_", "."), each.shape), is_guess=False),
+    _Rule(lambda each: (each.fingerprint, each.shape, each.is_parameter), allows_ties=False),
+    _Rule(lambda each: (each.path.replace("_", ".").rpartition(".")[2], each.shape)),
+    _Rule(lambda each: each.shape),
+    _Rule(lambda each: tuple(size for size in each.shape if size != 1)),
+)
 
 
 class State:
@@ -30,16 +53,49 @@ class State:
         self._module = module
         own = _tensors_of(module)
         self._remembered = {path: own.pop(path).clone() for path in calling.attributes if path in own}
-        wanted = {path: tuple(order["shapes"][name]) for path, name in calling.state.items()}
-        found, spare = _matched(wanted, own)
+        wanted = {
+            path: _Known(path, tuple(order["shapes"][name]), calling.fingerprints[name], path not in calling.buffers)
+            for path, name in calling.state.items()
+        }
+        # Such as a mask. The kernel's own of the same shape may mean something else.
+        constants = {path for path in calling.buffers if not _varies(wanted[path], calling)}
+        found, self._guesses, spare = _matched(wanted.values(), constants, own)
         self._tensors = [(calling.state[path], each) for path, each in found.items()]
         self.names = {name for name, _ in self._tensors}
         """Of the inputs that it holds."""
-        absent = {path: wanted[path] for path, name in calling.state.items() if name not in self.names}
-        if missing := {path: shape for path, shape in absent.items() if path not in calling.buffers}:
+        absent = [wanted[path] for path, name in calling.state.items() if name not in self.names]
+        if missing := {each.path: each.shape for each in absent if each.is_parameter}:
             raise _misfit(entry, missing, {path: tuple(each.shape) for path, each in spare.items()})
-        if not calling.state and (learnt := {path: tuple(each.shape) for path, each in module.named_parameters()}):
+        learnt = {path: tuple(each.shape) for path, each in module.named_parameters()}
+        if learnt and not (calling.state or calling.is_class):
             raise _misfit(entry, {}, learnt)
+        if calling.is_class and isinstance(entry, type):
+            self._cast_others(getattr(torch, order["dtype"]))
+
+    def _cast_others(self, dtype: torch.dtype) -> None:
+        """As `module.to(dtype)` does, and as the reference's were."""
+        given = {id(each) for _, each in self._tensors}
+        for each in (*self._module.parameters(), *self._module.buffers()) if dtype.is_floating_point else ():
+            if each.dtype is torch.float32 and id(each) not in given:
+                each.data = each.data.to(dtype)
+
+    def hints(self) -> list[str]:
+        """Why a module that is right with its own first parameters may be wrong with others."""
+        given = {id(each): each.numel() for _, each in self._tensors}
+        copies = [
+            path
+            for path, each in _tensors_of(self._module).items()
+            if id(each) not in given
+            and each.is_floating_point()
+            and 1 < each.numel() >= min(given.values(), default=inf)
+        ]
+        hints = {
+            f"parameters get new values before each call, and the module's other tensors don't: {_listed(copies)}; "
+            "if one is a transposed, cast or fused copy, make it in every forward": copies,
+            f"the reference's parameters were matched by their shapes: {_listed(self._guesses)}; if one is mistaken or "
+            "transposed, give it the reference's name and layout": self._guesses,
+        }
+        return [text for text, applies in hints.items() if applies]
 
     def load(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """In place, as an optimiser would. Gives the module's own tensor for each input."""
@@ -62,27 +118,49 @@ def _tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
     }
 
 
-def _matched(wanted: Mapping[str, Shape], own: Mapping[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """The module's tensors by the reference's paths, and those that are left over by their own."""
+def _varies(buffer: _Known, calling: Calling) -> bool:
+    is_written = calling.state[buffer.path] in calling.changed and bool(buffer.shape)
+    return is_written or buffer.path.endswith(("running_mean", "running_var"))
+
+
+def _matched(
+    wanted: Iterable[_Known], constants: set[str], own: Mapping[str, Tensor]
+) -> tuple[dict[str, Tensor], list[str], dict[str, Tensor]]:
+    """The module's tensors by the reference's paths, the guesses among those, and the others by their own paths."""
     found: dict[str, Tensor] = {}
-    spare = dict(own)
+    guesses = []
+    spare = [
+        _Known(path, tuple(each.shape), fingerprint(each), isinstance(each, torch.nn.Parameter))
+        for path, each in own.items()
+    ]
     for rule in _RULES:
-        offered: dict[object, list[str]] = {}
-        for path, tensor in spare.items():
-            offered.setdefault(rule(path, tuple(tensor.shape)), []).append(path)
-        for path, shape in wanted.items():
-            if path not in found and (fitting := offered.get(rule(path, shape))):
-                found[path] = spare[fitting.pop(0)]
+        offered = _grouped(spare, rule)
+        wanted = [each for each in wanted if each.path not in found and not (rule.is_guess and each.path in constants)]
+        for key, alike in _grouped(wanted, rule).items():
+            if rule.allows_ties or len(alike) == len(offered[key]) == 1:
+                for theirs, ours in zip(alike, offered[key], strict=False):
+                    found[theirs.path] = own[ours.path]
+                    guesses += [f"{theirs.path} as {ours.path}"] * rule.is_guess
         # A tensor with two paths is offered once from here on.
-        taken, first_paths = set(map(id, found.values())), {id(each): path for path, each in reversed(spare.items())}
-        spare = {path: each for path, each in spare.items() if id(each) not in taken and first_paths[id(each)] == path}
-    return found, spare
+        taken, firsts = set(map(id, found.values())), {id(own[each.path]): each for each in reversed(spare)}
+        spare = [each for each in spare if (key := id(own[each.path])) not in taken and firsts[key] is each]
+    return found, guesses, {each.path: own[each.path] for each in spare}
+
+
+def _grouped(tensors: Iterable[_Known], rule: _Rule) -> defaultdict[object, list[_Known]]:
+    groups = defaultdict(list)
+    for each in tensors:
+        groups[rule.key(each)].append(each)
+    return groups
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED])[:400] + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
 def _misfit(entry: Any, missing: Mapping[str, Shape], spare: Mapping[str, Shape]) -> KernelFaultError:
     def listed(shapes: Mapping[str, Shape]) -> str:
-        named = [f"{path} {list(shape)}" for path, shape in shapes.items()]
-        return ", ".join(named[:_MOST_NAMED]) + f" and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
+        return _listed([f"{path} {list(shape)}" for path, shape in shapes.items()])
 
     file = line = None
     with contextlib.suppress(AttributeError):

@@ -1,16 +1,17 @@
 """The worker's buffers as a PyTorch kernel's tensors, and its results back in those buffers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from app.backends.runtimes.mirror import extent, host_bytes
-from app.backends.runtimes.pytorch.memory import Memory, described
+from app.backends.runtimes.pytorch.memory import Memory, described, raw
 from app.backends.runtimes.reports import Found
 from app.sandbox.kernel_host import Argument, KernelFaultError
-from ops.own.invocation import tensors_in
+from ops.own.calling import Calling
+from ops.own.invocation import keys_in, tensors_in
 
 _ALIGNMENT = 64
 
@@ -29,7 +30,7 @@ class Tensors:
         if place not in self._buffers:
             tensor = torch.empty(place.shape if not extent(place) else 0, dtype=getattr(torch, place.dtype))
             if extent(place):
-                storage = torch.from_numpy(host_bytes(place.value, extent(place))).untyped_storage()
+                storage = from_numpy(host_bytes(place.value, extent(place))).untyped_storage()
                 self._memory.pass_over(tensor.set_(storage, 0, place.shape, place.strides))
             self._buffers[place] = tensor
         return self._buffers[place]
@@ -62,13 +63,19 @@ class Tensors:
             raise wrong_output(
                 f"{name}: expected a plain torch.Tensor, got a {kind}, which could compute when it is read"
             )
+        result = Tensor.detach(result)  # another object, without any methods that were set on this one
         one_value = not exact_rank and result.numel() == buffer.numel() == 1
         if result.dtype != buffer.dtype or (result.shape != buffer.shape and not one_value) or result.is_meta:
             got = described(result.dtype, result.shape) + " with no values" * result.is_meta
             raise wrong_output(f"{name}: expected {described(buffer.dtype, buffer.shape)}, got {got}")
         if (result.data_ptr(), result.stride()) != (buffer.data_ptr(), buffer.stride()):
             shares = result.untyped_storage() is buffer.untyped_storage()
-            buffer.copy_((result.clone() if shares else result).reshape(buffer.shape))
+            raw(buffer).copy_((raw(result).clone() if shares else raw(result)).reshape(buffer.shape))
+
+
+def layout_of(tensor: Tensor) -> object:
+    """What `unsqueeze_`, `t_`, `set_` or an assignment to `data` would change."""
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
 def same_bits(first: Tensor, second: Tensor) -> bool:
@@ -79,8 +86,11 @@ def wrong_output(message: str) -> KernelFaultError:
     return Found("mismatch", message)
 
 
-def named(returned: Any, outputs: Sequence[str], in_place: Mapping[str, str]) -> dict[str, Tensor]:
+def named(returned: Any, calling: Calling, in_place: Mapping[str, str]) -> dict[str, Tensor]:
     """An output that is written in place need not be returned."""
+    outputs = calling.outputs
+    if isinstance(returned, Mapping) and calling.keys and (keys := keys_in(returned)) != calling.keys:
+        raise wrong_output(f"expected it to return the keys {', '.join(calling.keys)}, got {', '.join(keys)}")
     if isinstance(returned, Mapping) and returned.keys() == set(outputs):
         returned = [returned[name] for name in outputs]
     results = [each for _, each in tensors_in(returned)]

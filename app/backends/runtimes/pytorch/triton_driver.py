@@ -1,7 +1,9 @@
 """A Triton driver for the virtual GPU, so that Triton's own JIT, specialisation and autotuner run unchanged."""
 
 import contextlib
+import importlib
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,10 +12,13 @@ import torch
 import triton
 from triton.backends import backends
 from triton.backends.compiler import GPUTarget
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import _allocation
+from triton.runtime.errors import OutOfResources
 
 from app.backends.runtimes.mirror import packed
 from app.backends.runtimes.project_imports import submitted_files
+from app.backends.runtimes.pytorch import remarks
 from app.backends.runtimes.pytorch.cuda_answers import A100
 from app.backends.runtimes.pytorch.fake_cuda import on_host
 from app.backends.runtimes.pytorch.memory import Memory
@@ -22,6 +27,7 @@ from app.sandbox.kernel_host import Argument
 from app.virtual_gpu import Fault, Module, UnsupportedError
 
 TARGET = GPUTarget("cuda", 10 * A100.major + A100.minor, A100.warp_size)
+FALLBACK = "fallback"
 
 _FLOATS = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "f32": "float32", "fp64": "float64"}
 _REGISTERS = 32  # only ptxas knows, and wrappers that ask use it to choose their grid
@@ -30,9 +36,9 @@ _PROPERTIES = {
     "max_num_regs": A100.regs_per_multiprocessor,
     "multiprocessor_count": A100.multi_processor_count,
     "warpSize": A100.warp_size,
-    "sm_clock_rate": 1_410_000,
-    "mem_clock_rate": 1_215_000,
-    "mem_bus_width": 5120,
+    "sm_clock_rate": A100.clock_rate,
+    "mem_clock_rate": A100.memory_clock_rate,
+    "mem_bus_width": A100.memory_bus_width,
 }
 
 
@@ -40,6 +46,28 @@ def warm_up() -> None:
     """Triton keeps these answers, for which it hashes all its files and starts ptxas."""
     triton.runtime.cache.triton_key()
     backends["nvidia"].compiler(TARGET).hash()
+    # Its first launch imports these, which takes as long as all the rest of a small job.
+    for each in ("tools.tensor_descriptor", "experimental.gluon.nvidia.hopper", "compiler.code_generator"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(f"triton.{each}")
+    warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")  # a request has no way to set it
+
+
+def note_failed_launches() -> None:
+    """If the kernel catches one and falls back on other code, it is that code which is verified."""
+    run = triton.runtime.JITFunction.run
+
+    def noting(function: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return run(function, *args, **kwargs)
+        except (OutOfResources, CompileTimeAssertionFailure):  # by which an autotuner skips a config
+            raise
+        except Exception as error:
+            why = " ".join(str(getattr(error, "error_message", None) or error).split())[:300]
+            remarks.note(FALLBACK, f"{function.__name__} failed, so only what ran in its place is verified: {why}")
+            raise
+
+    triton.runtime.JITFunction.run = noting
 
 
 class VirtualDriver:
@@ -93,6 +121,15 @@ class VirtualDriver:
 
     def get_current_stream(self, device: int = 0) -> int:
         return self._device.streams.current
+
+    def get_benchmarker(self) -> Any:
+        return triton.testing.do_bench
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        """It has no cache."""
+
+    def clear_cache(self, cache: None) -> None:
+        """As above."""
 
     def load_binary(self, name: str, ptx: bytes, shared_bytes: int, device: int) -> tuple[Any, ...]:
         with self._failure_kept():
