@@ -280,3 +280,9 @@ def test_an_installed_package_is_sent_unless_it_would_not_work_in_part(tmp_path)
         import pure
 
         assert list(kverify.prepare(pure.f, op="relu").spec["kernel"]["files"]) == ["helper.py", "pure/__init__.py"]
+
+
+def test_strides_that_do_not_travel_are_noted():
+    square = np.ones((3, 3))
+    assert not kverify.prepare(scaled, op="relu", inputs={"x": square}).notes
+    assert "contiguous copies of x" in kverify.prepare(scaled, op="relu", inputs={"x": square.T}).notes[0]
