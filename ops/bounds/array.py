@@ -135,9 +135,10 @@ class Bounded(NDArrayOperatorsMixin):
             return Bounded(np.where(mask, np.nan, self.value) if self.is_float else self.value, None, self.arithmetic)
         return Bounded(self.value, np.where(mask, np.inf, self.margin), self.arithmetic)
 
-    def within_range(self) -> "Bounded":
-        """The same, but unusable in further steps wherever the kernel may have overflowed."""
-        beyond = np.isfinite(self.value) & (np.abs(self.value) + self.margin > self.arithmetic.accumulator.largest)
+    def within_range(self, form: Format | None = None) -> "Bounded":
+        """The same, but unusable in further steps wherever the kernel may have overflowed the format, or its sums'."""
+        largest = (form or self.arithmetic.accumulator).largest
+        beyond = np.isfinite(self.value) & (np.abs(self.value) + self.margin > largest)
         if not beyond.any():
             return self
         return Bounded(self.value, np.where(beyond, np.inf, self.margin), self.arithmetic, self.final_error)

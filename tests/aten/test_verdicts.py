@@ -161,6 +161,14 @@ def test_a_cast_to_a_dtype_that_no_input_has_must_be_made():
     assert fails(case, kernel_of(as_function(lambda x: x * 3), case))
 
 
+def test_a_kernel_may_overflow_where_the_references_own_tensors_do():
+    function = as_function(lambda x, y: x * y / 1024)
+    case = case_of(function, {"x": (8, 32), "y": (8, 32)}, "float16")
+
+    assert not fails(case, kernel_of(function, case))
+    assert fails(case, kernel_of(function, case), strict=True)
+
+
 def test_a_gradient_that_cancels_to_zero_is_proven():
     function = as_function(lambda x, bias: F.instance_norm(x + bias[:, None]), backward=True)
     case = case_of(function, {"x": (2, 4, 33), "bias": (4,)})

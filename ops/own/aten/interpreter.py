@@ -106,7 +106,7 @@ class _Interpreter(Dispatch):
         content, dtype = self.lifted(result() if callable(result) else result), numpy_dtype(layout.dtype)
         if not is_float(dtype):
             content = _as_whole(content, dtype)
-        elif name in _CASTS and dtype.itemsize < 4 and dtype not in self._input_dtypes:
+        elif name in _CASTS and (dtype.itemsize == 1 or (dtype.itemsize == 2 and dtype not in self._input_dtypes)):
             content = _converted(content, dtype)
         else:
             content = content if content.dtype.kind == "f" else content.astype(np.float64)
@@ -122,7 +122,7 @@ def _as_whole(content: Tensor, dtype: DType) -> Tensor:
 
 
 def _converted(content: Tensor, dtype: DType) -> Tensor:
-    """To a narrow float that no input has. That rounding is the point, so a kernel may not skip it."""
+    """To a float8, or a 16-bit float that no input has. That rounding is the point, so a kernel may not skip it."""
     if isinstance(content, Bounded):
         return content.astype(dtype)
     rounded: Array = np.asarray(content).astype(np.float64).astype(dtype)
@@ -130,7 +130,14 @@ def _converted(content: Tensor, dtype: DType) -> Tensor:
 
 
 def _rounded_to(content: Bounded, dtype: DType, *, named: bool) -> Bounded:
-    """A kernel may round where the reference does, to a dtype that is narrower than its own steps."""
+    """A kernel may round where the reference does, and overflow there. A strict one only where a cast says so."""
     form, arithmetic = format_of(dtype), content.arithmetic
-    allowed = named or arithmetic.simulation or form.digits < arithmetic.tensors.digits
-    return content.narrowed(form) if allowed and form.digits < arithmetic.step.digits else content
+    if form.digits < arithmetic.step.digits:
+        if not (named or arithmetic.simulation or form.digits < arithmetic.tensors.digits):
+            return content
+        content = content.narrowed(form)
+    if dtype != np.float16:
+        return content
+    if arithmetic.simulation:
+        return content.unknown_where(np.isfinite(content.value) & (np.abs(content.value) > form.largest))
+    return content.within_range(form)
