@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StringConstraints
 
 from app.backends import toolkit
-from app.backends.base import Program, Recipe
+from app.backends.base import Built, Program, Recipe
 from app.backends.c import CBackend, is_allowed
 from app.backends.cuda_flags import for_nvcc, own_arch
 from app.backends.hosted import HostedCompiler, python_needs
@@ -20,7 +21,7 @@ from app.backends.nvcc.files import extension_headers, shim
 from app.backends.nvcc.libraries import LIBRARIES
 from app.backends.project import FOLDER
 from app.backends.runtimes.exchange import ORDER
-from app.sandbox.jail import Needs
+from app.sandbox.jail import Jail, Needs
 from app.schemas.project_files import FilePath, Files, Folders
 from ops.errors import SpecError, shown
 
@@ -53,7 +54,7 @@ class ExtensionCompiler(HostedCompiler):
     loader = "app.backends.nvcc.extension"
     distribution = "torch"
     builder_runs_source = False
-    room = 4
+    room = 5
     """Where the quick way fails, PyTorch's headers take minutes and gigabytes."""
 
     def __init__(self, cpp: CBackend) -> None:
@@ -66,6 +67,15 @@ class ExtensionCompiler(HostedCompiler):
     def build_needs(self, order: Mapping[str, Any]) -> Needs:
         folders = (torch_files.folder(), torch_files.python_headers(), Path(order["header"]).parent)
         return python_needs(self.loader, readable=[*map(str, folders), *self.cpp.toolchain])
+
+    def build(self, recipe: Recipe, jail: Jail) -> Built:
+        """Nearly all of its time goes to PyTorch's headers, so running out of that says nothing about the source."""
+        built = super().build(recipe, jail)
+        if built.error.startswith("the compiler did not finish"):
+            return replace(
+                built, obstacle="this worker is too slow or too busy (KVERIFY_BUILD_TIMEOUT_S sets the limit)"
+            )
+        return built
 
     def recipe(self, extension: Extension, program: Program, header: Path) -> Recipe:
         """`header` is the precompiled one. Raises `SpecError` for a flag that is not taken."""

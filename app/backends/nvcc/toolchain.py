@@ -83,8 +83,8 @@ class Toolchain:
 
     def runtime(self, objects: Sequence[str]) -> list[str]:
         """What those must be linked with."""
+        names = [each for each in undefined_symbols(*objects) if _OF_NVIDIA.fullmatch(each)]
         if self.is_virtual:
-            names = [each for each in undefined_symbols(*objects) if _OF_NVIDIA.fullmatch(each)]
             forwarded = " ".join(f"FORWARD({each})" for each in names if each not in _IN_SHIM)
             flags = ["-fPIC", f"-DFORWARDED={forwarded}", *self.include_flags]
             run(self.cxx, "-x", "c", "-c", SHIM, "-o", "shim.o", *flags)
@@ -92,6 +92,8 @@ class Toolchain:
         folder = self._home / "lib"
         wanted = ["cudart", *(name for each in self._used for name in each.files)]
         files = [str(path) for name in wanted for path in sorted(folder.glob(f"lib{name}.so*"))[:1]]
+        if any(re.match("cu[A-Z]", each) for each in names):
+            files += filter(os.path.isabs, run(self.cxx, "-print-file-name=libcuda.so.1").split())
         return [*files, f"-Wl,-rpath,{folder}"]
 
 
