@@ -14,9 +14,12 @@ def conclude(verdict: Verdict, request: Request, main: Examination, edge_count: 
         verdict.notes.append(f"results vary from launch to launch, within the {rule}")
     if request.dynamic and not edge_count:
         verdict.notes.append("no other shape was tried: the kernel's defines or `supports` allow only this one")
+    by_noise_alone = Step.DEEP in main.case.steps and not request.tolerance
     if unproven := main.unproven():
         verdict.status = Status.INCONCLUSIVE
         remedy = "a tighter tolerance, or none" if request.tolerance else "a finer precision or a smaller shape"
+        if by_noise_alone:  # a norm over a few elements magnifies every error
+            rule, remedy = "honest rounding noise", "a finer precision, fewer layers or a larger batch"
         verdict.summary = (
             f"{' and '.join(unproven)}: nothing was found wrong, but in every trial the {rule} is about as wide as "
             f"the values, so a wrong kernel could pass too; try {remedy}"
@@ -27,7 +30,7 @@ def conclude(verdict: Verdict, request: Request, main: Examination, edge_count: 
             f"the {rule} is wide for {main.reports[0].name} values, so the pass rests on the decisive trials"
         )
     used = max(each.bound_used or 0 for each in verdict.trials)
-    if by_noise_alone := Step.DEEP in main.case.steps and not request.tolerance:
+    if by_noise_alone:
         tests = [test for each in verdict.trials for test in each.noise.values()]
         used, rule = max((each.limit_used or 0 for each in tests), default=0), "noise test's limits"
     shapes = f" and {edge_count} edge shapes" if edge_count else ""
