@@ -55,6 +55,10 @@ class Source:
         module.__file__ = str(Path(FILE).absolute())
         if self.language == "python":
             vars(module)["__builtins__"] = namespace.builtins()
+        else:
+            from ops.own.invocation import seed_all
+
+            seed_all(0)
         with self._in_place_of_ours():
             exec(compile(with_sizes(self.text, sizes), FILE, "exec"), vars(module))
         return module

@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import math
+import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from ops.errors import ReferenceFaultError
@@ -17,11 +19,17 @@ def arguments_in(text: str, tensors: Mapping[str, Any]) -> tuple[tuple[Any, ...]
     return eval(f"(lambda *args, **options: (args, options))({text})", known)  # type: ignore[no-any-return]
 
 
+def seed_all(seed: int) -> None:
+    """So that a source makes the same constants in every process."""
+    for seeder in (random.seed, np.random.seed, torch.manual_seed):
+        seeder(seed)
+
+
 def made(entry: Any, calling: Calling) -> Any:
     """The function or the module to call."""
     if isinstance(entry, type):
         args, options = arguments_in(calling.init_arguments, {})
-        torch.manual_seed(calling.seed)
+        seed_all(calling.seed)
         entry = entry(*args, **options)
     if isinstance(entry, torch.nn.Module) and not calling.training:
         entry.eval()

@@ -280,6 +280,11 @@ def test_a_function_may_build_a_layer_and_replace_its_weights(server):
     )
 
 
+def test_random_constants_are_the_same_in_every_process(server):
+    reference = pytorch("import numpy\nA, b = torch.rand(9), numpy.random.rand()\nreference = lambda x: x * A + b")
+    assert_passed(verified(server, reference, reference, shapes={"x": [9]}, device="cpu"))
+
+
 def test_dropout_runs_in_eval_mode(server):
     reference = task("x: self.drop(x)", init="self.drop = nn.Dropout(0.5)")
     result = verified(server, reference, numpy("x, out", "out[...] = x"))

@@ -106,6 +106,8 @@ class Describer:
         text = arguments.from_values(
             self._function, tasks.inputs(self._module, {**self._asked.attrs, **self._asked.sizes}, seed), tensors
         )
+        if seed == 0 and (strided := [name for name, each in tensors.items() if not each.is_contiguous()]):
+            self._notes.append(f"the kernel got {', '.join(strided)[:500]} contiguous, and not with the task's strides")
         return text, {name: self._cast(name, each) for name, each in tensors.items()}
 
     def _state(self) -> dict[str, Any]:

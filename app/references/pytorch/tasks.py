@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from app.references.source import function_in
 from ops.errors import SpecError
+from ops.own.invocation import seed_all
 
 _ZEROED = {torch.empty: torch.zeros, torch.empty_like: torch.zeros_like, torch.Tensor.new_empty: torch.Tensor.new_zeros}
 
@@ -22,7 +23,7 @@ class _NothingEmpty(TorchFunctionMode):  # type: ignore[misc]
 
 
 def init_inputs(module: ModuleType) -> Any:
-    torch.manual_seed(0)
+    seed_all(0)
     return module.get_init_inputs() if hasattr(module, "get_init_inputs") else []
 
 
@@ -32,7 +33,7 @@ def is_gpu_modes(module: ModuleType) -> bool:
 
 def inputs(module: ModuleType, sizes: Mapping[str, Any], seed: int = 0) -> Any:
     """The call's arguments."""
-    torch.manual_seed(seed)
+    seed_all(seed)
     with _NothingEmpty():
         if not is_gpu_modes(module):
             return function_in(module, "get_inputs")()

@@ -25,6 +25,7 @@ from app.backends.runtimes.pytorch.tensors import Tensors
 from app.backends.runtimes.reports import compiling, tell
 from app.backends.runtimes.user_code import blamed, entry_of
 from app.sandbox.kernel_host import ACTIVITY, COMPILED, COMPILING, Argument, Call, Launch, Load
+from ops.own.invocation import seed_all
 from ops.own.task_file import with_sizes
 
 _MOST_LISTED = 100
@@ -64,6 +65,7 @@ class _Kernel:
         self._configs = Configs()
         self._notes: list[str] = []
         source = with_sizes(source, order["calling"]["sizes"])
+        seed_all(0)
         with self._watched():
             entry = entry_of(source, order["entry"], order["defines"], Project(*order["project"]))
             self._entry = Entry(entry, order, place.named_device)
