@@ -1,1 +1,1 @@
-"""Running a request's own reference, confined. `confined` is the worker's side, and `host` the other."""
+"""Running a request's own reference, confined. The worker's side starts at `confined`, and the other at `host`."""

@@ -1,29 +1,14 @@
-"""The worker's side of the confined processes that run a user's reference."""
+"""A job's reference as the worker sees it. Each call is carried out in a confined process."""
 
-import contextlib
 import hashlib
-import marshal
-import os
-import re
-import signal
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from pydantic import BaseModel, Field, ValidationError
-
-from app.backends.hosted import python_needs
-from app.references import host
-from app.references.host import MORE, Slot
-from app.references.source import FILE
-from app.sandbox.arena import Arena
-from app.sandbox.children import NUMPY_ENVIRONMENT, SandboxError
+from app.references.process import GARBLED, Order, ReferenceProcess, Reply
 from app.sandbox.jail import Jail
-from app.sandbox.kernel_host import READY
-from app.sandbox.limits import OverLimitError
-from app.schemas.request import Reference, Request, SizeName
+from app.schemas.request import Reference, Request
 from app.settings import Settings
 from ops import Case, Expected
 from ops.blocks import Region
@@ -41,124 +26,11 @@ from ops.own.function import check_size
 from ops.trials import Trial, draw
 from ops.trials.plan import Kind
 
-_START_TIMEOUT_S = 60
 _LEAST_TIMEOUT_S = 5
-_REPORT_TIMEOUT_S = 1
-_MOST_REPLY_BYTES = 8 << 20
 _FLOPS_PER_ELEMENT_AT_THE_LIMIT = 1024
-_GARBLED = "it wrote to a descriptor not its own"
 _MOST_TASKS_KEPT = 1024
 _TASK_SIZES: dict[bytes, dict[str, int]] = {}
 """A task meets many candidates, and the search for its sizes can take seconds."""
-_FORK_SERVERS = {
-    "python": ("app.references.warm_up", NUMPY_ENVIRONMENT),
-    "torch": ("app.references.pytorch.warm_up", NUMPY_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}),
-}
-
-
-class _Reply(BaseModel):
-    survey: Survey | None = None
-    description: Description | None = None
-    sizes: dict[SizeName, int] = Field({}, max_length=1000)
-    choices: dict[str, Choices] = {}
-    violation: Violation | None = None
-    error: str | None = None
-    line: int | None = None
-    field: str | None = None
-    """The request's, if the error lies there."""
-
-
-class _Order(NamedTuple):
-    packed: bytes
-    given: Mapping[str, Slot]
-    wanted: Mapping[str, list[Slot]]
-    end: int
-    """Of the arrays. The order lies behind them."""
-
-    @classmethod
-    def of(
-        cls, kind: str, task: dict[str, Any], inputs: Mapping[str, Array], outputs: Mapping[str, list[Tensor]]
-    ) -> "_Order":
-        end = 0
-
-        def placed(shape: Shape, dtype: str) -> Slot:
-            nonlocal end
-            slot = Slot(end // 64 * 64 + 64, shape, dtype)
-            end = slot.end
-            return slot
-
-        given = {name: placed(each.shape, name_of(each.dtype)) for name, each in inputs.items()}
-        wanted = {name: [placed(each.shape, each.dtype) for each in arrays] for name, arrays in outputs.items()}
-        places = (
-            {name: tuple(each) for name, each in given.items()},
-            {name: [*map(tuple, each)] for name, each in wanted.items()},
-        )
-        return cls(marshal.dumps((kind, task, *places)), given, wanted, end)
-
-
-class _Process:
-    def __init__(self, reference: Reference, jail: Jail, settings: Settings) -> None:
-        caches = {
-            name: os.environ[name] for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME") if name in os.environ
-        }
-        preload, environment = _FORK_SERVERS[reference.language]
-        needs = python_needs(preload, environment=environment | caches)
-        self._child = jail.start(host.__name__, needs, settings.kernel_memory + settings.max_tensor_bytes)
-        self._arena, self._shared = Arena(), False
-        text = reference.source.removeprefix("\ufeff")
-        # It goes with the first order.
-        self._source = marshal.dumps((reference.language, text, reference.entry, reference.files, reference.check))
-        with contextlib.suppress(TimeoutError):
-            if self._child.receive(_START_TIMEOUT_S) == READY:
-                return
-        self.close()
-        raise SandboxError(f"the reference's process did not start: {self._child.stderr.text.strip()}")
-
-    @property
-    def memory(self) -> Array:
-        return self._arena.bytes
-
-    def ask(self, order: _Order, inputs: Mapping[str, Array], timeout_s: float) -> _Reply:
-        packed, self._source = self._source + order.packed, b""
-        start, stop = order.end, order.end + len(packed)
-        if stop > self._arena.size:
-            self._arena.close()
-            self._arena, self._shared = Arena(stop), False
-        self.memory[start:stop] = np.frombuffer(packed, np.uint8)
-        for name, slot in order.given.items():
-            slot.view(self.memory)[...] = inputs[name]
-        middle = stop - len(order.packed)
-        self._child.send(((start, middle), (middle, stop)), [] if self._shared else [self._arena.descriptor])
-        self._shared = True
-        try:
-            if answer := self._whole_reply(timeout_s):
-                return _Reply.model_validate_json(answer)
-            code = self._child.end()
-            problem = f"its process ended with {signal.strsignal(-code) if code < 0 else f'exit code {code}'}"
-        except TimeoutError:
-            problem = f"it did not finish within {timeout_s:g} s (timeout_s sets that)"
-            os.kill(self._child.pid, signal.SIGABRT)
-            with contextlib.suppress(TimeoutError, OverLimitError):
-                self._child.receive(_REPORT_TIMEOUT_S)
-        except OverLimitError as error:
-            problem = f"it {error}"
-        except ValidationError:
-            problem = _GARBLED
-        self._child.end()
-        lines = re.findall(rf'most recent call first.*?"{FILE}", line (\d{{1,9}})', self._child.stderr.text, re.DOTALL)
-        raise ReferenceFaultError(problem, int(lines[0]) if lines else None, fatal=True)
-
-    def _whole_reply(self, timeout_s: float) -> bytes | None:
-        reply, deadline = bytearray(), self._child.waited_s + timeout_s
-        while part := self._child.receive(deadline - self._child.waited_s):
-            reply += part[1:]
-            if part[:1] != MORE or len(reply) > _MOST_REPLY_BYTES:
-                return bytes(reply) or part
-        return None
-
-    def close(self) -> None:
-        self._child.end()
-        self._arena.close()
 
 
 class ConfinedReference:
@@ -169,9 +41,9 @@ class ConfinedReference:
         self._jail = jail
         self._settings = settings
         self._background = background
-        self._idle: list[_Process] = []
+        self._idle: list[ReferenceProcess] = []
         self._surveys: dict[str, Survey] = {}
-        self._orders: dict[object, _Order] = {}
+        self._orders: dict[object, Order] = {}
         self._calling: Calling | None = None
         self._most_elements = settings.max_tensor_bytes // UNCUT_BYTES_PER_ELEMENT
 
@@ -193,7 +65,7 @@ class ConfinedReference:
         drawn = {} if is_whole else draw(replace(case, known_steps=frozenset({Step.ROUNDING})), Trial(Kind.TYPICAL), 0)
         inputs = {name: uploaded[name] if name in uploaded else drawn[name] for name in case.inputs}
         try:
-            description = self._ask(_Order.of("describe", asked, inputs, {}), inputs)[0].description
+            description = self._ask(Order.of("describe", asked, inputs, {}), inputs)[0].description
         except ReferenceFaultError as error:
             free = [
                 name for name in drawn if case.dtypes[name].kind in "iu" and name not in (*uploaded, *request.domains)
@@ -201,7 +73,7 @@ class ConfinedReference:
             hint = f"; if {free[0]} holds indices, give domains.{free[0]}.below, or upload it" if free else ""
             raise ReferenceFaultError(f"{error}{hint}", error.line, fatal=error.fatal) from None
         if description is None:
-            raise ReferenceFaultError(_GARBLED, fatal=True)
+            raise ReferenceFaultError(GARBLED, fatal=True)
         self._calling = description.calling
         if description.nbytes > (most := self._settings.max_tensor_bytes):
             problem = f"the tensors take {description.nbytes:,} bytes, and the limit is {most:,}"
@@ -211,7 +83,7 @@ class ConfinedReference:
     def _task_sizes(self, budget: Budget | None) -> dict[str, int]:
         limit = Budget(self._most_elements, _FLOPS_PER_ELEMENT_AT_THE_LIMIT)
         task = {"chosen": self._request.sizes, "budget": tuple(budget or limit), "limit": tuple(limit)}
-        order = _Order.of("sizes", task, {}, {})
+        order = Order.of("sizes", task, {}, {})
         key = hashlib.sha256(f"{self._reference.model_dump_json()}{task}".encode()).digest()
         if key not in _TASK_SIZES:
             if len(_TASK_SIZES) >= _MOST_TASKS_KEPT:
@@ -221,7 +93,7 @@ class ConfinedReference:
 
     def _sample(self, description: Description, number: int) -> dict[str, Array]:
         wanted = {name: [each] for name, each in description.inputs.items() if name in description.samples[number]}
-        results = self._ask(_Order.of("sample", {"number": number}, {}, wanted), {})[1]
+        results = self._ask(Order.of("sample", {"number": number}, {}, wanted), {})[1]
         return {name: values for name, (values,) in results.items()}
 
     def survey(self, case: OwnCase, *, thorough: bool) -> Survey:
@@ -234,10 +106,10 @@ class ConfinedReference:
             "bounded": self._request.tolerance is None,
         }
         if (key := repr((wanted, case.attrs))) not in self._surveys:
-            order = _Order.of("survey", wanted | {"function": self._function(case)}, case.given, {})
+            order = Order.of("survey", wanted | {"function": self._function(case)}, case.given, {})
             survey = self._ask(order, case.given)[0].survey
             if survey is None:
-                raise ReferenceFaultError(_GARBLED, fatal=True)
+                raise ReferenceFaultError(GARBLED, fatal=True)
             # That process checks this too, but the worker's memory must not rest on its word.
             check_size([survey.uncut(name, shape) for name, shape in (shapes | survey.shapes).items()], most)
             self._surveys[key] = survey.model_copy(update={"calling": self._calling})
@@ -247,7 +119,7 @@ class ConfinedReference:
         self, case: OwnCase, inputs: Mapping[str, Array], outputs: Mapping[str, Array] | None
     ) -> Violation | None:
         tensors, task = {**inputs, **(outputs or {})}, {"function": self._function(case), "shapes": case.shapes}
-        return self._ask(_Order.of("check", task, tensors, {}), tensors)[0].violation
+        return self._ask(Order.of("check", task, tensors, {}), tensors)[0].violation
 
     def expect(
         self, case: Case, inputs: Mapping[str, Array], allowance: Allowance, region: Region
@@ -270,7 +142,7 @@ class ConfinedReference:
 
     def _evaluate(
         self, case: Case, inputs: Mapping[str, Array], wanted: str, allowance: Allowance, sample: Sample | None = None
-    ) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
+    ) -> tuple[Reply, dict[str, tuple[Array, ...]]]:
         key = (case, wanted, allowance, sample, *((inputs[name].shape, inputs[name].dtype) for name in case.inputs))
         if key not in self._orders:
             task = {"function": self._function(case), "allowance": tuple(allowance), "sample": sample and tuple(sample)}
@@ -279,7 +151,7 @@ class ConfinedReference:
                 + [Tensor(shape=shape, dtype="float64")] * (wanted == "expect")
                 for name, shape in _output_shapes(case, inputs).items()
             }
-            self._orders[key] = _Order.of(wanted, task, {name: inputs[name] for name in case.inputs}, outputs)
+            self._orders[key] = Order.of(wanted, task, {name: inputs[name] for name in case.inputs}, outputs)
         return self._ask(self._orders[key], inputs)
 
     def _function(self, case: Case) -> dict[str, Any]:
@@ -296,11 +168,11 @@ class ConfinedReference:
         assert self._request.reference is not None
         return self._request.reference
 
-    def _ask(self, order: _Order, inputs: Mapping[str, Array]) -> tuple[_Reply, dict[str, tuple[Array, ...]]]:
+    def _ask(self, order: Order, inputs: Mapping[str, Array]) -> tuple[Reply, dict[str, tuple[Array, ...]]]:
         try:
             process = self._idle.pop()
         except IndexError:
-            process = _Process(self._reference, self._jail, self._settings)
+            process = ReferenceProcess(self._reference, self._jail, self._settings)
         try:
             reply = process.ask(order, inputs, max(self._request.timeout_s, _LEAST_TIMEOUT_S))
         except BaseException:

@@ -27,6 +27,7 @@ from app.backends.runtimes.pytorch.tensors import Tensors, layout_of
 from app.backends.runtimes.reports import Found, compiling, tell
 from app.backends.runtimes.user_code import blamed, entry_of
 from app.sandbox.kernel_host import ACTIVITY, COMPILED, COMPILING, Argument, Call, KernelFaultError, Launch, Load
+from ops.own.invocation import seed_all
 from ops.own.task_file import with_sizes
 
 _MOST_LISTED = 100
@@ -78,6 +79,7 @@ class _Kernel:
         self._observer = place.observer
         self._configs = Configs(place.launched, place.observer.counts)
         source = with_sizes(source, order["calling"]["sizes"])
+        seed_all(0)
         with self._watched():
             entry = entry_of(source, order["entry"], order["defines"], Project(*order["project"]))
             self._entry = Entry(entry, order, place.named_device)
