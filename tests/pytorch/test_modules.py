@@ -109,8 +109,15 @@ LINEAR = ("self.fc = nn.Linear(16, 16, bias=False)", "self.fc(x)")
             (LINEAR[0], "torch.utils.checkpoint.checkpoint(self.fc, x, use_reentrant=False)"),
             {"backward": True},
         ),
+        (LINEAR, ("self.fc = torch.jit.script(nn.Linear(16, 16, bias=False))", "self.fc(x)"), {}),
+        (LINEAR, (LINEAR[0], "setattr(self.fc, 'weight', nn.Parameter(self.fc.weight * 1)) or self.fc(x)"), {}),
+        (
+            LINEAR,
+            (f"{LINEAR[0]}.half()", "self.fc(x.half()).float()"),
+            {"precision": "float16", "special_values": False},
+        ),
     ],
-    ids=["reordered", "another mask", "a parameter of its own", "checkpoint"],
+    ids=["reordered", "another mask", "a parameter of its own", "checkpoint", "scripted", "replaced", "cast"],
 )
 def test_a_module_may_arrange_its_tensors_as_it_likes(server, reference, candidate, fields):
     result = server.verify(modules(reference, candidate, **fields))

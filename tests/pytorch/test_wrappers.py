@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pytorch.sources import RELU_KERNEL, line_of, relu
+from tests.pytorch.sources import RELU_KERNEL, against, line_of, relu
 from tests.support import kinds
 
 pytestmark = pytest.mark.slow
@@ -66,6 +66,8 @@ def test_a_wrapper_runs_as_if_on_a_gpu_and_its_launches_are_listed(server):
         def kernel(x):
             with torch.autocast("cuda"), torch.random.fork_rng():
                 assert torch.is_autocast_enabled() and torch.get_autocast_dtype("cuda") is torch.float16
+            with nn.attention.sdpa_kernel(nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+                nn.functional.scaled_dot_product_attention(x, x, x)
             assert torch.accelerator.current_accelerator().type == "cuda" and not torch.is_autocast_enabled()
             return x.relu()
         """,
@@ -81,6 +83,7 @@ def test_what_works_on_a_gpu_works_here(server, text):
     [
         ("def kernel(x): return torch.maximum(x, torch.zeros(1))", "maximum mixes tensors of the host and of the GPU"),
         ("def kernel(x): return torch.from_numpy(x.cpu().numpy()).relu()", "returned out on the host"),
+        ("def kernel(x):\n    try: torch.cuda.CUDAGraph()\n    except Exception: return x.relu()", "its CUDA graph"),
         ("torch.set_float32_matmul_precision('high')\ndef kernel(x): x.t() @ x; return x.relu()", "TF32"),
         (
             "def kernel(x):\n    try: return launch(x, 'out', 5)\n    except Exception: return x.relu()",
@@ -93,6 +96,21 @@ def test_a_pass_says_what_would_differ_on_a_gpu(server, text, says):
     assert result["status"] == "passed", result["summary"]
     [remark] = result["notes"] + result["unchecked"]
     assert says in remark
+
+
+def test_a_product_that_is_in_tf32_by_default_is_hinted_at(server):
+    candidate = """
+        @triton.jit
+        def _square(x, out):
+            at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+            tl.store(out + at, tl.dot(tl.load(x + at), tl.load(x + at)))
+        def kernel(x):
+            _square[(1,)](x, out := torch.empty_like(x))
+            return out
+    """
+    result = server.verify(against("def reference(x): return x @ x", candidate, shape=[16, 16]))
+    assert result["status"] == "failed"
+    assert result["notes"][0].startswith("_square multiplies in TF32")
 
 
 def test_importing_a_package_does_not_count_against_the_timeout(server):

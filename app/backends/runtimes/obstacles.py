@@ -13,6 +13,7 @@ _WITHOUT_CUDA = (
     "no NVIDIA driver",
     "0 active drivers",
     "ATen_cuda library",
+    "has no CUDA graphs",
     "not linked with support for cuda",
 )
 

@@ -12,6 +12,7 @@ import torch
 import torch.utils.checkpoint
 
 from app.backends.runtimes import virtual_device
+from app.backends.runtimes.pytorch import remarks
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, mark_on_host
 from app.backends.runtimes.virtual_device import DEFAULT_STREAM, Streams
 
@@ -66,6 +67,9 @@ def install(streams: Streams) -> None:
     vars(torch.accelerator).update({name: _constant(value) for name, value in _ACCELERATOR.items()})
     vars(torch.accelerator).update(synchronize=torch.cuda.synchronize, current_stream=torch.cuda.current_stream)
     vars(torch.cuda.streams).update(Stream=torch.cuda.Stream, Event=torch.cuda.Event)
+    torch.cuda.CUDAGraph = _NoGraph
+    # The kernel may have chosen among a GPU's ways to compute attention.
+    torch._C._set_sdp_use_math = _constant(None)
     # One generator serves both.
     torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()
     torch.cuda.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
@@ -97,6 +101,12 @@ def install(streams: Streams) -> None:
 class _Generator(torch.Generator):  # type: ignore[misc]
     def __new__(cls, device: object = None) -> Any:
         return super().__new__(cls)
+
+
+class _NoGraph:
+    def __init__(self, *_: object, **__: object) -> None:
+        remarks.unchecked["its CUDA graph, which the virtual GPU can't capture"] = None
+        raise RuntimeError("the virtual GPU has no CUDA graphs")
 
 
 def _constant(value: object) -> Callable[..., object]:

@@ -153,6 +153,6 @@ class _Kernel:
             },
             "unchecked": [*remarks.unchecked],
             "notes": [*remarks.notes.values()],
-            "hints": self._entry.state.hints() if self._entry.state else [],
+            "hints": [*remarks.hints, *(self._entry.state.hints() if self._entry.state else ())],
             "configs": self._configs.most,
         }

@@ -72,7 +72,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
     def _run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Memory between guard zones can't grow, so a tensor that has to is first moved out of it."""
         resizes = func.overloadpacket.__name__ in _RESIZES
-        outs = [kwargs.get(each.name) for each in func._schema.arguments if each.is_out] if kwargs else []
+        outs: list[Any] = [kwargs.get(each.name) for each in func._schema.arguments if each.is_out] if kwargs else []
         before = [
             (each, each.untyped_storage(), (each.storage_offset(), each.shape, each.stride()))
             for each in (args[:1] if resizes else outs)

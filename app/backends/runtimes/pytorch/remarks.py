@@ -8,6 +8,8 @@ from app.backends.runtimes.project_imports import place_of
 
 notes: dict[str, str] = {}
 """By topic, the first that came up."""
+hints: dict[str, None] = {}
+"""They are shown only if its values are wrong."""
 unchecked: dict[str, None] = {}
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from app.backends.runtimes.project_imports import place_of
 from app.sandbox.kernel_host import KernelFaultError
@@ -60,13 +61,14 @@ class State:
         # Such as a mask. The kernel's own of the same shape may mean something else.
         constants = {path for path in calling.buffers if not _varies(wanted[path], calling)}
         found, self._guesses, spare = _matched(wanted.values(), constants, own)
-        self._tensors = [(calling.state[path], each) for path, each in found.items()]
-        self.names = {name for name, _ in self._tensors}
+        self._inputs = {ours: calling.state[theirs] for theirs, ours in found.items()}
+        """By the module's own paths, since it may replace a tensor."""
+        self.names = set(self._inputs.values())
         """Of the inputs that it holds."""
         absent = [wanted[path] for path, name in calling.state.items() if name not in self.names]
         if missing := {each.path: each.shape for each in absent if each.is_parameter}:
             raise _misfit(entry, missing, {path: tuple(each.shape) for path, each in spare.items()})
-        learnt = {path: tuple(each.shape) for path, each in module.named_parameters()}
+        learnt = {path: tuple(each.shape) for path, each in module.named_parameters() if not is_lazy(each)}
         if learnt and not (calling.state or calling.is_class):
             raise _misfit(entry, {}, learnt)
         if calling.is_class and isinstance(entry, type):
@@ -74,17 +76,21 @@ class State:
 
     def _cast_others(self, dtype: torch.dtype) -> None:
         """As `module.to(dtype)` does, and as the reference's were."""
-        given = {id(each) for _, each in self._tensors}
+        given = set(map(id, self._given(_tensors_of(self._module)).values()))
         for each in (*self._module.parameters(), *self._module.buffers()) if dtype.is_floating_point else ():
             if each.dtype is torch.float32 and id(each) not in given:
                 each.data = each.data.to(dtype)
 
+    def _given(self, own: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {path: own[path] for path in self._inputs if path in own}
+
     def hints(self) -> list[str]:
         """Why a module that is right with its own first parameters may be wrong with others."""
-        given = {id(each): each.numel() for _, each in self._tensors}
+        own = _tensors_of(self._module)
+        given = {id(each): each.numel() for each in self._given(own).values()}
         copies = [
             path
-            for path, each in _tensors_of(self._module).items()
+            for path, each in own.items()
             if id(each) not in given
             and each.is_floating_point()
             and 1 < each.numel() >= min(given.values(), default=inf)
@@ -102,19 +108,22 @@ class State:
         for path, first in self._remembered.items():  # such as a hidden state: every call starts from the first
             holder, _, name = path.rpartition(".")
             setattr(self._module.get_submodule(holder), name, first.clone())
-        for name, tensor in self._tensors:
-            if tensor.dtype != values[name].dtype:
-                tensor.data = tensor.data.to(values[name].dtype)
-            tensor.copy_(values[name].reshape(tensor.shape))
-        return dict(self._tensors)
+        given = self._given(_tensors_of(self._module))
+        for path, tensor in given.items():
+            value = values[self._inputs[path]]
+            # float32 is the default, which leaves a module with the precision that it chose.
+            if tensor.dtype != value.dtype and not (value.dtype is torch.float32 and tensor.is_floating_point()):
+                tensor.data = tensor.data.to(value.dtype)
+            tensor.copy_(value.reshape(tensor.shape))
+        return {self._inputs[path]: each for path, each in given.items()}
 
 
 def _tensors_of(module: torch.nn.Module) -> dict[str, Tensor]:
     return {
         f"{prefix}.{name}".lstrip(".").replace("_orig_mod.", ""): each
         for prefix, layer in module.named_modules(remove_duplicate=False)
-        for name, each in (layer._parameters | layer._buffers | vars(layer)).items()
-        if isinstance(each, Tensor)
+        for name, each in (*layer._parameters.items(), *layer._buffers.items(), *vars(layer).items())
+        if isinstance(each, Tensor) and not is_lazy(each)
     }
 
 
@@ -125,9 +134,9 @@ def _varies(buffer: _Known, calling: Calling) -> bool:
 
 def _matched(
     wanted: Iterable[_Known], constants: set[str], own: Mapping[str, Tensor]
-) -> tuple[dict[str, Tensor], list[str], dict[str, Tensor]]:
-    """The module's tensors by the reference's paths, the guesses among those, and the others by their own paths."""
-    found: dict[str, Tensor] = {}
+) -> tuple[dict[str, str], list[str], dict[str, Tensor]]:
+    """The module's paths by the reference's, the guesses among those, and its tensors that are left over."""
+    found: dict[str, str] = {}
     guesses = []
     spare = [
         _Known(path, tuple(each.shape), fingerprint(each), isinstance(each, torch.nn.Parameter))
@@ -139,10 +148,11 @@ def _matched(
         for key, alike in _grouped(wanted, rule).items():
             if rule.allows_ties or len(alike) == len(offered[key]) == 1:
                 for theirs, ours in zip(alike, offered[key], strict=False):
-                    found[theirs.path] = own[ours.path]
+                    found[theirs.path] = ours.path
                     guesses += [f"{theirs.path} as {ours.path}"] * rule.is_guess
         # A tensor with two paths is offered once from here on.
-        taken, firsts = set(map(id, found.values())), {id(own[each.path]): each for each in reversed(spare)}
+        taken = {id(own[path]) for path in found.values()}
+        firsts = {id(own[each.path]): each for each in reversed(spare)}
         spare = [each for each in spare if (key := id(own[each.path])) not in taken and firsts[key] is each]
     return found, guesses, {each.path: own[each.path] for each in spare}
 

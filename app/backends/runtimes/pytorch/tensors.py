@@ -48,7 +48,7 @@ class Tensors:
 
     def bring_back(self, tensor: Tensor, place: Argument) -> None:
         """So that the worker sees what became of an input."""
-        if tensor is (buffer := self.buffer(place)):
+        if tensor is (buffer := self.buffer(place)) or tensor.dtype != buffer.dtype:  # a parameter that was cast
             return
         if (tensor.stride(), tensor.untyped_storage().nbytes()) == (place.strides, extent(place)):
             buffer.untyped_storage().copy_(tensor.untyped_storage())  # with any gaps

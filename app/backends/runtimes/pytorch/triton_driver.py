@@ -29,6 +29,10 @@ from app.virtual_gpu import Fault, Module, UnsupportedError
 TARGET = GPUTarget("cuda", 10 * A100.major + A100.minor, A100.warp_size)
 FALLBACK = "fallback"
 
+_USES_TF32 = (
+    "multiplies in TF32, as tl.dot does with float32 unless told otherwise; if its errors are near 0.1%, give "
+    'tl.dot input_precision="ieee", or the request "precision": "tf32"'
+)
 _FLOATS = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "f32": "float32", "fp64": "float64"}
 _REGISTERS = 32  # only ptxas knows, and wrappers that ask use it to choose their grid
 _PROPERTIES = {
@@ -132,6 +136,8 @@ class VirtualDriver:
         """As above."""
 
     def load_binary(self, name: str, ptx: bytes, shared_bytes: int, device: int) -> tuple[Any, ...]:
+        if b".tf32.tf32" in ptx:
+            remarks.hints[f"{name[:200]} {_USES_TF32}"] = None
         with self._failure_kept():
             module = Module(ptx.decode(errors="replace"), *submitted_files())
         return module, module, _REGISTERS, 0, A100.max_threads_per_block
