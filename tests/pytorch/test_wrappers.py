@@ -101,16 +101,17 @@ def test_a_pass_says_what_would_differ_on_a_gpu(server, text, says):
 def test_a_product_that_is_in_tf32_by_default_is_hinted_at(server):
     candidate = """
         @triton.jit
-        def _square(x, out):
+        def _product(x, w, out):
             at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
-            tl.store(out + at, tl.dot(tl.load(x + at), tl.load(x + at)))
-        def kernel(x):
-            _square[(1,)](x, out := torch.empty_like(x))
-            return out
+            tl.store(out + at, tl.dot(tl.load(x + at), tl.load(w + at)))
+        def kernel(x, w, bias):
+            _product[(1,)](x, w, out := torch.empty_like(x))
+            return out + bias
     """
-    result = server.verify(against("def reference(x): return x @ x", candidate, shape=[16, 16]))
-    assert result["status"] == "failed"
-    assert result["notes"][0].startswith("_square multiplies in TF32")
+    shapes = {"x": [16, 16], "w": [16, 16], "bias": [16]}
+    result = server.verify(against("def reference(x, w, bias): return x @ w + bias", candidate, shapes=shapes))
+    assert result["findings"][0]["accepted_with"] == {"precision": "tf32"}
+    assert result["notes"][0].startswith("_product multiplies in TF32")
 
 
 def test_importing_a_package_does_not_count_against_the_timeout(server):

@@ -305,10 +305,14 @@ def _narrowed(problem: Problem) -> Iterator[Slip]:
     for narrow in ("float32", "float16", "bfloat16"):
         digits = format_of(narrow).digits
         wider = [name for name in floats if format_of(case.dtypes[name]).digits > digits]
+        matrices = [name for name in wider if len(case.shapes[name]) > 1]
         for rounding in (np.rint, _round_half_away, np.trunc) if wider else ():
-            change = partial(_with_inputs, dict.fromkeys(wider, partial(to_digits, digits=digits, rounding=rounding)))
+            cut = partial(to_digits, digits=digits, rounding=rounding)
             verb = "truncated" if rounding is np.trunc else "rounded"
-            yield Slip(f"matches inputs {verb} to {narrow}", change, narrow)
+            yield Slip(f"matches inputs {verb} to {narrow}", partial(_with_inputs, dict.fromkeys(wider, cut)), narrow)
+            if Step.PRODUCT in case.steps and 1 < len(matrices) < len(wider):  # tensor cores leave a bias as it is
+                change = partial(_with_inputs, dict.fromkeys(matrices, cut))
+                yield Slip(f"matches a product's operands {verb} to {narrow}", change, narrow)
         for name in numbers if len(numbers) > 1 else ():
             if name in wider or name not in floats:
                 alone = _on(name, partial(to_digits, digits=digits, rounding=np.rint))

@@ -65,6 +65,7 @@ class VirtualGpu(Processor):
         self._driver.activate()
         self._runtime = runtime_for_extensions(self.gpu, memory)
         torch.compile = self._uncompiled
+        torch.set_num_threads(1)  # nothing is timed here, and idle threads would spin while the virtual GPU works
 
     def _uncompiled(self, model: Any = None, **_: Any) -> Any:
         """Inductor would see CPU tensors, and write other code than it does for a GPU."""

@@ -112,7 +112,8 @@ class State:
         for path, tensor in given.items():
             value = values[self._inputs[path]]
             # float32 is the default, which leaves a module with the precision that it chose.
-            if tensor.dtype != value.dtype and not (value.dtype is torch.float32 and tensor.is_floating_point()):
+            are_floats = tensor.is_floating_point() and value.is_floating_point()
+            if are_floats and value.dtype not in (torch.float32, tensor.dtype):
                 tensor.data = tensor.data.to(value.dtype)
             tensor.copy_(value.reshape(tensor.shape))
         return {self._inputs[path]: each for path, each in given.items()}
