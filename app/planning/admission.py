@@ -15,7 +15,7 @@ from app.backends.devices import Device
 from app.backends.registry import TO_BUILD, backend_for, devices_for, installed
 from app.planning import kept_kernels, signature
 from app.planning.baseline import about_baseline, baseline_kernel, timed_alone
-from app.planning.cases import case_of, is_pytorch
+from app.planning.cases import case_of, is_pytorch, tries_special_values
 from app.planning.described import described
 from app.planning.seeds import seed_of
 from app.planning.upload_checks import Uploaded, stored_files
@@ -157,7 +157,7 @@ def _declared(request: Request, settings: Settings, uploaded: Uploaded | None) -
         raise SpecError("reference.language", f"PyTorch is not installed here: {TO_BUILD['torch']}")
     if uploaded:
         uploaded.check_inputs(
-            case, special_values=request.special_values, has_reference=bool(request.op or request.reference)
+            case, special_values=tries_special_values(request), has_reference=bool(request.op or request.reference)
         )
         case = case.with_given(uploaded.inputs)
     else:

@@ -50,6 +50,11 @@ def is_pytorch(request: Request) -> bool:
     return request.reference is not None and request.reference.language == "torch"
 
 
+def tries_special_values(request: Request) -> bool:
+    """A task's kernel is written for what `get_inputs` makes, so it claims nothing about NaN."""
+    return request.thorough or not is_task(request) if request.special_values is None else request.special_values
+
+
 def is_task(request: Request) -> bool:
     """Its inputs are those that its reference's `get_inputs` makes."""
     if (

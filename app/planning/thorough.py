@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from app.planning.cases import tries_special_values
 from app.planning.plan import Plan
 from app.planning.told_sizes import ToldSizes
 from app.planning.variations import Arrangement, arrangements, largest_size
@@ -22,6 +23,8 @@ _REFUSAL = re.compile(r"Assertion|ASSERT|NotImplementedError|contiguous|which no
 
 def untried(plan: Plan) -> list[Untried]:
     found = []
+    if plan.request.special_values is None and not tries_special_values(plan.request):
+        found.append(Untried(what="NaN and Inf among the inputs", field="special_values"))
     if supports := _supports_at_edges(plan):
         # `dynamic` alone would also change the sizes that the kernel is not told, and add to the default args.
         keeps_args = plan.kernel.args or plan.backend.takes_tensors

@@ -283,8 +283,8 @@ class Request(Strict):
     Winograd convolutions."""
     tolerance: Tolerance | None = None
     """Replaces the derived bound."""
-    special_values: bool = True
-    """False leaves NaN and Inf out of the inputs."""
+    special_values: bool | None = None
+    """False leaves NaN and Inf out of the inputs. Default: true, except for a task file that is not `thorough`."""
     sanitize: bool = False
     """Adds a run under the language's sanitizer: ASan and UBSan, Oclgrind, or compute-sanitizer."""
     benchmark: bool = False

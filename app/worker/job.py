@@ -4,6 +4,7 @@ import contextlib
 
 from app.backends.devices import Device
 from app.planning import thorough
+from app.planning.cases import tries_special_values
 from app.planning.plan import Plan
 from app.planning.variations import edge_cases
 from app.worker import coverage
@@ -109,7 +110,7 @@ class Job:
 
     def _trials(self, case: Case, keep: Trial | None = None) -> list[Trial]:
         """All of them at the requested shape. At others, one round of each kind, and all of the kind in `keep`."""
-        planned = self._plan.trials(case, special_values=self._plan.request.special_values)
+        planned = self._plan.trials(case, special_values=tries_special_values(self._plan.request))
         return [
             each for each in planned if case is self._plan.case or not each.turn or (keep and each.kind is keep.kind)
         ]

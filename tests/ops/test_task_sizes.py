@@ -63,6 +63,12 @@ def test_settings_and_what_must_divide_are_kept():
     assert found["batch_size"] == 2 and 11 < found["side"] < 64 and found["channels"] < 64
 
 
+def test_whole_tiles_are_kept_before_the_batch():
+    sizes, layer = "batch_size, heads, rows, width = 32, 12, 64, 32", "lambda x: (x @ x.mT).softmax(-1) @ x"
+    found = shrunk(sizes, layer, "batch_size, heads, rows, width")
+    assert (found["rows"], found["width"]) == (64, 32)
+
+
 def test_no_axis_collapses():
     layer = "nn.Sequential(nn.Conv2d(3, 4096, 1), nn.AvgPool2d(64))"
     assert shrunk("side = 4096", layer, "2, 3, side, side") == {"side": 128}

@@ -54,6 +54,14 @@ def test_a_task_passes_against_itself(server):
     assert result["status"] == "passed", result["summary"]
 
 
+def test_a_task_meets_nan_only_when_asked(server):
+    task = "Model = nn.ReLU()\ndef get_inputs(): return [torch.rand(9, 33)]"
+    request = against(task, "def kernel(x): return torch.fmax(x, x.new_zeros(()))")
+    result = server.verify(request)
+    assert (result["status"], result["untried"][0]["field"]) == ("passed", "special_values")
+    assert kinds(server.verify(request | {"special_values": True})) == ["special_values"]
+
+
 def test_renamed_parameters_are_matched_and_vary(server):
     result = server.verify(candidate())
     assert result["status"] == "passed", result["summary"]

@@ -14,6 +14,8 @@ Measure = Callable[[Mapping[str, int]], Work]
 _SETTING = re.compile(r"kernel|stride|pad|dilation|patch|window|pool_size|seed", re.IGNORECASE)
 # Where a round saves less, the work lies in sizes that can't be changed.
 _WORTH_A_ROUND = 0.9
+# A kernel that was written for the task's sizes may well need whole tiles. They are kept for up to so many budgets.
+_TILE, _WORTH_WHOLE_TILES = 32, 3
 
 
 class _Stage(NamedTuple):
@@ -36,9 +38,12 @@ _STAGES = (_Stage(64, 32), _Stage(32, 16), _Stage(16, 4), _Stage(8, 2))
 def shrunk(own: Sizes, measure: Measure, work: Work, budget: Budget) -> tuple[Sizes, Work]:
     """Those of `own` that have to change, and what is left of `work`."""
     sizes = {name: size for name, size in own.items() if not _SETTING.search(name)}
-    search = _Search(_groups(sizes, measure, work), measure, budget, sizes, work)
-    for stage in _STAGES:
-        search.descend(stage)
+    groups = _groups(sizes, measure, work)
+    tiled = {name for each in groups if not each.is_batch for name in each.names if sizes[name] % _TILE == 0}
+    search = _Search(groups, measure, budget, sizes, work).finished()
+    if any(search.sizes[name] % _TILE for name in tiled):
+        in_tiles = _Search(groups, measure, budget, sizes, work, tiled).finished()
+        search = in_tiles if in_tiles.work.cost(budget) <= _WORTH_WHOLE_TILES else search
     changed, work = {name: size for name, size in search.sizes.items() if size != own[name]}, search.work
     for name in [name for name, size in changed.items() if size not in work.dimensions and not work.is_cut_short]:
         # It may be no size at all, but a clamp's limit or a factor.
@@ -66,8 +71,15 @@ class _Search:
     budget: Budget
     sizes: Sizes
     work: Work
+    tiled: Collection[str] = ()
+    """The sizes that stay multiples of a tile."""
 
-    def descend(self, stage: _Stage) -> None:
+    def finished(self) -> "_Search":
+        for stage in _STAGES:
+            self._descend(stage)
+        return self
+
+    def _descend(self, stage: _Stage) -> None:
         moving = list(self.groups)
         while (cost := self.work.cost(self.budget)) > 1 and self._halved(moving, stage) != self.sizes:
             found = self._tried(moving, stage)
@@ -87,7 +99,8 @@ class _Search:
             if group in moving:
                 floor = stage.batch_floor if group.is_batch else stage.floor
                 least = max(size // 2, floor, 0 if group.is_batch else below + 1)
-                fitting = range(least + (size - least) % (floor // 2), size, floor // 2)
+                step = _TILE if group.names[0] in self.tiled else floor // 2
+                fitting = range(least + (size - least) % step, size, step)
                 size = next((each for each in fitting if each not in smaller.values() or not group.is_batch), size)
             smaller |= dict.fromkeys(group.names, below := size)
         return smaller

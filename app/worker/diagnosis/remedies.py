@@ -11,6 +11,7 @@ from functools import cache, partial
 import numpy as np
 from pydantic import JsonValue
 
+from app.planning.cases import tries_special_values
 from app.worker.diagnosis import honest, relaunches, what
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.mismatch import Mismatch, Remedy
@@ -45,7 +46,7 @@ def find(launcher: Launcher, setup: Setup, mismatches: Sequence[Mismatch]) -> Re
         candidates += _looser_settings(launcher, setup, mismatches)
     for remedy in candidates[:_MOST_TRIED]:
         request = launcher.plan.request.model_copy(update=remedy.fields)
-        planned = launcher.plan.trials(setup.case, special_values=request.special_values)
+        planned = launcher.plan.trials(setup.case, special_values=tries_special_values(request))
         examination = examine(launcher, setup.case, planned, launcher.plan.criterion(setup.case, **remedy.fields))
         if examination.failure:
             continue
