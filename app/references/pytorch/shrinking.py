@@ -42,7 +42,7 @@ def shrunk(own: Sizes, measure: Measure, work: Work, budget: Budget) -> tuple[Si
     tiled = {name for each in groups if not each.is_batch for name in each.names if sizes[name] % _TILE == 0}
     search = _Search(groups, measure, budget, sizes, work).finished()
     if any(search.sizes[name] % _TILE for name in tiled):
-        in_tiles = _Search(groups, measure, budget, sizes, work, tiled).finished()
+        in_tiles = _Search(groups, measure, budget, sizes, work, in_tiles=True).finished()
         search = in_tiles if in_tiles.work.cost(budget) <= _WORTH_WHOLE_TILES else search
     changed, work = {name: size for name, size in search.sizes.items() if size != own[name]}, search.work
     for name in [name for name, size in changed.items() if size not in work.dimensions and not work.is_cut_short]:
@@ -71,8 +71,8 @@ class _Search:
     budget: Budget
     sizes: Sizes
     work: Work
-    tiled: Collection[str] = ()
-    """The sizes that stay multiples of a tile."""
+    in_tiles: bool = False
+    """Sizes of a tile or more keep their remainder modulo a tile, at every stage."""
 
     def finished(self) -> "_Search":
         for stage in _STAGES:
@@ -99,7 +99,7 @@ class _Search:
             if group in moving:
                 floor = stage.batch_floor if group.is_batch else stage.floor
                 least = max(size // 2, floor, 0 if group.is_batch else below + 1)
-                step = _TILE if group.names[0] in self.tiled else floor // 2
+                step = _TILE if self.in_tiles and size >= _TILE and not group.is_batch else floor // 2
                 fitting = range(least + (size - least) % step, size, step)
                 size = next((each for each in fitting if each not in smaller.values() or not group.is_batch), size)
             smaller |= dict.fromkeys(group.names, below := size)
