@@ -18,6 +18,7 @@ import json, pathlib
 pathlib.Path("kernel.cl").write_text("__kernel void put(__global float *out, int at) { out[at] = out[0] + 1; }")
 parameters = [("out", "float32", True), ("at", "int64", False)]
 order = {"address": "0", "sanitize": False, "flags": [], "entry": "put", "parameters": parameters}
+order |= {"project": ["kernel.cl"], "forms": [0, 1]}
 pathlib.Path(ORDER).write_text(json.dumps(order))
 opencl.build()
 queue = cl.CommandQueue(cl.Context(opencl._devices()[:1]), properties=cl.command_queue_properties.PROFILING_ENABLE)

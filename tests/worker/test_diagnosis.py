@@ -51,7 +51,7 @@ def each_element(expression, **fields):
         (relu(f"{RELU} x[7] = 0;"), "x: the kernel changed 1 of 1,155 elements of this input, element 7"),
         (relu("abort();"), "SIGABRT"),
         (relu("volatile char deep[1 << 16]; deep[0] = 0; kernel(x, out, n); deep[1] = 0;"), "stack overflow"),
-        (relu("void missing(void); missing();"), "undefined symbol: missing"),
+        (relu("void missing(void); missing();"), "it reached missing, which nothing defines"),
         (relu(kernel={"args": ["x", "out"]}), "kernel.args do not fit the source: too few arguments"),
         (relu(kernel={"entry": "other"}), "'other' undeclared"),
     ],

@@ -33,7 +33,9 @@ def _fetched(what: str, program: Any) -> bytes:
     return bytes(content)
 
 
-ctypes.CDLL(str(toolkit.located("nvrtc", f"libnvrtc.so.{toolkit.major()}")))  # or the bindings take the newest
+# Or the bindings take the newest. Some releases look for their built-ins only on the search path.
+for _library in ("libnvrtc-builtins.so.*", f"libnvrtc.so.{toolkit.major()}"):
+    ctypes.CDLL(str(toolkit.located("nvrtc", _library)))
 _checked(*nvrtc.nvrtcVersion())  # finds its functions: once here, rather than in every child
 
 

@@ -17,7 +17,9 @@ class Configs:
         """How many the kernel with the most has."""
         self._number: int | None = 0
         self._tuners: set[Any] = set()
-        pruned = Autotuner.prune_configs
+        pruned, self._bench = Autotuner.prune_configs, Autotuner._bench
+        # Before 3.9, Triton times even a single config, and that is the one which has just been tried.
+        Autotuner._bench = lambda *args, **kwargs: self._bench(*args, **kwargs) if self._number is None else [0.0]
         Autotuner.prune_configs = lambda tuner, kwargs: self._choice(tuner, pruned(tuner, kwargs), kwargs)
 
     def take(self, number: int | None) -> None:
@@ -38,7 +40,7 @@ class Configs:
             for config in configs[first:] + configs[:first]:
                 self.verified[tuner.base_fn.__name__] = [_described(config)]
                 # Triton gives an infinite time to a config that this GPU can't run, and so never picks it.
-                if math.isfinite(tuner._bench(*tuner.nargs.values(), config=config, **kwargs)[0]):
+                if math.isfinite(self._bench(tuner, *tuner.nargs.values(), config=config, **kwargs)[0]):
                     tuner.pre_hook({**tuner.nargs, **kwargs, **config.all_kwargs()}, reset_only=True)
                     return [config]
         finally:
