@@ -16,6 +16,7 @@ from app.backends.runtimes.virtual_device import Streams
 
 _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")}
+_FILLS_IN_PLACE = {"zero_", "fill_"}
 _COPIES = {"clone", "_to_copy"}
 _RESIZES = {"resize_", "resize_as_"}
 _NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "record_stream", *_RESIZES}
@@ -55,7 +56,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
                 guarded = self._memory.guarded(result)
                 result = self._memory.poison(guarded) if name in _UNWRITTEN else guarded.copy_(result)
             works = not (func.is_view or name in _UNWRITTEN or name in _NO_WORK or func.namespace == "profiler")
-            if works and name not in _FILLED:
+            if works and name not in _FILLED and name not in _FILLS_IN_PLACE:
                 self.counts[f"{func.namespace}.{name}"] += 1
             if self._streams:
                 if works:
