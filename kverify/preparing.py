@@ -49,7 +49,9 @@ def prepare(kernel: Code | None = None, **keywords: Unpack[Keywords]) -> Request
     places, uploads = {}, _uploads("inputs", uploaded) + _uploads("expected", _by_name(expected))
     for holder, code in given.items():
         if callable(code) and holder == "reference":
-            spec[holder], places[holder] = packing.as_reference(code, more[holder], call, [*parameters.values()])
+            spec[holder], places[holder] = packing.as_reference(
+                code, more[holder], call, [*parameters.values()], kernel
+            )
         elif callable(code):
             blank = _replaced_parameters(code, reference)
             spec[holder], places[holder] = packing.as_kernel(code, holder, more[holder], spec, call or Call(), blank)

@@ -82,10 +82,12 @@ def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _UsualRules, tr
     ruleset = usual.for_policy(policy)
     # Imported before the fork, so that only the first child pays for it.
     main = importlib.import_module(module).main
-    child = os.fork()
+    server, child = os.getpid(), os.fork()
     if child == 0:
         try:
             _set_up([*descriptors, *filter(None, [ruleset])], folder, trusted)
+            if os.getppid() != server:  # it died before this process had asked to die with it
+                os._exit(1)
             main(lambda: _confine(policy, ruleset and CHANNEL + 1) if policy else None, *arguments)
             os._exit(0)
         except BaseException as error:

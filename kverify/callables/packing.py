@@ -23,12 +23,13 @@ _TASK_FUNCTIONS = ("get_inputs", "get_init_inputs")
 Packed = tuple[dict[str, Any], Places]
 
 
-def as_reference(function: Any, given: Mapping[str, Any], call: Call | None, blank: list[Any]) -> Packed:
+def as_reference(function: Any, given: Mapping[str, Any], call: Call | None, blank: list[Any], kernel: Any) -> Packed:
     """With no `call`, it is a task's, whose file says what it is called with. The `blank` tensors are uploaded."""
     home = getattr(function, "__module__", "")
     script = Script("reference", copied=[] if call else [home], blank=set(map(id, blank)))
     entry = script.name(function, "reference" if call is None or _is_stateful(function) else "function")
-    language = given.get("language") or _language(function, script, call or Call(), None)
+    beside_torch = callable(kernel) and (_is_stateful(kernel) or "torch" in _libraries_around(kernel))
+    language = given.get("language") or _language(function, script, call or Call(), "torch" if beside_torch else None)
     if call is None:
         for name in filter(task_functions(function).__contains__, _TASK_FUNCTIONS):
             script.bind(name, task_functions(function)[name])
@@ -105,8 +106,13 @@ def _returns_outputs(function: Any) -> bool:
     return True
 
 
-def _language(function: Any, script: Script, call: Call, of_reference: str | None) -> str:
-    """By what it uses itself; else by what it is given; else by what its file imports."""
+def _libraries_around(function: Any) -> set[str]:
+    around = getattr(_innermost(function), "__globals__", {}).values()
+    return {each.__name__.partition(".")[0] for each in around if isinstance(each, ModuleType)}
+
+
+def _language(function: Any, script: Script, call: Call, of_other: str | None) -> str:
+    """By what it uses itself; else by what it is given; else by what its file imports; else like the other side."""
     if _is_stateful(function):
         return "torch"
     home = type(function).__module__.partition(".")[0]
@@ -120,11 +126,10 @@ def _language(function: Any, script: Script, call: Call, of_reference: str | Non
         return "python" if languages.converts_arrays(text) else "torch"
     if imported & {"numpy", "scipy", "numba", "jax"}:
         return "python"
-    around = getattr(_innermost(function), "__globals__", {}).values()
-    libraries = {each.__name__.partition(".")[0] for each in around if isinstance(each, ModuleType)}
+    libraries = _libraries_around(function)
     knows_torch = bool(libraries & {"torch", "triton"})
     if "numpy" in libraries and not knows_torch:
         return "python"
     if given := [each for each in call.tensors.values() if each is not ...]:
         return "torch" if any(map(tensors.is_torch, given)) else "python"
-    return "torch" if (knows_torch or of_reference == "torch") and _returns_outputs(function) else "python"
+    return "torch" if (knows_torch or of_other == "torch") and _returns_outputs(function) else "python"

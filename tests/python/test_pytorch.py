@@ -1,5 +1,7 @@
 """PyTorch's callables, and the examples."""
 
+import runpy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -67,6 +69,12 @@ def test_what_was_compiled_is_compiled_again_with_its_settings():
     )
     (module := torch.nn.ReLU()).compile(backend="eager")
     assert "kernel.compile(backend='eager')" in source(module)
+
+
+def test_a_reference_that_shows_no_library_goes_by_the_kernel(tmp_path):
+    (path := tmp_path / "bare.py").write_text("reference = lambda x: x.softmax(-1)\n")
+    request = kverify.prepare(torch.nn.Softmax(-1), reference=runpy.run_path(path)["reference"], shape=[3, 5])
+    assert request.spec["reference"]["language"] == "torch"
 
 
 def test_a_custom_op_comes_with_what_was_registered_for_it(served):
