@@ -12,6 +12,8 @@ class Calling(BaseModel):
     """A name for each tensor that the call returns, in order. Dicts are read in the order of their sorted keys."""
     keys: list[str] = []
     """If it returns a dict: those that hold tensors, sorted."""
+    is_bare: bool = False
+    """It returns one tensor, in no tuple or dict."""
     is_class: bool = False
     init_arguments: str = ""
     """For a module's class."""

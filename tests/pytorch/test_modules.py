@@ -54,6 +54,11 @@ def test_a_task_passes_against_itself(server):
     assert result["status"] == "passed", result["summary"]
 
 
+def test_a_tuple_does_not_stand_for_a_tensor(server):
+    result = server.verify(against("def reference(x): return -x", "def kernel(x): return (-x,)", shape=[9]))
+    assert (kinds(result), "got a tuple" in result["summary"]) == (["mismatch"], True)
+
+
 def test_a_task_meets_nan_only_when_asked(server):
     task = "Model = nn.ReLU()\ndef get_inputs(): return [torch.rand(9, 33)]"
     request = against(task, "def kernel(x): return torch.fmax(x, x.new_zeros(()))")

@@ -201,6 +201,7 @@ class Describer:
         names = self._output_names(returned)
         self._calling.outputs = [names[path] for path, _ in invocation.tensors_in(returned)]
         self._calling.keys = invocation.keys_in(returned)
+        self._calling.is_bare = isinstance(returned, torch.Tensor)
         self._calling.changed = [
             name for name, each in after.items() if each._version or not _same(each, self._inputs[name])
         ]

@@ -89,6 +89,8 @@ def wrong_output(message: str) -> KernelFaultError:
 def named(returned: Any, calling: Calling, in_place: Mapping[str, str]) -> dict[str, Tensor]:
     """An output that is written in place need not be returned."""
     outputs = calling.outputs
+    if calling.is_bare and isinstance(returned, tuple | list | Mapping):
+        raise wrong_output(f"expected it to return a tensor, as the reference does, got a {type(returned).__name__}")
     if isinstance(returned, Mapping) and calling.keys and (keys := keys_in(returned)) != calling.keys:
         raise wrong_output(f"expected it to return the keys {', '.join(calling.keys)}, got {', '.join(keys)}")
     if isinstance(returned, Mapping) and returned.keys() == set(outputs):
