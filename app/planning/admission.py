@@ -1,5 +1,6 @@
 """A request's case, kernel, back end and devices: all that can be settled without running its reference."""
 
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,7 @@ from ops.plugins import load_plugins
 # So much more than was set aside for a job is not worth a second wait.
 _SPARE_BYTES = 64 << 20
 _ORDINARY_BYTES = 1 << 30
+_NAMES_A_GPU = re.compile("cuda|triton", re.IGNORECASE)
 _BUNDLED_FOR = {"cuda": "cuda", "gpu": "cuda", "virtual": "cuda", "opencl": "opencl"}
 
 
@@ -223,13 +225,21 @@ def _build_target(request: BuildRequest, backend: Backend, settings: Settings) -
 
 def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
     devices = devices_for(backend, request.device, settings)
-    if request.benchmark and devices[0].is_virtual and not request.device and backend.takes_tensors:
-        devices = devices_for(backend, "cpu", settings)  # PyTorch runs there too, and that gives times
+    if request.benchmark and devices[0].is_virtual and not request.device and _is_plain_pytorch(request.kernel):
+        devices = devices_for(backend, "cpu", settings)  # that gives times
     if request.sanitize:
         backend.sanitizers(devices[0])
     if request.benchmark and devices[0].is_virtual:
-        raise SpecError("benchmark", "needs a real GPU, since the virtual GPU gives no times; leave it out")
+        other_way = ', or ask for "device": "cpu" if the kernel runs there' * backend.takes_tensors
+        raise SpecError("benchmark", f"needs a real GPU, since the virtual GPU gives no times; leave it out{other_way}")
     return devices
+
+
+def _is_plain_pytorch(kernel: Kernel | None) -> bool:
+    """One that is written for a GPU would fail on the processor, by no fault of its own."""
+    if not (kernel and kernel.language == "torch"):
+        return False
+    return not any(map(_NAMES_A_GPU.search, (kernel.source, *kernel.files.values())))
 
 
 def _reference_bytes(case: Case, request: Request) -> int:

@@ -196,6 +196,8 @@ def test_only_gradients_may_be_written_over_an_input(server, forward, backward, 
 
 def test_the_reference_is_the_baseline(server):
     request = against("def reference(x): return x + 1", "def kernel(x): return 1 + x", shape=[64], benchmark=True)
+    assert server.post("/verify", json=request).json()["errors"][0]["field"] == "benchmark"  # it imports Triton
+    request["kernel"]["source"] = "def kernel(x): return 1 + x"
     result = server.verify(request)
     assert result["device"].startswith("cpu")
     assert result["timing"]["speedup"] == result["timing"]["baseline_ms"] / result["timing"]["median_ms"]
