@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from app.backends import build_flags, c_family
 from app.backends.base import Parameter, Program, Recipe, SanitizerReport
+from app.backends.c.family import OPENCL_NUMBERS, directives, empty_definition
+from app.backends.c.flags import essential_flags
 from app.backends.devices import Device, driver_environment, probed
 from app.backends.forms import Struct, within
 from app.backends.hosted import HostedBackend, on_gpu, python_needs
@@ -20,7 +21,6 @@ _INCLUDE = re.compile(r'^[ \t]*#include "kverify.h".*', re.MULTILINE)
 _ALLOWED_OPTION = re.compile(r"-w|-Werror|-D\w+(=[\w.+-]+)?|-cl-[\w.=-]+|-I[^\s'\"]+|-include[^\"]+")
 # Host programs often keep their kernels in files that are one C++ raw string.
 _RAW_STRING_MARKS = re.compile(r'^(R"\(|\)")[ \t\r]*$', re.MULTILINE)
-_INTEGERS = {"int8": "char", "int16": "short", "int32": "int", "int64": "long"}
 _PLATFORM_FILES = ("/etc/OpenCL", "/usr/share/pocl", "/sys/fs/cgroup")
 _ENVIRONMENT = {
     "PYOPENCL_NO_CACHE": "1",
@@ -45,11 +45,7 @@ class OpenClBackend(HostedBackend):
     loader = "app.backends.runtimes.opencl"
     distribution = "pyopencl"
     builder_runs_source = False
-    types = (
-        _INTEGERS
-        | {f"u{name}": f"u{each}" for name, each in _INTEGERS.items()}
-        | {"bool": "uchar", "float16": "half", "bfloat16": "kv_bfloat16", "float32": "float", "float64": "double"}
-    )
+    types = OPENCL_NUMBERS | {"bool": "uchar", "bfloat16": "kv_bfloat16"}
     launch_fields = ("args", "grid", "block", "shared_bytes")
     argument_kinds = ("null", "scratch", "struct")
     sanitizer_slowdown = 10
@@ -59,7 +55,7 @@ class OpenClBackend(HostedBackend):
         return sorted(probed("opencl"), key=lambda each: not each.is_gpu)
 
     def check(self, program: Program) -> None:
-        for position, option in build_flags.essential(program.options):
+        for position, option in essential_flags(program.options):
             if not _ALLOWED_OPTION.fullmatch(option):
                 problem = f"expected a flag that starts with -cl-, -D, -I, -include or -w, got {shown(option)}"
                 raise SpecError(f"kernel.options[{position}]", problem)
@@ -70,21 +66,21 @@ class OpenClBackend(HostedBackend):
                     raise SpecError(f"kernel.args[{position}]", "OpenCL allows no pointer in a struct")
 
     def flags(self, program: Program) -> Sequence[str]:
-        return [each for _, each in build_flags.essential(program.options) if not each.startswith("-include")]
+        return [each for _, each in essential_flags(program.options) if not each.startswith("-include")]
 
     def recipe(self, program: Program) -> Recipe:
         files = {path: _RAW_STRING_MARKS.sub("", text) for path, text in program.files.items()}
         return super().recipe(replace(program, source=_RAW_STRING_MARKS.sub("", program.source), files=files))
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        kernel = c_family.starter(self, "__kernel ", entry, parameters, outputs, "__global ")
+        kernel = empty_definition(self, "__kernel ", entry, parameters, outputs, "__global ")
         return kernel | {"grid": [f"cdiv({outputs[0]}.size, 64)"], "block": [64]}
 
     def files(self, program: Program) -> dict[str, str]:
         """With the defines in the text, since platforms differ in how they split options."""
-        source, defines = program.source.removeprefix("\ufeff"), c_family.directives(program.defines)
+        source, defines = program.source.removeprefix("\ufeff"), directives(program.defines)
         header = _HEADER if _INCLUDE.search(source) else ""
-        for _, option in build_flags.essential(program.options):
+        for _, option in essential_flags(program.options):
             if option.startswith("-include"):
                 path = option.removeprefix("-include").removeprefix(f"{FOLDER}/")
                 defines += f'#include "{path}"\n'

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from app.backends.base import Parameter, Program, check_options
-from app.backends.c_family import STDINT
+from app.backends.c.family import STDINT
 from app.backends.hosted import HostedBackend, python_needs
 from app.sandbox.jail import Needs
 

@@ -8,10 +8,10 @@ from functools import cache
 
 from pydantic import BaseModel, InstanceOf
 
-from app.backends import toolkit
 from app.backends.base import Backend
-from app.backends.c import CBackend
-from app.backends.cuda import CudaBackend
+from app.backends.c.backend import CBackend
+from app.backends.cuda import toolkit
+from app.backends.cuda.backend import CudaBackend
 from app.backends.devices import Device
 from app.backends.hosted import is_installed
 from app.backends.opencl import OpenClBackend

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from app.backends import toolkit
 from app.backends.base import Parameter, Program, Specialisation, check_options
-from app.backends.c_family import STDINT
-from app.backends.cuda import CudaLaunched
+from app.backends.c.family import STDINT
+from app.backends.cuda import toolkit
+from app.backends.cuda.backend import CudaLaunched
 from app.backends.devices import VIRTUAL_GPU, Device, cuda_devices
 from app.backends.hosted import is_installed
 from app.backends.python import definition

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from app.virtual_gpu import limits
 from app.virtual_gpu.batch import Batch, Launch
 from app.virtual_gpu.checks.endless import endless_loop
 from app.virtual_gpu.checks.ordering import ACTOR_BITS, Clock, GlobalOrder
@@ -23,13 +24,7 @@ from app.virtual_gpu.program import WINDOW_BYTES, WINDOWS, Address, Program, ali
 from app.virtual_gpu.scheduler import Scheduler
 from app.virtual_gpu.special_registers import GRID_WORKSPACE, Dimensions
 
-_MOST_THREADS = 1024
-_LARGEST_BLOCK = (1024, 1024, 64)
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
-_MOST_SHARED_BYTES = 163 * 1024
-_MOST_STATIC_SHARED_BYTES = 48 * 1024
-_MOST_LOCAL_BYTES = 512 * 1024
-_MOST_RESIDENT_THREADS = 108 * 2048
+_MOST_RESIDENT_THREADS = limits.MULTIPROCESSORS * limits.RESIDENT_THREADS
 _BATCH_THREADS = 1 << 15
 _BATCH_BYTES = 48 << 20
 _GAP = 4096
@@ -71,7 +66,7 @@ class Module:
         kernel = self._kernel(name)
         if [len(each) for each in arguments] != [each.size for each in kernel.parameters]:
             raise ValueError(f"{name} takes arguments of {[each.size for each in kernel.parameters]} bytes")
-        grid, block = _dimensions("grid", grid, _LARGEST_GRID), _dimensions("block", block, _LARGEST_BLOCK)
+        grid, block = _dimensions("grid", grid, limits.LARGEST_GRID), _dimensions("block", block, limits.LARGEST_BLOCK)
         if (name, shared_bytes) not in self._linked:
             program = Linker(self._source, self._places, shared_bytes).link(kernel)
             self._linked[name, shared_bytes] = program, segments_of(program)
@@ -149,12 +144,12 @@ def _check_limits(kernel: Function, program: Program, block: Dimensions, shared_
     for amount, most, what in (
         (
             math.prod(block),
-            min(_MOST_THREADS, math.prod(kernel.limit("maxntid") or [_MOST_THREADS])),
+            min(limits.BLOCK_THREADS, math.prod(kernel.limit("maxntid") or [limits.BLOCK_THREADS])),
             "threads in a block",
         ),
-        (static, _MOST_STATIC_SHARED_BYTES, "bytes of static shared memory"),
-        (static + shared_bytes, _MOST_SHARED_BYTES, "bytes of shared memory"),
-        (program.local_bytes, _MOST_LOCAL_BYTES, "bytes of local memory"),
+        (static, limits.DEFAULT_SHARED_BYTES, "bytes of static shared memory"),
+        (static + shared_bytes, limits.SHARED_BYTES, "bytes of shared memory"),
+        (program.local_bytes, limits.LOCAL_BYTES, "bytes of local memory"),
     ):
         if amount > most:
             raise Fault("launch", f"the launch needs {amount:,} {what}, and at most {most:,} are allowed")

@@ -6,16 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from app.virtual_gpu.datatypes import WARP, Array
+from app.virtual_gpu.limits import MULTIPROCESSORS
 from app.virtual_gpu.program import WINDOWS
 
 Dimensions = tuple[int, int, int]
 CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
 GRID_WORKSPACE = WINDOWS["const"] + 256
 """What a cooperative launch passes to `grid.sync()`."""
-_MULTIPROCESSORS = 108
 _CONSTANTS = {
     "%nwarpid": 64,
-    "%nsmid": _MULTIPROCESSORS,
+    "%nsmid": MULTIPROCESSORS,
     "%gridid": 1,
     "%envreg0": 0,
     "%envreg1": GRID_WORKSPACE >> 32,
@@ -45,6 +45,6 @@ def special_value(
     elif name in _OF_THREAD:
         value = _OF_THREAD[name](threads)
     else:
-        value = blocks % _MULTIPROCESSORS if name == "%smid" else _CONSTANTS.get(name, shared_bytes)
+        value = blocks % MULTIPROCESSORS if name == "%smid" else _CONSTANTS.get(name, shared_bytes)
     values = np.atleast_2d(value)
     return (values[:1, :1] if (values == values[0, 0]).all() else values).astype(np.uint32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from app import sandbox
 from app.backends.base import Backend, Program, Recipe
-from app.backends.c import CBackend
+from app.backends.c.backend import CBackend
 from app.backends.devices import Device
 from app.backends.registry import installed
 from app.sandbox import kernel_host, wrapped_host

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from app.backends import toolkit
+from app.backends.cuda import toolkit
 from app.settings import Settings
 from tests.backends import languages
 from tests.gpu import cases

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from app.backends import compute_sanitizer, toolkit
+from app.backends.cuda import compute_sanitizer, toolkit
 from app.backends.devices import Device
 from tests.backends.languages import relu
 from tests.gpu.cases import request

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.backends import toolkit
+from app.backends.cuda import toolkit
 from tests.gpu.stand_in.machine import serving
 from tests.support import kinds
 

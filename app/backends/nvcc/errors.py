@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.backends import c_call, c_errors
+from app.backends.c.call import CALL_FILE
+from app.backends.c.errors import first_error as first_host_error
 from app.backends.nvcc.files import MAIN
 from app.backends.nvcc.libraries import Library
 from app.backends.project import in_project
@@ -19,7 +20,7 @@ _USE = re.compile(r"\bat line (?P<line>\d+) of (?P<file>\S+)")
 _UNCLOSED = re.compile(r'^(?P<file>\S+)\((?P<line>\d+)\): note.*: to match this "\{"', re.MULTILINE)
 _OF_THE_HOST_COMPILER = re.compile(r"(?P<file>[^\s:]+):(?P<line>\d+):\d+: ")
 _LINKER = re.compile(r"(?:multiple definition of|cannot find -l).*")
-_NAMES_THE_ENTRY = ("__nv_name_map", c_call.FILE)
+_NAMES_THE_ENTRY = ("__nv_name_map", CALL_FILE)
 
 
 def first_error(log: str, absent: Sequence[Library] = ()) -> KernelFaultError:
@@ -52,7 +53,7 @@ def _placed(log: str, error: re.Match[str]) -> KernelFaultError:
     if _is_own(file):
         return KernelFaultError(message, int(place["line"]), file=in_project(file))
     if place is not error:
-        found = c_errors.first_error(log)
+        found = first_host_error(log)
         return KernelFaultError(found.message, found.line, file=found.file)
     # In a library's header, for a template that the source uses.
     message = f"{Path(file).name}: {message}" if file else message

@@ -9,10 +9,10 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from app.backends.c.text import without_comments
 from app.backends.nvcc import halves, torch_files
 from app.backends.nvcc.errors import first_error
 from app.backends.nvcc.files import EXTENSION_HEADERS
-from app.backends.nvcc.text import without_comments
 from app.backends.nvcc.toolchain import CompilerError, Toolchain, run, undefined_symbols
 from app.backends.nvcc.virtual_tensors import for_virtual_gpu
 from app.backends.project import FOLDER, Project

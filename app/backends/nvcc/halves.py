@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from app.backends.nvcc.text import DIRECTIVE, blank, without_comments
+from app.backends.c.text import DIRECTIVE, blank, only_directives, past_closing, without_comments
 
 _SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w:\s]*|extern\s*)")
 _TEMPLATE_HEAD = re.compile(r"\btemplate\s*<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
@@ -52,13 +52,7 @@ class _Half:
         self._edits: dict[int, tuple[int, str]] = {}
 
     def replace(self, start: int, end: int, new: str = "") -> None:
-        """Directives stay, since they hold beyond the braces around them."""
-        old = self._text[start:end]
-        kept = {each.start(): each[0] for each in DIRECTIVE.finditer(old) if "pragma" not in each[0]}
-        rest = blank(old)
-        for at, directive in kept.items():
-            rest = rest[:at] + directive + rest[at + len(directive) :]
-        self._edits[start] = (end, new + rest)
+        self._edits[start] = (end, new + only_directives(self._text[start:end]))
 
     def drop(self, start: int, end: int) -> None:
         self._edits[start] = (end, blank(self._text[start:end]))
@@ -120,21 +114,11 @@ def _names_a_type_or_constant(head: str) -> bool:
     return bool(re.search(rf"\b(?:{words})\b", _bare(head).partition("(")[0]))
 
 
-def _closing(code: str, opening: int) -> int:
-    """Just past the bracket that matches."""
-    depth = 0
-    for bracket in re.compile(r"[{}()]").finditer(code, opening):
-        depth += 1 if bracket[0] in "{(" else -1
-        if not depth:
-            return bracket.end()
-    raise ValueError("a bracket is never closed")
-
-
 def _declarations(code: str, start: int, end: int) -> Iterator[_Declaration]:
     """Those in namespaces too."""
     position, body = start, None
     while mark := re.compile(r"[;{(]").search(code, position, end):
-        position = mark.end() if mark[0] == ";" else _closing(code, mark.start())
+        position = mark.end() if mark[0] == ";" else past_closing(code, mark.start())
         if mark[0] == "(":
             continue
         body = mark.start() if body is None else body
@@ -172,7 +156,7 @@ def _variable(declaration: str, end: int, device: _Half) -> str:
 def _members(code: str, body: int, end: int, macros: dict[str, str], host: _Half) -> None:
     """A class keeps its device functions on the host too, since they may decide how it is passed."""
     if code[body] == "{" and code[end - 1] == ";":
-        for each in _declarations(code, body + 1, _closing(code, body) - 1):
+        for each in _declarations(code, body + 1, past_closing(code, body) - 1):
             if code[each.body] == "{" and _spaces(code[each.start : each.body], macros) == {"__device__"}:
                 host.replace(each.body, each.end, "{ __builtin_trap(); }")
 

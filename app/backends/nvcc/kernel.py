@@ -5,7 +5,7 @@ import io
 import re
 from pathlib import Path
 
-from app.backends import c_call
+from app.backends.c.call import CALL_FILE
 from app.backends.nvcc import toolchain
 from app.backends.nvcc.errors import first_error
 from app.backends.nvcc.files import MAIN
@@ -37,7 +37,7 @@ def _with_nvcc(order: Order) -> Product:
     (tools, flags), name, main = toolchain.for_source(order), order["entry"], Path(MAIN)
     if not (is_mangled := name.startswith("_Z")):
         # Taking its address makes an instance of a template, and shows its name in the PTX.
-        main.write_text(f'{main.read_text()}#line 1 "{c_call.FILE}"\n__device__ auto kverify_entry = &{name};\n')
+        main.write_text(f'{main.read_text()}#line 1 "{CALL_FILE}"\n__device__ auto kverify_entry = &{name};\n')
     try:
         print(tools.cubin(MAIN, flags), end="")
     except toolchain.CompilerError as error:

@@ -1,11 +1,13 @@
 """Builds a library whose entry is a host function."""
 
-import re
 from pathlib import Path
 
-from app.backends import obstacles, unresolved
+from app.backends import obstacles
 from app.backends.base import Built
-from app.backends.build_flags import SOURCE_LANGUAGES
+from app.backends.c import unresolved
+from app.backends.c.call import EXPORTS, EXPORTS_FLAG
+from app.backends.c.flags import SOURCE_LANGUAGES
+from app.backends.c.sources import translation_units
 from app.backends.nvcc.errors import first_error
 from app.backends.nvcc.files import DEFINES, MAIN
 from app.backends.nvcc.toolchain import CompilerError, Toolchain, for_source, run
@@ -13,21 +15,14 @@ from app.backends.project import FOLDER, Project, write_files
 from app.backends.runtimes.exchange import Order, Product, builder
 
 _LIBRARY = "launcher.so"
-_EXPORTS = "exports.map"
 
 
 @builder
 def build(order: Order) -> Product:
     project, (tools, flags) = Project(*order["project"]), for_source(order)
-    text = "\n".join([Path(MAIN).read_text(), *project.files.values()])
-    included = tuple(f"/{each}" for each in re.findall(r'#\s*include\s*["<](?:\.\.?/)*([^">\n]+)', text))
-    others = [
-        f"{FOLDER}/{path}"
-        for path in project.files
-        if Path(path).suffix in (".cu", *SOURCE_LANGUAGES) and not f"/{path}".endswith(included)
-    ]
-    # With only the entry exported, the linker drops all that it can't reach, `main` among it.
-    write_files(Path(), {_EXPORTS: "{ global: kverify_launch; local: *; };"})
+    units = translation_units({"": Path(MAIN).read_text(), **project.files}, (".cu", *SOURCE_LANGUAGES))
+    others = [f"{FOLDER}/{path}" for path in units]
+    write_files(Path(), EXPORTS)
     try:
         print(tools.compile(MAIN, "main.o", [*flags, "--keep"]), end="")
         objects, left_out = _other_objects(tools, others, flags)
@@ -58,7 +53,7 @@ def _other_objects(tools: Toolchain, sources: list[str], flags: list[str]) -> tu
 
 def _link(tools: Toolchain, inputs: list[str], flags: list[str], left_out: Built | None) -> None:
     command = [tools.cxx, "-shared", *inputs, "-o", _LIBRARY, unresolved.LINKER_FLAG]
-    command += [f"-Wl,--gc-sections,--version-script={_EXPORTS}", *["-fopenmp"] * ("-fopenmp" in " ".join(flags))]
+    command += [EXPORTS_FLAG, *["-fopenmp"] * ("-fopenmp" in " ".join(flags))]
     try:
         run(*command)
     except CompilerError as error:

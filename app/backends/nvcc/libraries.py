@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from app.backends.nvcc.text import without_comments
+from app.backends.c.text import without_comments
 
 
 class Library(NamedTuple):

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.backends import toolkit
+from app.backends.cuda import toolkit
 from app.backends.nvcc import libraries
 from app.backends.nvcc.files import MAIN, SHIM
 from app.backends.project import Project, laid_out, write_files

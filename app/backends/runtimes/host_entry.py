@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from app.backends import c_loader
+from app.backends.runtimes import c
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.mirror import extent, host_bytes
 from app.backends.runtimes.reports import tell
@@ -17,7 +17,7 @@ _MOST_LISTED = 100
 class HostEntry:
     def __init__(self, artifact: int) -> None:
         self._returns = read_artifact(artifact).about["returns"]
-        self._launch = c_loader.open_device("", sanitized=False)(artifact)
+        self._launch = c.open_device("", sanitized=False)(artifact)
         self._returned = np.zeros(8, np.uint8)
 
     def call(self, call: Call, on_device: Callable[[int], int]) -> None:

@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401  (gives NumPy the names of bfloat16 and the 8-bit
 import numpy as np
 from cuda.bindings import nvrtc
 
-from app.backends import toolkit
+from app.backends.cuda import toolkit
 from app.backends.forms import packed_forms
 from app.backends.nvcc.errors import first_error
 from app.backends.nvcc.files import MAIN, NVRTC_HEADERS

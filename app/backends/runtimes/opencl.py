@@ -11,6 +11,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from app.backends.c.family import OPENCL_NUMBERS
 from app.backends.forms import Form, Struct, packed_forms
 from app.backends.project import Project, in_project, laid_out
 from app.backends.runtimes.exchange import MISFIT, Order, Product, builder, read_artifact
@@ -18,9 +19,7 @@ from app.backends.runtimes.mirror import Bytes, Mirror, extent, host_bytes, pack
 from app.backends.runtimes.opencl_half import without_half_kernels
 from app.sandbox.kernel_host import Call, DeviceError, KernelFaultError, Launch, Load
 
-_INTEGERS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64"}
-_SCALARS = _INTEGERS | {f"u{name}": f"u{each}" for name, each in _INTEGERS.items()}
-_SCALARS |= {"half": "float16", "float": "float32", "double": "float64"}
+_SCALARS = {name: dtype for dtype, name in OPENCL_NUMBERS.items()}
 _LOCAL = "local"
 _ERROR = re.compile(
     r"^(?:error: )?([^\s:]*):(\d+):\d+:?(?: <Spelling=\S+>:)?(?<!warning:) (?!warning|note)(?:(?:fatal )?error: )?(.*)",

@@ -11,13 +11,13 @@ import numpy as np
 from app.backends.project import FOLDER
 from app.backends.runtimes.exchange import SOME_TENSOR, read_artifact
 from app.backends.runtimes.gpu_launch import dimensions, parameter_values
-from app.backends.runtimes.mirror import extent, host_bytes
+from app.backends.runtimes.mirror import Bytes, extent, host_bytes
 from app.backends.runtimes.reports import Found
 from app.sandbox.kernel_host import Argument, Call, DeviceError, Launch, Load
-from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
+from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError, limits
 
-SHARED_BYTES_OF_NEWER_GPUS = range((163 << 10) + 1, (227 << 10) + 1)
-_SCRATCH_ALIGNMENT = 256
+SHARED_BYTES_OF_NEWER_GPUS = range(limits.SHARED_BYTES + 1, (227 << 10) + 1)
+ALIGNMENT = 512
 
 
 @contextlib.contextmanager
@@ -32,6 +32,17 @@ def reported() -> Iterator[None]:
         raise DeviceError("the virtual GPU ran out of memory (KVERIFY_KERNEL_MEMORY sets its limit)") from error
     finally:
         sys.stdout.flush()
+
+
+def refuse_newer_gpus_shared_memory(size: int) -> None:
+    if size in SHARED_BYTES_OF_NEWER_GPUS:
+        raise UnsupportedError(f"{size:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
+
+
+def filled_bytes(size: int, byte: int) -> Bytes:
+    """Aligned as a GPU's allocator would."""
+    room = np.full(size + ALIGNMENT, byte, np.uint8)
+    return room[-room.ctypes.data % ALIGNMENT :][:size]
 
 
 def open_device(address: str, sanitized: bool) -> Load:
@@ -50,10 +61,9 @@ def _load(artifact: int) -> Launch:
 
     def launch(call: Call) -> int:
         grid, block, shared = dimensions(about, call)
-        if shared in SHARED_BYTES_OF_NEWER_GPUS:
-            raise DeviceError(f"{shared:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
         tensors, allocations = _tensors(call), allocations_of(call)
         with reported():
+            refuse_newer_gpus_shared_memory(shared)
             scratch = _scratch(about.get("scratch_bytes", 0) * math.prod(grid))
             pointers, place = {at: at for at in tensors}, partial(_place_struct, allocations)
             values = parameter_values(about, call, pointers, scratch[0].address if scratch else 0, place)
@@ -89,11 +99,10 @@ def _scratch(size: int) -> list[Allocation]:
 
 def _place_struct(allocations: list[Allocation], content: bytes) -> int:
     allocations.append(made := _zeros("a struct among the arguments", len(content)))
-    host_bytes(made.address, len(content))[:] = np.frombuffer(content, np.uint8)
+    made.content[:] = np.frombuffer(content, np.uint8)
     return made.address
 
 
 def _zeros(name: str, size: int) -> Allocation:
-    room = np.zeros(size + _SCRATCH_ALIGNMENT, np.uint8)
-    content = room[-room.ctypes.data % _SCRATCH_ALIGNMENT :][:size]
+    content = filled_bytes(size, 0)
     return Allocation(name, content.ctypes.data, content)

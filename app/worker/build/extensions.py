@@ -6,8 +6,8 @@ The kernel's process only sends sources and flags. So what the cache holds under
 from pydantic import ValidationError
 
 from app.backends.base import Built, Program
-from app.backends.c import CBackend
-from app.backends.extensions import Extension, ExtensionCompiler
+from app.backends.c.backend import CBackend
+from app.backends.cuda.extensions import Extension, ExtensionCompiler
 from app.backends.project import at_place
 from app.backends.registry import installed
 from app.settings import Settings

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from app.backends.extensions import ExtensionCompiler
+from app.backends.cuda.extensions import ExtensionCompiler
 from app.backends.nvcc import torch_files
 from app.backends.nvcc.files import EXTENSION_HEADERS, extension_headers
 

@@ -10,9 +10,9 @@ from app.backends.runtimes.cudart.device import INVALID_CONFIGURATION, INVALID_V
 from app.backends.runtimes.cudart.memory import MemoryCalls
 from app.backends.runtimes.cudart.words import Dim3, Int, Stream, as_stream, put_int, put_word
 from app.backends.runtimes.reports import compiling
-from app.backends.runtimes.virtual import SHARED_BYTES_OF_NEWER_GPUS
+from app.backends.runtimes.virtual import refuse_newer_gpus_shared_memory
 from app.backends.runtimes.virtual_device import VirtualDevice, plain_name
-from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError
+from app.virtual_gpu import Allocation, Fault, Module, UnsupportedError, limits
 
 _WRAPPER = struct.Struct("8xQ")
 _FATBIN = struct.Struct("6xHQ")
@@ -20,8 +20,7 @@ _IMAGE = struct.Struct("H2xIQ")
 _PTX = 1
 _LAUNCH_CONFIGURATION = struct.Struct("6IQQ")
 _MAX_DYNAMIC_SHARED = 8
-_DEFAULT_SHARED, _MOST_SHARED, _RESERVED_SHARED = 48 << 10, 163 << 10, 1 << 10
-_RESIDENT_THREADS, _RESIDENT_BLOCKS = 2048, 32
+_RESERVED_SHARED = 1 << 10
 
 
 class _Code:
@@ -48,7 +47,7 @@ class _Code:
 class _Symbol:
     code: _Code
     name: str
-    most_shared: int = _DEFAULT_SHARED
+    most_shared: int = limits.DEFAULT_SHARED_BYTES
     variable: Allocation | None = None
 
 
@@ -113,7 +112,7 @@ class KernelCalls:
             raise Fault(
                 "launch",
                 f"{plain_name(kernel.name)} is launched with {shared:,} bytes of dynamic shared memory, and may have "
-                f"{kernel.most_shared:,}; cudaFuncSetAttribute raises that, up to {_MOST_SHARED:,} on sm_80",
+                f"{kernel.most_shared:,}; cudaFuncSetAttribute raises that, up to {limits.SHARED_BYTES:,} on sm_80",
             )
         sizes = [size for _, size in kernel.code.module.parameters(kernel.name)]
         addresses = (ctypes.c_uint64 * len(sizes)).from_address(slots) if sizes else ()
@@ -130,16 +129,15 @@ class KernelCalls:
     def cudaFuncSetAttribute(self, on_host: int, attribute: Int, value: Int) -> int:
         if attribute != _MAX_DYNAMIC_SHARED:
             return 0
-        if value in SHARED_BYTES_OF_NEWER_GPUS:
-            raise UnsupportedError(f"{value:,} bytes of shared memory need a newer GPU than the virtual GPU's sm_80")
-        if value > _MOST_SHARED:
+        refuse_newer_gpus_shared_memory(value)
+        if value > limits.SHARED_BYTES:
             return self._errors.failed(INVALID_VALUE)
         self._symbol(on_host).most_shared = value
         return 0
 
     def cudaOccupancyMaxActiveBlocksPerMultiprocessor(self, result: int, on_host: int, block: Int, shared: int) -> None:
-        by_memory = (_MOST_SHARED + _RESERVED_SHARED) // (shared + _RESERVED_SHARED)
-        put_int(result, min(_RESIDENT_THREADS // max(block, 1), _RESIDENT_BLOCKS, by_memory))
+        by_memory = (limits.SHARED_BYTES + _RESERVED_SHARED) // (shared + _RESERVED_SHARED)
+        put_int(result, min(limits.RESIDENT_THREADS // max(block, 1), limits.RESIDENT_BLOCKS, by_memory))
 
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessor
 

@@ -2,10 +2,9 @@
 
 import itertools
 
-import numpy as np
-
 from app.backends.runtimes.cudart.words import Int, Stream, put_word
 from app.backends.runtimes.mirror import Bytes, host_bytes
+from app.backends.runtimes.virtual import ALIGNMENT, filled_bytes
 from app.backends.runtimes.virtual_device import DEFAULT_STREAM, VirtualDevice
 from app.sandbox.kernel_host import DEVICE_ADDRESSES
 from app.virtual_gpu import Allocation, Fault
@@ -14,7 +13,6 @@ from app.virtual_gpu.memory.threads import out_of_bounds
 
 _DEFAULT = Stream(DEFAULT_STREAM)
 _GAP = 1 << 26
-_ALIGNMENT = 512
 _POISONS = (0xFF, 0x7B)
 """NaN or -1, and then a huge number, which a maximum does not hide."""
 
@@ -40,8 +38,7 @@ class MemoryCalls:
         return self._own[address]
 
     def _allocate(self, result: int, size: int, function: str, *, host_too: bool = False) -> None:
-        room = np.full(size + _ALIGNMENT, self._poison, np.uint8)
-        content = room[-room.ctypes.data % _ALIGNMENT :][:size]
+        content = filled_bytes(size, self._poison)
         put_word(result, self.add(f"the memory from {function}", content, host_too=host_too).address if size else 0)
 
     def cudaMalloc(self, result: int, size: int) -> None:
@@ -51,7 +48,7 @@ class MemoryCalls:
         self._allocate(result, size, "cudaMallocAsync")
 
     def cudaMallocPitch(self, result: int, pitch: int, width: int, height: int) -> None:
-        put_word(pitch, padded := width + -width % _ALIGNMENT)
+        put_word(pitch, padded := width + -width % ALIGNMENT)
         self._allocate(result, padded * height, "cudaMallocPitch")
 
     def cudaMallocManaged(self, result: int, size: int) -> None:

@@ -8,6 +8,12 @@ from typing import Any
 from app.backends.base import Backend, Define, Parameter
 
 STDINT = {f"{sign}int{width}": f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32, 64)}
+_SIGNED = {"int8": "char", "int16": "short", "int32": "int", "int64": "long"}
+OPENCL_NUMBERS = {
+    **_SIGNED,
+    **{f"u{dtype}": f"u{name}" for dtype, name in _SIGNED.items()},
+    **{"float16": "half", "float32": "float", "float64": "double"},
+}
 
 
 def literal(value: Define) -> str:
@@ -24,10 +30,10 @@ def directives(defines: Mapping[str, Define]) -> str:
     return "".join(f"#define {name} {named.get(repr(value)) or literal(value)}\n" for name, value in defines.items())
 
 
-def starter(
+def empty_definition(
     backend: Backend, opening: str, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str], space: str = ""
 ) -> dict[str, Any]:
-    """A definition with an empty body. Its element types are defines, so that it follows the request's dtypes.
+    """A starter kernel. Its element types are defines, so that it follows the request's dtypes.
 
     `space` is the pointers' address space.
     """

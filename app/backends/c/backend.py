@@ -2,7 +2,6 @@
 
 import platform
 import posixpath
-import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.backends import build_flags, c_call, c_family, sanitizers
 from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
-from app.backends.c_build import EXPORTS, CBuild
+from app.backends.c import sanitizers
+from app.backends.c.build import CBuild
+from app.backends.c.call import CALL_FILE, EXPORTS, Caller, check_structs
+from app.backends.c.family import STDINT, empty_definition, literal
+from app.backends.c.flags import SOURCE_LANGUAGES, essential_flags, is_allowed, names_a_path
+from app.backends.c.sources import translation_units
 from app.backends.devices import Device
 from app.backends.project import FOLDER
 from app.sandbox.jail import Jail, Needs
@@ -22,32 +25,22 @@ from ops.errors import SpecError, shown
 _HEADER = Path(__file__).with_name("kverify.h").read_text()
 _FLAGS = ("-O2", "-fPIC", "-pipe", "-fno-use-linker-plugin", "-fdiagnostics-color=never")
 _DROPPABLE = ("-ffunction-sections", "-fdata-sections")
-_ALLOWED_OPTION = re.compile(
-    r"-(O\w*|g[\w=-]*|w|ansi|pthread|pedantic(-errors)?|std=[\w+]+|[DU]\w.*|l[\w+.-]+|[fmW][\w+=.,-]*|-param=[\w=-]+)"
-)
-# These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
-_REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
-_INCLUDED = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+["<](?:\.\.?/)*+([^">\n]{1,1000})', re.MULTILINE)
 _MOST_SOURCES = 500
 # The call can't count on <stdint.h>.
-_BUILT_IN_TYPES = {name: f"__{name.upper()}_TYPE__" for name in c_family.STDINT} | {"bool": "__UINT8_TYPE__"}
+_BUILT_IN_TYPES = {name: f"__{name.upper()}_TYPE__" for name in STDINT} | {"bool": "__UINT8_TYPE__"}
 
 
-def is_allowed(option: str) -> bool:
-    return bool(_ALLOWED_OPTION.fullmatch(option)) and not _REFUSED_OPTION.match(option)
-
-
-def _language_of(path: str) -> str | None:
-    return build_flags.SOURCE_LANGUAGES.get(posixpath.splitext(path)[1])
+def _language_of(path: str) -> str:
+    return SOURCE_LANGUAGES.get(posixpath.splitext(path)[1], "")
 
 
 class CBackend(Backend):
-    loader = "app.backends.c_loader"
+    loader = "app.backends.runtimes.c"
     owns_errno = True
     returns_one_element = True
     launch_fields = ("args", "returns", "init", "library", "optional_files")
     argument_kinds = ("null", "scratch", "struct")
-    types = c_family.STDINT | {
+    types = STDINT | {
         "float16": "_Float16",
         "bfloat16": "kv_bfloat16",
         "float32": "float",
@@ -63,8 +56,8 @@ class CBackend(Backend):
         self.path = compiler
 
     def check(self, program: Program) -> None:
-        for position, option in build_flags.essential(program.options):
-            if not (is_allowed(option) or build_flags.names_a_path(option)):
+        for position, option in essential_flags(program.options):
+            if not (is_allowed(option) or names_a_path(option)):
                 raise SpecError(
                     f"kernel.options[{position}]",
                     "expected one flag that starts with -O, -f, -m, -W, -D, -U, -I, -g, -l or -std=, got "
@@ -72,7 +65,7 @@ class CBackend(Backend):
                 )
         if (count := sum(map(bool, map(_language_of, program.files)))) > _MOST_SOURCES:
             raise SpecError("kernel.files", f"has {count:,} sources to compile, and the limit is {_MOST_SOURCES}")
-        c_call.check(program)
+        check_structs(program)
         if any(not each.is_tensor and name_of(each.dtype) in FLOAT8 for each in program.parameters):
             raise SpecError("kernel.args", f"{self.language} has no float8 scalars; pass the bits as uint8")
         if program.returns and (returned := name_of(program.parameters[-1].dtype)) in (*FLOAT8, "bfloat16"):
@@ -80,12 +73,12 @@ class CBackend(Backend):
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
         headers = '#include <math.h>\n#include "kverify.h"  // for bfloat16: KV_LOAD(x[i]), KV_STORE(out[i], value)\n\n'
-        return c_family.starter(self, headers, entry, parameters, outputs)
+        return empty_definition(self, headers, entry, parameters, outputs)
 
     def recipe(self, program: Program) -> Recipe:
         tree = program.project.tree(program.source)
-        caller = c_call.Caller(program, self.types | _BUILT_IN_TYPES, cpp=self._cpp).text()
-        main = f'#line 1 "{c_call.FILE}"\n#include "{FOLDER}/{program.path}"\n{caller}'
+        caller = Caller(program, self.types | _BUILT_IN_TYPES, cpp=self._cpp).text()
+        main = f'#line 1 "{CALL_FILE}"\n#include "{FOLDER}/{program.path}"\n{caller}'
         files = {self._file: main, "kverify.h": _HEADER, **tree}
         own = self._flags(program, "c++" if self._cpp else "c")
         whole = Recipe(self.identity, own, files, source_path=program.path, entry=program.entry)
@@ -96,19 +89,14 @@ class CBackend(Backend):
         if program.sanitize and "clang" in self.identity:
             linking.append("-shared-libsan")
         # A library may call what the source defines.
-        exports = {} if program.libraries else {EXPORTS: "{ global: kverify_launch; local: *; };"}
+        exports = {} if program.libraries else EXPORTS
         libraries = {f"{each.name}.so": each for each in program.libraries}
         return replace(whole, flags=(*own, *linking), files=files | exports, binaries=libraries, parts=parts)
 
     def _parts(self, program: Program, whole: Recipe) -> dict[str, Recipe]:
-        """A file that is included is not compiled on its own. Each object is reused while only other sources change."""
-        included = {name for text in (program.source, *program.files.values()) for name in _INCLUDED.findall(text)}
-        endings = tuple(f"/{name}" for name in included if _language_of(name))
-        sources = {
-            f"{FOLDER}/{path}": language
-            for path in (program.path, *program.files)
-            if (language := _language_of(path)) and not f"/{path}".endswith(endings)
-        }
+        """Each object is reused while only other sources change."""
+        units = translation_units({program.path: program.source, **program.files}, SOURCE_LANGUAGES)
+        sources = {f"{FOLDER}/{path}": _language_of(path) for path in units}
         own = f"{FOLDER}/{program.path}"
         headers = {path: text for path, text in whole.files.items() if path not in (*sources, self._file)}
 
@@ -126,7 +114,7 @@ class CBackend(Backend):
 
     def _flags(self, program: Program, language: str) -> tuple[str, ...]:
         flags = [*_FLAGS, *_DROPPABLE, *(program.project.include_flags() if program.files else ()), "-I."]
-        flags += [f"-D{name}={c_family.literal(value)}" for name, value in program.defines.items()]
+        flags += [f"-D{name}={literal(value)}" for name, value in program.defines.items()]
         if not language.startswith("assembler") and any(
             name_of(each.dtype) == "bfloat16" for each in program.parameters
         ):
@@ -134,7 +122,7 @@ class CBackend(Backend):
         # A project in C and C++ has a standard for each.
         flags += [
             each
-            for _, each in build_flags.essential(program.options)
+            for _, each in essential_flags(program.options)
             if not each.startswith("-std=") or ("++" in each) == (language == "c++")
         ]
         if any(each.startswith("-flto") for each in flags):

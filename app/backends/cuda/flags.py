@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from app.backends.c import is_allowed
+from app.backends.c.flags import is_allowed
 from app.backends.devices import Device
 from app.backends.project import FOLDER
 from ops.errors import SpecError, shown

@@ -1,4 +1,4 @@
-"""Compiler flags as a build system writes them, without those that only serve that build."""
+"""Compiler flags as a build system writes them: which ones matter, and which are allowed."""
 
 import posixpath
 import re
@@ -22,10 +22,15 @@ _DROPPED = re.compile(
     r"|f(no-)?(color-diagnostics|diagnostics-.*|message-length=.*)|f(file|debug|macro)-prefix-map=.*|frandom-seed=.*"
     r"|Wa,--noexecstack|Wl,(-O\d|--(no-)?as-needed|--gc-sections|--no-undefined|-z,(relro|now|defs|noexecstack)))"
 )
+_ALLOWED_OPTION = re.compile(
+    r"-(O\w*|g[\w=-]*|w|ansi|pthread|pedantic(-errors)?|std=[\w+]+|[DU]\w.*|l[\w+.-]+|[fmW][\w+=.,-]*|-param=[\w=-]+)"
+)
+# These load code into the compiler, pass options on unchecked, or need a runtime that only `sanitize` sets up.
+_REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-mapper|mllvm)")
 _SYSTEM_HEADERS = re.compile(r"/usr(/local)?/include(/.*)?")
 
 
-def essential(options: Sequence[str]) -> Iterator[tuple[int, str]]:
+def essential_flags(options: Sequence[str]) -> Iterator[tuple[int, str]]:
     """Each flag that can change the code, with its position, and joined to its value. Raises `SpecError`."""
     remaining = enumerate(options)
     for position, option in remaining:
@@ -42,6 +47,10 @@ def essential(options: Sequence[str]) -> Iterator[tuple[int, str]]:
             yield from ((position, each) for each in option.split(",")[1:])
         elif not (_DROPPED.fullmatch(option) or names_source):
             yield position, option
+
+
+def is_allowed(option: str) -> bool:
+    return bool(_ALLOWED_OPTION.fullmatch(option)) and not _REFUSED_OPTION.match(option)
 
 
 def names_a_path(flag: str) -> bool:

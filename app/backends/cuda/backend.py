@@ -9,14 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.backends import build_flags, c_call, c_family, compute_sanitizer, toolkit
 from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
-from app.backends.c import CBackend
-from app.backends.cuda_flags import for_nvcc, for_nvrtc, own_arch
+from app.backends.c.backend import CBackend
+from app.backends.c.call import CALL_FILE, Caller, check_structs
+from app.backends.c.family import STDINT, directives, empty_definition
+from app.backends.c.flags import essential_flags
+from app.backends.c.text import DIRECTIVE, without_comments
+from app.backends.cuda import compute_sanitizer, toolkit
+from app.backends.cuda.flags import for_nvcc, for_nvrtc, own_arch
 from app.backends.devices import VIRTUAL_GPU, Device, cuda_devices, offline_gpu
 from app.backends.hosted import HostedBackend, on_gpu, python_needs, with_host_code_on_gpu
 from app.backends.nvcc.files import DEFINES, MAIN, NVRTC_HEADERS, shim
-from app.backends.nvcc.text import DIRECTIVE, without_comments
 from app.backends.runtimes.exchange import ORDER, Order
 from app.sandbox.jail import Jail, Needs
 from ops.errors import SpecError
@@ -88,7 +91,7 @@ class CudaBackend(CudaLaunched):
     suffix = "cu"
     loader = "app.backends.nvcc.kernel"
     builder_runs_source = False
-    types = c_family.STDINT | {
+    types = STDINT | {
         "bool": "bool",
         "float16": "__half",
         "bfloat16": "__nv_bfloat16",
@@ -119,7 +122,7 @@ class CudaBackend(CudaLaunched):
             raise SpecError("kernel.init" if program.init else "kernel.returns", problem)
 
     def starter(self, entry: str, parameters: Sequence[Parameter], outputs: Sequence[str]) -> dict[str, Any]:
-        kernel = c_family.starter(self, "#include <stdint.h>\n\n__global__ ", entry, parameters, outputs)
+        kernel = empty_definition(self, "#include <stdint.h>\n\n__global__ ", entry, parameters, outputs)
         return kernel | {"grid": [f"cdiv({outputs[0]}.size, 256)"], "block": [256]}
 
     def flags(self, program: Program) -> Sequence[str]:
@@ -148,7 +151,7 @@ class CudaBackend(CudaLaunched):
         for_nvrtc = dict.fromkeys([*stand_ins, "cuda.h", "cuda_runtime.h", "device_launch_parameters.h"], "\n")
         return {
             MAIN: f'#include "{DEFINES}"\n#line 1 "{MAIN}"\n{source}\n',
-            DEFINES: prelude + c_family.directives(program.defines),
+            DEFINES: prelude + directives(program.defines),
             **{f"{NVRTC_HEADERS}/{name}": text for name, text in (for_nvrtc | {"kverify.h": _HEADER}).items()},
         }
 
@@ -169,7 +172,7 @@ class CudaLauncherBackend(CudaBackend):
     def check(self, program: Program) -> None:
         self.check_device(program.device)
         _flags(program)
-        c_call.check(program)
+        check_structs(program)
 
     def flags(self, program: Program) -> Sequence[str]:
         return [f"--gpu-architecture={own_arch(program.device)}", *_flags(program)]
@@ -178,8 +181,8 @@ class CudaLauncherBackend(CudaBackend):
         return super().order(program) | {"parameters": ()}  # so that other values of the scalars take the same build
 
     def files(self, program: Program) -> dict[str, str]:
-        files, call = super().files(program), c_call.Caller(program, self.types, cpp=True, by_name=True).text()
-        files[MAIN] += f'#line 1 "{c_call.FILE}"\n#define kv_bfloat16 __nv_bfloat16\n{call}'
+        files, call = super().files(program), Caller(program, self.types, cpp=True, by_name=True).text()
+        files[MAIN] += f'#line 1 "{CALL_FILE}"\n#define kv_bfloat16 __nv_bfloat16\n{call}'
         return files | shim()
 
     def loader_on(self, device: Device) -> str:
@@ -208,7 +211,7 @@ def _flags(program: Program) -> list[str]:
     return [
         *(f"--pre-include=cuda_{name}.h" for name in needed),
         *(["-lineinfo"] if program.sanitize or program.device.is_virtual else []),
-        *for_nvcc(build_flags.essential(program.options), "kernel.options"),
+        *for_nvcc(essential_flags(program.options), "kernel.options"),
     ]
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from app.backends import c_call
+from app.backends.c.call import CALL_FILE
 from app.backends.project import FOLDER, in_project
 
 _ERROR = re.compile(r"^(?P<file>[^\s:][^\n:]*):(?P<line>\d+):(?:\d+:)? (?:fatal )?[eE]rror: (?P<message>.*)", re.M)
@@ -13,7 +13,7 @@ _NOTE = re.compile(rf"^{_OWN_PLACE}:\d+: note: (?:in |called from|while )", re.M
 _DEFINED = re.compile(rf"^{_OWN_PLACE}:\d+: note: ", re.MULTILINE)
 _INCLUDES = re.compile(r"(?:^(?:In file included| +) from .*\n)+", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^.*: (?:fatal error|error|warning): ", re.MULTILINE)
-_BY_THE_CALL = re.compile(rf",\n +from {c_call.FILE}:\d+(?=:)|^In file included from {c_call.FILE}:\d+:\n", re.M)
+_BY_THE_CALL = re.compile(rf",\n +from {CALL_FILE}:\d+(?=:)|^In file included from {CALL_FILE}:\d+:\n", re.M)
 
 
 class Error(NamedTuple):
@@ -29,7 +29,7 @@ def first_error(log: str) -> Error:
     if error is None:
         lines = [each for each in log.strip().splitlines() if not re.search(r": (warning|in function)|^\s", each)]
         return Error(tidied(next(iter(lines), "the compiler made no library")))
-    if error["file"] == c_call.FILE:
+    if error["file"] == CALL_FILE:
         return Error(error["message"].replace("'kverify_entry'", "the entry"), in_call=True)
     if file := in_project(error["file"]):
         return Error(error["message"], file, int(error["line"]))

@@ -27,7 +27,7 @@ def program() -> str | None:
 
 def wrapped(needs: Needs, run: str) -> Needs:
     tool = Path(program() or "").resolve()
-    started = (tool.parents[1], sys.prefix, sys.base_prefix, Path(__file__).parents[1])
+    started = (tool.parents[1], sys.prefix, sys.base_prefix, Path(__file__).parents[2])
     wrapper = (str(tool), "--tool", run.split()[-1], "--print-limit", "3", *_OPTIONS[run])
     return replace(needs, readable=(*needs.readable, *map(str, started)), wrapper=wrapper)
 

@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.backends import c_errors, obstacles, unresolved
+from app.backends import obstacles
 from app.backends.base import Built, Recipe
+from app.backends.c import unresolved
+from app.backends.c.call import EXPORTS, EXPORTS_FLAG
+from app.backends.c.errors import first_error, tidied
 from app.backends.project import FOLDER, at_place, left_by_child, write_files
 from app.backends.runtimes.exchange import MISFIT
 from app.sandbox.jail import Finished, Jail
-
-EXPORTS = "exports.map"
-"""Among a recipe's files, it lets the linker drop all that the entry can't reach."""
 
 # Otherwise a kernel named like a C library function, such as `select`, would lose to it.
 _OWN_SYMBOLS_FIRST = "-Wl,-Bsymbolic"
@@ -47,8 +47,8 @@ class CBuild:
         libraries = [f"./{name}" for name in binaries if name.endswith(".so")]
         inputs = [name for name in binaries if name.endswith(".o")] or [main]
         command = [*self._flags, *inputs, "-o", _OUTPUT, _OWN_SYMBOLS_FIRST, unresolved.LINKER_FLAG]
-        if EXPORTS in self._recipe.files:
-            command.append(f"-Wl,--gc-sections,--version-script={EXPORTS}")
+        if EXPORTS.keys() <= self._recipe.files.keys():
+            command.append(EXPORTS_FLAG)
         command += [*libraries, *(flag for flag in self._recipe.flags if flag.startswith("-l")), "-lm"]
         if libraries:
             libraries = [*self._stand_ins_for_libraries(command), *libraries]
@@ -60,7 +60,7 @@ class CBuild:
             missing |= zip(named, self._demangled(named), strict=False)
             if self._recipe.entry in (name.partition("(")[0] for name in missing.values()):
                 problem = f"{self._recipe.entry} is declared, but not defined"
-                return self._recipe.left_out or Built(None, c_errors.tidied(finished.output), problem)
+                return self._recipe.left_out or Built(None, tidied(finished.output), problem)
             write_files(self._folder, unresolved.stand_ins(missing, self._recipe.left_out))
             self._cc("-c", "-O1", "-fPIC", "-x", "c", unresolved.SOURCE, "-o", "unresolved.o")
             finished = self._cc(*command, "unresolved.o")
@@ -93,16 +93,16 @@ class CBuild:
             return obstacles.unfinished(finished, self._jail.timeout_s)
         log, source = finished.output, self._recipe.source_path
         if finished.exit_code == 0 and (artifact := left_by_child(self._folder / _OUTPUT)):
-            return Built(artifact, c_errors.tidied(log))
-        error = c_errors.first_error(log)
+            return Built(artifact, tidied(log))
+        error = first_error(log)
         # A source that lacks its last brace runs on into the call.
         if error.in_call and (alone := self._source_alone(main)).exit_code:
-            log, error = alone.output, c_errors.first_error(alone.output)
+            log, error = alone.output, first_error(alone.output)
         file = None if error.file == source else error.file
         message = f"{MISFIT}: {error.message}" if error.in_call else at_place(error.message, error.line, file)
         if error.in_call and "'kernel'" in error.message:
             message += "; name the function in kernel.entry"
-        return obstacles.explained(Built(None, c_errors.tidied(log), message, error.line, file=file))
+        return obstacles.explained(Built(None, tidied(log), message, error.line, file=file))
 
     def _source_alone(self, main: str) -> Finished:
         flags = [flag for flag in self._flags if flag not in ("-c", main)]

@@ -7,8 +7,11 @@ from app.backends.forms import Form, Struct
 from ops.dtypes import is_float, name_of
 from ops.errors import SpecError
 
-FILE = "kernel.args"
+CALL_FILE = "kernel.args"
 """What the compiler's messages call it."""
+EXPORTS = {"exports.map": "{ global: kverify_launch; local: *; };"}
+EXPORTS_FLAG = "-Wl,--gc-sections,--version-script=exports.map"
+"""With only the call exported, the linker drops all that the entry can't reach."""
 
 _CPP_POINTER = (
     "struct kverify_pointer { void *kverify_to; template <class kverify_type> operator kverify_type *() "
@@ -19,7 +22,7 @@ _QUIET_IN_C, _QUIET_IN_CPP = ("declaration-after-statement", "c++-compat"), ("ol
 _POISONED_BYTES = 256  # after a struct, so that a member which `args` leaves out holds NaN or a wild pointer
 
 
-def check(program: Program) -> None:
+def check_structs(program: Program) -> None:
     """Raises `SpecError`."""
     for position, form in enumerate(program.forms):
         if program.source and isinstance(form, Struct) and not (form.by_pointer or form.type_name):

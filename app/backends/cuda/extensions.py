@@ -11,10 +11,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from app.backends import toolkit
 from app.backends.base import Built, Program, Recipe
-from app.backends.c import CBackend, is_allowed
-from app.backends.cuda_flags import for_nvcc, own_arch
+from app.backends.c.backend import CBackend
+from app.backends.c.flags import is_allowed
+from app.backends.cuda import toolkit
+from app.backends.cuda.flags import for_nvcc, own_arch
 from app.backends.hosted import HostedCompiler, python_needs
 from app.backends.nvcc import torch_files
 from app.backends.nvcc.files import extension_headers, shim
