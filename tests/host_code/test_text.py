@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.backends.nvcc.bindings import only_binds
 from app.backends.nvcc.halves import cut
 from app.backends.runtimes.pytorch.inline_lines import with_lines_of
 
@@ -32,6 +33,32 @@ def test_each_half_gets_its_own_and_no_line_moves(source, device, host):
     for got, expected in ((halves.device, device), (plain_host, host)):
         assert squeezed(got) == squeezed(source if expected is ... else expected)
         assert got.count("\n") == source.count("\n")
+
+
+DEFINED = "torch::Tensor relu(torch::Tensor x) { return x; }  // relu"
+DECLARED = '#include <torch/extension.h>\n#line 3 "k.py"\ntorch::Tensor relu(const torch::Tensor &x);'
+
+
+@pytest.mark.parametrize(
+    ("cpp", "cuda", "joins"),
+    [
+        (DECLARED, DEFINED, True),
+        (f"{DECLARED} std::vector<at::Tensor> both(at::Tensor, int);", f"{DEFINED}\nauto both(T, int) {{}}", True),
+        (DECLARED.partition("\n")[2], DEFINED, False),
+        (f"#define TILE 16\n{DECLARED}", DEFINED, False),
+        (f"#include <map>\n{DECLARED}", DEFINED, False),
+        (f"{DECLARED} using namespace std;", DEFINED, False),
+        (f"{DECLARED} int twice(int x) {{ return 2 * x; }}", DEFINED, False),
+        (DECLARED.replace("&x", "&x, int n = 1"), DEFINED, False),
+        (DECLARED, f"void first(torch::Tensor x) {{ relu(x); }} {DEFINED}", False),
+        (DECLARED, f"inline {DEFINED}", False),
+    ],
+)
+def test_bindings_join_the_hosts_half_only_where_that_can_hide_no_error(cpp, cuda, joins):
+    module = (
+        '\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {\nm.def("relu", torch::wrap_pybind_function(relu), "relu");\n}'
+    )
+    assert only_binds(cpp + module, cuda) == joins
 
 
 def test_lines_count_in_the_python_past_escapes_and_fields():
