@@ -49,7 +49,7 @@ class Resources:
             private=settings.data_dir,
             preload=(CBackend.loader,),
         )
-        self.build_cache = BuildCache(settings.build_cache_dir, settings.build_cache_size, self.jail)
+        self.build_cache = BuildCache(settings.build_cache_dir, settings.build_cache_size, self.jail, settings.threads)
         self.threads = Threads(settings.threads)
         self.background = ThreadPoolExecutor(settings.threads, "build")
         self.locks = Locks(settings.locks_dir)

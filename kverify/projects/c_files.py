@@ -1,7 +1,10 @@
 """The headers that a C-family source includes, and the sources that its entry needs."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from kverify.errors import RequestError
@@ -30,9 +33,13 @@ class Includes:
         self._guessed = [each / inner for each in above for inner in ("", "include", "src")]
         self._macros = {name: {str(value)} for name, value in defines.items()}
         self._used: set[Path] = set()
+        self._known: set[Path] = set()
         self.files: list[Path] = []
         self.passed: list[Path] = []
         """The folders that an include's `..` goes through."""
+
+    def __contains__(self, path: Path) -> bool:
+        return path in self._known
 
     @property
     def folders(self) -> list[Path]:
@@ -42,8 +49,9 @@ class Includes:
     def follow(self, paths: Iterable[Path]) -> None:
         """Adds the files, and all that they include."""
         done = len(self.files)
-        self.files += [each for each in dict.fromkeys(paths) if each not in self.files]
-        allowed, computed = set(self.files), []
+        for path in paths:
+            self._add(path)
+        computed = []
         while done < len(self.files):
             path, done = self.files[done], done + 1
             code = _COMMENT.sub(lambda found: found[1] or " ", self._texts[path])
@@ -53,10 +61,14 @@ class Includes:
             computed += [each for each in wanted if each[1][0] not in '"<']
             wanted += [(by, header) for by, macro in computed for header in sorted(self._macros.get(macro, ()))]
             for by, header in wanted:
-                if (found := self._find(by, header)) and found not in allowed:
+                if (found := self._find(by, header)) and found not in self:
                     self._check(found, by, header)
-                    allowed.add(found)
-                    self.files.append(found)
+                    self._add(found)
+
+    def _add(self, path: Path) -> None:
+        if path not in self:
+            self._known.add(path)
+            self.files.append(path)
 
     def _find(self, by: Path, header: str) -> Path | None:
         name, quoted = header[1:-1].replace("\\", "/"), header.startswith('"')
@@ -90,22 +102,27 @@ class Includes:
 
 def add_needed_sources(includes: Includes, texts: Texts, entry: str, listed: Sequence[Path]) -> None:
     """Those that are named like a header, and define what the entry leads to. `listed` are the build's sources."""
-    own = texts[includes.files[0]]
     start = c_symbols.names_in(entry)
     if not any(start & c_symbols.symbols_of(texts[each]).uses.keys() for each in includes.files):
-        start |= c_symbols.names_in(own)
-    while candidates := [each for each in _namesakes(includes.files, listed) if each not in includes.files]:
-        missing = c_symbols.unresolved(start, [texts[each] for each in includes.files])
-        defining = (each for each in candidates if missing & c_symbols.symbols_of(read(each, texts.field)).exported)
-        if not (needed := next(defining, None)):
-            return
-        includes.follow([needed])
+        start |= c_symbols.names_in(texts[includes.files[0]])
+    by_stem = defaultdict(list)
+    for each in listed:
+        by_stem[each.stem].append(each)
+    reach, done = c_symbols.Reach(start), 0
+    exports = cache(lambda path: c_symbols.symbols_of(read(path, texts.field)).exported)
+    candidates: dict[Path, None] = {}
+    while fresh := includes.files[done:]:
+        done = len(includes.files)
+        for path in fresh:
+            reach.add(texts[path])
+            candidates |= dict.fromkeys(_namesakes(path, includes.files[0], by_stem[path.stem]))
+        candidates = {each: None for each in candidates if each not in includes}
+        includes.follow(islice((each for each in candidates if reach.missing & exports(each)), 1))
 
 
-def _namesakes(files: Sequence[Path], listed: Sequence[Path]) -> Iterator[Path]:
-    for header in files:
-        if header.suffix not in SOURCES:
-            folders = (header.parent, files[0].parent, header.parent.parent / "src")
-            near = filter(is_file, (folder / f"{header.stem}{suffix}" for folder in folders for suffix in SOURCES))
-            found = (*near, *(each for each in listed if each.stem == header.stem))
-            yield from (each for each in found if each.resolve().suffix in SOURCES)
+def _namesakes(header: Path, source: Path, listed: Sequence[Path]) -> list[Path]:
+    if header.suffix in SOURCES:
+        return []
+    folders = dict.fromkeys((header.parent, source.parent, header.parent.parent / "src"))
+    near = filter(is_file, (folder / f"{header.stem}{suffix}" for folder in folders for suffix in SOURCES))
+    return [each for each in (*near, *listed) if each.resolve().suffix in SOURCES]

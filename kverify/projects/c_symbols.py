@@ -66,16 +66,24 @@ def _declare(found: Symbols, head: list[str], body: list[str]) -> None:
     found.exported.update(names if shared else ())
 
 
-def unresolved(start: Iterable[str], texts: Iterable[str]) -> set[str]:
-    """The names that `start` leads to, and that none of the texts defines."""
-    tables = [symbols_of(each).uses for each in texts]
-    seen, missing = set(start), set()
-    waiting = list(seen)
-    while waiting:
-        name = waiting.pop()
-        used = [table[name] for table in tables if name in table]
-        if not used:
-            missing.add(name)
-        waiting += (new := set().union(*used) - seen)
-        seen |= new
-    return missing
+class Reach:
+    """The names that some first ones lead to, through the texts that have been added."""
+
+    def __init__(self, start: Iterable[str]) -> None:
+        self._uses: dict[str, set[str]] = {}
+        self._reached = set(start)
+        self.missing = set(self._reached)
+        """Those that no text defines."""
+
+    def add(self, text: str) -> None:
+        defined = symbols_of(text).uses
+        for name, used in defined.items():
+            self._uses.setdefault(name, set()).update(used)
+        self.missing.difference_update(defined)
+        waiting = [name for name in defined if name in self._reached]
+        while waiting:
+            name = waiting.pop()
+            if name not in self._uses:
+                self.missing.add(name)
+            waiting += (new := self._uses.get(name, set()) - self._reached)
+            self._reached |= new

@@ -46,7 +46,7 @@ def test_a_kept_kernel_has_its_files(server):
     assert server.verify({"op": "relu", "shape": [9], "kernel": {"id": kept}})["passed"]
 
 
-def test_an_object_is_reused_until_a_header_changes(server):
+def test_an_object_is_reused_until_a_header_of_its_own_changes(server):
     files = {"a.c": '#include "a.h"\n', "a.h": f"// {uuid.uuid4()}\n", "b.c": ""}
 
     def newly_built(**changed):
@@ -54,7 +54,26 @@ def test_an_object_is_reused_until_a_header_changes(server):
         assert server.verify(relu(kernel={"files": files | changed}))["passed"]
         return len(set((server.data_dir / "builds").iterdir()) - before)
 
-    assert [newly_built(), newly_built(**{"b.c": "int b;"}), newly_built(**{"a.h": files["a.h"] * 2})] == [4, 2, 4]
+    assert [newly_built(), newly_built(**{"b.c": "int b;"}), newly_built(**{"a.h": files["a.h"] * 2})] == [4, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("including", "header", "options"),
+    [
+        ('/* first */ #include "floor.h"', "floor.h", []),
+        ("#define TEXT(x) #x\n#define NAMED(x) TEXT(x.h)\n#include NAMED(floor)", "floor.h", []),
+        ("", "floor.h", ["-include", "floor.h"]),
+        ("#include <stdlib.h>", "alloca.h", []),
+        ('#include "spare/../floor.h"', "floor.h", []),
+    ],
+)
+def test_a_source_gets_a_header_however_it_comes_to_read_it(server, including, header, options):
+    def verdict(floor):
+        clip = f"{including}\nfloat clip(float x) {{ return x < FLOOR ? FLOOR : x; }}"
+        files = {"clip.c": clip, header: f"#define FLOOR {floor}", "spare/other.c": f"#include <{header}>"}
+        return server.verify(relu(LOOP, prelude="float clip(float);", kernel={"files": files, "options": options}))
+
+    assert verdict(0)["passed"] and kinds(verdict(1))[0] == "mismatch"
 
 
 def test_line_ends_do_not_change_the_seed(server):

@@ -1,7 +1,9 @@
 """C and C++ through the system compiler."""
 
+import os
 import platform
 import posixpath
+import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +17,7 @@ from app.backends.c.build import CBuild
 from app.backends.c.call import CALL_FILE, EXPORTS, Caller, check_structs
 from app.backends.c.family import STDINT, empty_definition, literal
 from app.backends.c.flags import SOURCE_LANGUAGES, essential_flags, is_allowed, names_a_path
-from app.backends.c.sources import translation_units
+from app.backends.c.sources import Headers, translation_units
 from app.backends.devices import Device
 from app.backends.project import FOLDER
 from app.sandbox.jail import Jail, Needs
@@ -94,23 +96,23 @@ class CBackend(Backend):
         return replace(whole, flags=(*own, *linking), files=files | exports, binaries=libraries, parts=parts)
 
     def _parts(self, program: Program, whole: Recipe) -> dict[str, Recipe]:
-        """Each object is reused while only other sources change."""
+        """Each gets only the files that it may read, so its object is reused while others change."""
         units = translation_units({program.path: program.source, **program.files}, SOURCE_LANGUAGES)
-        sources = {f"{FOLDER}/{path}": _language_of(path) for path in units}
         own = f"{FOLDER}/{program.path}"
-        headers = {path: text for path, text in whole.files.items() if path not in (*sources, self._file)}
+        sources = {path: whole.files[path] for path in (self._file, *(f"{FOLDER}/{each}" for each in units))}
+        others = {path: text for path, text in whole.files.items() if path not in sources}
+        headers = Headers(others, sources, self._system_folders)
 
         def part(flags: Sequence[str], *paths: str) -> Recipe:
-            files = headers | {path: whole.files[path] for path in paths}
+            files = headers.for_unit(paths, flags) | {path: whole.files[path] for path in paths}
             is_optional = paths[0].removeprefix(f"{FOLDER}/") in program.optional_files
             return replace(whole, flags=(*flags, "-c", paths[0]), files=files, is_optional=is_optional)
 
-        others = [
-            part((*self._flags(program, each), "-x", each), path) for path, each in sources.items() if path != own
-        ]
-        parts = enumerate([part(whole.flags, self._file, own), *others])
+        flags = {each: (*self._flags(program, each), "-x", each) for each in set(map(_language_of, units))}
+        parts = [part(whole.flags, self._file, own)]
+        parts += [part(flags[_language_of(path)], path) for path in sources if path not in (self._file, own)]
         # Named after their sources, for the linker's messages.
-        return {f"{at}-{posixpath.basename(each.flags[-1])[:200]}.o": each for at, each in parts}
+        return {f"{at}-{posixpath.basename(each.flags[-1])[:200]}.o": each for at, each in enumerate(parts)}
 
     def _flags(self, program: Program, language: str) -> tuple[str, ...]:
         flags = [*_FLAGS, *_DROPPABLE, *(program.project.include_flags() if program.files else ()), "-I."]
@@ -159,6 +161,13 @@ class CBackend(Backend):
     @cached_property
     def identity(self) -> str:
         return f"{self._ask('--version').splitlines()[0]} for {platform.machine()}"
+
+    @cached_property
+    def _system_folders(self) -> tuple[str, ...]:
+        """Those for C++ too, if it has that language, since a project may mix the two."""
+        commands = ([self.path, "-E", "-v", "-x", each, os.devnull] for each in ("c", "c++"))
+        log = "".join(subprocess.run(each, capture_output=True, text=True, check=False).stderr for each in commands)
+        return tuple(dict.fromkeys(re.findall(r"^ (/\S+)$", log, re.MULTILINE)))
 
     @cached_property
     def _has_float16(self) -> bool:

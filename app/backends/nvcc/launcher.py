@@ -1,5 +1,6 @@
 """Builds a library whose entry is a host function."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from app.backends import obstacles
@@ -24,9 +25,7 @@ def build(order: Order) -> Product:
     others = [f"{FOLDER}/{path}" for path in units]
     write_files(Path(), EXPORTS)
     try:
-        print(tools.compile(MAIN, "main.o", [*flags, "--keep"]), end="")
-        objects, left_out = _other_objects(tools, others, flags)
-        objects.insert(0, "main.o")
+        objects, left_out = _objects(tools, others, flags)
         _link(tools, [*objects, *tools.runtime(objects)], flags, left_out)
     except CompilerError as error:
         print(error, end="")
@@ -35,13 +34,23 @@ def build(order: Order) -> Product:
     return Product(about, Path(_LIBRARY).read_bytes(), Path(MAIN).with_suffix(".ptx").read_text(errors="replace"))
 
 
-def _other_objects(tools: Toolchain, sources: list[str], flags: list[str]) -> tuple[list[str], Built | None]:
-    """A source that does not compile is left out, which matters only if the entry reaches what it defines."""
-    objects, left_out = [], None
-    for number, source in enumerate(sources):
+def _objects(tools: Toolchain, others: list[str], flags: list[str]) -> tuple[list[str], Built | None]:
+    """Another source that does not compile is left out, which matters only if the entry reaches what it defines."""
+
+    def compile_other(number: int) -> str:
         own = [f"--pre-include={DEFINES}", f"-Dmain=kverify_main_{number}"]
+        return tools.compile(others[number], f"{number}.o", [*flags, *own])
+
+    with ThreadPoolExecutor(2) as pool:
+        main = pool.submit(tools.compile, MAIN, "main.o", [*flags, "--keep"])
+        compiling = [pool.submit(compile_other, number) for number in range(len(others))]
+        if main.exception():
+            pool.shutdown(cancel_futures=True)
+    print(main.result(), end="")
+    objects, left_out = ["main.o"], None
+    for number, each in enumerate(compiling):
         try:
-            print(tools.compile(source, f"{number}.o", [*flags, *own]), end="")
+            print(each.result(), end="")
             objects.append(f"{number}.o")
         except CompilerError as error:
             print(error, end="")

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,15 +16,17 @@ from app.sandbox.jail import Jail
 
 _DIGEST_BYTES = 32
 _FORMAT = 3
+_MOST_PARTS_AT_ONCE = 8  # each compiler may take as much memory as a kernel
 _PARTS_LOG_CHARACTERS = 16 << 10
 
 
 class BuildCache:
-    def __init__(self, folder: Path, limit: int, jail: Jail) -> None:
+    def __init__(self, folder: Path, limit: int, jail: Jail, threads: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
         self._limit = limit
         self._jail = jail
+        self._parts_at_once = min(threads, _MOST_PARTS_AT_ONCE)
         self._room = 0
 
     def cached(self, recipe: Recipe) -> Built | None:
@@ -41,17 +44,21 @@ class BuildCache:
         return Built(artifact, log.decode(), generated=generated.decode() or None)
 
     def build(self, backend: Compiler, recipe: Recipe) -> Built:
-        whole, log = recipe, ""
-        for name, part in recipe.parts.items():
-            built = self.cached(part) or self.build(backend, part)
-            if built.artifact is not None:
-                whole = replace(whole, binaries={**whole.binaries, name: built.artifact})
-            elif part.is_optional and built.line:
-                whole = replace(whole, left_out=whole.left_out or built)
-            else:
-                return built
-            log = (log + built.log)[:_PARTS_LOG_CHARACTERS]
-        built = backend.build(whole, self._jail)
+        whole, log, objects = recipe, "", {}
+        pool = ThreadPoolExecutor(self._parts_at_once, "part")
+        try:
+            outcomes = pool.map(lambda part: self.cached(part) or self.build(backend, part), recipe.parts.values())
+            for (name, part), built in zip(recipe.parts.items(), outcomes, strict=True):
+                if built.artifact is not None:
+                    objects[name] = built.artifact
+                elif part.is_optional and built.line:
+                    whole = replace(whole, left_out=whole.left_out or built)
+                else:
+                    return built
+                log = (log + built.log)[:_PARTS_LOG_CHARACTERS]
+        finally:
+            pool.shutdown(cancel_futures=True)
+        built = backend.build(replace(whole, binaries={**whole.binaries, **objects}), self._jail)
         built = replace(built, log=log + built.log)
         # Not every compiler notices that a full disk has cut its output short.
         if built.artifact is not None and not scratch.lack_of_room():
