@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from ops.dtypes import Array
 from ops.layout import Free, Layout, sizes
@@ -10,6 +11,25 @@ from ops.layout import Free, Layout, sizes
 Region = tuple[slice, ...]
 Block = Mapping[str, Region]
 """The part of each tensor that belongs to one independent piece of the work."""
+
+
+class Part(tuple[slice, ...]):
+    """Stands for the first output's region where only some of a block's results are wanted. See `ops.parts`."""
+
+    block: Block
+    wanted: Block
+    shared: dict[object, Any] | None
+    """Holds the work that the block's parts have in common. They must all get the same inputs."""
+
+    @classmethod
+    def of(cls, block: Block, first: str, wanted: Block, shared: dict[object, Any] | None = None) -> Block:
+        """A block with the same inputs, whose results are only the `wanted` regions of those outputs."""
+        region = cls(wanted.get(first, block[first]))
+        region.block, region.wanted, region.shared = block, wanted, shared
+        return {**block, **wanted, first: region}
+
+    def __repr__(self) -> str:
+        return f"Part({self.wanted})"
 
 
 def split(layout: Layout, elements: int) -> list[Block]:
@@ -39,6 +59,11 @@ def cut_to(tensors: Mapping[str, Array], block: Block) -> dict[str, Array]:
 
 def size(region: Region) -> int:
     return math.prod(cut.stop - cut.start for cut in region)
+
+
+def within(region: Region, outer: Region) -> Region:
+    """The same region, counted from the start of one that holds it."""
+    return tuple(slice(cut.start - at.start, cut.stop - at.start) for cut, at in zip(region, outer, strict=True))
 
 
 def _steps(layout: Layout, elements: int) -> dict[Free, int]:

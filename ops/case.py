@@ -11,7 +11,7 @@ import numpy as np
 from ops import blocks, dtypes, specs
 from ops.answers import Answer
 from ops.attrs import parse_attrs
-from ops.blocks import Block, Region
+from ops.blocks import Block, Part, Region
 from ops.bounds import Allowance, Arithmetic, Bounded, Step, recording
 from ops.bounds.arithmetic import DEFAULT
 from ops.bounds.array import Choices
@@ -131,22 +131,27 @@ class Case:
         """The kinds of step that the reference takes, found by running it on its smallest block."""
         if self.known_steps is not None:
             return self.known_steps
-        first = self.outputs[0]
-        block = blocks.around(self.layout, 1, first, (0,) * len(self.shapes[first]))
+        first, block = self.outputs[0], self.smallest_block
         shapes = tuple(tuple(cut.stop - cut.start for cut in block[name]) for name in (*self.inputs, first))
         if (key := (self.op, shapes, *self.dtypes.values(), repr(self.attrs))) not in _STEPS:
+            corners = {name: tuple(slice(0, min(cut.stop, 1)) for cut in block[name]) for name in self.outputs}
             with recording() as steps:
-                inputs = {
-                    each.name: self._stand_in(each, shape) for each, shape in zip(self.op.inputs, shapes, strict=False)
-                }
-                self.expect(inputs, DEFAULT, block[first])
+                self.expect(self.stand_ins(block), DEFAULT, Part.of(block, first, corners)[first])
             if len(_STEPS) >= _MOST_STEPS_KEPT:
                 _STEPS.clear()
             _STEPS[key] = frozenset(steps)
         return _STEPS[key]
 
-    def _stand_in(self, declared: Input, shape: Shape) -> Array:
+    @property
+    def smallest_block(self) -> Block:
+        return blocks.around(self.layout, 1, self.outputs[0], (0,) * len(self.shapes[self.outputs[0]]))
+
+    def stand_ins(self, block: Block) -> dict[str, Array]:
+        return {each.name: self._stand_in(each, block[each.name]) for each in self.op.inputs}
+
+    def _stand_in(self, declared: Input, region: Region) -> Array:
         """Valid values, with which the reference leaves out none of its steps."""
+        shape = tuple(cut.stop - cut.start for cut in region)
         values: Any = 1
         if declared.is_index:
             first, last = declared.index_ends(self.shapes, self.attrs)

@@ -63,6 +63,7 @@ class Op(Signature):
     positions: bool
     example: Mapping[str, Any] = field(repr=False)
     aliases: tuple[str, ...] = ()
+    in_parts: bool = False
 
     @property
     def name(self) -> str:
@@ -149,12 +150,14 @@ def op(
     example: Mapping[str, Any] | None = None,
     name: str | None = None,
     also: Sequence[str] = (),
+    in_parts: bool = False,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declare an op by its reference: plain NumPy, with attrs as keyword-only parameters.
 
     `layout` maps shapes, and the attrs that it names, to a `Layout`; without one the op is elementwise. With
     `positions`, the reference also gets the output's index along each axis. `example` is part of a valid request.
-    `name` is for an op whose name Python has taken, and `also` lists other names that it goes by.
+    `name` is for an op whose name Python has taken, and `also` lists other names that it goes by. `in_parts`
+    promises that no large tensor is ever widened whole, however large a block is: see `ops.parts`.
     """
 
     def declare(reference: Callable[..., Any]) -> Op:
@@ -168,6 +171,7 @@ def op(
             positions,
             example or {"shape": [33, 65]},
             tuple(also),
+            in_parts,
         )
         if declared.name != declared.name.lower():
             raise ValueError(f"expected an op's name in lower case, got {declared.name}")

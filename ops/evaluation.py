@@ -1,17 +1,20 @@
 """Running an op's reference in this process, for its values and their bounds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from ops import dtypes
-from ops.blocks import Region
+from ops.blocks import Part, Region, size, within
 from ops.bounds import Allowance, Arithmetic, Bounded, long_rows, reuse
+from ops.bounds.arithmetic import DEFAULT
 from ops.bounds.array import Choices
+from ops.bounds.long_rows import Long
 from ops.bounds.namespace import bounding
 from ops.bounds.simulation import Simulation
+from ops.bounds.stored import Stored
 from ops.declare import Op, Output
 from ops.dtypes import Array, DType, Tensor
 
@@ -48,6 +51,13 @@ class Sample(NamedTuple):
     """Makes every rounding that much coarser."""
 
 
+class Cut(NamedTuple):
+    """How a large output is best taken: so many places along an axis at a time."""
+
+    axis: int
+    step: int
+
+
 class Evaluator(Protocol):
     """What runs a case's reference. The inputs are those that lie under `region` of the first output."""
 
@@ -75,20 +85,42 @@ class InProcess:
     ) -> dict[str, Expected]:
         with np.errstate(all="ignore"):
             results = self._results(case, inputs, allowance, region)
-            return {output.name: _expected(case, output, results[output.name]) for output in case.op.outputs}
+            wanted = (output for output in case.op.outputs if output.name in results)
+            return {output.name: _expected(case, output, results[output.name]) for output in wanted}
 
     def simulate(
         self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample
     ) -> dict[str, Array]:
         with np.errstate(all="ignore"):
             results = self._results(case, inputs, allowance, region, sample)
-            return {name: np.asarray(results[name].value, np.float64) for name in case.outputs}
+            return {name: np.asarray(each.value, np.float64) for name, each in results.items()}
 
     def choices(
         self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region
     ) -> dict[str, Choices]:
         results = self._results(case, inputs, allowance, region)
         return {name: each.choices for name, each in results.items() if each.choices}
+
+    def values(self, case: "Case", inputs: Mapping[str, Array], region: Region) -> dict[str, Array]:
+        results: Mapping[str, Tensor]
+        if isinstance(region, Part) or self._is_large(inputs, region):  # only bounded arrays can wait
+            with np.errstate(all="ignore"):
+                results = {name: each.value for name, each in self._results(case, inputs, DEFAULT, region).items()}
+        else:
+            operands = [np.array(dtypes.as_operand(inputs[name])) for name in case.inputs]
+            results = dict(zip(case.outputs, self.op.evaluate(operands, case.attrs, region), strict=True))
+        return {
+            output.name: _in_range(output, case.dtypes[output.name], np.asarray(results[output.name]), rounded=False)
+            for output in case.op.outputs
+            if output.name in results
+        }
+
+    def cuts(self, case: "Case", inputs: Mapping[str, Array], region: Region) -> dict[str, Cut]:
+        """For the outputs that are left to be evaluated in pieces."""
+        with np.errstate(all="ignore"):
+            results = self._run(case, inputs, case.arithmetic(), region, None, None)
+        long = {name: each for name, each in results.items() if isinstance(each, Long) and each.is_in_pieces}
+        return {name: Cut(each.axis % each.ndim, each.step) for name, each in long.items()}
 
     def _results(
         self,
@@ -97,6 +129,16 @@ class InProcess:
         allowance: Allowance,
         region: Region,
         sample: Sample | None = None,
+    ) -> dict[str, Bounded]:
+        if not isinstance(region, Part):
+            return self._all_results(case, inputs, allowance, region, sample)
+        block, shared = region.block, {} if region.shared is None else region.shared
+        if (key := (allowance, sample)) not in shared:
+            shared[key] = self._all_results(case, inputs, allowance, block[case.outputs[0]], sample)
+        return {name: shared[key][name].part(within(cut, block[name])) for name, cut in region.wanted.items()}
+
+    def _all_results(
+        self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample | None
     ) -> dict[str, Bounded]:
         """Each output is held to its own dtype, so the reference runs once for each arithmetic among them."""
         results: dict[str, Bounded] = {}
@@ -132,23 +174,20 @@ class InProcess:
         if sample:
             arithmetic = replace(arithmetic, simulation=Simulation(*sample, arithmetic.accumulator.largest))
         tensors = [inputs[name] for name in case.inputs]
-        # Steps that wait for a long row are taken many times, so they can't be counted.
-        operands = (
-            [Bounded.of_input(each, arithmetic) for each in tensors]
-            if calls
+        operands: Sequence[Bounded] = (
+            [Stored(each, arithmetic) for each in tensors]
+            if self._is_large(inputs, region)
             else long_rows.operands(tensors, arithmetic)
         )
         with bounding(arithmetic), reuse.numbering(calls):
             results = self.op.evaluate(operands, case.attrs, region)
         return dict(zip(case.outputs, map(operands[0].lift, results), strict=True))
 
-    def values(self, case: "Case", inputs: Mapping[str, Array], region: Region) -> dict[str, Array]:
-        operands = [np.array(dtypes.as_operand(inputs[name])) for name in case.inputs]
-        results = self.op.evaluate(operands, case.attrs, region)
-        return {
-            output.name: _in_range(output, case.dtypes[output.name], np.asarray(result), rounded=False)
-            for output, result in zip(case.op.outputs, results, strict=True)
-        }
+    def _is_large(self, inputs: Mapping[str, Array], region: Region) -> bool:
+        """Whether this block is one to evaluate in parts."""
+        return (
+            self.op.in_parts and max(size(region), *(each.size for each in inputs.values())) > long_rows.LONGEST_WHOLE
+        )
 
 
 def _expected(case: "Case", output: Output, result: Bounded) -> Expected:

@@ -28,24 +28,17 @@ def with_temporary(layout: Layout, elements: int) -> Layout:
     return layout | {"_temporary": (*free, elements)}
 
 
-def reference_bytes(layout: Layout, inputs: Collection[str], *, bounded: bool = True) -> int:
-    """An estimate for the piece that can't be cut, good to a factor of about two. It is 0 for ordinary blocks."""
-    if bounded and _only_reduces_rows(layout, inputs):
-        return 0
+def reference_bytes(layout: Layout, inputs: Collection[str], *, in_parts: bool = False) -> int:
+    """An estimate for the piece that can't be cut, good to a factor of about two. It is 0 for ordinary blocks.
+
+    For an op that is evaluated `in_parts`, only its intermediates count.
+    """
     total = 0
     for name, dims in layout.items():
         is_intermediate, elements = name.startswith("_"), uncut(dims)
-        if elements > _ORDINARY_ELEMENTS:
+        if elements > _ORDINARY_ELEMENTS and (is_intermediate or not in_parts):
             each = _INTERMEDIATE_BYTES if is_intermediate else _INPUT_BYTES if name in inputs else _OUTPUT_BYTES
             total += elements * each
         if is_intermediate:  # small tensors can make very many blocks, as in attention
             total += math.prod(sizes(dims)) // max(elements, _ORDINARY_ELEMENTS) * _BYTES_TO_LIST_A_BLOCK
     return total
-
-
-def _only_reduces_rows(layout: Layout, inputs: Collection[str]) -> bool:
-    """Bounds for such rows are found in parts, however long they are: see `ops.bounds.long_rows`."""
-    first = layout[next(iter(inputs))]
-    kept = tuple(dim for dim in first if isinstance(dim, Free))
-    is_row = len(kept) == len(first) - 1
-    return is_row and all(dims == (first if name in inputs else kept) for name, dims in layout.items())

@@ -1,31 +1,45 @@
 """Evaluating part of a reference piece by piece, where the layout can't cut it and its temporaries would be large."""
 
+import itertools
+import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 
-from ops.bounds import Bounded, assembly
+from ops.bounds import Bounded, assembly, long_rows
+from ops.bounds.array import numbered
+from ops.bounds.long_rows import Long, cuts
+from ops.bounds.sums import ProductTotals, product_totals
 from ops.dtypes import Tensor
 
 PIECE_ELEMENTS = 1 << 16
+# Smaller tiles of a matrix product spend more time on their operands than on multiplying.
+TILE_ROWS, TILE_COLUMNS, TILE_TERMS = 256, 1024, 1024
+
+
+def step_for(each: int, least: int = 0) -> int:
+    """The places in a piece, if a place takes temporaries of `each` elements.
+
+    Pieces take `least` where that is more than usual: the size of an operand that every piece has to read.
+    """
+    return max(max(PIECE_ELEMENTS, least) // max(each, 1), 1)
 
 
 def stitched(
     evaluate: Callable[[slice], Sequence[Tensor]], length: int, *, axis: int, each: int, least: int = 0
 ) -> Sequence[Tensor]:
-    """`evaluate(slice(0, length))`, for results whose places along `axis` don't depend on each other.
+    """`evaluate(slice(0, length))`, for results whose places along `axis` don't depend on each other."""
+    return _stitched(evaluate, slice(0, length), axis, step_for(each, least))
 
-    A place takes temporaries of `each` elements. Pieces take `least` where that is more than usual: the size of an
-    operand that every piece has to read.
-    """
-    step = max(max(PIECE_ELEMENTS, least) // max(each, 1), 1)
-    if step >= length:
-        return evaluate(slice(0, length))
+
+def _stitched(evaluate: Callable[[slice], Sequence[Tensor]], span: slice, axis: int, step: int) -> Sequence[Tensor]:
+    if step >= (length := span.stop - span.start):
+        return evaluate(span)
     wholes: list[Tensor] = []
-    for start in range(0, length, step):
-        cut = slice(start, min(start + step, length))
-        pieces = evaluate(cut)
+    for cut in cuts(length, step):
+        pieces = evaluate(slice(span.start + cut.start, span.start + cut.stop))
         wholes = wholes or [_blank(piece, axis, length) for piece in pieces]
         for whole, piece in zip(wholes, pieces, strict=True):
             store: Callable[..., None] = assembly.store if isinstance(whole, Bounded) else operator.setitem
@@ -33,6 +47,50 @@ def stitched(
     return wholes
 
 
+def put_off(evaluate: Callable[[slice], Tensor], length: int, *, axis: int, step: int, source: Tensor) -> Tensor:
+    """As `stitched`, for an output that comes straight from inputs, of which `source` is one.
+
+    In a large block each piece is evaluated only when it is judged, so the whole never exists.
+    """
+
+    def over(span: slice) -> Tensor:
+        return _stitched(lambda cut: [evaluate(cut)], span, axis, step)[0]
+
+    if isinstance(source, Long) and length:
+        shape = _shape(over(slice(0, 1)), axis, length)
+        if math.prod(shape) > long_rows.LONGEST_WHOLE:
+            return numbered(Long(lambda index, _: over(index[1]), shape, axis - len(shape), waiting=1, step=step), ())
+    return over(slice(0, length))
+
+
+def joined_product(pairs: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """One matrix product of floats, from its operands cut along the sum. It has the bound of the whole sum."""
+    first = next(pairs := iter(pairs))
+    arithmetic = first[0].arithmetic if isinstance(first[0], Bounded) else None
+    pairs = itertools.chain([first], pairs)
+    if arithmetic is None:
+        return reduce(np.add, itertools.starmap(np.matmul, pairs))
+    return numbered(reduce(ProductTotals.plus, itertools.starmap(product_totals, pairs)).bounded(arithmetic), ())
+
+
+def tiled_product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` for two matrices of floats, as an output that is `put_off`."""
+    if not isinstance(a, Long) or not len(b):
+        return a @ b
+
+    def some_rows(rows: slice) -> Tensor:
+        def tile(columns: slice) -> list[Tensor]:
+            return [joined_product((a[rows, terms], b[terms, columns]) for terms in cuts(len(b), TILE_TERMS))]
+
+        return _stitched(tile, slice(0, b.shape[1]), 1, TILE_COLUMNS)[0]
+
+    return put_off(some_rows, len(a), axis=0, step=TILE_ROWS, source=a)
+
+
+def _shape(piece: Tensor, axis: int, length: int) -> tuple[int, ...]:
+    return (*piece.shape[:axis], length, *piece.shape[axis + 1 :])
+
+
 def _blank(piece: Tensor, axis: int, length: int) -> Tensor:
-    shape = (*piece.shape[:axis], length, *piece.shape[axis + 1 :])
+    shape = _shape(piece, axis, length)
     return assembly.blank(shape, piece) if isinstance(piece, Bounded) else np.empty(shape, piece.dtype)

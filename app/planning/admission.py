@@ -24,7 +24,7 @@ from app.schemas.orders import MoreMemoryNeeded
 from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
 from app.settings import Settings
 from kverify.results import Result, Status
-from ops import Case, SpecError
+from ops import Case, SpecError, parts
 from ops.bounds import Allowance, Step
 from ops.dtypes import name_of
 from ops.memory import reference_bytes
@@ -243,7 +243,8 @@ def _is_plain_pytorch(kernel: Kernel | None) -> bool:
 
 
 def _reference_bytes(case: Case, request: Request) -> int:
-    return reference_bytes(case.layout, case.inputs, bounded=not request.tolerance) if _knows_outputs(case) else 0
+    in_parts = parts.applies(case, transforms="transforms" in request.allow)
+    return reference_bytes(case.layout, case.inputs, in_parts=in_parts) if _knows_outputs(case) else 0
 
 
 def _shape_field(case: Case) -> str:

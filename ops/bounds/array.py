@@ -197,6 +197,14 @@ class Bounded(NDArrayOperatorsMixin):
         """Parts that are small enough to evaluate, each with its index."""
         yield (...,), self
 
+    def part(self, region: tuple[slice, ...]) -> "Bounded":
+        """Evaluated by itself, if the tensor has not been yet."""
+        return self[region]
+
+    def elementwise(self, step: Callable[..., "Bounded"], *others: Any) -> "Bounded":
+        """`step(self, *others)`, for a step that reads bounds but may still be taken piece by piece."""
+        return step(self, *others)
+
     def moved(self, move: Move) -> "Bounded":
         """Rearrange the elements; each keeps its bound. It is a view where NumPy's result is."""
         error, result_error = (None if each is None else move(each) for each in (self.error, self.result_error))
@@ -336,8 +344,7 @@ def _parts(index: Any) -> tuple[Any, ...]:
 
 def delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
     """Stored in `out` if there is one, and safe from later assignments to the operands."""
-    if (calls := reuse.current.get()) and isinstance(result, Bounded):
-        result = _numbered(result, operands, calls)
+    result = numbered(result, operands)
     if out is not None:
         if not isinstance(out, Bounded):
             raise UnboundedCallError("storing in a plain array would drop the error bound; start from np.zeros_like")
@@ -352,19 +359,24 @@ def delivered(result: Any, out: Any, operands: Sequence[Any]) -> Any:
     return result.copy() if shared and isinstance(result, Bounded) and result._base is None else result
 
 
-def _numbered(result: Bounded, operands: Sequence[Any], calls: reuse.Calls) -> Bounded:
+def numbered(result: Any, operands: Sequence[Any]) -> Any:
+    """As a call on these operands, while `reuse` counts them."""
+    if not (calls := reuse.current.get()) or not isinstance(result, Bounded):
+        return result
     if result.call is not None or not result.is_float:  # it was only moved
         return result
     calls.used.update(each.call for each in operands if isinstance(each, Bounded) and each.call is not None)
     if form := calls.stored_as.get(calls.count):
-        stored = result.narrowed(form)
-        # As an output it is rounded once more, which is this same rounding.
-        result = Bounded(
-            stored.value, stored.error, stored.arithmetic, None if stored.error is None else result.final_error
-        )
+        result = result.elementwise(partial(_stored_as, form))
     result.call = calls.count
     calls.count += 1
     return result
+
+
+def _stored_as(form: Format, result: Bounded) -> Bounded:
+    stored = result.narrowed(form)
+    # As an output it is rounded once more, which is this same rounding.
+    return Bounded(stored.value, stored.error, stored.arithmetic, None if stored.error is None else result.final_error)
 
 
 @lru_cache(maxsize=256)

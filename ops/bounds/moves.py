@@ -44,7 +44,7 @@ def _split(function: Any, a: Bounded, /, *args: Any, **options: Any) -> list[Bou
     def piece(at: int) -> Bounded:
         return a.moved(lambda array: function(array, *args, **options)[at])
 
-    return [piece(at) for at in range(len(function(a.value, *args, **options)))]
+    return [piece(at) for at in range(len(function(np.broadcast_to(0, a.shape), *args, **options)))]
 
 
 def _joined(join: Callable[[list[Any]], Any], parts: Sequence[Any]) -> Bounded:

@@ -1,7 +1,7 @@
 """Bounds for steps that choose and never round. Either choice is accepted only where the operands' bounds allow it."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -169,5 +169,8 @@ def either(first: Tensor, second: Tensor) -> Tensor:
         return first
     if simulation := first.arithmetic.simulation:
         return second if simulation.takes_other_form else first
-    wider = Bounded(first.value, np.maximum(first.margin, second.margin), first.arithmetic)
-    return cast(Bounded, delivered(wider, None, ()))
+    return delivered(first.elementwise(_wider, second), None, ())
+
+
+def _wider(first: Bounded, second: Bounded) -> Bounded:
+    return Bounded(first.value, np.maximum(first.margin, second.margin), first.arithmetic)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -16,7 +17,7 @@ from ops.bounds.accumulation import (
     totals_along,
     whole_numbers,
 )
-from ops.bounds.arithmetic import Step, record
+from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded, exact
 from ops.bounds.rules import apply, rule
 from ops.bounds.simulation import noise_digits
@@ -168,21 +169,46 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int | Array, s
 
 @rule("matmul")
 def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
+    if a.is_float or b.is_float:
+        return product_totals(a, b).bounded(a.arithmetic)
     record(Step.SUM)
     record(Step.PRODUCT)
-    if not (a.is_float or b.is_float):
-        if a.dtype.kind == b.dtype.kind == "b":
-            return (a.astype(np.int64) @ b) != 0  # type: ignore[no-any-return]
-        moved = (
-            None if a.is_exact and b.is_exact else a.margin @ np.abs(b.value) + (np.abs(a.value) + a.margin) @ b.margin
-        )
-        error = None if moved is None else np.where(np.isnan(moved), np.inf, moved)
-        return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
+    if a.dtype.kind == b.dtype.kind == "b":
+        return (a.astype(np.int64) @ b) != 0  # type: ignore[no-any-return]
+    moved = None if a.is_exact and b.is_exact else a.margin @ np.abs(b.value) + (np.abs(a.value) + a.margin) @ b.margin
+    error = None if moved is None else np.where(np.isnan(moved), np.inf, moved)
+    return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
+
+
+class ProductTotals(NamedTuple):
+    """All that the bound needs to know of a matrix product's terms. Those of its parts add up to the whole's."""
+
+    total: Array
+    magnitude: Array
+    """Of the terms' sizes, or in a simulation of their squares."""
+    carried: Array | None
+    terms: int
+    whole: bool
+
+    def plus(self, other: "ProductTotals") -> "ProductTotals":
+        errors = [each for each in (self.carried, other.carried) if each is not None]
+        sums = self.total + other.total, self.magnitude + other.magnitude, reduce(np.add, errors) if errors else None
+        return ProductTotals(*sums, self.terms + other.terms, self.whole and other.whole)
+
+    def bounded(self, arithmetic: Arithmetic) -> Bounded:
+        record(Step.SUM)
+        record(Step.PRODUCT)
+        total, magnitude, carried, count, whole = self
+        if arithmetic.simulation:
+            return simulated_sum(total, magnitude, count, arithmetic.product_sum, arithmetic)
+        return accumulated(total, magnitude, carried, count, count, whole, arithmetic, arithmetic.product_sum)
+
+
+def product_totals(a: Bounded, b: Bounded) -> ProductTotals:
     a, b = (_as_factor(each if each.is_float else each.astype(np.float64)) for each in (a, b))
-    count, arithmetic = a.shape[-1], a.arithmetic
-    if arithmetic.simulation:
-        squares = np.square(a.value) @ np.square(b.value)
-        return simulated_sum(np.asarray(a.value @ b.value), squares, count, arithmetic.product_sum, arithmetic)
+    count = a.shape[-1]
+    if a.arithmetic.simulation:
+        return ProductTotals(np.asarray(a.value @ b.value), np.square(a.value) @ np.square(b.value), None, count, False)
     size_a, size_b = np.abs(a.value), np.abs(b.value)
     carried: Any = None
     if a.error is not None or b.error is not None:
@@ -192,8 +218,7 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
         carried = carried if b.error is None else carried + (finite_a + a.margin) @ b.error
         carried = np.where(np.isnan(carried), np.inf, carried)
     whole = whole_numbers(a) and whole_numbers(b)
-    total, magnitude = _products(a.value, b.value, size_a, size_b, whole)
-    return accumulated(total, magnitude, carried, count, count, whole, arithmetic, arithmetic.product_sum)
+    return ProductTotals(*_products(a.value, b.value, size_a, size_b, whole), carried, count, whole)
 
 
 def _products(a: Array, b: Array, size_a: Array, size_b: Array, whole: bool) -> tuple[Array, Array]:

@@ -50,6 +50,7 @@ def nhwc_to_nchw(x: Tensor) -> Tensor:
     dtypes=_STORED,
     layout=axes(x=image("n _c h w"), out="n _t h w _l", _t=lambda s: _tiles(s._c, s.c0), _l=lambda s: s.c0),
     example=_IMAGE,
+    in_parts=True,
 )
 def four2five(x: Tensor, *, data_format: Source = "NCHW", c0: Count = 16) -> Tensor:
     """NCHW or NHWC to NC1HWC0. Channels past the last are 0."""
@@ -60,6 +61,7 @@ def four2five(x: Tensor, *, data_format: Source = "NCHW", c0: Count = 16) -> Ten
     dtypes=_STORED,
     layout=axes(x="n _t h w _l", out=image("n _c h w"), _c=lambda s: _cropped(s.channels, s._t, s._l or 1, "channels")),
     example=sample([2, 2, 5, 7, 16], channels=19),
+    in_parts=True,
 )
 def five2four(x: Tensor, *, channels: Count, data_format: Source = "NCHW") -> Tensor:
     """NC1HWC0 to NCHW or NHWC, keeping the first `channels`."""
@@ -70,6 +72,7 @@ def five2four(x: Tensor, *, channels: Count, data_format: Source = "NCHW") -> Te
     dtypes=_STORED,
     layout=axes(x="... _m _n", out="... _b _a 16 16", _a=lambda s: _tiles(s._m, 16), _b=lambda s: _tiles(s._n, 16)),
     example=sample([2, 19, 37]),
+    in_parts=True,
 )
 def two2fractal(x: Tensor) -> Tensor:
     """[..., m, n] to the zN fractal format: out[..., j, i, a, b] = x[..., 16 i + a, 16 j + b], or 0 past the edge."""
@@ -86,6 +89,7 @@ def two2fractal(x: Tensor) -> Tensor:
         _n=lambda s: _cropped(s.size[1], s._b, 16, "size"),
     ),
     example=sample([2, 3, 2, 16, 16], size=[19, 37]),
+    in_parts=True,
 )
 def fractal2two(x: Tensor, *, size: Pair) -> Tensor:
     """The reverse of two2fractal, for matrices of this size."""
@@ -105,6 +109,7 @@ _GROWN: dict[str, Any] = {"_p": lambda s: s._h * s.block, "_q": lambda s: s._w *
     layout=axes(x="n _c _h _w", out="n _k _p _q", _k=lambda s: s._c * s.block**2, **_SHRUNK),
     example=_BLOCKS,
     also=["pixel_unshuffle"],
+    in_parts=True,
 )
 def space_to_depth(x: Tensor, *, block: Count) -> Tensor:
     """In NCHW: out[n, (c block + i) block + j, h, w] = x[n, c, h block + i, w block + j]."""
@@ -118,6 +123,7 @@ def space_to_depth(x: Tensor, *, block: Count) -> Tensor:
     layout=axes(x="n _c _h _w", out="n _k _p _q", _k=lambda s: quotient(s._c, s.block**2, "the channels"), **_GROWN),
     example=_BLOCKS,
     also=["pixel_shuffle"],
+    in_parts=True,
 )
 def depth_to_space(x: Tensor, *, block: Count) -> Tensor:
     """The reverse of space_to_depth: ONNX's CRD order."""
@@ -130,6 +136,7 @@ def depth_to_space(x: Tensor, *, block: Count) -> Tensor:
     dtypes=_STORED,
     layout=axes(x="_n _h _w c", out="_b _p _q c", _b=lambda s: s._n * s.block**2, **_SHRUNK),
     example=_BLOCKS,
+    in_parts=True,
 )
 def space_to_batch(x: Tensor, *, block: Count) -> Tensor:
     """In NHWC: out[(i block + j) N + n, h, w, c] = x[n, h block + i, w block + j, c]."""
@@ -142,6 +149,7 @@ def space_to_batch(x: Tensor, *, block: Count) -> Tensor:
     dtypes=_STORED,
     layout=axes(x="_n _h _w c", out="_b _p _q c", _b=lambda s: quotient(s._n, s.block**2, "the batch"), **_GROWN),
     example=sample([8, 3, 5, 7], block=2),
+    in_parts=True,
 )
 def batch_to_space(x: Tensor, *, block: Count) -> Tensor:
     """The reverse of space_to_batch."""
@@ -154,6 +162,7 @@ def batch_to_space(x: Tensor, *, block: Count) -> Tensor:
     dtypes=_STORED,
     layout=axes(check=lambda s: quotient(s._c, s.groups, "the channels"), x="n _c h w", out="n _c h w"),
     example=sample([2, 12, 5, 7], groups=3),
+    in_parts=True,
 )
 def channel_shuffle(x: Tensor, *, groups: Count) -> Tensor:
     """In NCHW: the channels as a [groups, C / groups] matrix, transposed."""

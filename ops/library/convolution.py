@@ -5,14 +5,16 @@ skip the padding or multiply by it, which differ at NaN and Inf, so whatever mee
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ops import stitching
 from ops.attrs import Count
 from ops.axes import Rule, axes, filled, quotient, require
+from ops.bounds.long_rows import cuts
 from ops.declare import op, sample
 from ops.domains import finite
 from ops.dtypes import FLOATS, Array, Tensor
@@ -31,7 +33,7 @@ from ops.images import (
     windows_of,
 )
 from ops.layout import Shape
-from ops.stitching import stitched
+from ops.stitching import joined_product, put_off, step_for
 from ops.windows import Pad, Pair, Taps, Windows, slide
 
 _SAMPLE = sample({"x": [2, 6, 9, 11], "w": [8, 6, 3, 3]}, stride=[2, 1], pad="SAME")
@@ -76,8 +78,7 @@ def _input_temporary(known: Any) -> int:
 
 
 def _filter_temporary(known: Any) -> int:
-    windows = _count(0, known) * _count(1, known) * known.R * known.S
-    return int(known.N * known.groups * max(_padded(known), windows))
+    return int(known.groups * _forward_cells(known))
 
 
 def _convolution(temporary: Callable[[Any], int], **tensors: Any) -> Rule:
@@ -100,15 +101,17 @@ def _columns(windows: Tensor, groups: int) -> Tensor:
     return windows.transpose(1, 4, 5, 0, 2, 3).reshape(groups, c // groups * r * s, n * p * q)
 
 
-def _correlated(windows: Tensor, w: Tensor, groups: int) -> Tensor:
+def _correlated(windows: Tensor, w: Tensor, groups: int, data_format: str, lanes: int) -> Tensor:
+    """From operands in NCHW, in the format given."""
     n, c, p, q, r, s = windows.shape
     filters = w.reshape(groups, len(w) // groups, -1)
 
-    def rows(cut: slice) -> list[Tensor]:
+    def rows(cut: slice) -> Tensor:
         product = filters @ _columns(windows[:, :, cut], groups)
-        return [product.reshape(len(w), n, cut.stop - cut.start, q).swapaxes(0, 1)]
+        return from_nchw(product.reshape(len(w), n, cut.stop - cut.start, q).swapaxes(0, 1), data_format, lanes)
 
-    return stitched(rows, p, axis=2, each=n * c * q * r * s, least=w.size)[0]
+    step = step_for(n * c * q * r * s, w.size)
+    return put_off(rows, p, axis=1 if data_format == "NHWC" else 2, step=step, source=windows)
 
 
 @op(
@@ -116,6 +119,7 @@ def _correlated(windows: Tensor, w: Tensor, groups: int) -> Tensor:
     layout=_convolution(_forward_temporary, x=_X, w=_W, out=_Y),
     example=_SAMPLE,
     also=["conv", "group_conv"],
+    in_parts=True,
 )
 def conv2d(
     x: Tensor,
@@ -131,10 +135,15 @@ def conv2d(
     NHWC, and [K, C1 / groups, R, S, C0] for NC1HWC0. SAME is as in avgpool."""
     w = to_nchw(w, data_format)
     windows = unfold(to_nchw(x, data_format), w.shape[2:], stride, pad, dilation)
-    return from_nchw(_correlated(windows, w, groups), data_format, x.shape[-1])
+    return _correlated(windows, w, groups, data_format, x.shape[-1])
 
 
-@op(finite("x", "w", "dy"), layout=_convolution(_input_temporary, x=_X, w=_W, dy=_Y, out=_X), example=_SAMPLE)
+@op(
+    finite("x", "w", "dy"),
+    layout=_convolution(_input_temporary, x=_X, w=_W, dy=_Y, out=_X),
+    example=_SAMPLE,
+    in_parts=True,
+)
 def conv_backprop_input(
     x: Tensor,
     w: Tensor,
@@ -155,13 +164,14 @@ def conv_backprop_input(
     spaced = np.pad(dy, [(0, 0), (0, 0), (0, 1), (0, 1)]).take(_spaced(down, rows), 2).take(_spaced(across, columns), 3)
     windows = windows_of(spaced, rows.packed, columns.packed)
     flipped = w[:, :, ::-1, ::-1].reshape(groups, k // groups, c, r, s).swapaxes(1, 2).reshape(groups * c, -1)
-    return from_nchw(_correlated(windows, flipped, groups), data_format, x.shape[-1])
+    return _correlated(windows, flipped, groups, data_format, x.shape[-1])
 
 
 @op(
     finite("x", "w", "dy"),
     layout=_convolution(_filter_temporary, x=image("N C H W"), w=_W, dy=image("N _o P Q"), out=_W),
     example=_SAMPLE,
+    in_parts=True,
 )
 def conv_backprop_filter(
     x: Tensor,
@@ -176,15 +186,27 @@ def conv_backprop_filter(
 ) -> Tensor:
     """The gradient of conv2d for w, which gives only its shape."""
     (k, c, r, s), planes, dy = to_nchw(w, data_format).shape, to_nchw(x, data_format), to_nchw(dy, data_format)
-    dy = dy.swapaxes(0, 1).reshape(groups, k // groups, dy.size // k)
-    grouped = planes.reshape(len(x), groups, c, *planes.shape[2:])
+    (n, _, p, q), grouped = dy.shape, planes.reshape(len(x), groups, c, *planes.shape[2:])
+    lanes = x.shape[-1] if data_format == "NC1HWC0" else 1
+    step = max(stitching.TILE_COLUMNS // (lanes * r * s), 1)
+    # A piece of the sum is some images, or some rows of one.
+    rows = step_for(q * max(k, groups * min(c, step * lanes) * r * s), stitching.TILE_ROWS * stitching.TILE_TERMS)
 
-    def channels(cut: slice) -> list[Tensor]:
-        some = grouped[:, :, cut].reshape(len(x), groups * (cut.stop - cut.start), *planes.shape[2:])
-        return [(dy @ _columns(unfold(some, (r, s), stride, pad, dilation), groups).mT).reshape(k, -1, r, s)]
+    def factors(channels: slice) -> Iterator[tuple[Tensor, Tensor]]:
+        for images in cuts(max(n, 1), max(rows // p, 1)):
+            some = grouped[images, :, channels]
+            windows = unfold(
+                some.reshape(len(some), groups * some.shape[2], *some.shape[3:]), (r, s), stride, pad, dilation
+            )
+            for cut in cuts(p, rows):
+                terms = dy[images, :, cut].swapaxes(0, 1)
+                yield terms.reshape(groups, k // groups, terms.size // k), _columns(windows[:, :, cut], groups).mT
 
-    (out,) = stitched(channels, c, axis=1, each=groups * r * s * dy.shape[2], least=dy.size)
-    return from_nchw(out, data_format, x.shape[-1])
+    def of_channels(cut: slice) -> Tensor:
+        product = joined_product(factors(slice(cut.start * lanes, cut.stop * lanes)))
+        return from_nchw(product.reshape(k, -1, r, s), data_format, lanes)
+
+    return put_off(of_channels, c // lanes, axis=3 if data_format == "NHWC" else 1, step=step, source=x)
 
 
 @op(
@@ -200,6 +222,7 @@ def conv_backprop_filter(
     ),
     example=sample({"x": [2, 6, 9, 11], "w": [1, 6, 3, 3]}, pad="SAME"),
     also=["depthwise"],
+    in_parts=True,
 )
 def depthwise_conv2d(
     x: Tensor,
@@ -213,7 +236,7 @@ def depthwise_conv2d(
     """conv2d of each channel with a filter of its own. w is one image in the format of x: [1, C, R, S] for NCHW."""
     w = to_nchw(w, data_format).swapaxes(0, 1)
     windows = unfold(to_nchw(x, data_format), w.shape[2:], stride, pad, dilation)
-    return from_nchw(_correlated(windows, w, len(w)), data_format, x.shape[-1])
+    return _correlated(windows, w, len(w), data_format, x.shape[-1])
 
 
 @op(
@@ -224,7 +247,7 @@ def depthwise_conv2d(
 def causal_conv1d(x: Tensor, w: Tensor) -> Tensor:
     """Depthwise over time: out[n, c, t] = sum of w[c, r] x[n, c, t + r - (R - 1)], with zeros before the start."""
     windows = unfold(x[:, :, None], (1, w.shape[1]), (1, 1), (0, 0, w.shape[1] - 1, 0))
-    return _correlated(windows, w, len(w))[:, :, 0]
+    return _correlated(windows, w, len(w), "NCHW", 0)[:, :, 0]
 
 
 _COLUMNS: dict[str, Any] = {
@@ -237,7 +260,9 @@ _COLUMNS: dict[str, Any] = {
 _PATCHES = sample([2, 3, 9, 11], kernel=[3, 2], stride=[2, 1], pad="SAME")
 
 
-@op(dtypes=(*FLOATS, "int8"), layout=axes(x="n c H W", out="n c _r _s P Q", **_COLUMNS), example=_PATCHES)
+@op(
+    dtypes=(*FLOATS, "int8"), layout=axes(x="n c H W", out="n c _r _s P Q", **_COLUMNS), example=_PATCHES, in_parts=True
+)
 def im2col(x: Tensor, *, kernel: Pair, stride: Pair = (1, 1), pad: Pad = "VALID") -> Tensor:
     """The windows of x [N, C, H, W] as [N, C, kh, kw, P, Q], with zero padding."""
     return unfold(x, kernel, stride, pad).transpose(0, 1, 4, 5, 2, 3)

@@ -101,6 +101,7 @@ def xlogy_grad(x: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
     ["dx", "dslope"],
     layout=axes(x="N c H W", slope="c", dy="N c H W", dx="N c H W", dslope="c"),
     example=sample([3, 8, 5, 7]),
+    in_parts=True,
 )
 def prelu_grad(x: Tensor, slope: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
     """The gradients of prelu, for x [N, C, H, W]. At 0 the slope applies."""

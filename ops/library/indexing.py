@@ -37,6 +37,7 @@ def _add_rows(start: Tensor, places: Tensor, updates: Tensor) -> Tensor:
     layout=_gather_layout,
     example=_ROWS,
     also=["gather_v2", "index_select"],
+    in_parts=True,
 )
 def gather(x: Tensor, places: Tensor, *, axis: Integer = 0) -> Tensor:
     """The slices of x at the indices along an axis, which the shape of indices replaces."""
@@ -48,6 +49,7 @@ def gather(x: Tensor, places: Tensor, *, axis: Integer = 0) -> Tensor:
     dtypes=EVERY,
     layout=axes(x="... N", indices="... k", out="... k"),
     example=_ELEMENTS,
+    in_parts=True,
 )
 def gather_elements(x: Tensor, places: Tensor) -> Tensor:
     """out[..., j] = x[..., indices[..., j]]."""
@@ -59,6 +61,7 @@ def gather_elements(x: Tensor, places: Tensor) -> Tensor:
     dtypes=FLOATS + FLOAT8,
     layout=axes(table="V d", ids="...", out="... d"),
     example=sample({"table": [50, 33], "ids": [3, 11]}),
+    in_parts=True,
 )
 def embedding(table: Tensor, ids: Tensor) -> Tensor:
     """The rows of table [vocabulary, d] for ids of any shape."""

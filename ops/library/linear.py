@@ -6,6 +6,7 @@ from ops.bounds import root
 from ops.declare import Output, op, sample
 from ops.domains import Drawing, Input, Structure, finite
 from ops.dtypes import FLOATS, Array, Tensor
+from ops.stitching import tiled_product
 
 _FACTOR = 1 << 12
 _AB = sample({"a": [33, 65], "b": [65, 37]})
@@ -61,7 +62,7 @@ def matvec(a: Tensor, x: Tensor) -> Tensor:
     return a @ x
 
 
-@op(["x", "y"], layout=axes(x="... K", y="... K", out="..."))
+@op(["x", "y"], layout=axes(x="... K", y="... K", out="..."), in_parts=True)
 def dot(x: Tensor, y: Tensor) -> Tensor:
     """The sum of x y over the last axis."""
     return (x * y).sum(-1)
@@ -79,13 +80,19 @@ def cross(x: Tensor, y: Tensor) -> Tensor:
     return x[..., [1, 2, 0]] * y[..., [2, 0, 1]] - x[..., [2, 0, 1]] * y[..., [1, 2, 0]]
 
 
-@op(["a", "b", "dy"], ["da", "db"], layout=axes(a="M K", b="K N", dy="M N", da="M K", db="K N"), example=_AB)
+@op(
+    ["a", "b", "dy"],
+    ["da", "db"],
+    layout=axes(a="M K", b="K N", dy="M N", da="M K", db="K N"),
+    example=_AB,
+    in_parts=True,
+)
 def matmul_grad(a: Tensor, b: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
     """The gradients of matmul: dy b^T and a^T dy."""
-    return dy @ b.T, a.T @ dy
+    return tiled_product(dy, b.T), tiled_product(a.T, dy)
 
 
-@op(finite("x", "y"), layout=axes(x="... K", y="... K", out="..."))
+@op(finite("x", "y"), layout=axes(x="... K", y="... K", out="..."), in_parts=True)
 def cosine_similarity(x: Tensor, y: Tensor, *, epsilon: Epsilon = 1e-8) -> Tensor:
     """sum(x y) / (max(|x|, epsilon) max(|y|, epsilon)) over the last axis, where |x| is the Euclidean norm."""
     x, y = (each / np.maximum(root(np.square(each).sum(-1, keepdims=True)), epsilon) for each in (x, y))

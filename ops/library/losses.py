@@ -30,13 +30,13 @@ plain("l1_loss_grad", lambda x, target, dy: np.sign(x - target) * dy, "sign(x - 
 plain("mse_loss_grad", lambda x, target, dy: 2 * (x - target) * dy, "2 (x - target) dy.", _GRAD)
 
 
-@op(_PAIR, layout=axes(check=filled("N"), x="... N", target="... N", out="..."))
+@op(_PAIR, layout=axes(check=filled("N"), x="... N", target="... N", out="..."), in_parts=True)
 def mse_loss(x: Tensor, target: Tensor) -> Tensor:
     """The mean of (x - target)^2 over the last axis."""
     return np.square(x - target).mean(-1)
 
 
-@op(layout=axes(x="... N", out="..."))
+@op(layout=axes(x="... N", out="..."), in_parts=True)
 def l2loss(x: Tensor) -> Tensor:
     """Half the sum of x^2 over the last axis."""
     return 0.5 * np.square(x).sum(-1)
@@ -138,7 +138,7 @@ def smoothed_cross_entropy_grad(
     return np.where(labels[..., None] != ignore_index, gradient, 0)
 
 
-@op(_LABELLED, layout=_CLASSES)
+@op(_LABELLED, layout=_CLASSES, in_parts=True)
 def nll_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """-logits[label] for each row, where logits are already log-probabilities."""
     return -_at_labels(logits, labels)
@@ -155,13 +155,14 @@ def focal_loss(logits: Tensor, labels: Tensor, *, gamma: Epsilon = 2.0) -> Tenso
     [*finite("logits"), _PROBABILITY],
     layout=axes(check=filled("C"), logits="... C", target="... C", out="..."),
     also=["softmaxcrossentropywithlogits"],
+    in_parts=True,
 )
 def softmax_cross_entropy_with_logits(logits: Tensor, target: Tensor) -> Tensor:
     """-sum(target log_softmax(logits)) over the last axis. target need not add up to 1."""
     return -(target * composed.log_softmax(logits, -1)).sum(-1)
 
 
-@op(finite("anchor", "near", "far"), layout=axes(anchor="... N", near="... N", far="... N", out="..."))
+@op(finite("anchor", "near", "far"), layout=axes(anchor="... N", near="... N", far="... N", out="..."), in_parts=True)
 def triplet_loss(anchor: Tensor, near: Tensor, far: Tensor, *, margin: Epsilon = 1.0) -> Tensor:
     """max(sum((anchor - near)^2) - sum((anchor - far)^2) + margin, 0) over the last axis."""
     return np.maximum(np.square(anchor - near).sum(-1) - np.square(anchor - far).sum(-1) + margin, 0)

@@ -11,7 +11,6 @@ from ops.domains import finite, mask, positive, within
 from ops.dtypes import Tensor
 from ops.images import Format, channels, from_nchw, image, to_nchw
 from ops.layout import Layout, Shape, filled_rows
-from ops.stitching import stitched
 
 
 def _softmax_layout(x: Shape, *, axis: int) -> Layout:
@@ -27,20 +26,20 @@ def _layer_layout(x: Shape) -> Layout:
     return _rms_layout(x) | {"beta": x[-1:]}
 
 
-@op(layout=_softmax_layout)
+@op(layout=_softmax_layout, in_parts=True)
 def softmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """exp(x) / sum(exp(x)) along an axis. -Inf masks an element. A row that is all -Inf, or holds +Inf, is NaN."""
     return composed.softmax(x, axis)
 
 
-@op(["x", "gamma", "beta"], layout=_layer_layout)
+@op(["x", "gamma", "beta"], layout=_layer_layout, in_parts=True)
 def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) gamma + beta over the last axis. The variance divides by n."""
     centred, _, _, spread = moments(x, -1, epsilon)
     return centred / spread * gamma + beta
 
 
-@op(["x", "gamma"], layout=_rms_layout)
+@op(["x", "gamma"], layout=_rms_layout, in_parts=True)
 def rms_norm(x: Tensor, gamma: Tensor, *, epsilon: Epsilon = 1e-6) -> Tensor:
     """x / sqrt(mean(x^2) + epsilon) gamma over the last axis."""
     return x / _root_mean_square(x, epsilon) * gamma
@@ -84,31 +83,31 @@ def _within_channel(data_format: str) -> tuple[int, ...]:
     return (0, 1, 2) if data_format == "NHWC" else (0, 2, 3)
 
 
-@op(layout=_softmax_layout, also=["logsoftmax"])
+@op(layout=_softmax_layout, also=["logsoftmax"], in_parts=True)
 def log_softmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """x - logsumexp(x) along an axis. A row that is all -Inf, or holds +Inf, is NaN."""
     return composed.log_softmax(x, axis)
 
 
-@op([*finite("x"), mask("mask")], layout=rowwise("x", "mask", "out"), example=sample(scale=0.5))
+@op([*finite("x"), mask("mask")], layout=rowwise("x", "mask", "out"), example=sample(scale=0.5), in_parts=True)
 def masked_softmax(x: Tensor, mask: Tensor, *, axis: Integer = -1, scale: Number = 1.0) -> Tensor:
     """softmax(scale x) over the elements where mask is true; the others are 0. A fully masked row is all 0."""
     return np.where(mask, composed.softmax(np.where(mask, x * scale, -np.inf), axis), 0)
 
 
-@op([within("y", 0, 1, finite=True), "dy"], layout=rowwise("y", "dy", "out"))
+@op([within("y", 0, 1, finite=True), "dy"], layout=rowwise("y", "dy", "out"), in_parts=True)
 def softmax_grad(y: Tensor, dy: Tensor, *, axis: Integer = -1) -> Tensor:
     """y (dy - sum(y dy)) along an axis, where y is softmax's output."""
     return y * (dy - (y * dy).sum(axis, keepdims=True))
 
 
-@op([within("y", high=0), "dy"], layout=rowwise("y", "dy", "out"), also=["logsoftmax_grad"])
+@op([within("y", high=0), "dy"], layout=rowwise("y", "dy", "out"), also=["logsoftmax_grad"], in_parts=True)
 def log_softmax_grad(y: Tensor, dy: Tensor, *, axis: Integer = -1) -> Tensor:
     """dy - exp(y) sum(dy) along an axis, where y is log_softmax's output."""
     return dy - np.exp(y) * dy.sum(axis, keepdims=True)
 
 
-@op(layout=_softmax_layout)
+@op(layout=_softmax_layout, in_parts=True)
 def l2normalize(x: Tensor, *, axis: Integer = -1, epsilon: Epsilon = 1e-12) -> Tensor:
     """x / sqrt(max(sum(x^2), epsilon)) along an axis."""
     return x / np.sqrt(np.maximum(np.square(x).sum(axis, keepdims=True), epsilon))
@@ -117,14 +116,19 @@ def l2normalize(x: Tensor, *, axis: Integer = -1, epsilon: Epsilon = 1e-12) -> T
 _ADDED: dict[str, Any] = {"x": "... N", "residual": "... N", "out": "... N", "residual_out": "... N", "gamma": "N"}
 
 
-@op(["x", "residual", "gamma"], ["out", "residual_out"], layout=axes(check=filled("N"), **_ADDED))
+@op(["x", "residual", "gamma"], ["out", "residual_out"], layout=axes(check=filled("N"), **_ADDED), in_parts=True)
 def fused_add_rms_norm(x: Tensor, residual: Tensor, gamma: Tensor, *, epsilon: Epsilon = 1e-6) -> Tensors:
     """residual_out = x + residual, and out = rms_norm(residual_out, gamma). The sum may be rounded first or not."""
     total = x + residual
     return rms_norm.reference(total, gamma, epsilon=epsilon), total
 
 
-@op(["x", "residual", "gamma", "beta"], ["out", "residual_out"], layout=axes(check=filled("N"), **_ADDED, beta="N"))
+@op(
+    ["x", "residual", "gamma", "beta"],
+    ["out", "residual_out"],
+    layout=axes(check=filled("N"), **_ADDED, beta="N"),
+    in_parts=True,
+)
 def fused_add_layer_norm(
     x: Tensor, residual: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5
 ) -> Tensors:
@@ -141,35 +145,21 @@ _ROW_GRADS: dict[str, Any] = {"x": "_m N", "gamma": "N", "dy": "_m N", "dx": "_m
     ["dx", "dgamma", "dbeta"],
     layout=axes(check=filled("N"), **_ROW_GRADS, dbeta="N"),
     also=["fused_layer_norm_grad"],
+    in_parts=True,
 )
 def layer_norm_grad(x: Tensor, gamma: Tensor, dy: Tensor, *, epsilon: Epsilon = 1e-5) -> Tensors:
     """The gradients of layer_norm for x [rows, n], with the mean and the variance computed from x."""
-
-    def rows(cut: slice) -> Tensors:
-        centred, mean, _, spread = moments(x[cut], -1, epsilon)
-        return standardised_grad(centred / spread, spread, dy[cut] * gamma, -1), mean, spread
-
-    def columns(cut: slice) -> Tensors:
-        return (dy[:, cut] * ((x[:, cut] - mean) / spread)).sum(0), dy[:, cut].sum(0)
-
-    dx, mean, spread = stitched(rows, len(x), axis=0, each=len(gamma))
-    return dx, *stitched(columns, len(gamma), axis=0, each=len(x))
+    centred, _, _, spread = moments(x, -1, epsilon)
+    unit = centred / spread
+    return standardised_grad(unit, spread, dy * gamma, -1), (dy * unit).sum(0), dy.sum(0)
 
 
-@op(finite("x", "gamma", "dy"), ["dx", "dgamma"], layout=axes(check=filled("N"), **_ROW_GRADS))
+@op(finite("x", "gamma", "dy"), ["dx", "dgamma"], layout=axes(check=filled("N"), **_ROW_GRADS), in_parts=True)
 def rms_norm_grad(x: Tensor, gamma: Tensor, dy: Tensor, *, epsilon: Epsilon = 1e-6) -> Tensors:
     """The gradients of rms_norm for x [rows, n]."""
-
-    def rows(cut: slice) -> Tensors:
-        spread = _root_mean_square(x[cut], epsilon)
-        unit, scaled = x[cut] / spread, dy[cut] * gamma
-        return (scaled - unit * (scaled * unit).mean(-1, keepdims=True)) / spread, spread
-
-    def columns(cut: slice) -> Tensors:
-        return ((dy[:, cut] * (x[:, cut] / spread)).sum(0),)
-
-    dx, spread = stitched(rows, len(x), axis=0, each=len(gamma))
-    return dx, *stitched(columns, len(gamma), axis=0, each=len(x))
+    spread = _root_mean_square(x, epsilon)
+    unit, scaled = x / spread, dy * gamma
+    return (scaled - unit * (scaled * unit).mean(-1, keepdims=True)) / spread, (dy * unit).sum(0)
 
 
 def _per_channel(images: Sequence[str], vectors: Sequence[str]) -> Rule:
@@ -181,12 +171,12 @@ def _per_channel(images: Sequence[str], vectors: Sequence[str]) -> Rule:
     [*finite("x", "gamma", "beta", "mean"), positive("variance", finite=True)],
     layout=_per_channel(["x", "out"], ["gamma", "beta", "mean", "variance"]),
     example=_IMAGE,
+    in_parts=True,
 )
 def batch_norm(x: Tensor, *vectors: Tensor, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW") -> Tensor:
     """Inference: (x - mean) / sqrt(variance + epsilon) gamma + beta, for each channel."""
     gamma, beta, mean, variance = (_beside(each, data_format) for each in vectors)
-    spread = np.sqrt(variance + epsilon)
-    return stitched(lambda cut: [affine(x[cut], mean, spread, gamma, beta)], len(x), axis=0, each=x.size // len(x))[0]
+    return affine(x, mean, np.sqrt(variance + epsilon), gamma, beta)
 
 
 @op(
@@ -195,6 +185,7 @@ def batch_norm(x: Tensor, *vectors: Tensor, epsilon: Epsilon = 1e-5, data_format
     layout=_per_channel(["x", "out"], ["gamma", "beta", "mean", "variance"]),
     example=_IMAGE,
     also=["fused_batch_norm"],
+    in_parts=True,
 )
 def batch_norm_training(
     x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW"
@@ -211,6 +202,7 @@ def batch_norm_training(
     layout=_per_channel(["x", "dy", "dx"], ["gamma", "dgamma", "dbeta"]),
     example=_IMAGE,
     also=["fused_batch_norm_grad"],
+    in_parts=True,
 )
 def batch_norm_grad(
     x: Tensor, gamma: Tensor, dy: Tensor, *, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW"
@@ -227,6 +219,7 @@ def batch_norm_grad(
     ["x", *finite("gamma", "beta")],
     layout=axes(check=filled("H", "W"), x=image("n c H W"), gamma=_CHANNEL, beta=_CHANNEL, out=image("n c H W")),
     example=_IMAGE,
+    in_parts=True,
 )
 def instance_norm(
     x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: Epsilon = 1e-5, data_format: Format = "NCHW"
@@ -245,6 +238,7 @@ def _check_groups(known: Any) -> None:
     ["x", *finite("gamma", "beta")],
     layout=axes(check=_check_groups, x=image("n C H W"), gamma="C", beta="C", out=image("n C H W")),
     example=sample([3, 8, 5, 7], groups=2),
+    in_parts=True,
 )
 def group_norm(
     x: Tensor,
@@ -258,18 +252,12 @@ def group_norm(
     """As instance_norm, with one mean and variance for each of `groups` runs of channels."""
     planes = to_nchw(x, data_format)
     n, c, h, w = planes.shape
-    grouped = planes.reshape(n, groups, c // groups, h * w)
-    gamma, beta = gamma.reshape(groups, -1, 1), beta.reshape(groups, -1, 1)
-
-    def some_groups(cut: slice) -> Tensors:
-        _, mean, _, spread = moments(grouped[:, cut], (2, 3), epsilon)
-        return (affine(grouped[:, cut], mean, spread, gamma[cut], beta[cut]),)
-
-    (out,) = stitched(some_groups, groups, axis=1, each=x.size // groups)
-    return from_nchw(out.reshape(planes.shape), data_format, 0)
+    _, mean, _, spread = moments(planes.reshape(n, groups, c // groups * h * w, 1), (2, 3), epsilon)
+    mean, spread = (from_nchw(each.repeat(c // groups, 1), data_format, 0) for each in (mean, spread))
+    return affine(x, mean, spread, _beside(gamma, data_format), _beside(beta, data_format))
 
 
-@op(["dy"], layout=_per_channel(["dy"], ["out"]), example=_IMAGE)
+@op(["dy"], layout=_per_channel(["dy"], ["out"]), example=_IMAGE, in_parts=True)
 def bias_add_grad(dy: Tensor, *, data_format: Format = "NCHW") -> Tensor:
     """The sum of dy for each channel."""
     return dy.sum(_within_channel(data_format), keepdims=data_format == "NC1HWC0")

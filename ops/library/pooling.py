@@ -147,13 +147,13 @@ def avgpool2d(
 _GLOBAL = axes(check=filled("H", "W"), x=_PLANES, out=image("n c 1 1", "c0"))
 
 
-@op(layout=_GLOBAL, example=sample([3, 16, 7, 7]))
+@op(layout=_GLOBAL, example=sample([3, 16, 7, 7]), in_parts=True)
 def globalavgpool(x: Tensor, *, data_format: Format = "NCHW") -> Tensor:
     """The mean of each plane, which becomes 1 x 1."""
     return x.mean((1, 2) if data_format == "NHWC" else (2, 3), keepdims=True)
 
 
-@op(layout=_GLOBAL, example=sample([3, 16, 7, 7]))
+@op(layout=_GLOBAL, example=sample([3, 16, 7, 7]), in_parts=True)
 def globalmaxpool(x: Tensor, *, data_format: Format = "NCHW") -> Tensor:
     """The largest element of each plane, which becomes 1 x 1. A NaN wins."""
     return x.max((1, 2) if data_format == "NHWC" else (2, 3), keepdims=True)

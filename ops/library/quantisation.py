@@ -66,7 +66,7 @@ def dynamic_quantize_int8(x: Tensor) -> tuple[Tensor, Tensor]:
     return _whole(x / scale), scale[..., 0]
 
 
-@op(finite("x"), [_FLOAT8, typed("float32", "scale")], layout=_ROW_SCALES)
+@op(finite("x"), [_FLOAT8, typed("float32", "scale")], layout=_ROW_SCALES, in_parts=True)
 def dynamic_quantize_float8(x: Tensor) -> tuple[Tensor, Tensor]:
     """For each row of the last axis, scale = max(max|x|, 2^-14) / 448, and out = x / scale as float8_e4m3fn."""
     scale = _row_scales(x, 448)
@@ -158,6 +158,7 @@ def fake_quant_with_min_max_vars_per_channel(x: Tensor, low: Tensor, high: Tenso
     [*_RANGES, *finite("dy")],
     ["dx", "dmin", "dmax"],
     layout=axes(x="N c", min="c", max="c", dy="N c", dx="N c", dmin="c", dmax="c"),
+    in_parts=True,
 )
 def fake_quant_with_min_max_vars_per_channel_gradient(
     x: Tensor, low: Tensor, high: Tensor, dy: Tensor, *, num_bits: Bits = 8

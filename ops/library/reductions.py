@@ -25,19 +25,19 @@ def _extreme_layout(x: Shape, *, axis: int) -> Layout:
     return dict(zip(["x", "out"], filled_rows(x, axis), strict=True))
 
 
-@op(_ADDENDS, dtypes=(*FLOATS, "int32", "int64"), layout=_sum_layout)
+@op(_ADDENDS, dtypes=(*FLOATS, "int32", "int64"), layout=_sum_layout, in_parts=True)
 def reduce_sum(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The sum along an axis, which is dropped. An empty sum is 0."""
     return np.sum(x, axis)
 
 
-@op(dtypes=NUMBERS, layout=_extreme_layout)
+@op(dtypes=NUMBERS, layout=_extreme_layout, in_parts=True)
 def reduce_max(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The largest element along an axis, which is dropped. A NaN wins."""
     return np.max(x, axis)
 
 
-@op(outputs=[Output(dtype=lambda _: "int64")], dtypes=NUMBERS, layout=_extreme_layout)
+@op(outputs=[Output(dtype=lambda _: "int64")], dtypes=NUMBERS, layout=_extreme_layout, in_parts=True)
 def argmax(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The int64 index of the largest element along an axis, which is dropped. The first of equals wins, and the first
     NaN before all."""
@@ -49,19 +49,19 @@ _SCAN = rowwise("x", "out")
 _SHORT_ROWS = sample([65, 7])
 
 
-@op(dtypes=NUMBERS + UNSIGNED, layout=_REDUCED)
+@op(dtypes=NUMBERS + UNSIGNED, layout=_REDUCED, in_parts=True)
 def reduce_min(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The smallest element along an axis, which is dropped. A NaN wins."""
     return np.min(x, axis)
 
 
-@op(outputs=[typed("int64")], dtypes=NUMBERS + UNSIGNED, layout=_REDUCED)
+@op(outputs=[typed("int64")], dtypes=NUMBERS + UNSIGNED, layout=_REDUCED, in_parts=True)
 def argmin(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The index of the smallest element along an axis. The first of equals wins, and the first NaN before all."""
     return np.argmin(x, axis)
 
 
-@op(layout=_REDUCED, also=["mean"])
+@op(layout=_REDUCED, also=["mean"], in_parts=True)
 def reduce_mean(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The mean along an axis, which is dropped."""
     return x.mean(axis)
@@ -73,61 +73,61 @@ def reduce_prod(x: Tensor, *, axis: Integer = -1) -> Tensor:
     return x.prod(axis)
 
 
-@op(layout=_REDUCED)
+@op(layout=_REDUCED, in_parts=True)
 def reduce_var(x: Tensor, *, axis: Integer = -1, unbiased: bool = False) -> Tensor:
     """The variance along an axis, which is dropped. It divides by n, or by n - 1 if unbiased."""
     return x.var(axis, ddof=int(unbiased))
 
 
-@op(layout=_REDUCED)
+@op(layout=_REDUCED, in_parts=True)
 def reduce_std(x: Tensor, *, axis: Integer = -1, unbiased: bool = False) -> Tensor:
     """The square root of reduce_var."""
     return x.std(axis, ddof=int(unbiased))
 
 
-@op(layout=_REDUCED)
+@op(layout=_REDUCED, in_parts=True)
 def reduce_logsumexp(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """log(sum(exp(x))) along an axis, without overflow. A row that is all -Inf gives -Inf."""
     return composed.logsumexp(x, axis)
 
 
-@op(layout=_ANY_LENGTH, also=["abs_sum"])
+@op(layout=_ANY_LENGTH, also=["abs_sum"], in_parts=True)
 def reduce_l1(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The sum of |x| along an axis, which is dropped."""
     return np.abs(x).sum(axis)
 
 
-@op(layout=_ANY_LENGTH)
+@op(layout=_ANY_LENGTH, in_parts=True)
 def reduce_l2(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """sqrt(sum(x^2)) along an axis, which is dropped."""
     return root(np.square(x).sum(axis))
 
 
-@op(layout=_ANY_LENGTH)
+@op(layout=_ANY_LENGTH, in_parts=True)
 def sum_square(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The sum of x^2 along an axis, which is dropped."""
     return np.square(x).sum(axis)
 
 
-@op(layout=_REDUCED)
+@op(layout=_REDUCED, in_parts=True)
 def mean_square(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The mean of x^2 along an axis, which is dropped."""
     return np.square(x).mean(axis)
 
 
-@op(dtypes=["bool"], layout=_ANY_LENGTH)
+@op(dtypes=["bool"], layout=_ANY_LENGTH, in_parts=True)
 def reduce_all(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """Whether every element along an axis is true. True of an empty row."""
     return x.all(axis)
 
 
-@op(dtypes=["bool"], layout=_ANY_LENGTH, also=["reduce_any_d"])
+@op(dtypes=["bool"], layout=_ANY_LENGTH, also=["reduce_any_d"], in_parts=True)
 def reduce_any(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """Whether any element along an axis is true. False of an empty row."""
     return x.any(axis)
 
 
-@op(["x", "y"], [typed("int32")], dtypes=NUMBERS, layout=rowwise("x", "y", reduced=["out"], empty=True))
+@op(["x", "y"], [typed("int32")], dtypes=NUMBERS, layout=rowwise("x", "y", reduced=["out"], empty=True), in_parts=True)
 def equal_count(x: Tensor, y: Tensor, *, axis: Integer = -1) -> Tensor:
     """How many elements along an axis are equal in x and y."""
     return (x == y).sum(axis)

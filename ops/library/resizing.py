@@ -66,7 +66,7 @@ def resize_bilinear_grad(
     return _interpolated(dy, down.T, across.T, data_format)
 
 
-@op(dtypes=(*FLOATS, "int8", "uint8"), layout=_resized("x", None), example=_SAMPLE, also=["upsampling"])
+@op(dtypes=(*FLOATS, "int8", "uint8"), layout=_resized("x", None), example=_SAMPLE, also=["upsampling"], in_parts=True)
 def resize_nearest(x: Tensor, *, size: Pair, data_format: Format = "NCHW") -> Tensor:
     """Output cell p is input cell floor(p H / P), in exact arithmetic."""
     down, across = (np.arange(new) * old // new for old, new in zip(plane_of(x, data_format), size, strict=True))

@@ -211,6 +211,7 @@ _PAGED_SAMPLE = sample({"q": [3, 4, 16], "k_cache": [9, 8, 2, 16], "block_table"
     layout=_paged_layout(_check_heads, **_PAGED),
     example=_PAGED_SAMPLE,
     also=["paged_decode"],
+    in_parts=True,
 )
 def paged_attention(
     q: Tensor,
@@ -232,6 +233,7 @@ def paged_attention(
     _WITH_LSE,
     layout=_paged_layout(_check_heads, **_PAGED, lse="b _h"),
     example=_PAGED_SAMPLE,
+    in_parts=True,
 )
 def paged_attention_with_lse(
     q: Tensor,
@@ -262,7 +264,7 @@ _LATENT = {"kv_cache": "_p _s D", "out": "b _h _v", "_v": lambda known: known.he
 _LATENT_SAMPLE = sample({"q": [3, 4, 24], "kv_cache": [9, 8, 24], "block_table": [3, 4]}, head_dim_v=16)
 
 
-@op(_paged_inputs("kv_cache"), layout=_paged_layout(_check_latent, **_LATENT), example=_LATENT_SAMPLE)
+@op(_paged_inputs("kv_cache"), layout=_paged_layout(_check_latent, **_LATENT), example=_LATENT_SAMPLE, in_parts=True)
 def mla_decode(
     q: Tensor, kv_cache: Tensor, block_table: Tensor, seq_lens: Tensor, *, head_dim_v: Count = 512, scale: Scale = None
 ) -> Tensor:
@@ -276,6 +278,7 @@ def mla_decode(
     _WITH_LSE,
     layout=_paged_layout(_check_latent, **_LATENT, lse="b _h"),
     example=_LATENT_SAMPLE,
+    in_parts=True,
 )
 def mla_decode_with_lse(
     q: Tensor,

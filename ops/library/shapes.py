@@ -76,27 +76,30 @@ def _tile_layout(x: Shape, *, multiples: Integers) -> Layout:
     )
 
 
-@op(dtypes=EVERY, layout=_tile_layout, example=sample(_CUBE, multiples=[1, 3, 2]))
+@op(dtypes=EVERY, layout=_tile_layout, example=sample(_CUBE, multiples=[1, 3, 2]), in_parts=True)
 def tile(x: Tensor, *, multiples: Integers) -> Tensor:
     """Whole copies of x side by side, multiples[i] of them along axis i."""
     return np.tile(x, multiples)
 
 
 @op(
-    dtypes=EVERY, layout=axes(x="< _n >", out="< _m >", _m=lambda s: s._n * s.repeats), example=sample(_CUBE, repeats=3)
+    dtypes=EVERY,
+    layout=axes(x="< _n >", out="< _m >", _m=lambda s: s._n * s.repeats),
+    example=sample(_CUBE, repeats=3),
+    in_parts=True,
 )
 def repeat_interleave(x: Tensor, *, repeats: Count, axis: Integer = -1) -> Tensor:
     """Each element `repeats` times in a row along an axis."""
     return np.repeat(x, repeats, axis)
 
 
-@op(dtypes=EVERY, layout=axes(x="< _n >", out="< _n >"), also=["flip"])
+@op(dtypes=EVERY, layout=axes(x="< _n >", out="< _n >"), also=["flip"], in_parts=True)
 def reverse(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """x backwards along an axis."""
     return np.flip(x, axis)
 
 
-@op(dtypes=EVERY, layout=axes(x="< _n >", out="< _n >"), example=sample(shift=7))
+@op(dtypes=EVERY, layout=axes(x="< _n >", out="< _n >"), example=sample(shift=7), in_parts=True)
 def roll(x: Tensor, *, shift: Integer = 1, axis: Integer = -1) -> Tensor:
     """Element i moves to (i + shift) mod n along an axis."""
     return np.roll(x, shift % max(x.shape[axis], 1), axis)
@@ -107,6 +110,7 @@ def roll(x: Tensor, *, shift: Integer = 1, axis: Integer = -1) -> Tensor:
     dtypes=EVERY,
     layout=axes(x="< _n >", y="< _m >", out="< _t >", _t=lambda s: s._n + s._m),
     example=sample({"x": [33, 65], "y": [33, 14]}),
+    in_parts=True,
 )
 def concat(x: Tensor, y: Tensor, *, axis: Integer = -1) -> Tensor:
     """x, then y, along an axis."""
@@ -123,6 +127,7 @@ def _rest(known: Any) -> int:
     dtypes=EVERY,
     layout=axes(x="< _n >", first="< _a >", second="< _b >", _a=lambda s: s.at, _b=_rest),
     example=sample(at=20),
+    in_parts=True,
 )
 def split(x: Tensor, *, at: Count, axis: Integer = -1) -> tuple[Tensor, ...]:
     """The first `at` elements along an axis, and the rest."""
@@ -155,7 +160,7 @@ def _pad_layout(x: Shape, *, before: Integers, after: Integers, mode: PadMode) -
     return _changing(x, [sum(each) for each in zip(x, before, after, strict=True)], widest)
 
 
-@op(layout=_pad_layout, example=sample(_CUBE, before=[0, 2, 1], after=[0, 1, 3], value=0.5))
+@op(layout=_pad_layout, example=sample(_CUBE, before=[0, 2, 1], after=[0, 1, 3], value=0.5), in_parts=True)
 def pad(x: Tensor, *, before: Integers, after: Integers, mode: PadMode = "constant", value: float = 0.0) -> Tensor:
     """Cells before and after each axis: `value`, the edge cell, the mirror image without the edge, or the far end."""
     widths = list(zip(before, after, strict=True))
@@ -178,13 +183,13 @@ def _slice_grad_layout(x: Shape, *, begin: Integers, end: Integers, strides: Int
 _SLICE = sample([9, 19, 33], begin=[1, -2, 3], end=[8, 0, 99], strides=[1, -3, 2])
 
 
-@op(dtypes=EVERY, layout=_slice_layout, example=_SLICE)
+@op(dtypes=EVERY, layout=_slice_layout, example=_SLICE, in_parts=True)
 def strided_slice(x: Tensor, *, begin: Integers, end: Integers, strides: Integers) -> Tensor:
     """x[begin:end:strides] along each axis, as Python slices."""
     return x[tuple(map(slice, begin, end, strides))]
 
 
-@op(["x", "dy"], layout=_slice_grad_layout, example=_SLICE)
+@op(["x", "dy"], layout=_slice_grad_layout, example=_SLICE, in_parts=True)
 def strided_slice_grad(x: Tensor, dy: Tensor, *, begin: Integers, end: Integers, strides: Integers) -> Tensor:
     """Zeros in the shape of x, with dy at the places that strided_slice reads."""
     for axis, cut in enumerate(map(slice, begin, end, strides)):
@@ -210,6 +215,7 @@ def matrix_diag(x: Tensor) -> Tensor:
     layout=axes(x="... _m _n", out="... _d", _d=_diagonal),
     example=sample([15, 9, 13]),
     also=["diagpart"],
+    in_parts=True,
 )
 def matrix_diag_part(x: Tensor) -> Tensor:
     """The main diagonal of each matrix in the last two axes."""

@@ -17,7 +17,7 @@ from ops.trials.plan import Kind
 def tiny_pieces(monkeypatch):
     def cut():
         monkeypatch.setattr(long_rows, "LONGEST_WHOLE", 1)
-        monkeypatch.setattr(long_rows, "_PIECE", 200)
+        monkeypatch.setattr(long_rows, "PIECE", 200)
 
     return cut
 

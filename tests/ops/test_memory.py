@@ -13,7 +13,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import ops
-from ops import Case, SpecError, blocks, trials
+from app.planning.admission import admit
+from app.schemas.request import VerifyRequest
+from app.settings import Settings
+from ops import Case, SpecError, blocks, parts, trials
 from ops.images import fold, unfold
 from ops.memory import reference_bytes
 from ops.windows import slide
@@ -22,6 +25,7 @@ from tests.support import ROOT
 LIMIT = 48 << 20
 ORDINARY_BLOCK = 64 << 20
 LARGE = (150, 1500, 1 << 17, 1 << 30)
+IMAGE = {"shapes": {"x": [1, 64, 384, 384], "w": [64, 64, 3, 3]}}
 THIN = [
     ("conv2d", {"shapes": {"x": [4000, 1, 1, 1], "w": [1, 1, 4000, 1]}, "attrs": {"pad": "SAME"}}),
     ("conv2d", {"shapes": {"x": [1, 1, 1, 9000], "w": [1, 1, 1, 9000]}, "attrs": {"pad": "SAME"}}),
@@ -68,13 +72,13 @@ def sweep():
     resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     ran = 0
     for case in hostile_cases():
-        declared = reference_bytes(case.layout, case.inputs)
+        declared = reference_bytes(case.layout, case.inputs, in_parts=case.op.in_parts)
         if max(declared, case.nbytes) > LIMIT or not any(map(case.size, case.outputs)):
             continue
         inputs = trials.draw(case, trials.plan(case)[0], 0)
         tracemalloc.start()
         try:
-            block = case.blocks[0]
+            block = parts.of_block(case, case.blocks[0])[-1]
             case.expect(blocks.cut_to(inputs, block), region=block[case.outputs[0]])
             peak = tracemalloc.get_traced_memory()[1]
         except Exception as error:
@@ -93,10 +97,19 @@ def test_no_attr_makes_a_reference_take_more_than_it_declares():
     assert ended.stdout == "ran True\n", ended.stdout + ended.stderr
 
 
-def test_a_long_row_that_is_only_reduced_costs_nothing_unless_it_is_evaluated_whole():
-    case = Case.of("argmax", [3, 1 << 31], "int8")
-    assert reference_bytes(case.layout, case.inputs) == 0
-    assert reference_bytes(case.layout, case.inputs, bounded=False) >= 8 << 31
+@pytest.mark.parametrize(
+    ("fields", "is_counted"),
+    [
+        ({"op": "argmax", "shape": [3, 1 << 24], "dtype": "int8"}, False),
+        ({"op": "softmax", "shape": [1 << 24], "tolerance": {"rtol": 1e-3, "atol": 0}}, False),
+        ({"op": "sort", "shape": [1 << 24]}, True),
+        ({"op": "conv2d", **IMAGE}, False),
+        ({"op": "conv2d", **IMAGE, "allow": ["transforms"]}, True),
+    ],
+)
+def test_a_job_counts_as_more_than_its_tensors_only_if_a_large_block_is_held_whole(fields, is_counted):
+    admission = admit(VerifyRequest(**fields, kernel={"language": "python", "source": "def kernel(): ..."}), Settings())
+    assert (admission.memory_bytes > admission.case.nbytes) == is_counted
 
 
 def pairs(most):

@@ -19,10 +19,6 @@ PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
         ("conv2d", GROUPED),
         ("conv_backprop_input", GROUPED),
         ("conv_backprop_filter", GROUPED),
-        ("layer_norm_grad", sample([5, 7])),
-        ("rms_norm_grad", sample([5, 7])),
-        ("batch_norm", sample([3, 2, 5, 6, 4], data_format="NC1HWC0")),
-        ("group_norm", sample([2, 3, 5, 6], groups=3, data_format="NHWC")),
         ("attention_grad", sample({"q": [1, 2, 9, 4], "k": [1, 2, 7, 4]}, causal=True)),
         ("grouped_query_attention", sample({"q": [2, 6, 5, 4], "k": [2, 2, 7, 4]}, causal=True)),
         *((name, ops.get(name).example) for name in ("varlen_attention_with_lse", "gptq_matmul", "awq_matmul")),
@@ -57,7 +53,6 @@ def test_the_gradient_of_saturated_attention_cancels_without_a_bound(monkeypatch
         ("conv2d", PLANE),
         ("conv_backprop_input", PLANE),
         ("conv_backprop_filter", PLANE),
-        ("layer_norm_grad", sample([1024, 1024])),
         ("attention_grad", sample({"q": [1, 1, 768, 4], "k": [1, 1, 768, 4]})),
     ],
 )
