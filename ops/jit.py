@@ -26,13 +26,13 @@ def _numba() -> Any:
 
 class _Loop:
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        self._function = function
-        self._options = options
+        # Numba looks for these two names on a function that it is to inline.
+        self.py_func, self.targetoptions = function, options
         _LOOPS.append(self)
 
     @cached_property
     def dispatcher(self) -> Any:
-        return _numba().njit(cache=True, nogil=True, error_model="numpy", **self._options)(self._function)
+        return _numba().njit(cache=True, nogil=True, error_model="numpy", **self.targetoptions)(self.py_func)
 
     @property
     def _numba_type_(self) -> Any:
@@ -57,3 +57,13 @@ def compiled(function: Function) -> Function:
 def compiled_sum(function: Function) -> Function:
     """As `compiled`, for a loop whose additions may be reordered into vector lanes."""
     return cast(Function, _Loop(function, fastmath={"reassoc"}))
+
+
+def compiled_on_views(function: Function) -> Function:
+    """As `compiled`, for a loop that slices arrays but makes none. Numba would count each slice's references."""
+    return cast(Function, _Loop(function, _nrt=False, fastmath={"contract"}))
+
+
+def inlined(function: Function) -> Function:
+    """For part of a loop that returns a slice, or is so long that LLVM would call it and give up vectorising."""
+    return cast(Function, _Loop(function, inline="always"))

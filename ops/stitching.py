@@ -11,7 +11,7 @@ import numpy as np
 from ops.bounds import Bounded, assembly, long_rows
 from ops.bounds.array import numbered
 from ops.bounds.long_rows import Long, cuts
-from ops.bounds.sums import ProductTotals, product_totals
+from ops.bounds.products import ProductTotals, product_totals
 from ops.dtypes import Tensor
 
 PIECE_ELEMENTS = 1 << 16

@@ -14,10 +14,13 @@ from ops.trials import Trial, draw, plan
 def samples() -> Iterator[tuple[Case, dict[str, Array]]]:
     """Cases and inputs that between them run each loop with each type that it is compiled for."""
     for case in (
-        Case.of("softmax", [2, 3], "float16"),
+        Case.of("masked_softmax", [2, 3], "float16"),
         Case.of("hardswish", [2, 3], "float64"),
+        Case.of("mish", [2, 3]),
+        Case.of("gelu", [2, 3]),
+        Case.of("causal_attention", shapes={"q": [1, 1, 2, 2], "k": [1, 1, 2, 2]}),
         Case.of("avgpool", [1, 1, 2, 2, 1], attrs={"kernel": [1, 1]}),
-        Case.of("matmul", shapes={"a": [128, 1], "b": [1, 128]}),
+        Case.of("matmul", shapes={"a": [128, 128], "b": [128, 1]}),
         Case.of("reduce_max", [2, 3], "int8"),
         Case.of("relu", [2, 3], dtypes={"x": "float8_e5m2"}),
     ):

@@ -4,7 +4,7 @@ A reference is plain NumPy. Run on `Bounded` arrays, each call lands on a rule i
 in float64 and derives the bound. docs/bounds.md lists the rules.
 """
 
-from ops.bounds import composed, contractions, discrete, elementwise, moves, selection
+from ops.bounds import composed, contractions, discrete, elementwise, moves, products, selection
 from ops.bounds.arithmetic import PRECISIONS, Allowance, Arithmetic, Step, recording
 from ops.bounds.array import Bounded, exact
 from ops.bounds.rules import UnboundedCallError
@@ -25,6 +25,7 @@ __all__ = [
     "elementwise",
     "exact",
     "moves",
+    "products",
     "recording",
     "root",
     "selection",

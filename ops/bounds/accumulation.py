@@ -43,6 +43,10 @@ class Totals(NamedTuple):
     terms: int
     whole: bool
 
+    @property
+    def magnitude(self) -> Array:
+        return self.sums[1, ...]
+
     def plus(self, other: "Totals") -> "Totals":
         return Totals(self.sums + other.sums, self.terms + other.terms, self.whole and other.whole)
 
@@ -142,22 +146,29 @@ def accumulated(
     roundings = (accumulator.roundoff, count * accumulator.underflow + step.underflow, step.roundoff)
     _sum_error(
         flat_doubles(total),
-        flat_doubles(np.asarray(magnitude)),
-        _NOTHING if carried is None else flat_doubles(np.asarray(carried)),
+        *_flat_alike(np.asarray(magnitude), carried),
         flat_doubles(np.asarray(additions)),
         *roundings,
         accumulator.largest,
         error.reshape(-1),
     )
     result = Bounded(total, error, arithmetic)
-    result.summands = int(np.max(count, initial=0))
+    result.summands = count
     if not whole:
         return result
     # No partial sum, in any order, is larger than the sum of the terms of one sign.
     lossless = (magnitude + np.abs(total) <= 2 * 2.0**accumulator.digits) & (carried is None or carried == 0)
-    stored = 0.0 if (np.abs(total) <= 2.0**step.digits).all() else conversion_error(total, step)
-    result.result_error = np.where(lossless, stored, error)
+    stored = conversion_error(total, step)
+    result.result_error = stored if lossless.all() else np.where(lossless, stored, error)
     return result
+
+
+def _flat_alike(magnitude: Array, carried: Array | None) -> tuple[Array, Array]:
+    """As `flat_doubles`, but float32 stays as it is if both have it."""
+    carried = np.empty(0, magnitude.dtype) if carried is None else np.asarray(carried)
+    if magnitude.dtype == carried.dtype == np.float32:
+        return magnitude.ravel(), carried.ravel()
+    return flat_doubles(magnitude), flat_doubles(carried)
 
 
 @compiled
@@ -176,7 +187,7 @@ def _sum_error(
     usual = additions[0] if additions.size else 0.0
     usual_spread = _DEVIATIONS * math.sqrt(usual)
     for i in range(total.size):
-        inherited = carried[i] if carried.size else 0.0
+        inherited = np.float64(carried[i]) if carried.size else 0.0
         count = additions[i] if additions.size > 1 else usual
         spread = _DEVIATIONS * math.sqrt(count) if additions.size > 1 else usual_spread
         size, terms = abs(total[i]) + inherited, magnitude[i] + inherited
@@ -185,5 +196,5 @@ def _sum_error(
         bound = inherited + summing + (size + summing) * storing + floor
         # A partial sum may overflow although the total fits.
         bound = bound if terms <= largest else np.inf
-        beside_special = np.inf if inherited == np.inf else 0.0
+        beside_special = 0.0 if inherited < np.inf else np.inf
         error[i] = bound if abs(total[i]) < np.inf else beside_special

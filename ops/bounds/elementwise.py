@@ -11,11 +11,12 @@ import numpy as np
 from ops.bounds import compiled_rules
 from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded
-from ops.bounds.compiled_rules import Operation, Rounded, Rounding
+from ops.bounds.compiled_rules import NO_ROUNDING, Rounded, Rounding
 from ops.bounds.discrete import as_float, on_integers
 from ops.bounds.functions import FUNCTIONS, Difference, Function
 from ops.bounds.rules import rule
 from ops.bounds.simulation import Simulation
+from ops.bounds.tiled_loops import Operation
 from ops.dtypes import Array
 
 # Fast library functions clamp their argument a little short of where the result underflows.
@@ -46,8 +47,10 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
         regrouping = min(additions - 1, _MOST_REGROUPED) * arithmetic.accumulator.roundoff if adds else 0.0
         a, b = ((each.value, each.error) for each in operands)
         step = compiled_rules.computed(function.carry, a, b, rounding, regrouping)
+    elif function.one_pass:
+        step = function.one_pass(operands[0], rounding)
     else:
-        value = np.asarray(ufunc(*(each.value for each in operands)), np.float64, order="C")
+        value = np.asarray((function.values or ufunc)(*(each.value for each in operands)), np.float64, order="C")
         step = compiled_rules.rounded(value, function.carry(ufunc, value, *operands), rounding)
     if step.unusual.size:
         result = _with_special_values(ufunc, operands, step, rounding)
@@ -104,10 +107,7 @@ def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
     operation, error = FUNCTIONS[ufunc.__name__].carry, None
     assert isinstance(operation, Operation)
     if a.error is not None or b.error is not None:
-        carried = compiled_rules.computed(
-            operation, (a.value, a.error), (b.value, b.error), Rounding(0.0, 0.0, np.inf)
-        ).error
-        error = np.where(np.isnan(carried), np.inf, carried)
+        error = compiled_rules.computed(operation, (a.value, a.error), (b.value, b.error), NO_ROUNDING).error
     return Bounded(ufunc(a.value, b.value), error, a.arithmetic)
 
 
@@ -126,7 +126,7 @@ def _library_error(function: Function, arithmetic: Arithmetic) -> tuple[float, f
 
 
 def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rounded, rounding: Rounding) -> Bounded:
-    (value, error, unusual), (relative, floor, _) = step, rounding
+    (value, error, unusual), (relative, floor, largest) = step, rounding
     centre = value.reshape(-1)[unusual]
     if all(each.error is None for each in operands) and not np.count_nonzero(np.isfinite(centre)):
         error.reshape(-1)[unusual] = 0
@@ -135,9 +135,13 @@ def _with_special_values(ufunc: np.ufunc, operands: Sequence[Bounded], step: Rou
     intervals = [compiled_rules.behind((each.value, each.error), value.shape, unusual) for each in operands]
     moved = _between_special_values(ufunc, centre, intervals)
     rounded = np.where(np.isfinite(centre), moved + (np.abs(centre) + moved) * relative + floor, moved)
-    error.reshape(-1)[unusual] = np.where(np.isfinite(reach), reach, rounded)
-    result = Bounded(value, error, operands[0].arithmetic)
-    return result.within_range() if (np.isfinite(centre) & np.isfinite(reach)).any() else result
+    error.reshape(-1)[unusual] = reach = np.where(np.isfinite(reach), reach, rounded)
+    overflows = unusual[np.isfinite(centre) & np.isfinite(reach) & (np.abs(centre) + reach > largest)]
+    if not overflows.size:
+        return Bounded(value, error, operands[0].arithmetic)
+    spoiled = error.copy()
+    spoiled.reshape(-1)[overflows] = np.inf
+    return Bounded(value, spoiled, operands[0].arithmetic, error)
 
 
 @rule("subtract")

@@ -3,15 +3,18 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ops.bounds import compiled_rules
+from ops.bounds import compiled_rules, tiled_loops
 from ops.bounds.arithmetic import Step, record
 from ops.bounds.array import Bounded
-from ops.bounds.compiled_rules import Operation
+from ops.bounds.compiled_rules import NO_ROUNDING, Rounded, Rounding, mapped
+from ops.bounds.tiled_loops import Operation
 from ops.dtypes import Array
+from ops.jit import compiled
 
 Carry = Callable[..., Array | None]
 """How far the operands' errors can move a step's value. Takes the ufunc, the value and the operands."""
@@ -31,6 +34,10 @@ class Function(NamedTuple):
     """How many roundings it takes where libraries build it from simpler functions, as XLA does in 16 bits."""
     factor: float = 1.0
     """A constant among those steps."""
+    values: Callable[[Array], Array] | None = None
+    """What stands in for a slow ufunc."""
+    one_pass: Callable[[Bounded, Rounding], Rounded] | None = None
+    """The whole step, where that is quicker than the ufunc and then `carry`."""
 
 
 class Difference(Bounded):
@@ -47,35 +54,47 @@ def _added(_: np.ufunc, value: Array, a: Bounded, b: Bounded) -> Array | None:
     return _sum_of(a.error, b.error)
 
 
-def _exponential(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
+def _exp(a: Bounded, rounding: Rounding, *, scale: float = 1.0, error: Array | None = None) -> Rounded:
     # GPUs and vector libraries compute exp2(x * log2(e)), which rounds the constant and the product.
     # exp2(x * log2(e) - max * log2(e)) and exp(x - logsumexp) also round the terms before they cancel.
     record(Step.EXPONENTIAL)
-    terms = a.terms if isinstance(a, Difference) else None
-    moved = compiled_rules.highest((a.value, a.error), terms, a.arithmetic.library.roundoff)
-    return np.asarray(np.abs(np.subtract(ufunc(moved, out=moved), value, out=moved), out=moved))
+    argument, terms = (a.value, a.error if error is None else error), a.terms if isinstance(a, Difference) else None
+    return compiled_rules.exponential(argument, terms, a.arithmetic.library.roundoff, rounding, scale)
 
 
-def _power_of_two(ufunc: np.ufunc, value: Array, a: Bounded) -> Array:
+def _exponential(_: np.ufunc, value: Array, a: Bounded) -> Array:
+    return _exp(a, NO_ROUNDING).error
+
+
+def _power_of_two(_: np.ufunc, value: Array, a: Bounded) -> Array:
     """It may be exp(x ln 2), whose constant and product round as any step does."""
-    drift = np.where(np.isfinite(a.value), np.abs(a.value), 0) * (2 * a.arithmetic.step.roundoff)
-    scaled = Difference(a.value, a.margin + drift, a.arithmetic)
-    scaled.terms = a.terms if isinstance(a, Difference) else (np.zeros(()), np.zeros(()))
-    return _exponential(ufunc, value, scaled)
+    return _exp(a, NO_ROUNDING, scale=math.log(2), error=_rounded_argument(a, 2 * a.arithmetic.step.roundoff)).error
+
+
+def _rounded_argument(a: Bounded, relative: float) -> Array:
+    return np.asarray(a.margin + np.where(np.isfinite(a.value), np.abs(a.value), 0) * relative)
 
 
 def _monotone(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
     if a.error is None:
         return None
-    moved = np.maximum(np.abs(ufunc(a.value + a.error) - value), np.abs(ufunc(a.value - a.error) - value))
-    return np.where(np.isinf(a.error), np.inf, moved)
+    ends = np.asarray(a.value - a.error), np.asarray(a.value + a.error)
+    return mapped(_furthest, value, *(ufunc(end, out=end) for end in ends), a.error)
+
+
+@compiled
+def _furthest(values: Array, lows: Array, highs: Array, errors: Array, moved: Array) -> None:
+    for i in range(values.size):
+        down, up = abs(lows[i] - values[i]), abs(highs[i] - values[i])
+        moved[i] = np.inf if errors[i] == np.inf else down if (down > up) | (down != down) else up
+
+
+def _saturating(_: np.ufunc, value: Array, a: Bounded) -> Array | None:
+    return None if a.error is None else mapped(tiled_loops.carry_through_tanh, a.value, a.error, value)
 
 
 def _error_function(_: np.ufunc, value: Array, a: Bounded) -> Array | None:
-    if a.error is None:
-        return None
-    nearest_zero = np.maximum(np.abs(a.value) - a.error, 0)
-    return np.asarray(a.error * np.exp(-nearest_zero * nearest_zero) * (2 / math.sqrt(math.pi)))
+    return None if a.error is None else mapped(tiled_loops.carry_through_erf, a.value, a.error)
 
 
 def _unit_slope(_: np.ufunc, value: Array, a: Bounded) -> Array | None:
@@ -84,7 +103,7 @@ def _unit_slope(_: np.ufunc, value: Array, a: Bounded) -> Array | None:
 
 def _steep(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
     """For functions that are computed from a rounded argument: that of an exponential, or the square in 1 - x^2."""
-    reach = a.margin + np.where(np.isfinite(a.value), np.abs(a.value), 0) * (2 * a.arithmetic.library.roundoff)
+    reach = _rounded_argument(a, 2 * a.arithmetic.library.roundoff)
     return _monotone(ufunc, value, Bounded(a.value, reach, a.arithmetic))
 
 
@@ -95,9 +114,7 @@ def _tangent(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
 
 def _turned(_: np.ufunc, value: Array, a: Bounded) -> Array:
     """The hardware's sine takes its angle in turns, as a rounded product."""
-    return np.asarray(
-        a.margin + np.where(np.isfinite(a.value), np.abs(a.value), 0) * (4 * a.arithmetic.library.roundoff)
-    )
+    return _rounded_argument(a, 4 * a.arithmetic.library.roundoff)
 
 
 def _turned_tangent(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
@@ -141,7 +158,7 @@ FUNCTIONS = {
     "multiply": Function(Operation.MULTIPLY),
     "divide": Function(Operation.DIVIDE, 2, steps=2),  # a product with the reciprocal
     "sqrt": Function(_monotone, 2),
-    "exp": Function(_exponential, 4),
+    "exp": Function(_exponential, 4, one_pass=_exp),
     "exp2": Function(_power_of_two, 4),
     "expm1": Function(_exponential, 4, steps=4),
     **dict.fromkeys(["log1p", "arctan"], Function(_monotone, 4)),
@@ -150,7 +167,7 @@ FUNCTIONS = {
     "log2": _logarithm(steps=3, factor=math.log(2)),
     "log10": _logarithm(steps=3, factor=math.log(10)),
     # 2 sigmoid(2x) - 1 is the idiom where there is no tanh.
-    "tanh": Function(_monotone, 4, absolute=True, fast=Function(_monotone, 4096, floor_ulps=4)),
+    "tanh": Function(_saturating, 4, absolute=True, fast=Function(_saturating, 4096, floor_ulps=4)),
     **dict.fromkeys(["sin", "cos"], Function(_unit_slope, 4, absolute=True, fast=Function(_turned, 4, absolute=True))),
     **dict.fromkeys(["cbrt", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"], Function(_monotone, 4, steps=3)),
     **dict.fromkeys(["sinh", "cosh", "erfc"], Function(_steep, 4)),
@@ -162,5 +179,5 @@ FUNCTIONS = {
     "hypot": Function(_added, 4, steps=3),
     "power": Function(_raised, 4, fast=Function(_raised_roughly, 4)),
     # OpenCL allows its own erf 16 ULP, which just below 1 are 8 of these.
-    "erf": Function(_error_function, 8, absolute=True),
+    "erf": Function(_error_function, 8, absolute=True, values=partial(mapped, tiled_loops.erf)),
 }

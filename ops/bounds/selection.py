@@ -20,9 +20,11 @@ def _all_exact(*operands: Bounded) -> bool:
 
 def _overshoot(function: Any, operand: Bounded, chosen: Array) -> Array:
     """How far past the chosen extreme an operand may be. Negative where it can't reach it."""
-    return compiled_rules.overshoot(
-        (operand.value, operand.error), np.asarray(chosen), 1.0 if function.__name__ in _LARGEST else -1.0
-    )
+    return compiled_rules.overshoot((operand.value, operand.error), np.asarray(chosen), _direction(function))
+
+
+def _direction(function: Any) -> float:
+    return 1.0 if function.__name__ in _LARGEST else -1.0
 
 
 @rule("negative", "positive", "absolute", "fabs")
@@ -32,11 +34,11 @@ def _sign_change(ufunc: np.ufunc, a: Bounded) -> Bounded:
 
 @rule("maximum", "minimum")
 def _extreme_of_two(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
-    value = ufunc(a.value, b.value)
-    if _all_exact(a, b):
-        return Bounded(value, None, a.arithmetic)
-    error = np.maximum(np.maximum(_overshoot(ufunc, a, value), _overshoot(ufunc, b, value)), 0)
-    return Bounded(value, error, a.arithmetic)
+    is_float = a.is_float or b.is_float
+    if not is_float and _all_exact(a, b):
+        return Bounded(ufunc(a.value, b.value), None, a.arithmetic)
+    value, error = compiled_rules.extreme((a.value, a.error), (b.value, b.error), _direction(ufunc))
+    return Bounded(value if is_float else ufunc(a.value, b.value), error, a.arithmetic)
 
 
 @rule("clip")
@@ -48,11 +50,11 @@ def _clip(_: object, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any =
 
 @rule("max", "amax", "min", "amin")
 def _extreme_along(function: Any, a: Bounded, axis: Any = None, *, keepdims: bool = False) -> Bounded:
-    value = function(a.value, axis, keepdims=keepdims)
     if a.error is None:
-        return Bounded(value, None, a.arithmetic)
-    overshoot = _overshoot(function, a, function(a.value, axis, keepdims=True))
-    return Bounded(value, overshoot.max(axis, keepdims=keepdims, initial=0), a.arithmetic)
+        return Bounded(function(a.value, axis, keepdims=keepdims), None, a.arithmetic)
+    value = function(a.value, axis, keepdims=True)
+    error = _overshoot(function, a, value).max(axis, keepdims=keepdims, initial=0)
+    return Bounded(np.reshape(value, error.shape), error, a.arithmetic)
 
 
 @rule("argmax", "argmin")
@@ -103,11 +105,16 @@ def _where(_: object, condition: Any, if_true: Any, if_false: Any) -> Bounded:
     anchor = first_bounded(if_true, if_false, condition)
     condition, a, b = (anchor.lift(each) for each in (condition, if_true, if_false))
     condition = condition if condition.dtype.kind == "b" else condition != 0
-    value = np.where(condition.value, a.value, b.value)
+    if a.is_float or b.is_float:
+        value = compiled_rules.chosen(
+            condition.value, a.value, b.value, np.broadcast(condition.value, a.value, b.value).shape
+        )
+    else:
+        value = np.where(condition.value, a.value, b.value)
     if _all_exact(condition, a, b):
         return Bounded(value, None, a.arithmetic)
-    error = np.where(condition.value, a.margin, b.margin)
-    if condition.error is not None:
+    error = compiled_rules.chosen(condition.value, a.error, b.error, value.shape)
+    if condition.error is not None and condition.error.any():
         other = np.abs(np.subtract(a.value, b.value, dtype=np.float64)) + np.where(condition.value, b.margin, a.margin)
         error = np.where(condition.error > 0, np.maximum(error, np.where(np.isnan(other), np.inf, other)), error)
     return Bounded(value, error, a.arithmetic)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -17,18 +16,15 @@ from ops.bounds.accumulation import (
     totals_along,
     whole_numbers,
 )
-from ops.bounds.arithmetic import Arithmetic, Step, record
+from ops.bounds.arithmetic import Step, record
 from ops.bounds.array import Bounded, exact
 from ops.bounds.rules import apply, rule
 from ops.bounds.simulation import noise_digits
 from ops.dtypes import Array, Tensor, is_float
-from ops.jit import compiled
 
 # A scatter adds into the output buffer, so each addition rounds to the tensor's dtype. Past this many, that is a
 # long sum in too narrow a type.
 _ROUNDINGS_IN_MEMORY = 16
-_LEAST_NARROWED = 128  # rows and columns
-_MOST_NARROWED_TERMS = 1 << 13
 
 
 def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int | Array, *, scatter: bool = False) -> Tensor:
@@ -37,6 +33,13 @@ def summed(terms: Tensor, add_up: Callable[[Array], Array], count: int | Array, 
     Each element of the result must be a plain sum of `count` terms at most. An array gives each element's count.
     """
     return _sum(terms, add_up, count, scatter) if isinstance(terms, Bounded) else add_up(terms)
+
+
+def banded_sum(terms: Tensor, count: int) -> Tensor:
+    """The sums of rows of `count` terms, with their axis kept. `terms` leaves out some that are zero."""
+    if not isinstance(terms, Bounded):
+        return terms.sum(-1, keepdims=True)
+    return totals_along(terms, -1, keepdims=True)._replace(terms=count).bounded(terms.arithmetic)
 
 
 @rule("sum")
@@ -165,99 +168,3 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int | Array, s
     elif count > at_random(count) and (sizes <= (zero := as_good_as_zero(terms.arithmetic))).any():
         live = additions(add_up((~(sizes + terms.margin <= zero)).astype(np.float64)), count)
     return accumulated(total, magnitude, carried, count, live, whole_numbers(terms), terms.arithmetic)
-
-
-@rule("matmul")
-def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
-    if a.is_float or b.is_float:
-        return product_totals(a, b).bounded(a.arithmetic)
-    record(Step.SUM)
-    record(Step.PRODUCT)
-    if a.dtype.kind == b.dtype.kind == "b":
-        return (a.astype(np.int64) @ b) != 0  # type: ignore[no-any-return]
-    moved = None if a.is_exact and b.is_exact else a.margin @ np.abs(b.value) + (np.abs(a.value) + a.margin) @ b.margin
-    error = None if moved is None else np.where(np.isnan(moved), np.inf, moved)
-    return Bounded(_integer_product(a.value, b.value), error, a.arithmetic)
-
-
-class ProductTotals(NamedTuple):
-    """All that the bound needs to know of a matrix product's terms. Those of its parts add up to the whole's."""
-
-    total: Array
-    magnitude: Array
-    """Of the terms' sizes, or in a simulation of their squares."""
-    carried: Array | None
-    terms: int
-    whole: bool
-
-    def plus(self, other: "ProductTotals") -> "ProductTotals":
-        errors = [each for each in (self.carried, other.carried) if each is not None]
-        sums = self.total + other.total, self.magnitude + other.magnitude, reduce(np.add, errors) if errors else None
-        return ProductTotals(*sums, self.terms + other.terms, self.whole and other.whole)
-
-    def bounded(self, arithmetic: Arithmetic) -> Bounded:
-        record(Step.SUM)
-        record(Step.PRODUCT)
-        total, magnitude, carried, count, whole = self
-        if arithmetic.simulation:
-            return simulated_sum(total, magnitude, count, arithmetic.product_sum, arithmetic)
-        return accumulated(total, magnitude, carried, count, count, whole, arithmetic, arithmetic.product_sum)
-
-
-def product_totals(a: Bounded, b: Bounded) -> ProductTotals:
-    a, b = (_as_factor(each if each.is_float else each.astype(np.float64)) for each in (a, b))
-    count = a.shape[-1]
-    if a.arithmetic.simulation:
-        return ProductTotals(np.asarray(a.value @ b.value), np.square(a.value) @ np.square(b.value), None, count, False)
-    size_a, size_b = np.abs(a.value), np.abs(b.value)
-    carried: Any = None
-    if a.error is not None or b.error is not None:
-        # An infinite factor makes the product special, whatever the other factor's error.
-        finite_a, finite_b = (np.where(np.isfinite(each), each, 0) for each in (size_a, size_b))
-        carried = 0.0 if a.error is None else a.error @ finite_b
-        carried = carried if b.error is None else carried + (finite_a + a.margin) @ b.error
-        carried = np.where(np.isnan(carried), np.inf, carried)
-    whole = whole_numbers(a) and whole_numbers(b)
-    return ProductTotals(*_products(a.value, b.value, size_a, size_b, whole), carried, count, whole)
-
-
-def _products(a: Array, b: Array, size_a: Array, size_b: Array, whole: bool) -> tuple[Array, Array]:
-    """Of the values and of their sizes. Where float32 is good enough for one, it takes half the time."""
-    terms = a.shape[-1]
-    worth_it = min(a.size, b.size) >= _LEAST_NARROWED * terms and 0 < terms <= _MOST_NARROWED_TERMS
-    if not (worth_it and _fit_float32(size_a) and _fit_float32(size_b)):
-        return np.asarray(a @ b), size_a @ size_b
-    magnitude = (size_a.astype(np.float32) @ size_b.astype(np.float32)).astype(np.float64)
-    if not whole:
-        # Rounded up by the most that float32 can have lost.
-        return a @ b, magnitude * (1 + (terms + 4) * 2.0**-23)
-    if magnitude.max() < 2.0**24:
-        return (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float64), magnitude
-    return a @ b, size_a @ size_b
-
-
-@compiled
-def _outside(sizes: Array, low: float, high: float) -> int:
-    count = 0
-    for i in range(sizes.size):
-        count += (sizes[i] > 0) & (sizes[i] < low) | (sizes[i] > high) & (sizes[i] < np.inf)
-    return count
-
-
-def _fit_float32(sizes: Array) -> bool:
-    """Whether no product of two underflows, and no sum of those overflows."""
-    return not _outside(sizes.ravel("K"), 2.0**-60, 2.0**55)
-
-
-def _integer_product(a: Array, b: Array) -> Array:
-    # NumPy has no BLAS for integers, and float64 is exact while no sum can reach 2**53.
-    if float(np.abs(a).max(initial=0)) * float(np.abs(b).max(initial=0)) * a.shape[-1] < 2.0**53:
-        return np.asarray(a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64)
-    return np.asarray(a @ b)
-
-
-def _as_factor(operand: Bounded) -> Bounded:
-    if (narrow := operand.arithmetic.factor) is None:
-        return operand
-    factor = operand.narrowed(narrow)
-    return Bounded(factor.value, None, factor.arithmetic) if factor.is_exact else factor

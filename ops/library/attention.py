@@ -12,6 +12,9 @@ from pydantic import Field
 from ops.attrs import Count, Number
 from ops.axes import axes, filled, quotient
 from ops.bounds import Bounded, either
+from ops.bounds.direct import true_values
+from ops.bounds.products import banded_product
+from ops.bounds.sums import banded_sum
 from ops.declare import op, sample
 from ops.domains import finite, mask, within
 from ops.dtypes import Tensor
@@ -36,9 +39,10 @@ def _factor(q: Tensor, scale: float | None) -> float:
     return 1 / math.sqrt(q.shape[-1]) if scale is None else scale
 
 
-def scaled_scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
-    """Kernels scale either q or the product. Scaling q has the wider bound, which covers both."""
-    return (q * _factor(q, scale)) @ k.mT
+def _scores(q: Tensor, k: Tensor, scale: float | None, softcap: float | None = None) -> Tensor:
+    # Kernels scale either q or the product. Scaling q has the wider bound, which covers both.
+    scores = (q * _factor(q, scale)) @ k.mT
+    return softcap * np.tanh(scores / softcap) if softcap else scores
 
 
 def _as_constant(tensor: Tensor) -> Tensor:
@@ -50,15 +54,14 @@ def _masked(tensor: Tensor, allowed: Tensor, fill: float) -> Tensor:
 
 
 def _exponentials(scores: Tensor, allowed: Tensor, peak: Tensor) -> Tensor:
-    # Infinities would send half of a causal mask down the bounds' slow path.
     return _masked(np.exp(_masked(scores - peak, allowed, 0)), allowed, 0)
 
 
-def _softmax_parts(scores: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _softmax_parts(scores: Tensor, allowed: Tensor, keys: int) -> tuple[Tensor, Tensor, Tensor]:
     """The exponentials, and each row's peak and sum. Any shift of a row cancels, so the peak has no error."""
     peak = _masked(_as_constant(scores), allowed, -np.inf).max(-1, keepdims=True)
     exponentials = _exponentials(scores, allowed, peak)
-    return exponentials, peak, np.where(peak == -np.inf, 1, exponentials.sum(-1, keepdims=True))
+    return exponentials, peak, np.where(peak == -np.inf, 1, banded_sum(exponentials, keys))
 
 
 def _weights(exponentials: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,41 +73,53 @@ def _weights(exponentials: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     return exponentials / _as_constant(total), total / _as_constant(total)
 
 
-def _among_values(out: Tensor, v: Tensor, scores: Tensor) -> Tensor:
+def _among_values(out: Tensor, v: Tensor, scores: Tensor, allowed: Tensor) -> Tensor:
     """However the weights err, their mean of v lies within the range of v, unless an exponential overflows."""
     if not isinstance(out, Bounded) or out.error is None or not out.size:
         return out
     step, keys = out.arithmetic.step, v.shape[-2]
-    low, high = (v.value - v.margin).min(-2, keepdims=True), (v.value + v.margin).max(-2, keepdims=True)
+    lowest, highest = (v.value, v.value) if v.error is None else (v.value - v.error, v.value + v.error)
+    low, high = lowest.min(-2, keepdims=True), highest.max(-2, keepdims=True)
     roundoff = max(step.roundoff, out.arithmetic.factor.roundoff if out.arithmetic.factor else 0)
     slack = 4 * roundoff + keys * (2 * out.arithmetic.accumulator.roundoff + step.underflow)
     reach = np.maximum(high - out.value, out.value - low) + slack * np.maximum(high, -low) + keys * step.underflow
-    holds = (scores.margin.max(-1, keepdims=True) < _MOST_SCORE_ERROR) & (slack < 1 / 8)
+    wild = (scores.margin >= _MOST_SCORE_ERROR) & (True if allowed is None else true_values(allowed))
+    holds = ~wild.any(-1, keepdims=True) & (slack < 1 / 8)
     holds = holds & (keys * np.maximum(high, -low) < out.arithmetic.accumulator.largest)
     return Bounded(out.value, np.where(holds, np.fmin(out.error, reach), out.error), out.arithmetic)
 
 
-def mean_of_values(scores: Tensor, v: Tensor, allowed: Tensor = None) -> tuple[Tensor, Tensor, Tensor]:
+def _seen(allowed: Tensor, keys: int) -> slice:
+    """From the first key that any query sees to the last."""
+    if allowed is None:
+        return slice(0, keys)
+    seen = np.flatnonzero(true_values(allowed).any(tuple(range(allowed.ndim - 1))))
+    return slice(seen[0], seen[-1] + 1) if seen.size else slice(0, 1)
+
+
+def attended(
+    q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None, softcap: float | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """softmax(scores) v, and each row's peak and sum of exponentials. A row with no key has 0, -Inf and 1."""
-    exponentials, peak, total = _softmax_parts(scores, allowed)
+    seen = _seen(allowed, keys := k.shape[-2])
+    allowed = None if allowed is None else allowed[..., seen].copy()
+    scores = _scores(q, k[..., seen, :], scale, softcap)
+    exponentials, peak, total = _softmax_parts(scores, allowed, keys)
     weights, divisor = _weights(exponentials, total)
-    return _among_values(weights @ v / divisor, v, scores), peak, total
-
-
-def _attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
-    return mean_of_values(scaled_scores(q, k, scale), v, allowed)[0]
+    out = banded_product(weights, v, seen, 0 / _as_constant(total)) / divisor
+    return _among_values(out, v, scores, allowed), peak, total
 
 
 @op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])
 def attention(q: Tensor, k: Tensor, v: Tensor, *, scale: Scale = None) -> Tensor:
     """softmax(scale q k^T) v."""
-    return _attend(q, k, v, scale)
+    return attended(q, k, v, scale)[0]
 
 
 @op(_QKV, layout=axes(**_HEADS), positions=True, example=_SAMPLE)
 def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Scale = None) -> Tensor:
     """attention in which query i sees keys 0 to i. Where L and S differ, the mask is aligned at the top left."""
-    return _attend(q, k, v, scale, np.arange(k.shape[2]) <= place[2])
+    return attended(q, k, v, scale, np.arange(k.shape[2]) <= place[2])[0]
 
 
 @op(_QKV, layout=axes(**_HEADS), positions=True, example=_SAMPLE | {"attrs": {"window": 5}})
@@ -113,13 +128,13 @@ def sliding_window_attention(
 ) -> Tensor:
     """attention in which query i sees keys i - window + 1 to i. A query that sees none gives 0."""
     behind = place[2] - np.arange(k.shape[2])
-    return _attend(q, k, v, scale, (behind >= 0) & (behind < window))
+    return attended(q, k, v, scale, (behind >= 0) & (behind < window))[0]
 
 
 @op([*_QKV, mask("mask")], layout=axes(**_HEADS, mask="b 1 l S", S=lambda s: s._s), example=_SAMPLE)
 def masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, *, scale: Scale = None) -> Tensor:
     """attention over the keys where mask [batch, 1, L, S] is true. A fully masked row gives 0."""
-    return _attend(q, k, v, scale, mask)
+    return attended(q, k, v, scale, mask)[0]
 
 
 def _group_scores(known: Any) -> int:
@@ -158,7 +173,7 @@ def grouped_query_attention(
     allowed = np.tile(np.arange(keys) <= place[2], (heads // groups, 1)) if causal else None
 
     def some_groups(cut: slice) -> list[Tensor]:
-        return [_attend(rows[:, cut], k[:, cut], v[:, cut], scale, allowed)]
+        return [attended(rows[:, cut], k[:, cut], v[:, cut], scale, allowed)[0]]
 
     return stitched(some_groups, groups, axis=1, each=batch * rows.shape[2] * keys)[0].reshape(q.shape)
 
@@ -189,7 +204,7 @@ def attention_grad(
         return np.arange(keys)[columns] <= np.arange(length)[rows, None] if causal else None
 
     def of_queries(cut: slice) -> tuple[Tensor, ...]:
-        exponentials, peak, total = _softmax_parts(scaled_scores(q[:, :, cut], k, scale), allowed(cut, slice(None)))
+        exponentials, peak, total = _softmax_parts(_scores(q[:, :, cut], k, scale), allowed(cut, slice(None)), keys)
         weights, dweights = np.divide(*_weights(exponentials, total)), dy[:, :, cut] @ v.mT
         # Flash attention takes this sum over the output's elements in place of the keys.
         of_output = ((weights @ v) * dy[:, :, cut]).sum(-1, keepdims=True)
@@ -197,7 +212,7 @@ def attention_grad(
         return (weights * (dweights - mean) * _factor(q, scale)) @ k, peak, total, mean
 
     def of_keys(cut: slice) -> tuple[Tensor, ...]:
-        exponentials = _exponentials(scaled_scores(q, k[:, :, cut], scale), allowed(slice(None), cut), peak)
+        exponentials = _exponentials(_scores(q, k[:, :, cut], scale), allowed(slice(None), cut), peak)
         weights = np.divide(*_weights(exponentials, total))
         dscores = weights * (dy @ v[:, :, cut].mT - mean) * _factor(q, scale)
         return dscores.mT @ q, weights.mT @ dy

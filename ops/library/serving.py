@@ -20,7 +20,7 @@ from ops.bounds.direct import true_values, unspecified
 from ops.declare import Output, op, sample, typed
 from ops.domains import Drawing, Input, Structure, finite, lengths, offsets
 from ops.dtypes import FLOAT8, FLOATS, Array, Tensor
-from ops.library.attention import Scale, mean_of_values, scaled_scores
+from ops.library.attention import Scale, attended
 from ops.stitching import stitched
 
 Window = Annotated[Count | None, Field(description="an integer, 1 or more, or null for all keys")]
@@ -47,11 +47,8 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, places: Array, scoring: _Scoring) -
     allowed = ((behind >= 0) | (not scoring.causal)) & (np.abs(behind) < (scoring.window or np.inf))
     # The heads of a group are stacked, as the rows of one product.
     rows = q.reshape(length, groups, -1, depth).swapaxes(0, 1).reshape(groups, -1, depth)
-    scores = scaled_scores(rows, k.swapaxes(0, 1), scoring.scale)
-    if scoring.softcap:
-        scores = scoring.softcap * np.tanh(scores / scoring.softcap)
     mask = None if allowed.all() else np.repeat(allowed, heads // groups, 0)
-    out, peak, total = mean_of_values(scores, v.swapaxes(0, 1), mask)
+    out, peak, total = attended(rows, k.swapaxes(0, 1), v.swapaxes(0, 1), scoring.scale, mask, scoring.softcap)
     out, lse = (each.reshape(groups, length, -1).swapaxes(0, 1) for each in (out, peak + np.log(total)))
     return out.reshape(length, heads, width), lse.reshape(length, heads)
 

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import erf
 
 from ops import Case, trials
-from ops.bounds import Arithmetic, Bounded, UnboundedCallError, sums
+from ops.bounds import Arithmetic, Bounded, UnboundedCallError, magnitudes
+from ops.bounds.magnitudes import Sizes, upper_product
+from ops.library import attention
 from ops.trials.plan import Kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -107,10 +109,75 @@ def test_a_large_product_in_float32_has_the_values_and_nearly_the_bounds_of_floa
     with np.errstate(all="ignore"):
         inputs = trials.draw(case, trials.Trial(Kind(kind)), 5)
     value, bound = case.expect(inputs)["out"]
-    monkeypatch.setattr(sums, "_LEAST_NARROWED", 1 << 30)
+    monkeypatch.setattr(magnitudes, "_LEAST_NARROWED", 1 << 30)
     wide = case.expect(inputs)["out"]
     assert np.array_equal(value, wide.value, equal_nan=True)
     assert (bound >= wide.bound).all() and (bound <= wide.bound * 1.0001).all()
+
+
+@pytest.mark.parametrize("terms", [300, 20_000])
+@pytest.mark.parametrize("exponents", [(-3, 3), (-700, 0), (-700, -100), (-60, 60)])
+def test_a_product_of_sizes_is_rounded_up_and_by_little(terms, exponents):
+    generator = np.random.default_rng(0)
+    a = np.exp(generator.uniform(*exponents, (70, terms))) * generator.choice([-1, 0, 1], (70, terms))
+    b = generator.standard_normal((9, terms)).T
+    a[0], a[1, 1:] = 0, 0
+    product, wide = upper_product(Sizes.of(a), Sizes.of(b)), np.abs(a) @ np.abs(b)
+    assert (product >= wide * (1 - 1e-13)).all() and (product <= wide * 1.003).all()
+
+
+def test_a_product_of_small_integers_is_exact_only_as_a_result():
+    a = bounded(np.resize([1, -1, 2], (40, 500)))
+    product = a @ a.T
+    assert np.array_equal(product.value, a.value @ a.value.T) and not product.final_error.any()
+    assert ((product / 3).final_error > 1e-3).all()
+
+
+def test_an_unbounded_factor_spoils_its_row_of_a_large_product():
+    error = np.full((200, 100), 1e-7)
+    error[3, 5] = np.inf
+    product = bounded(np.full((200, 100), 0.5), error) @ bounded(np.eye(100))
+    assert np.isinf(product.error[3]).all() and np.isinf(product.error).sum() == 100
+
+
+@pytest.mark.parametrize("kind", ["typical", "wide", "sparse_integers"])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_skipping_the_keys_that_no_query_sees_leaves_the_bound_as_it_is(dtype, kind, monkeypatch):
+    shapes = {"q": [1, 2, 40, 16], "k": [1, 2, 300, 16]}
+    case = Case.of("sliding_window_attention", dtype=dtype, shapes=shapes, attrs={"window": 9})
+    inputs = trials.draw(case, trials.Trial(Kind(kind)), 5)
+    inputs["q"], region = inputs["q"][:, :, 20:], (slice(0, 1), slice(0, 2), slice(20, 40), slice(0, 16))
+    value, bound = case.expect(inputs, region=region)["out"]
+    monkeypatch.setattr(attention, "_seen", lambda _, keys: slice(0, keys))
+    whole = case.expect(inputs, region=region)["out"]
+    np.testing.assert_allclose(bound, whole.bound, rtol=3e-3)
+    assert (np.abs(value - whole.value) <= 1e-6 * bound).all()
+
+
+@pytest.mark.parametrize(("function", "reach"), [(np.exp, 760), (np.exp, 1), (erf, 7), (erf, 1e-2)])
+def test_the_compiled_functions_have_the_values_of_the_libraries(function, reach):
+    x = np.concatenate([np.linspace(-reach, reach, 20_001), [0, -0.0, 1e-300, np.inf, -np.inf, np.nan, 1e308, -1e308]])
+    np.testing.assert_allclose(function(bounded(x)).value, function(x), rtol=3 * 2.0**-52, atol=1e-323)
+
+
+@pytest.mark.parametrize("width", [1e-5, 0.03, 0.04, 3, 50])
+@pytest.mark.parametrize("function", [np.exp, np.exp2, np.expm1, np.tanh])
+def test_a_function_carries_what_the_ends_of_an_interval_give(function, width):
+    centre = np.linspace(-4, 4, 1001)
+    moved = np.max([np.abs(function(centre + step) - function(centre)) for step in (-width, width)], 0)
+    carried = function(bounded(centre, np.full(1001, width))).error - function(bounded(centre)).error
+    assert (carried >= moved * (1 - 1e-5)).all() and (carried <= moved * 1.001).all()
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract, np.multiply, np.divide])
+def test_a_special_result_is_known_if_every_end_of_the_intervals_gives_it(ufunc):
+    values, errors = [0, 1e-9, -2, np.inf, -np.inf, np.nan], [0, 1e-8, np.inf]
+    a, a_error, b, b_error = (each.ravel() for each in np.meshgrid(values, errors, values, errors))
+    result = ufunc(bounded(a, a_error), bounded(b, b_error))
+    ends = np.array([ufunc(a + i * a_error, b + j * b_error) for i in (-1, 1) for j in (-1, 1)])
+    same = ((ends == result.value) | np.isnan(ends) & np.isnan(result.value)).all(0) & (a_error + b_error < np.inf)
+    special = ~np.isfinite(a + b) & ~np.isfinite(result.value)
+    assert np.array_equal(result.error[special], np.where(same, 0, np.inf)[special])
 
 
 @pytest.mark.parametrize(
