@@ -18,8 +18,9 @@ import numpy as np
 from app.references.check import Check, names_in
 from app.references.source import Source, function_in, one_line
 from app.sandbox.confine import limit_growth
-from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
+from app.sandbox.fork_server import CHANNEL
 from app.sandbox.kernel_host import READY
+from app.sandbox.messages import MESSAGE_BYTES
 from ops.bounds import Allowance, UnboundedCallError
 from ops.declare import Input
 from ops.dtypes import Array, DType, as_operand

@@ -1,7 +1,6 @@
 """The worker's side of a fork server and of its children."""
 
 import contextlib
-import marshal
 import os
 import select
 import signal
@@ -14,9 +13,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from app.sandbox import scratch
+from app.sandbox import messages, scratch
 from app.sandbox.confine import Policy
-from app.sandbox.fork_server import MESSAGE_BYTES, PRELOADED
+from app.sandbox.fork_server import PRELOADED
 from app.sandbox.limits import Limits
 from app.sandbox.process_handle import ProcessHandle
 
@@ -107,8 +106,8 @@ class ForkServer:
     def ask(self, command: str, argument: object, descriptors: Sequence[int] = ()) -> int:
         with self._lock:
             try:
-                socket.send_fds(self._control, [marshal.dumps((command, argument))], descriptors)  # type: ignore[arg-type]
-                return int(marshal.loads(self._control.recv(MESSAGE_BYTES)))
+                messages.send(self._control, (command, argument), descriptors)
+                return int(messages.receive(self._control)[0])
             except (OSError, EOFError) as error:
                 raise SandboxError(f"the fork server is gone: {error}") from error
 
@@ -157,7 +156,7 @@ class Child:
 
     def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
         try:
-            socket.send_fds(self._channel, [marshal.dumps(message)], descriptors)
+            messages.send(self._channel, message, descriptors)
         except BlockingIOError:
             self.kill()
         except ConnectionError:
@@ -197,7 +196,7 @@ class Child:
 
     def _take_message(self) -> bytes:
         try:
-            message = self._channel.recv(MESSAGE_BYTES)
+            message = self._channel.recv(messages.MESSAGE_BYTES)
         except ConnectionResetError:  # it ended with a message of ours unread; its own may still be queued
             return b""
         if not message:

@@ -9,6 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 libc = ctypes.CDLL(None, use_errno=True)
+_capset = libc.capset
+libc.syscall.argtypes = (ctypes.c_void_p,) * 6
+libc.prctl.argtypes = (ctypes.c_void_p,) * 5
 
 OWN_PID = 0x7E57AB1E
 """Stands for the process's own id in a seccomp program, which is compiled before the fork."""
@@ -16,7 +19,7 @@ OWN_PID = 0x7E57AB1E
 # The numbers below are from the kernel's headers linux/prctl.h and linux/capability.h.
 _SET_PDEATHSIG, _SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 22, 36, 38
 _SECCOMP_FILTER = 2
-_CAPABILITY_VERSION_3 = 0x20080522
+_OWN_CAPABILITIES, _NO_CAPABILITIES = struct.pack("Ii", 0x20080522, 0), bytes(24)
 
 SYSTEM_PATHS = (
     *("/bin", "/lib", "/lib32", "/lib64", "/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/usr/libexec"),
@@ -36,6 +39,10 @@ class Policy(NamedTuple):
     """With 0, namespaces hide the other files instead."""
 
 
+class _Filter(ctypes.Structure):
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
 def checked(result: int, call: str) -> int:
     if result < 0:
         code = ctypes.get_errno()
@@ -44,12 +51,11 @@ def checked(result: int, call: str) -> int:
 
 
 def syscall(call: str, *arguments: int | bytes | None) -> int:
-    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
-    return checked(libc.syscall(*words), call)
+    return checked(libc.syscall(*(*arguments, 0, 0, 0, 0, 0)[:6]), call)
 
 
 def _prctl(option: int, value: int, pointer: bytes | None = None) -> None:
-    checked(libc.prctl(option, ctypes.c_ulong(value), pointer, None, None), "prctl")
+    checked(libc.prctl(option, value, pointer, 0, 0), "prctl")
 
 
 def die_with_parent() -> None:
@@ -77,7 +83,6 @@ def confine(policy: Policy, restrict_files: Callable[[], None]) -> None:
         raise OSError("a library has started a thread, which could not be confined")
     _prctl(_SET_NO_NEW_PRIVS, 1)
     restrict_files()
-    checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "capset")
+    checked(_capset(_OWN_CAPABILITIES, _NO_CAPABILITIES), "capset")
     program = policy.seccomp.replace(struct.pack("I", OWN_PID), struct.pack("I", os.getpid()))
-    instructions = ctypes.create_string_buffer(program, len(program))
-    _prctl(_SET_SECCOMP, _SECCOMP_FILTER, struct.pack("HP", len(program) // 8, ctypes.addressof(instructions)))
+    _prctl(_SET_SECCOMP, _SECCOMP_FILTER, bytes(_Filter(len(program) // 8, program)))

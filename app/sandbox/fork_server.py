@@ -1,20 +1,23 @@
-"""A process that forks children: confined ones, or workers. It never holds a seed, an expected value or a setting."""
+"""A process that forks children: confined ones, or workers. It never holds a seed, an expected value or a setting.
+
+After a fork, each page that either side touches is copied, and Python touches every object that it uses. That is most
+of what a small kernel's process costs. So whatever can be done once is done here, and both sides run little code.
+"""
 
 import contextlib
 import gc
 import importlib
-import marshal
 import os
 import resource
 import signal
 import socket
 import sys
 import time
+from types import ModuleType
 from typing import Any
 
-from app.sandbox import confine, landlock, namespaces, scratch
+from app.sandbox import confine, landlock, messages, namespaces, scratch
 
-MESSAGE_BYTES = 1 << 16
 CHANNEL = 3
 """A child's descriptor for talking to the worker. 1 and 2 are its output."""
 MOST_TASKS = 1024
@@ -23,21 +26,21 @@ PRELOADED = "/proc/self/./fd/"
 """Before the descriptor of a library in LD_PRELOAD. The dot keeps that name apart from those of later libraries."""
 
 _OPEN_FILES = 256
-_RULES_KEPT_S = 5
+_USUAL_KEPT_S = 1
 _STOP_AGAIN_S = 0.1
 
 
 def serve(control: socket.socket, *, trusted: bool) -> None:
     if not trusted:
         confine.adopt_orphans()
+        confine.limit(resource.RLIMIT_CORE, 0)
+        confine.limit(resource.RLIMIT_FSIZE, FILE_BYTES)
+        confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
     children: dict[int, str | None] = {}
-    usual = _UsualRules()
+    usual = _Usual()
     try:
         while True:
-            message, descriptors, _, _ = socket.recv_fds(control, MESSAGE_BYTES, 3)
-            if not message:
-                return
-            command, argument = marshal.loads(message)
+            (command, argument), descriptors = messages.receive(control)
             if command == "fork":
                 reply: int | None = _fork(argument, descriptors, usual, trusted)
                 children[reply or 0] = argument[-1]
@@ -47,45 +50,57 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
                 child, keep_folder = argument
                 folder = children.pop(child, None)
                 reply = _end(child, None if keep_folder else folder)
-            control.send(marshal.dumps(reply))
-    except ConnectionError:
+            messages.send(control, reply)
+    except (EOFError, ConnectionError):
         pass
     finally:
         for child, folder in children.items():
             _end(child, folder)
 
 
-class _UsualRules:
-    """Those of a child that may use no files of its own. Making them takes as long as a fork."""
+class _Usual:
+    """What is the same for children that are forked at about the same time."""
 
+    most_tasks = 0
     _ruleset = 0
     _stale_at = 0.0
 
-    def for_policy(self, policy: confine.Policy | None) -> int | None:
-        if policy is None or not policy.landlock_abi or policy.readable or policy.writable:
-            return None
-        # A rule holds a file, not its name, and ldconfig replaces its cache.
+    def refresh(self) -> None:
+        """A rule holds a file, not its name, and ldconfig replaces its cache."""
         if time.monotonic() > self._stale_at:
-            try:
-                stale, self._ruleset = self._ruleset, landlock.file_rules(policy)
-            except OSError:  # the child will meet this too, and can report it
-                return None
-            self._stale_at = time.monotonic() + _RULES_KEPT_S
-            if stale:
-                os.close(stale)
+            self._stale_at = time.monotonic() + _USUAL_KEPT_S
+            self.most_tasks = _tasks_on_machine() + 2 * MOST_TASKS
+            if self._ruleset:
+                os.close(self._ruleset)
+                self._ruleset = 0
+
+    def ruleset(self, policy: confine.Policy | None) -> int:
+        """For a child that may use no files of its own, and otherwise 0. Making one takes as long as a fork."""
+        if policy is None or not policy.landlock_abi or policy.readable or policy.writable:
+            return 0
+        if not self._ruleset:
+            with contextlib.suppress(OSError):  # the child will meet this too, and can report it
+                self._ruleset = landlock.file_rules(policy)
         return self._ruleset
 
 
-def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _UsualRules, trusted: bool) -> int:
+def imported(module: str) -> ModuleType:
+    return sys.modules.get(module) or importlib.import_module(module)
+
+
+def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _Usual, trusted: bool) -> int:
     module, rights, arguments, folder = order
     policy = rights and confine.Policy(*rights)
-    ruleset = usual.for_policy(policy)
+    usual.refresh()
+    ruleset = usual.ruleset(policy)
     # Imported before the fork, so that only the first child pays for it.
-    main = importlib.import_module(module).main
+    main = imported(module).main
     server, child = os.getpid(), os.fork()
     if child == 0:
         try:
-            _set_up([*descriptors, *filter(None, [ruleset])], folder, trusted)
+            _set_up([*descriptors, ruleset] if ruleset else descriptors, folder)
+            if not trusted:
+                _limit_resources(usual.most_tasks)
             if os.getppid() != server:  # it died before this process had asked to die with it
                 os._exit(1)
             main(lambda: _confine(policy, ruleset and CHANNEL + 1) if policy else None, *arguments)
@@ -100,30 +115,26 @@ def _fork(order: tuple[Any, ...], descriptors: list[int], usual: _UsualRules, tr
     return child
 
 
-def _confine(policy: confine.Policy, ruleset: int | None) -> None:
+def _confine(policy: confine.Policy, ruleset: int) -> None:
     confine.confine(
         policy, lambda: landlock.enforce(policy, ruleset) if policy.landlock_abi else namespaces.enter(policy)
     )
 
 
-def _set_up(descriptors: list[int], folder: str | None, trusted: bool) -> None:
+def _set_up(descriptors: list[int], folder: str | None) -> None:
     """The descriptors become 1, 2 and so on. None of them is lower than its new number, so none is lost on the way."""
     os.setpgid(0, 0)
     confine.die_with_parent()
     for target, descriptor in enumerate(descriptors, start=1):
         os.dup2(descriptor, target)
     os.closerange(len(descriptors) + 1, _OPEN_FILES)
-    if not trusted:
-        _limit_resources()
     if folder:
         _work_in(folder)
 
 
-def _limit_resources() -> None:
-    confine.limit(resource.RLIMIT_CORE, 0)
-    confine.limit(resource.RLIMIT_FSIZE, FILE_BYTES)
-    confine.limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
-    confine.limit(resource.RLIMIT_NPROC, _tasks_on_machine() + 2 * MOST_TASKS)
+def _limit_resources(most_tasks: int) -> None:
+    """Beyond the limits that it has inherited."""
+    confine.limit(resource.RLIMIT_NPROC, most_tasks)
     with contextlib.suppress(OSError):  # only a preference
         _write("/proc/self/oom_score_adj", b"1000")
 

@@ -2,8 +2,6 @@
 
 import ctypes
 import errno
-import importlib
-import marshal
 import os
 import resource
 import socket
@@ -11,8 +9,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from app.sandbox import messages
 from app.sandbox.confine import libc, limit_growth
-from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
+from app.sandbox.fork_server import CHANNEL, imported
+from app.sandbox.loading import address_of, open_library
 from app.sandbox.mapping import HUGE_PAGE, prefault, reserve, share, whole_huge_pages
 
 GUARD = 64 << 20
@@ -31,6 +31,8 @@ DEVICE_ADDRESSES = range(1 << 44, 1 << 46)
 UNLOADABLE = ("cannot open shared object file", "failed to map segment")
 """In the dynamic linker's words."""
 
+_CHANNEL_KIND = (socket.AF_UNIX, socket.SOCK_SEQPACKET)
+_Prepare = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int)
 _FORBIDDEN = "the sandbox forbids something that the kernel does"
 _OBSTACLES = {
     **dict.fromkeys([errno.EPERM, errno.EACCES, errno.EROFS, errno.EXDEV, errno.ECHILD], _FORBIDDEN),
@@ -139,20 +141,20 @@ def _sanitizer_marks(name: str, spans: Sequence[tuple[int, int]]) -> None:
 
 
 def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> None:
-    loader = importlib.import_module(loader_module)
-    channel = socket.socket(fileno=CHANNEL)
+    loader = imported(loader_module)
+    channel = socket.SocketType(*_CHANNEL_KIND, 0, CHANNEL)
     pages_in_use = os.open("/proc/self/statm", os.O_RDONLY)
     confine()
 
     def receive() -> tuple[Any, list[int]]:
-        message, descriptors, _, _ = socket.recv_fds(channel, MESSAGE_BYTES, 1)
-        if not message:
+        try:
+            return messages.receive(channel)
+        except EOFError:
             os._exit(0)
-        return marshal.loads(message), descriptors
 
     # The descriptor stays open: the loader would take another library under the same path for this one.
     _, (trap,) = receive()
-    prepare = ctypes.CDLL(f"/proc/self/fd/{trap}").kverify_prepare
+    prepare = _Prepare(address_of(open_library(f"/proc/self/fd/{trap}"), b"kverify_prepare"))
 
     while isinstance((order := receive())[0], str):  # the address of a GPU that its job is about to wait for
         getattr(loader, "open_ahead", str)(order[0])

@@ -3,6 +3,7 @@
 import os
 import stat
 import struct
+from functools import cache
 
 from app.sandbox.confine import SYSTEM_PATHS, Policy, syscall
 
@@ -24,15 +25,17 @@ def abi(newest: int | None) -> int:
     return min(found, newest or found)
 
 
-def enforce(policy: Policy, ruleset: int | None = None) -> None:
+def enforce(policy: Policy, ruleset: int = 0) -> None:
     """`ruleset` is the policy's `file_rules`, if they were made before the fork."""
-    # A rule holds an inode. Unless it is open, a file in /proc gets a new one when its name leaves the cache.
-    for path in (*SYSTEM_PATHS, *policy.readable, *policy.writable):
-        if path.startswith("/proc/") and os.access(path, os.F_OK):
-            os.open(path, os.O_PATH)
     ruleset = ruleset or file_rules(policy)
     syscall("Landlock", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+@cache
+def _hold(path: str) -> None:
+    """A rule holds an inode. Unless it is open, a file in /proc gets a new one when its name leaves the cache."""
+    os.open(path, os.O_PATH)
 
 
 def file_rules(policy: Policy) -> int:
@@ -45,6 +48,8 @@ def file_rules(policy: Policy) -> int:
                 target = os.open(path, os.O_PATH)
             except FileNotFoundError:
                 continue
+            if path.startswith("/proc/"):
+                _hold(path)
             granted = rights if stat.S_ISDIR(os.fstat(target).st_mode) else rights & _FILE_RIGHTS
             syscall("Landlock", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", granted, target), 0)
             os.close(target)

@@ -1,10 +1,9 @@
 """Linux calls that some builds of Python lack, such as conda's, which are made against an old C library."""
 
-import ctypes
 import fcntl
 import os
 
-from app.sandbox.confine import libc
+from app.sandbox.confine import syscall
 
 # The numbers below are from the kernel's headers linux/fcntl.h, linux/memfd.h and asm-generic/unistd.h.
 SEAL_SEAL, SEAL_SHRINK, SEAL_GROW, SEAL_WRITE = 1, 2, 4, 8
@@ -15,18 +14,9 @@ _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279, "riscv64": 279, "ppc64le": 360, "s390x": 350}
 
 
-def _call(name: str, number: int, *arguments: int | bytes | None) -> int:
-    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments)]
-    result: int = libc.syscall(*words)
-    if result < 0:
-        code = ctypes.get_errno()
-        raise OSError(code, f"{name}: {os.strerror(code)}")
-    return result
-
-
 def memfd_create(name: str) -> int:
     """The descriptor of a new file in memory, which can be sealed."""
-    return _call("memfd_create", _MEMFD_CREATE[os.uname().machine], name.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING)
+    return syscall("memfd_create", _MEMFD_CREATE[os.uname().machine], name.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING)
 
 
 def add_seals(descriptor: int, seals: int) -> None:
@@ -34,8 +24,8 @@ def add_seals(descriptor: int, seals: int) -> None:
 
 
 def pidfd_open(pid: int) -> int:
-    return _call("pidfd_open", _PIDFD_OPEN, pid, 0)
+    return syscall("pidfd_open", _PIDFD_OPEN, pid, 0)
 
 
 def pidfd_send_signal(descriptor: int, signal: int) -> None:
-    _call("pidfd_send_signal", _PIDFD_SEND_SIGNAL, descriptor, signal, None, 0)
+    syscall("pidfd_send_signal", _PIDFD_SEND_SIGNAL, descriptor, signal, None, 0)

@@ -21,8 +21,9 @@ from app.backends.project import FOLDER
 from app.backends.runtimes.project_imports import place_of
 from app.backends.runtimes.pytorch.inline_lines import with_lines_of
 from app.backends.runtimes.reports import give_up
-from app.sandbox.fork_server import CHANNEL, MESSAGE_BYTES
+from app.sandbox.fork_server import CHANNEL
 from app.sandbox.kernel_host import EXTENSION, EXTENSION_PART, DeviceError
+from app.sandbox.messages import MESSAGE_BYTES
 
 # Importing it may ask for a GPU, and a driver that starts in the fork server can't be used after the fork.
 with mock.patch.object(torch.cuda, "is_available", return_value=True):
