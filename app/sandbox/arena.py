@@ -21,8 +21,9 @@ _FIXED_SIZE = linux.SEAL_SHRINK | linux.SEAL_GROW | linux.SEAL_SEAL
 def sealed_copy(content: bytes) -> int:
     """A descriptor of a file in memory that nobody can change."""
     descriptor = linux.memfd_create("library")
-    with os.fdopen(descriptor, "wb", closefd=False) as file:
-        file.write(content)
+    written = 0
+    while written < len(content):
+        written += os.write(descriptor, content[written:])
     linux.add_seals(descriptor, _FIXED_SIZE | linux.SEAL_WRITE)
     return descriptor
 

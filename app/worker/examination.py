@@ -215,7 +215,7 @@ def _probe_ends(launcher: Launcher, setup: Setup, examination: Examination) -> N
     device = launcher.plan.program.device
     if device.is_gpu or device.is_virtual or launcher.plan.backend.compiles_for_shapes:
         return
-    aligned = launcher.placement(setup).buffers[Side.END]
+    aligned = launcher.placement(replace(setup, side=Side.END)).buffers
     if all(each.start + each.length == each.window_length for each in aligned.values()):
         return
     flush = replace(setup, side=Side.FLUSH)

@@ -21,7 +21,7 @@ def open_device(address: str, sanitized: bool) -> Load:
 def _with_libraries(bundle: dict[str, bytes]) -> int:
     """A prebuilt library is found by its own name only once it is loaded, so those that others need go first."""
     for path, content in bundle.items():
-        with open(path or _CALLER, "wb") as file:  # pathlib is large enough to slow every fork
+        with open(path or _CALLER, "wb") as file:  # noqa: PTH123 (pathlib would slow every fork)
             file.write(content)
     waiting = [path for path in bundle if path]
     while waiting:

@@ -21,22 +21,28 @@ class BufferView:
         self.buffer = buffer
         self.window = buffer.window(memory)
         self.tensor = buffer.view(memory)
+        self._slack = buffer.slack
+        self._hash = partial(_hash_chunk, self.window.view(np.uint64))
         self._threads = threads
 
     def surround(self, canary: int) -> None:
-        for part in self.buffer.slack:
+        for part in self._slack:
             self.window[part] = canary
 
     def is_surrounded_by(self, canary: int) -> bool:
-        return not any(np.count_nonzero(self.window[part] != canary) for part in self.buffer.slack)
+        return not any(np.count_nonzero(self.window[part] != canary) for part in self._slack)
 
     def digest(self) -> Digest:
         """Of the tensor and its slack. It takes the place of a copy, which would double the memory."""
-        return digest(self.window.view(np.uint64), self._threads)
+        return self._threads.over(self._hash, self.buffer.window_length // 8)
 
 
 def digest(words: Array, threads: Threads) -> Digest:
-    return threads.over(lambda chunk: _hash(words[chunk], _KEY), words.size)
+    return threads.over(partial(_hash_chunk, words), words.size)
+
+
+def _hash_chunk(words: Array, chunk: slice) -> int:
+    return _hash(words[chunk], _KEY)
 
 
 @compiled

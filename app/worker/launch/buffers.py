@@ -3,9 +3,9 @@
 import enum
 import math
 import mmap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ class Side(enum.Enum):
     """The end, to the byte."""
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(NamedTuple):
     """One tensor in a window of whole pages. Offsets and lengths are in bytes, strides in elements."""
 
     name: str
@@ -58,29 +57,29 @@ class Buffer:
         """How many equal pieces the window is mapped in."""
         return self.shape[outermost_axis(self.shape)] if self.sparse_strides else 1
 
-    @cached_property
+    @property
     def as_mapped(self) -> "Buffer":
         """As the kernel sees it."""
         if self.sparse_strides is None:
             return self
         axis = outermost_axis(self.shape)
         gaps = (self.rows - 1) * (self.sparse_strides[axis] - self.strides[axis]) * self.dtype.itemsize
-        return replace(
-            self, strides=self.sparse_strides, window_length=self.window_length + gaps, length=self.length + gaps
+        return self._replace(
+            strides=self.sparse_strides, window_length=self.window_length + gaps, length=self.length + gaps
         )
 
-    @cached_property
+    @property
     def is_contiguous(self) -> bool:
         return self.strides == contiguous(self.shape)
 
     def window(self, memory: Array) -> Array:
-        return bits(memory[self.window_offset : self.window_offset + self.window_length].view(self.dtype))
+        return memory[self.window_offset : self.window_offset + self.window_length].view(f"u{self.dtype.itemsize}")
 
     def view(self, memory: Array) -> Array:
         strides = [step * self.dtype.itemsize for step in self.strides]
         return np.ndarray(self.shape, self.dtype, memory, self.window_offset + self.start, strides)
 
-    @cached_property
+    @property
     def slack(self) -> list[slice | Array]:
         """The window's elements that are not the tensor's."""
         size = self.dtype.itemsize
@@ -93,10 +92,9 @@ class Buffer:
 
 
 def lay_out(
-    case: Case, kernel: Kernel, arrangement: Arrangement, side: Side, scratch: Sequence[tuple[Arg, Shape]] = ()
+    case: Case, kernel: Kernel, arrangement: Arrangement, scratch: Sequence[tuple[Arg, Shape]] = ()
 ) -> dict[str, Buffer]:
-    """A buffer for each tensor. An in-place output has its input's. The windows are the same for every side."""
-    alignment = max(kernel.supports.alignment, USUAL_ALIGNMENT)
+    """A buffer for each tensor, at its window's start. An in-place output has its input's."""
     tensors = [(name, case.dtypes[name], shape, name in kernel.zeroed) for name, shape in case.shapes.items()]
     tensors += [(arg.parameter.name, arg.parameter.dtype, shape, arg.zeroed) for arg, shape in scratch]
     buffers, offset = {}, 0
@@ -111,16 +109,23 @@ def lay_out(
         last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
         length = (last + 1) * dtype.itemsize if all(shape) else 0
         window = max(-(-(length + overread + shift) // mmap.PAGESIZE), 1) * mmap.PAGESIZE
-        start = {
-            Side.START: shift,
-            Side.END: (window - length - overread - shift) // alignment * alignment + shift,
-            Side.FLUSH: window - length - overread,
-        }[side]
         buffers[name] = Buffer(
-            name, dtype, shape, strides, offset, window, start, length, sparse_strides, overread, zeroed
+            name, dtype, shape, strides, offset, window, shift, length, sparse_strides, overread, zeroed
         )
         offset += window
     return buffers | {output: buffers[source] for output, source in kernel.inplace.items()}
+
+
+def moved_to(side: Side, buffers: Mapping[str, Buffer], kernel: Kernel) -> Mapping[str, Buffer]:
+    """From their windows' start. The windows stay."""
+    if side is Side.START:
+        return buffers
+    alignment = max(kernel.supports.alignment, USUAL_ALIGNMENT) if side is Side.END else 1
+    moved = {}
+    for name, each in buffers.items():
+        room = each.window_length - each.start - each.length - each.overread
+        moved[name] = each._replace(start=each.start + room // alignment * alignment)
+    return moved
 
 
 def _in_whole_pages(shape: Shape, dtype: DType, overread: int) -> Shape:
@@ -128,14 +133,6 @@ def _in_whole_pages(shape: Shape, dtype: DType, overread: int) -> Shape:
     axis, page = outermost_axis(shape), mmap.PAGESIZE // dtype.itemsize
     pitch = -(-(math.prod(shape[axis + 1 :]) + overread // dtype.itemsize) // page) * page
     return (pitch,) * (axis + 1) + contiguous(shape)[axis + 1 :]
-
-
-def extent(buffers: Mapping[str, Buffer]) -> int:
-    return max(buffer.window_offset + buffer.window_length for buffer in buffers.values())
-
-
-def distinct(buffers: Mapping[str, Buffer]) -> Iterator[Buffer]:
-    return (buffer for name, buffer in buffers.items() if buffer.name == name)
 
 
 def guard(buffer: Buffer) -> int:

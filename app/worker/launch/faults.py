@@ -61,14 +61,27 @@ def trapped(trap: Trap, placed: Mapping[int, Buffer], *, on_virtual_gpu: bool = 
     return Finding(kind=FindingKind.CRASH, message=f"the kernel died of {name}: {cause}", signal=name, access=access)
 
 
+def access_named(name: str | None) -> Access:
+    """An atomic operation counts as a write."""
+    return "read" if name == "read" else "write" if name else None
+
+
+def at_line(finding: Finding, line: int | None, file: str | None) -> Finding:
+    message = at_place(finding.message, line, file).replace("\0", "")
+    return finding.model_copy(update={"message": message, "line": line, "file": file})
+
+
 def sanitized(report: SanitizerReport, placed: Mapping[int, Buffer]) -> Finding:
     kind = FindingKind.OUT_OF_BOUNDS if report.out_of_bounds else FindingKind.UNDEFINED_BEHAVIOR
-    access = _ACCESSES.get(report.access)
-    finding = stray_access(report.address or 0, access, placed) or Finding(
-        kind=kind, message=f"{report.message}{f' ({access})' if access else ''}", access=access
-    )
-    message = at_place(finding.message, report.line, report.file)
-    return finding.model_copy(update={"message": message, "line": report.line, "file": report.file})
+    if report.address and placed:
+        access = _ACCESSES.get(report.access)
+        finding = stray_access(report.address, access, placed) or Finding(
+            kind=kind, message=f"{report.message}{f' ({access})' if access else ''}", access=access
+        )
+    else:
+        kind = FindingKind.DATA_RACE if report.race else kind
+        finding = Finding(kind=kind, message=report.message, access=access_named(report.access))
+    return at_line(finding, report.line, report.file)
 
 
 def overwritten_slack(buffer: Buffer, window: Array, canary: int) -> Finding:

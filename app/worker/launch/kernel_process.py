@@ -2,42 +2,30 @@
 
 import os
 import re
-import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.backends.base import Specialisation
 from app.backends.devices import Device
-from app.backends.project import at_place
 from app.planning.plan import Plan
-from app.planning.signature import Geometry
 from app.sandbox import kernel_host, scratch
 from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.limits import OverLimitError
 from app.settings import usable_cores
-from app.worker.build.extensions import Extensions
 from app.worker.errors import KernelError, UndecidedError
-from app.worker.launch import faults, virtual
-from app.worker.launch.account import Account
-from app.worker.launch.buffers import Buffer, distinct, extent, guard, sparse_room
-from app.worker.launch.deadline import Deadline
+from app.worker.launch.buffers import Buffer, sparse_room
+from app.worker.launch.endings import FAILED, Ending
+from app.worker.launch.listener import Listener
+from app.worker.launch.placement import Placement
 from app.worker.resources import Resources
-from kverify.results import Finding, FindingKind, Status
-from ops.dtypes import name_of
+from kverify.results import Finding, FindingKind
 
 _START_TIMEOUT_S = 60
-_GIVE_WAY_AFTER_S = 0.1
 _STACK_BYTES = 16 << 20  # for each of a kernel's threads
-_FAULT = struct.Struct("8xQqqq")  # as trap.c writes it
-_ERRNO = struct.Struct("8xq")
-_WRITE = 2
 _DONE = re.compile(kernel_host.DONE + rb"(\d{1,18})")
-_DEVICE_ASSERTION = re.compile(r"kernel\.\w+:(\d{1,9}): .* Assertion `(.*)` failed")  # as NVIDIA's driver prints it
-_STRAY = re.compile(kernel_host.STRAY + rb"(\d{1,19})")
-_FAILED = re.compile(b"(%b|%b)" % (kernel_host.REFUSED, kernel_host.RAISED) + rb"([01]) (\d{1,9}) (.*)", re.DOTALL)
 
 
 class Elapsed(NamedTuple):
@@ -52,7 +40,7 @@ class Elapsed(NamedTuple):
 @dataclass
 class _Running:
     child: Child
-    base: int | None = None
+    base: int = 0
     """Of its windows' addresses. It reports that once it is ready."""
     windows: Sequence[tuple[int, ...]] = ()
     returned: bool = False
@@ -64,12 +52,6 @@ class _Running:
         if self.frozen:
             self.child.thaw()
         self.returned = self.frozen = False
-
-    def placed(self, buffers: Mapping[str, Buffer]) -> dict[int, Buffer]:
-        """The buffers by their tensors' addresses in the kernel's process."""
-        assert self.base is not None
-        pairs = zip(self.windows, distinct(buffers), strict=True)
-        return {self.base + window[0] + each.start: each.as_mapped for window, each in pairs}
 
 
 class KernelProcess:
@@ -88,79 +70,80 @@ class KernelProcess:
         self._artifact = artifact
         self._device = device
         self._sanitizer = sanitizer
-        self._timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
-        if device.is_virtual:
-            self._timeout_s = max(self._timeout_s, virtual.LEAST_TIMEOUT_S)
+        timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
+        self._listener = Listener(plan, resources, device, timeout_s)
         self._running: _Running | None = None
         self._first: Child | None = None
-        self._runs_host_code = plan.backend.runs_host_code(plan.program)
-        self.account = Account()
-        self.extensions = Extensions(plan.program, resources.build_cache, resources.settings)
-        self.obstacle: str | None = None
-        """The last thing that the host refused the kernel."""
+        self.account = self._listener.account
+        self.extensions = self._listener.extensions
+
+    @property
+    def obstacle(self) -> str | None:
+        return self._listener.obstacle
 
     @property
     def output(self) -> tuple[str, str]:
         """The first process's stdout and stderr. Later ones only repeat a failure."""
         return (self._first.stdout.text, self._first.stderr.text) if self._first else ("", "")
 
-    def map(self, buffers: Mapping[str, Buffer]) -> None:
-        """Make room for these buffers. The process maps them while the caller fills them."""
-        needed = extent(buffers)
-        if needed > self._resources.arena.size:
+    def map(self, placement: Placement) -> None:
+        """Make room for its buffers. The process maps them while the caller fills them."""
+        if placement.extent > self._resources.arena.size:
             self.close()
-            self._resources.grow_arena(needed)
-        self._resources.arena.used = max(self._resources.arena.used, needed)
+            self._resources.grow_arena(placement.extent)
+        self._resources.arena.used = max(self._resources.arena.used, placement.extent)
         self._running = running = self._running or self._start()
-        windows, address = [], 0
-        for each in distinct(buffers):
-            address += guard(each)
-            windows.append((address, each.window_offset, each.window_length, each.rows, each.as_mapped.window_length))
-            address += each.as_mapped.window_length
-        if windows != running.windows:
-            running.windows = windows
-            running.child.send(("map", windows))
+        if placement.windows != running.windows:
+            running.windows = placement.windows
+            running.child.send(("map", placement.windows))
 
-    def launch(
-        self,
-        buffers: Mapping[str, Buffer],
-        scalars: Sequence[int | float | None],
-        geometry: Geometry,
-        *,
-        timed: bool,
-        config: int,
-    ) -> Elapsed:
+    def load(self, placement: Placement) -> None:
+        """Wait for the build that fits its arguments and load it, unless that is done. Raises `KernelError`."""
+        running = self._running
+        assert running is not None
+        if running.loaded == placement.specialisation:
+            return
+        library = sealed_copy(self._artifact(placement.specialisation))
+        try:
+            running.base = running.base or self._await_start(running.child)
+            running.child.send(("load",), [library])
+            running.resume()
+        finally:
+            os.close(library)
+        reply = self._receive(running.child, "loading the kernel")
+        if reply != kernel_host.LOADED:
+            raise self._ended(running, reply, placement)
+        running.loaded = placement.specialisation
+
+    def launch(self, placement: Placement, *, timed: bool, config: int) -> Elapsed:
         """Run the kernel once. Until it is frozen, it can still change the shared memory. Raises `KernelError`."""
         running = self._running
         assert running is not None
-        placed = running.placed(buffers)
-        addresses = {each.name: address for address, each in placed.items()}
-        arguments = []
-        for arg, scalar in zip(self._plan.args, scalars, strict=True):
-            buffer = buffers[arg.parameter.name].as_mapped if arg.parameter.is_tensor else None
-            place = (addresses[buffer.name], buffer.shape, buffer.strides, buffer.overread) if buffer else (scalar,)
-            arguments.append((name_of(arg.parameter.dtype), *place))
-        self._watch(running.child)
-        running.child.send(("launch", arguments, _slack(placed) if self._sanitizer else (), *geometry, timed, config))
+        child, slack = running.child, _slack(placement.placed(running.base)) if self._sanitizer else ()
+        try:
+            child.watch()  # launches that are all short would otherwise never be looked at
+        except OverLimitError as error:
+            raise self._stopped(error) from None
+        child.send(("launch", placement.arguments(running.base), slack, *placement.geometry, timed, config))
         started = time.perf_counter_ns()
         running.resume()
-        reply = self._receive(running.child, "the launch", launching=True)
+        reply = self._receive(child, "the launch", launching=True)
         if timed:
-            running.child.pause()  # or it could answer first, and work afterwards
+            child.pause()  # or it could answer first, and work afterwards
         observed = time.perf_counter_ns() - started
         done = _DONE.fullmatch(reply or b"")
         # Some sanitizers report, and then carry on.
-        if not done or self._sanitizer_finding(running.child, placed):
-            raise self._ended(running.child, None if done else reply, placed)
+        if not done or (self._sanitizer and self._ending(running, placement).sanitizer_finding()):
+            raise self._ended(running, None if done else reply, placement)
         running.returned = True
         return Elapsed(min(int(done[1]), observed), observed)
 
-    def freeze(self, buffers: Mapping[str, Buffer]) -> None:
+    def freeze(self, placement: Placement) -> None:
         """Until the next launch. Raises `KernelError` if it has ended instead."""
         running = self._running
         if running and running.returned and not running.frozen:
             if not running.child.freeze():
-                raise self._ended(running.child, None, running.placed(buffers))
+                raise self._ended(running, None, placement)
             running.frozen = True
 
     def finish(self) -> None:
@@ -171,19 +154,8 @@ class KernelProcess:
             self._receive(running.child, "the sanitizer")
             self.close()
             running.child.raise_if_killed("the sanitizer")
-            if finding := self._sanitizer_finding(running.child, {}):
+            if self._sanitizer and (finding := self._ending(running, None).sanitizer_finding()):
                 raise KernelError(finding)
-
-    def _sanitizer_finding(self, child: Child, placed: Mapping[int, Buffer]) -> Finding | None:
-        report = self._sanitizer and self._plan.backend.sanitizer_report(f"{child.stderr.text}\n{child.stdout.text}")
-        if not report:
-            return None
-        report = replace(report, file=report.file if report.file in self._plan.kernel.files else None)
-        if report.address and placed:
-            return faults.sanitized(report, placed)
-        kind = FindingKind.OUT_OF_BOUNDS if report.out_of_bounds else FindingKind.UNDEFINED_BEHAVIOR
-        kind = FindingKind.DATA_RACE if report.race else kind
-        return _at_line(kind, report.message, report.line, report.access, report.file)
 
     def close(self) -> None:
         if self._running:
@@ -218,150 +190,32 @@ class KernelProcess:
             raise SandboxError(f"the kernel's process did not start: {child.stderr.text.strip()}")
         return int(reply.removeprefix(kernel_host.READY))
 
-    def load(self, buffers: Mapping[str, Buffer], scalars: Sequence[int | float | None]) -> None:
-        """Wait for the build that fits these arguments and load it, unless that is done. Raises `KernelError`."""
-        running = self._running
-        assert running is not None
-        parameters = self._plan.program.parameters
-        # Windows begin on a page, so a tensor's place in its own is aligned as its address is.
-        values = [buffers[each.name].start if at is None else at for each, at in zip(parameters, scalars, strict=True)]
-        wanted = self._plan.backend.specialisation(parameters, values)
-        if running.loaded == wanted:
-            return
-        library = sealed_copy(self._artifact(wanted))
+    def _receive(self, child: Child, doing: str, *, launching: bool = False) -> bytes | None:
         try:
-            if running.base is None:
-                running.base = self._await_start(running.child)
-            running.child.send(("load",), [library])
-            running.resume()
-        finally:
-            os.close(library)
-        reply = self._receive(running.child, "loading the kernel")
-        if reply != kernel_host.LOADED:
-            raise self._ended(running.child, reply, running.placed(buffers))
-        running.loaded = wanted
-
-    def _watch(self, child: Child) -> None:
-        """Launches that are all short would otherwise never be looked at."""
-        try:
-            child.watch()
+            return self._listener.reply(child, doing, launching=launching)
         except OverLimitError as error:
             raise self._stopped(error) from None
-
-    def _stopped(self, error: OverLimitError) -> KernelError:
-        self.close()
-        self.obstacle = f"the kernel {error}"
-        return KernelError(Finding(kind=FindingKind.CRASH, message="it was stopped"))
-
-    def _receive(self, child: Child, doing: str, *, launching: bool = False) -> bytes | None:
-        limit_s, build_s = self._timeout_s, self._resources.settings.build_timeout_s
-        only_emulates = self._device.is_virtual and not self._runs_host_code
-        progress, has_emulated = None, False
-        if only_emulates and launching:
-            arena, case = self._resources.arena, self._plan.case
-            progress = virtual.Progress(arena.bytes[: arena.used], max(map(case.size, case.shapes)), limit_s)
-        elif only_emulates:  # it is translating the PTX
-            limit_s = max(limit_s, build_s)
-        deadline = Deadline(child, limit_s, build_s * self._runs_host_code)
-        while deadline.left_s > 0:
-            try:
-                reply = child.receive(min(deadline.left_s, _GIVE_WAY_AFTER_S))
-            except TimeoutError:
-                self._resources.locks.give_way(child.pause, child.thaw)
-                if progress:
-                    progress.look(deadline.left_s)
-                continue
-            except OverLimitError as error:
-                raise self._stopped(error) from None
-            if reply and reply.startswith(kernel_host.OBSTACLE):
-                self.obstacle = (
-                    reply.removeprefix(kernel_host.OBSTACLE)[:200].decode(errors="replace").replace("\0", "")
-                )
-            elif reply and reply.startswith(kernel_host.ERRNO) and len(reply) == _ERRNO.size:
-                if launching and self._plan.backend.owns_errno:
-                    self.obstacle = kernel_host.obstacle_of(*_ERRNO.unpack(reply)) or self.obstacle
-            elif not (reply and self._runs_host_code):
-                return reply
-            elif reply in (kernel_host.COMPILING, kernel_host.COMPILED):
-                deadline.set_compiling(reply == kernel_host.COMPILING)
-            elif reply == kernel_host.EMULATING:
-                has_emulated = self._device.is_virtual
-            elif reply.startswith(kernel_host.EXTENSION_PART):
-                self.extensions.add_part(reply.removeprefix(kernel_host.EXTENSION_PART))
-            elif reply == kernel_host.EXTENSION:
-                self._hand_over_extension(child)
-            elif reply.startswith(kernel_host.ACTIVITY):
-                self.account.add(reply.removeprefix(kernel_host.ACTIVITY))
-            else:
-                return reply
-        self.close()
-        if deadline.is_compiling:
-            raise UndecidedError(Status.ERROR, "compiling or importing went past KVERIFY_BUILD_TIMEOUT_S")
-        if progress or has_emulated:
-            raise progress.out_of_time() if progress else virtual.too_slow(limit_s)
-        if only_emulates:
-            raise UndecidedError(Status.ERROR, f"{doing} did not finish within {limit_s:g} s")
-        raise KernelError(
-            Finding(kind=FindingKind.TIMEOUT, message=f"{doing} did not finish within {self._timeout_s:g} s")
-        )
-
-    def _hand_over_extension(self, child: Child) -> None:
-        """No time is counted meanwhile, so the process is stopped."""
-        child.pause()
-        try:
-            library = sealed_copy(self.extensions.library())
         except (KernelError, UndecidedError):
             self.close()
             raise
-        child.send(("extension",), [library])
-        os.close(library)
-        child.thaw()
 
-    def _ended(self, child: Child, reply: bytes | None, placed: Mapping[int, Buffer]) -> KernelError:
-        self._running = None
-        if child.limits.folder and not _FAILED.fullmatch(reply or b""):
-            self.obstacle = scratch.lack_of_room() or self.obstacle
+    def _stopped(self, error: OverLimitError) -> KernelError:
+        self.close()
+        self._listener.obstacle = f"the kernel {error}"
+        return KernelError(Finding(kind=FindingKind.CRASH, message="it was stopped"))
+
+    def _ending(self, running: _Running, placement: Placement | None) -> Ending:
+        return Ending(self._plan, self._device, running.child, placement.placed(running.base) if placement else {})
+
+    def _ended(self, running: _Running, reply: bytes | None, placement: Placement) -> KernelError:
+        self._running, child, ending = None, running.child, self._ending(running, placement)
+        if child.limits.folder and not FAILED.fullmatch(reply or b""):
+            self._listener.obstacle = scratch.lack_of_room() or self.obstacle
         exit_code = child.end()
         if reply is None:
             child.raise_if_killed("the kernel's process")
-        if finding := self._sanitizer_finding(child, placed):
-            return KernelError(finding)
-        if (self._device.is_virtual or self._runs_host_code) and (found := virtual.finding_in(reply or b"", placed)):
-            return KernelError(found)
-        if self._device.is_virtual and (not self._runs_host_code or (reply or b"").startswith(kernel_host.BROKEN)):
-            raise virtual.failure(reply or b"", f"code {exit_code}: {child.stderr.text.strip()[-500:]}")
-        if failed := _FAILED.fullmatch(reply or b""):
-            kind = FindingKind.OUT_OF_BOUNDS if failed[2] == b"1" else FindingKind.CRASH
-            kind = FindingKind.BUILD_ERROR if failed[1] == kernel_host.REFUSED else kind
-            message, line = failed[4].decode(errors="replace"), int(failed[3]) or None
-            file = file if (file := message.rpartition("\0")[2]) in self._plan.kernel.files else None
-            message = message.removesuffix(f"\0{file}")[:2000]
-            if not line and (asserted := _DEVICE_ASSERTION.search(child.stderr.text + child.stdout.text)):
-                message, line = f"{message}: {asserted[2][:200]}", int(asserted[1])
-            return KernelError(_at_line(kind, message, line, file=file))
-        if stray := _STRAY.fullmatch(reply or b""):
-            finding = faults.trapped(faults.Trap(int(stray[1]), signal=0, code=1, access=_WRITE), placed)
-            return KernelError(finding.model_copy(update={"signal": None}))
-        if reply and reply.startswith(kernel_host.BROKEN) and (self._plan.backend.has_runtime or child.limits.folder):
-            raise SandboxError(
-                f"{self._device.name} failed: {reply.removeprefix(kernel_host.BROKEN)[:2000].decode(errors='replace')}"
-            )
-        if self._device.api == "cuda" and not self._runs_host_code:
-            raise SandboxError(f"the driver's process ended with code {exit_code}: {child.stderr.text.strip()[-500:]}")
-        if reply and reply.startswith(kernel_host.FAULT) and len(reply) == _FAULT.size:
-            trap = faults.Trap(*_FAULT.unpack(reply))
-            return KernelError(faults.trapped(trap, placed, on_virtual_gpu=self._device.is_virtual))
-        if reply is not None:
-            return KernelError(Finding(kind=FindingKind.CRASH, message="the kernel wrote to a descriptor not its own"))
-        return KernelError(faults.ended(exit_code, child.stderr.text))
-
-
-def _at_line(
-    kind: FindingKind, message: str, line: int | None, access: str | None = None, file: str | None = None
-) -> Finding:
-    text = at_place(message, line, file).replace("\0", "")
-    known: faults.Access = "read" if access == "read" else "write" if access else None
-    return Finding(kind=kind, message=text, line=line, file=file, access=known)
+        reported = ending.sanitizer_finding() if self._sanitizer else None
+        return KernelError(reported or ending.finding(reply, exit_code))
 
 
 def _slack(placed: Mapping[int, Buffer]) -> list[tuple[int, int]]:

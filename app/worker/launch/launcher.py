@@ -10,10 +10,10 @@ from app.planning.plan import Plan
 from app.planning.variations import Arrangement
 from app.worker.launch import faults
 from app.worker.launch.buffer_view import BufferView, Digest, assign
-from app.worker.launch.buffers import extent, poison
+from app.worker.launch.buffers import poison
 from app.worker.launch.inputs import InputSource
 from app.worker.launch.kernel_process import Elapsed, KernelProcess
-from app.worker.launch.placement import Placement
+from app.worker.launch.placement import Placement, Placements
 from app.worker.launch.setup import Setup
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
@@ -23,10 +23,10 @@ from ops.dtypes import Array, bits
 from ops.judging import TrialInputs
 
 
-@dataclass(frozen=True)
-class _Filled:
+class _Filled(NamedTuple):
     """Buffers that hold a trial's inputs."""
 
+    placement: Placement
     views: Mapping[str, BufferView]
     private: Array | None
     """The bytes behind the views, if those are a copy of the shared memory and not that itself."""
@@ -39,7 +39,7 @@ class _Filled:
         return [name for name in self.views if name not in self.digests]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Launched:
     """Its tensors lie in the buffers, so they last until the next launch. Whoever needs them longer takes a copy."""
 
@@ -83,7 +83,7 @@ class Launcher:
         self.stopwatch = stopwatch
         self._resources = resources
         self._source = source
-        self._placement: Placement | None = None
+        self._placements: Placements | None = None
         self.refused: list[Refusal] = []
 
     def has_refused(self, case: Case, arrangement: Arrangement | None = None) -> bool:
@@ -103,10 +103,10 @@ class Launcher:
         return self._source.get(setup.case, setup.trial)
 
     def placement(self, setup: Setup) -> Placement:
-        latest = self._placement
+        latest = self._placements
         if latest is None or (latest.case, latest.arrangement) != (setup.case, setup.arrangement):
-            latest = self._placement = Placement(self.plan, setup.case, setup.arrangement, self.threads)
-        return latest
+            latest = self._placements = Placements(self.plan, setup.case, setup.arrangement)
+        return latest[setup.side]
 
     def launch(self, setup: Setup) -> Launched:
         """Raises `KernelError` unless the kernel returns."""
@@ -124,13 +124,12 @@ class Launcher:
     def _fill(self, setup: Setup) -> _Filled:
         """The worker only reads and writes bytes that the kernel can't change: its own copy, or else the shared memory
         while the process is frozen. Small buffers are quicker to copy. A timed kernel must not see its inputs early."""
-        placement = self.placement(setup)
-        buffers, room = placement.buffers[setup.side], self._resources.private_bytes
-        self.process.map(buffers)
-        private = room[: extent(buffers)] if extent(buffers) <= room.size and not setup.timed else None
+        placement, room = self.placement(setup), self._resources.private_bytes
+        self.process.map(placement)
+        private = room[: placement.extent] if placement.extent <= room.size and not setup.timed else None
         if private is None:
-            self.process.freeze(buffers)
-        views = placement.views(setup.side, self._resources.arena.bytes if private is None else room)
+            self.process.freeze(placement)
+        views = placement.views(self._resources.arena.bytes if private is None else room, self.threads)
         for position, view in enumerate(views.values()):
             view.surround(setup.canary(view.buffer, position))
         overwritten = {*self.plan.kernel.inplace.values(), *self.plan.kernel.overwrites}
@@ -140,7 +139,7 @@ class Launcher:
         inputs = self._source.get(setup.case, setup.trial, None if setup.arrangement.strides else into)
         self._write(setup, views, inputs, views)
         digests = {name: views[name].digest() for name in setup.case.inputs if name not in overwritten}
-        return _Filled(views, private, inputs, digests)
+        return _Filled(placement, views, private, inputs, digests)
 
     def _write(self, setup: Setup, views: Mapping[str, BufferView], inputs: TrialInputs, names: Iterable[str]) -> None:
         for name in names:
@@ -150,25 +149,22 @@ class Launcher:
                 assign(tensor, blank if given is None else given, self.threads)
 
     def _run(self, setup: Setup, filled: _Filled) -> Launched:
-        placement = self.placement(setup)
-        buffers = placement.buffers[setup.side]
-        shared = self._resources.arena.bytes[: extent(buffers)]
+        placement = filled.placement
+        shared = self._resources.arena.bytes[: placement.extent]
         if filled.private is not None:
             shared[:] = filled.private
-        self.process.load(buffers, placement.scalars)
+        self.process.load(placement)
         with self.stopwatch.stage("launch"):
-            elapsed = self.process.launch(
-                buffers, placement.scalars, placement.geometry, timed=setup.timed, config=self._config
-            )
+            elapsed = self.process.launch(placement, timed=setup.timed, config=self._config)
             if filled.private is None:
-                self.process.freeze(buffers)
+                self.process.freeze(placement)
             else:
                 filled.private[:] = shared
         with self.stopwatch.stage("judge"):
             changed = [name for name, before in filled.digests.items() if filled.views[name].digest() != before]
             inputs = self.inputs(setup) if changed else filled.inputs
             findings = _stray_writes(setup, filled, {name: inputs.tensors[name] for name in changed})
-        outputs = {name: filled.views[buffers[name].name].tensor for name in setup.case.outputs}
+        outputs = {name: filled.views[placement.buffers[name].name].tensor for name in setup.case.outputs}
         return Launched(setup, inputs, outputs, findings, elapsed, filled)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from app.backends.project import at_place
 from app.backends.runtimes.exchange import SOME_TENSOR
 from app.sandbox.children import SandboxError
 from app.sandbox.kernel_host import BROKEN, RAISED, REFUSED
@@ -57,7 +56,7 @@ def failure(reply: bytes, last_words: str) -> UndecidedError | SandboxError:
 
 def _finding(report: bytes, placed: Mapping[int, Buffer]) -> Finding:
     fault = _Fault.model_validate_json(report)
-    access: faults.Access = "read" if fault.access == "read" else "write" if fault.access else None
+    access = faults.access_named(fault.access)
     message = fault.message.replace("\0", "").removeprefix(f"line {fault.line}: ")
     found = Finding(kind=_KINDS.get(fault.kind, FindingKind.CRASH), message=message, access=access)
     if fault.space == "global" and fault.address is not None:
@@ -65,8 +64,8 @@ def _finding(report: bytes, placed: Mapping[int, Buffer]) -> Finding:
             found = faults.stray_access(fault.address, access, placed) or found
         else:
             found = _within_tensor(found, fault.address, placed)
-    place = {"line": fault.line or None, "other_line": fault.other_line, "file": fault.file}
-    return found.model_copy(update={"message": at_place(found.message, fault.line, fault.file), **place})
+    found.other_line = fault.other_line
+    return faults.at_line(found, fault.line or None, fault.file)
 
 
 def _within_tensor(found: Finding, address: int, placed: Mapping[int, Buffer]) -> Finding:
