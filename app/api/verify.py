@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from app.api.body import PARTS, Body, posted
 from app.api.common import IdempotencyKey, Running, Waiting, json_response, stored_result, verdict_of
 from app.api.examples import EXAMPLES
-from app.dispatch.service import Service
+from app.dispatch.service import Service, Submitted
 from app.planning import upload_intake
 from app.schemas.history import Record
 from app.schemas.request import VerifyRequest
@@ -45,7 +45,8 @@ async def verify(
             checked = await run_in_threadpool(_with_uploads, body, service)
         else:
             checked = await body.read_as(VerifyRequest)
-    return await answer(await run_in_threadpool(service.submit, checked, idempotency_key), waiting, service)
+    submitted = await run_in_threadpool(service.submit, checked, idempotency_key, awaited=waiting.wait)
+    return await answer(submitted, waiting, service)
 
 
 def _with_uploads(body: Body, service: Service) -> VerifyRequest:
@@ -55,6 +56,6 @@ def _with_uploads(body: Body, service: Service) -> VerifyRequest:
         raise HTTPException(503, "the upload can't be stored just now; is the disk full?") from error
 
 
-async def answer(job_id: str, waiting: Waiting, service: Service) -> Response:
-    result = await (verdict_of if waiting.wait else stored_result)(service, job_id)
-    return json_response(result, waiting.status(passed=result.passed), {"Location": f"/results/{job_id}"})
+async def answer(submitted: Submitted, waiting: Waiting, service: Service) -> Response:
+    result = submitted.result or await (verdict_of if waiting.wait else stored_result)(service, submitted.id)
+    return json_response(result, waiting.status(passed=result.passed), {"Location": f"/results/{submitted.id}"})

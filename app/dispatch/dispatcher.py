@@ -43,6 +43,8 @@ class Ticket:
     build: Hashable = None
     """Equal for jobs that can share a build."""
     queue_name: str = ""
+    is_awaited: bool = False
+    """Its caller hears nothing before the verdict."""
     done: Future[Record] = field(default_factory=promised)
     """Set once the verdict is stored."""
 

@@ -28,12 +28,14 @@ from app.schemas.request import Request
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
-from kverify.results import UNFINISHED, BuildResult, Status, Verdict
+from kverify.results import BuildResult, Status, Verdict
 
 logger = logging.getLogger(__name__)
 
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
+# Until its caller is answered, nobody knows a job's id. So one that is done within this time is written only once.
+_QUICK_S = 0.025
 
 
 class Pool:
@@ -91,20 +93,22 @@ class Pool:
         """There is no other machine."""
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
-        jobs = [ticket.job for ticket in tickets]
         if suite or once:
-            self._store.add(jobs, suite, once)
+            self._store.add([ticket.job for ticket in tickets], suite, once)
             self.put(tickets)
             return
-        # A single job starts while it is being stored, which saves a small one 5%. Its verdict waits for the store.
-        with self._recorder.holding(tickets[0].id):
+
+        def start() -> float:
+            patience_s = _QUICK_S if tickets[0].is_awaited and self._idle else 0
             self.put(tickets)
-            try:
-                self._store.add(jobs)
-            except BaseException:
-                with self._lock:
-                    self._cancel(tickets, CANCELLED)
-                raise
+            return patience_s
+
+        try:
+            self._recorder.add(tickets[0].job, start)
+        except BaseException:
+            with self._lock:
+                self._cancel(tickets, CANCELLED)
+            raise
 
     def build(self, ticket: BuildTicket) -> None:
         with self._lock:
@@ -241,7 +245,7 @@ class Pool:
 
     def _announce(self, stored: Sequence[Change]) -> None:
         for change in stored:
-            if change.result.status not in UNFINISHED:
+            if change.is_verdict:
                 with self._lock:
                     ticket = self._tickets.pop(change.result.id, None)
                 if ticket:

@@ -1,12 +1,12 @@
 """Storing changes in batches, on a thread of its own, so that no worker waits for the disk."""
 
-import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from app.store.jobs import Change, JobStore
+from app.store.jobs import Change, JobStore, StoredJob
+from kverify.results import Status
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +16,19 @@ _LARGEST_BATCH = 500
 _MOST_WAITING_BYTES = 64 << 20
 
 
+class _New:
+    """A job that is not in the store yet, so that its changes have to wait."""
+
+    def __init__(self) -> None:
+        self.change: Change | None = None
+        self.decided = threading.Event()
+
+
+def _after(earlier: Change | None, change: Change) -> Change:
+    change.attempt += earlier.attempt if earlier else 0
+    return change
+
+
 class Recorder:
     def __init__(self, store: JobStore, on_stored: Callable[[Sequence[Change]], None]) -> None:
         self._store = store
@@ -23,7 +36,7 @@ class Recorder:
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._pending: dict[str, Change] = {}
-        self._held: set[str] = set()
+        self._new: dict[str, _New] = {}
         self._waiting_bytes = 0
         self._urgent = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -31,27 +44,35 @@ class Recorder:
 
     def record(self, change: Change, *, urgent: bool) -> None:
         """It replaces the job's earlier change, if that is still waiting. Unless urgent, it waits for company."""
+        job_id = change.result.id
         with self._changed:
+            if new := self._new.get(job_id):
+                new.change = _after(new.change, change)
+                if change.is_verdict:
+                    new.decided.set()
+                return
             if urgent or not self._pending:
                 self._changed.notify_all()
-            if earlier := self._pending.get(change.result.id):
-                change.attempt += earlier.attempt
-            self._pending[change.result.id] = change
+            self._pending[job_id] = _after(self._pending.get(job_id), change)
             self._waiting_bytes += len(change.reproducer or b"")
             self._urgent |= urgent
 
-    @contextlib.contextmanager
-    def holding(self, job_id: str) -> Iterator[None]:
-        """No change of this job is written meanwhile."""
+    def add(self, job: StoredJob, start: Callable[[], float]) -> None:
+        """Stores a job that starts meanwhile. `start` says how long its verdict may be awaited, to share the write."""
         with self._changed:
-            self._held.add(job_id)
+            new = self._new[job.result.id] = _New()
+        stored = None
         try:
-            yield
+            verdict = new.change if new.decided.wait(start()) else None
+            self._store.add([job], verdicts=[verdict] if verdict else [])
+            stored = verdict
         finally:
             with self._changed:
-                self._held.remove(job_id)
-                if self._pending:
-                    self._changed.notify_all()
+                del self._new[job.result.id]
+                if new.change and not stored:
+                    self.record(new.change, urgent=new.change.result.status is not Status.RUNNING)
+        if stored:
+            self._on_stored([stored])
 
     @property
     def is_alive(self) -> bool:
@@ -78,9 +99,7 @@ class Recorder:
         with self._changed:
             self._changed.wait_for(lambda: self._pending or self._closing.is_set())
             self._changed.wait_for(lambda: self._urgent or self._closing.is_set(), _LINGER_S)
-            self._changed.wait_for(lambda: not self._pending or self._pending.keys() - self._held)
-            ready = list(itertools.islice((job for job in self._pending if job not in self._held), _LARGEST_BATCH))
-            batch = [self._pending.pop(job) for job in ready]
+            batch = [self._pending.pop(job) for job in list(itertools.islice(self._pending, _LARGEST_BATCH))]
             self._urgent = bool(self._pending)
             return batch
 

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
+from typing import NamedTuple
 
 from alembic.util import CommandError
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
@@ -16,7 +17,7 @@ from app.dispatch.tickets import build_ticket, resumed, suite_tickets, ticket_fo
 from app.dispatch.worker_handle import WORKER_FORKS, StartError
 from app.planning.admission import admit
 from app.planning.plan import make_plan
-from app.schemas.history import Place, SuiteBrief
+from app.schemas.history import Place, Record, SuiteBrief
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.store import suites
@@ -29,6 +30,12 @@ from ops import SpecError
 
 class QueueFullError(RuntimeError):
     pass
+
+
+class Submitted(NamedTuple):
+    id: str
+    result: Record | None = None
+    """If its verdict is stored already."""
 
 
 class Service:
@@ -48,26 +55,33 @@ class Service:
         self.dispatcher.build(ticket)
         return ticket.done
 
-    def submit(self, request: VerifyRequest, key: str | None = None, place: Place | None = None) -> str:
-        def start(once: Idempotency | None) -> str:
+    def submit(
+        self, request: VerifyRequest, key: str | None = None, place: Place | None = None, *, awaited: bool = False
+    ) -> Submitted:
+        """Where the verdict is `awaited` in any case, this may return only with it."""
+
+        def start(once: Idempotency | None) -> Submitted:
             ticket = ticket_for(request, self.dispatcher, place)
+            ticket.is_awaited = awaited
             self._enqueue([ticket], None, once)
-            return ticket.id
+            return Submitted(ticket.id, ticket.done.result() if ticket.done.done() else None)
 
         return self._once(key, lambda: request.model_dump(exclude_defaults=True), start)
 
     def submit_suite(self, body: Fields, key: str | None = None) -> str:
-        def start(once: Idempotency | None) -> str:
+        def start(once: Idempotency | None) -> Submitted:
             suite, tickets = suite_tickets(body, self.dispatcher)
             self._enqueue(tickets, suite, once)
-            return suite.id
+            return Submitted(suite.id)
 
-        return self._once(key, lambda: ["suite", body], start)
+        return self._once(key, lambda: ["suite", body], start).id
 
     def cancel_suite(self, suite_id: str) -> None:
         self.dispatcher.cancel(suites.unfinished_jobs(self.store, suite_id))
 
-    def _once(self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], str]) -> str:
+    def _once(
+        self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], Submitted]
+    ) -> Submitted:
         if key is None:
             return start(None)
         once = Idempotency(key, digest(json.dumps(content(), default=str)))
@@ -80,7 +94,7 @@ class Service:
         earlier_digest, target = used
         if earlier_digest != once.digest:
             raise SpecError("Idempotency-Key", "was used with another request; give each request its own key")
-        return target
+        return Submitted(target)
 
     def _enqueue(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         self._check_room(in_suite=suite is not None)

@@ -57,6 +57,10 @@ class Change:
     attempt: int = 0
     """What to add to the job's count of attempts."""
 
+    @property
+    def is_verdict(self) -> bool:
+        return self.result.status not in UNFINISHED
+
     @cached_property
     def written(self) -> tuple[dict[str, object], str]:
         """Its columns and its document. A quick job's "running" is replaced before anyone asks for them."""
@@ -101,16 +105,18 @@ class JobStore:
         suite: SuiteBrief | None = None,
         once: Idempotency | None = None,
         within: Connection | None = None,
+        verdicts: Sequence[Change] = (),
     ) -> None:
-        """All or nothing. Raises `IntegrityError` if the idempotency key has been used."""
-        rows = [_fixed_columns(job.result) | _changing_columns(job.result) for job in new]
+        """All or nothing, with their `verdicts` if they have them. Raises `IntegrityError` if the key has been used."""
+        states = verdicts or [Change(job.result) for job in new]
+        rows = [_fixed_columns(each.result) | each.written[0] | {"attempts": each.attempt} for each in states]
         texts = [
             {
                 "job_id": job.result.id,
-                "result": job.result.model_dump_json(),
+                "result": state.written[1],
                 "request": job.request.model_dump_json(exclude_defaults=True),
             }
-            for job in new
+            for job, state in zip(new, states, strict=True)
         ]
         owners: list[Record | SuiteBrief] = [*(job.result for job in new), *([suite] if suite else [])]
         with self.writing(len(owners), within) as (connection, tick):
@@ -124,6 +130,7 @@ class JobStore:
                 _ADD_JOBS, [row | {"position": at, "revision": tick} for at, row in enumerate(rows, first)]
             )
             connection.execute(_ADD_DOCUMENTS, texts)
+            _add_reproducers(connection, verdicts)
             if labelled := [
                 {"position": at, "name": name, "value": label_key(value)}
                 for at, owner in enumerate(owners, first)
@@ -148,9 +155,8 @@ class JobStore:
                 [each.written[0] | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
             )
             connection.execute(_REWRITE, [{"job": job, "result": each.written[1]} for job, each in live])
-            if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
-                connection.execute(insert(reproducers), archives)
-            return [each for _, each in live]
+            _add_reproducers(connection, made := [each for _, each in live])
+            return made
 
     def used(self, key: str) -> tuple[str, str] | None:
         """The digest of what was posted with an idempotency key, and the id that it got."""
@@ -199,6 +205,11 @@ class JobStore:
         self.engine.dispose()
 
 
+def _add_reproducers(connection: Connection, changes: Sequence[Change]) -> None:
+    if archives := [{"job_id": each.result.id, "archive": each.reproducer} for each in changes if each.reproducer]:
+        connection.execute(insert(reproducers), archives)
+
+
 def _fixed_columns(result: Record) -> dict[str, object]:
     return {
         "id": result.id,
@@ -207,7 +218,6 @@ def _fixed_columns(result: Record) -> dict[str, object]:
         "case_key": result.case,
         "suite_id": result.suite,
         "replay_of": result.replay_of,
-        "attempts": 0,
     }
 
 

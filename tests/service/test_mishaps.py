@@ -8,6 +8,7 @@ import pytest
 from fastapi import HTTPException
 
 from app.api.operation import ready
+from app.dispatch import pool
 from app.dispatch.lanes import Lanes
 from app.dispatch.pool import Pool
 from app.dispatch.service import running
@@ -39,7 +40,7 @@ def raise_once(monkeypatch, owner, name, error):
 
 
 def verdict(service):
-    job = service.submit(VerifyRequest(**relu()))
+    job = service.submit(VerifyRequest(**relu())).id
     return eventually(lambda: service.store.finished([job]))[job]
 
 
@@ -58,6 +59,33 @@ def test_the_only_worker_goes_on_after_an_exception(service, monkeypatch, owner,
     first = verdict(service)
     assert (first.status, "unforeseen" in first.summary) == (status, status == "error")
     assert verdict(service).passed and ready(service)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """However slow this machine is, an awaited job counts as quick."""
+    monkeypatch.setattr(pool, "_QUICK_S", 60)
+
+
+def awaited(service, request):
+    eventually(lambda: service.dispatcher._idle)
+    return service.submit(VerifyRequest(**request), awaited=True)
+
+
+def test_a_quick_job_is_stored_with_its_verdict_in_one_write(service, patient):
+    before = service.store.revision()
+    job, result = awaited(service, relu() | {"kernel": {"source": "void kernel(float *x, float *out) {}"}})
+    assert service.store.revision() == before + 1
+    assert result.status == "failed" and service.store.result_json(job) == result.model_dump_json()
+    assert service.store.reproducer(job)
+
+
+def test_a_quick_verdict_that_can_not_be_stored_is_not_given(service, patient, monkeypatch):
+    raise_once(monkeypatch, JobStore, "add", OSError("the disk is full"))
+    with pytest.raises(OSError, match="full"):
+        awaited(service, relu())
+    eventually(lambda: not service.dispatcher._tickets)
+    assert awaited(service, relu()).result.passed
 
 
 def test_a_build_is_answered_after_an_exception(service, monkeypatch):
