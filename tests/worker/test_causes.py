@@ -14,7 +14,7 @@ import safetensors.numpy
 import ops
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
-from app.worker.diagnosis import explain, fitting, remedies, reproducer, shrinking, what
+from app.worker.diagnosis import explain, ranking, remedies, reproducer, shrinking, what
 from app.worker.main import verify
 from app.worker.resources import Resources
 from ops import Case
@@ -56,6 +56,14 @@ def kernel(x, gamma, beta, out):
     out[...] = {normed} * {gain} + f(beta)
 """
     return python("layer_norm", dtype, list(shape), source, **fields)
+
+
+def rms_norm(dtype, summed):
+    source = f"""
+def kernel(x, gamma, out):
+    out[...] = f(x) / np.sqrt(np.square(f(x)[:, {summed}]).sum(1, keepdims=True) / F(x.shape[1]) + F(1e-6)) * f(gamma)
+"""
+    return python("rms_norm", dtype, [32, 100], source)
 
 
 def matmul(dtype, total="total + part", tile=1, terms=200, **fields):
@@ -114,6 +122,8 @@ MISTAKES = [
     (layer_norm("float32", epsilon=3e-5), "as if epsilon were 3e-05, not 1e-05"),
     (layer_norm("bfloat16", gain="(1 + f(gamma))"), "as if 1 were added to gamma"),
     (layer_norm("bfloat16", gain="1"), "as if gamma were 1"),
+    (rms_norm("float32", summed=":96"), "the sum lacks its last 4 terms of 100"),
+    (rms_norm("float16", summed="1:"), "the sum lacks its first term of 100"),
     (unary("softmax", "float16", "(p := np.exp(X - 4)) / (p.sum(1, keepdims=True) + 1)"), "each row is scaled"),
     (unary("reduce_mean", "bfloat16", "X.sum(-1) / F(127)"), "n / (n - 1) for n = 128"),
     (unary("reduce_var", "float16", "X.var(-1, ddof=1)"), "n / (n - 1) for n = 128"),
@@ -317,7 +327,7 @@ def kernel(*tensors):
         (explain, "judge"),
         (reproducer, "_fitting_block"),
         (what, "plain_to_see"),
-        (fitting.Fitting, "_loss"),
+        (ranking.Ranking, "loss"),
         (remedies, "find"),
         (shrinking, "smaller_cases"),
     ],

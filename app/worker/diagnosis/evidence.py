@@ -21,6 +21,8 @@ from ops.judging.criterion import Criterion, TrialInputs, bound_shares, distance
 from ops.judging.unbounded import short_of_overflow
 from ops.layout import Free, sizes
 
+GUESSED_LEAST, FITTED_LEAST = 3, 6
+"""With fewer elements to go by, a guess proves nothing, nor does a constant that is fitted to them."""
 _STUDIED_WHOLE, _STUDIED_BLOCK = 1 << 20, 1 << 18
 _PROBED_BLOCKS, _PROBED_OUTPUTS = (1 << 15, 1 << 17), 256
 _MOST_WORK = 1 << 21

@@ -15,7 +15,7 @@ from app.planning.cases import tries_special_values
 from app.worker.diagnosis import honest, relaunches, what
 from app.worker.diagnosis.evidence import Evidence
 from app.worker.diagnosis.mismatch import Mismatch, Remedy
-from app.worker.diagnosis.slips import to_digits
+from app.worker.diagnosis.slips.narrowing import to_digits
 from app.worker.examination import examine
 from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from app.worker.diagnosis import factors
-from app.worker.diagnosis.evidence import Evidence
-from app.worker.diagnosis.slips import to_digits
+from app.worker.diagnosis.evidence import FITTED_LEAST, GUESSED_LEAST, Evidence
+from app.worker.diagnosis.slips.narrowing import to_digits
 from ops import Expected
 from ops.bounds import Step
 from ops.dtypes import Array, format_of, is_float, widened
@@ -19,15 +19,13 @@ Guess = tuple[str, Expected]
 
 TRUNCATED = "rounded toward zero, not to nearest"
 
-_FITTED_LEAST = 6  # a constant fitted to fewer wrong elements proves nothing
-_GUESSED_LEAST = 3
 _NEARLY_ALL = 0.9
 _SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4, 8, -8, 16, -16)
 
 
 def plain_to_see(evidence: Evidence) -> str | None:
     """What says more than any mistake that would give the same values."""
-    guesses = _simple(evidence) if evidence.count >= _GUESSED_LEAST else ()
+    guesses = _simple(evidence) if evidence.count >= GUESSED_LEAST else ()
     found = itertools.chain((text for text, guess in guesses if evidence.fits(guess)), _other_ties(evidence))
     return _not_finite(evidence) or _rounding(evidence) or _narrow_integers(evidence) or next(found, None)
 
@@ -57,12 +55,12 @@ def _not_finite(evidence: Evidence) -> str | None:
 
 
 def _rounding(evidence: Evidence) -> str | None:
-    if not is_float(evidence.dtype) or evidence.count < _FITTED_LEAST:
+    if not is_float(evidence.dtype) or evidence.count < FITTED_LEAST:
         return None
     own = format_of(evidence.dtype)
     finite = np.isfinite(evidence.got) & np.isfinite(evidence.expected.value)
     got, value, bound = (each[evidence.wrong & finite] for each in (evidence.got, *evidence.narrowed))
-    if got.size < _FITTED_LEAST:
+    if got.size < FITTED_LEAST:
         return None
     distance = np.abs(got - value)
     # A slight lean also leaves the wrong elements too small, but the others are then not cut off exactly.
@@ -92,7 +90,7 @@ def _narrow_integers(evidence: Evidence) -> str | None:
         held = (got.astype(form.name).astype(np.int64) == got).all()
         large = (np.abs(value) > 2.0**form.digits).mean() > 0.5
         close = np.median(distance(got, value) / np.abs(value)) < 64 * form.roundoff
-        if held and large and close and got.size >= _FITTED_LEAST:
+        if held and large and close and got.size >= FITTED_LEAST:
             return f"the low bits are lost, as in {form.name}"
     return None
 
@@ -105,7 +103,7 @@ def _simple(evidence: Evidence) -> Iterator[Guess]:
     if (value[evidence.wrong] < 0).all():
         yield "the sign is lost", Expected(np.abs(value), bound)
     yield "the sign is flipped", Expected(-value, bound)
-    varied = np.unique(evidence.got[evidence.wrong][:1000]).size >= _GUESSED_LEAST
+    varied = np.unique(evidence.got[evidence.wrong][:1000]).size >= GUESSED_LEAST
     for name, tensor in evidence.aligned_inputs.items() if varied else ():
         yield f"a plain copy of {name}", Expected(widened(tensor), exact)
     case = evidence.case
@@ -119,7 +117,7 @@ def _fitted(evidence: Evidence) -> Iterator[Guess]:
     value, bound = evidence.narrowed
     usable = evidence.wrong & np.isfinite(evidence.got) & np.isfinite(value) & (value != 0)
     got, wanted = evidence.got[usable], value[usable]
-    if np.unique(wanted[:1000]).size < _FITTED_LEAST:
+    if np.unique(wanted[:1000]).size < FITTED_LEAST:
         return
     if (got == got[0]).all():
         yield f"always {got[0]:.6g}", Expected(np.full(value.shape, got[0]), np.zeros(value.shape))
@@ -158,7 +156,7 @@ def _other_ties(evidence: Evidence) -> Iterator[str]:
 def _moved(evidence: Evidence) -> Iterator[Guess]:
     """These must explain nearly the whole output, since a value that repeats would fit by chance."""
     value, bound = evidence.bounded
-    if evidence.count < max(_FITTED_LEAST, value.size // 4):
+    if evidence.count < max(FITTED_LEAST, value.size // 4):
         return
     if value.ndim >= 2:
         swapped = (each.swapaxes(-1, -2).reshape(value.shape) for each in (value, bound))
