@@ -55,6 +55,8 @@ class Settings(BaseSettings):
     cc: str = "cc"
     cxx: str = "c++"
     build_cache_size: ByteSize = ByteSize(1 << 30)
+    reference_cache_size: ByteSize = ByteSize(4 << 30)
+    """For the expected values that a task's kernels share. 0 turns that off."""
     build_timeout_s: float = Field(60, gt=0)
     max_tensor_bytes: ByteSize = Field(default_factory=lambda: ByteSize(usable_memory() // 3))
     kernel_memory: ByteSize = ByteSize(2 << 30)
@@ -82,6 +84,10 @@ class Settings(BaseSettings):
     @property
     def build_cache_dir(self) -> Path:
         return self.data_dir / "builds"
+
+    @property
+    def reference_cache_dir(self) -> Path:
+        return self.data_dir / "expected"
 
     @property
     def headers_dir(self) -> Path:

@@ -60,7 +60,7 @@ class Op(Signature):
     reference: Callable[..., Any]
     dtypes: tuple[str, ...]
     layout_rule: Callable[..., Layout] | None
-    positions: bool
+    positions: bool | tuple[int, ...]
     example: Mapping[str, Any] = field(repr=False)
     aliases: tuple[str, ...] = ()
     in_parts: bool = False
@@ -115,9 +115,13 @@ class Op(Signature):
             each.name: dims for each in self.outputs
         }
 
+    def reads_position(self, axis: int) -> bool:
+        return self.positions if isinstance(self.positions, bool) else axis in self.positions
+
     def evaluate(self, inputs: Sequence[Any], attrs: Mapping[str, Any], region: Sequence[slice]) -> tuple[Any, ...]:
         """Run the reference on the inputs that lie under `region` of the first output."""
-        positions = np.ogrid[tuple(region)] if self.positions else ()
+        grid = np.ogrid[tuple(region)] if self.positions else ()
+        positions = [each if self.reads_position(axis) else None for axis, each in enumerate(grid)]
         with np.errstate(all="ignore"):
             results = self.reference(*inputs, *positions, **attrs)
         return results if isinstance(results, tuple) else (results,)
@@ -146,7 +150,7 @@ def op(
     *,
     dtypes: Sequence[str] = FLOATS,
     layout: Callable[..., Layout] | None = None,
-    positions: bool = False,
+    positions: bool | tuple[int, ...] = False,
     example: Mapping[str, Any] | None = None,
     name: str | None = None,
     also: Sequence[str] = (),
@@ -155,9 +159,10 @@ def op(
     """Declare an op by its reference: plain NumPy, with attrs as keyword-only parameters.
 
     `layout` maps shapes, and the attrs that it names, to a `Layout`; without one the op is elementwise. With
-    `positions`, the reference also gets the output's index along each axis. `example` is part of a valid request.
-    `name` is for an op whose name Python has taken, and `also` lists other names that it goes by. `in_parts`
-    promises that no large tensor is ever widened whole, however large a block is: see `ops.parts`.
+    `positions`, the reference also gets the output's index along each axis, or only along those that it lists.
+    `example` is part of a valid request. `name` is for an op whose name Python has taken, and `also` lists other names
+    that it goes by. `in_parts` promises that no large tensor is ever widened whole, however large a block is: see
+    `ops.parts`.
     """
 
     def declare(reference: Callable[..., Any]) -> Op:

@@ -5,6 +5,7 @@ import os
 import threading
 from multiprocessing import Pipe
 
+from app.caches.reference_cache import remove_ended_runs
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
 from app.sandbox.process_handle import ProcessHandle
 from app.schemas.orders import MoreMemoryNeeded, Order
@@ -48,6 +49,7 @@ class WorkerHandle:
     """The process dies with this one. Raises `StartError`."""
 
     def __init__(self, settings: Settings) -> None:
+        self._cache_dir = settings.reference_cache_dir
         self._server = WORKER_FORKS.server()
         self._connection, theirs = Pipe()
         with theirs:
@@ -104,3 +106,4 @@ class WorkerHandle:
                 self._process.close()
                 self._process = None
         self._connection.close()
+        remove_ended_runs(self._cache_dir)

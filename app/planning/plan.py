@@ -25,7 +25,7 @@ from ops.bounds import Allowance
 from ops.errors import shown, unknown
 from ops.judging import Criterion, Tolerance
 from ops.layout import Shape
-from ops.trials.plan import Kind, Trial
+from ops.trials.plan import Kind, Trial, with_tied_trial
 
 _TUNING_AHEAD_S = 0.5
 
@@ -46,7 +46,8 @@ class Plan(Admission):
         samples = 1 + len(self.uploaded.others) if self.uploaded and case is self.case else 0
         own = [Trial(Kind.UPLOADED, turn) for turn in range(samples)]
         has_reference = self.request.op or self.request.reference
-        return own + (trials.plan(case, special_values=special_values) if has_reference else [])
+        planned = trials.plan(case, special_values=special_values) if has_reference else []
+        return own + with_tied_trial(planned, requested=case is self.case)
 
     def criterion(self, case: Case | None = None, **changed: JsonValue) -> Criterion:
         """What the request holds the kernel to, or would with these fields changed."""

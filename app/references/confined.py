@@ -1,11 +1,11 @@
 """A job's reference as the worker sees it. Each call is carried out in a confined process."""
 
-import hashlib
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
+from app.caches.reference_cache import Scope
 from app.references.process import GARBLED, Order, ReferenceProcess, Reply
 from app.sandbox.jail import Jail
 from app.schemas.request import Reference, Request
@@ -18,6 +18,7 @@ from ops.bounds.array import Choices
 from ops.dtypes import Array, is_float, name_of
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
+from ops.judging.criterion import afresh
 from ops.layout import Free, Shape
 from ops.own.calling import Calling
 from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey, Violation
@@ -28,15 +29,14 @@ from ops.trials.plan import Kind
 
 _LEAST_TIMEOUT_S = 5
 _FLOPS_PER_ELEMENT_AT_THE_LIMIT = 1024
-_MOST_TASKS_KEPT = 1024
-_TASK_SIZES: dict[bytes, dict[str, int]] = {}
-"""A task meets many candidates, and the search for its sizes can take seconds."""
 
 
 class ConfinedReference:
     """One job's reference. Each thread that needs it at the same time gets a process of its own."""
 
-    def __init__(self, request: Request, jail: Jail, settings: Settings, background: Executor) -> None:
+    def __init__(self, request: Request, jail: Jail, settings: Settings, background: Executor, cache: Scope) -> None:
+        """`cache` is that of the request's task."""
+        self._cache = cache
         self._request = request
         self._jail = jail
         self._settings = settings
@@ -61,6 +61,14 @@ class ConfinedReference:
             "sizes": request.sizes if case.inputs else self._task_sizes(budget),
             "backward": request.backward,
         }
+        described = self._cache(("describe", asked), lambda: self._describe(case, uploaded, asked))
+        self._calling = described[0].calling
+        return described
+
+    def _describe(
+        self, case: OwnCase, uploaded: Mapping[str, Array], asked: dict[str, Any]
+    ) -> tuple[Description, list[dict[str, Array]]]:
+        request = self._request
         is_whole = all(name in uploaded for name in case.inputs)
         drawn = {} if is_whole else draw(replace(case, known_steps=frozenset({Step.ROUNDING})), Trial(Kind.TYPICAL), 0)
         inputs = {name: uploaded[name] if name in uploaded else drawn[name] for name in case.inputs}
@@ -74,7 +82,6 @@ class ConfinedReference:
             raise ReferenceFaultError(f"{error}{hint}", error.line, fatal=error.fatal) from None
         if description is None:
             raise ReferenceFaultError(GARBLED, fatal=True)
-        self._calling = description.calling
         if description.nbytes > (most := self._settings.max_tensor_bytes):
             problem = f"the tensors take {description.nbytes:,} bytes, and the limit is {most:,}"
             raise SpecError("shapes" if case.inputs else "sizes", problem)
@@ -83,13 +90,7 @@ class ConfinedReference:
     def _task_sizes(self, budget: Budget | None) -> dict[str, int]:
         limit = Budget(self._most_elements, _FLOPS_PER_ELEMENT_AT_THE_LIMIT)
         task = {"chosen": self._request.sizes, "budget": tuple(budget or limit), "limit": tuple(limit)}
-        order = Order.of("sizes", task, {}, {})
-        key = hashlib.sha256(f"{self._reference.model_dump_json()}{task}".encode()).digest()
-        if key not in _TASK_SIZES:
-            if len(_TASK_SIZES) >= _MOST_TASKS_KEPT:
-                _TASK_SIZES.clear()
-            _TASK_SIZES[key] = self._ask(order, {})[0].sizes
-        return _TASK_SIZES[key]
+        return self._cache(("sizes", task), lambda: self._ask(Order.of("sizes", task, {}, {}), {})[0].sizes)
 
     def _sample(self, description: Description, number: int) -> dict[str, Array]:
         wanted = {name: [each] for name, each in description.inputs.items() if name in description.samples[number]}
@@ -106,8 +107,11 @@ class ConfinedReference:
             "bounded": self._request.tolerance is None,
         }
         if (key := repr((wanted, case.attrs))) not in self._surveys:
-            order = Order.of("survey", wanted | {"function": self._function(case)}, case.given, {})
-            survey = self._ask(order, case.given)[0].survey
+            task = wanted | {"function": self._function(case)}
+            memo = afresh if case.given else self._cache  # a task's given tensors may differ from job to job
+            survey = memo(
+                ("survey", task), lambda: self._ask(Order.of("survey", task, case.given, {}), case.given)[0].survey
+            )
             if survey is None:
                 raise ReferenceFaultError(GARBLED, fatal=True)
             # That process checks this too, but the worker's memory must not rest on its word.

@@ -18,7 +18,7 @@ from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
 from ops.judging.noise_outcome import Excess, Outcome
 from ops.judging.noise_trials import NoiseTrials
-from ops.trials import Trial
+from ops.trials.plan import Kind, Trial
 
 
 @dataclass
@@ -156,7 +156,13 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
     with launcher.stopwatch.stage("judge"):
         tensors = (launched.inputs, launched.outputs)
         tallies = judge(
-            case, examination.criterion, *tensors, launcher.threads, with_stats=with_stats, with_residuals=for_noise
+            case,
+            examination.criterion,
+            *tensors,
+            launcher.threads,
+            with_stats=with_stats,
+            with_residuals=for_noise,
+            blocks=launched.inputs.sample,
         )
         if with_stats:
             examination.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)
@@ -170,7 +176,8 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
         )
     elif case.checked:
         _check(launcher, launched, examination)
-    examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
+    if trial.kind is not Kind.UNSEEN:  # its limits are wide, and it only has to show a guess
+        examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
     if trial.kind.can_prove:
         examination.tallies.append(tallies)
     examination.elements += sum(each.size for each in tallies.values())

@@ -14,10 +14,12 @@ import numpy as np
 
 from app import logs
 from app.backends.devices import Device
+from app.caches.reference_cache import Scope
 from app.planning import upload_checks
 from app.planning.admission import Admission, admit, admit_build
 from app.planning.described import tell_how_it_ran
 from app.planning.plan import Plan, make_plan
+from app.planning.seeds import task_of
 from app.references.confined import ConfinedReference
 from app.sandbox import scratch
 from app.sandbox.children import KilledError, SandboxError
@@ -41,10 +43,17 @@ _Answer = TypeVar("_Answer")
 
 
 @contextlib.contextmanager
-def _planned(request: Request, resources: Resources, admitted: Callable[..., Admission]) -> Iterator[Plan]:
+def _planned(
+    request: Request, resources: Resources, admitted: Callable[..., Admission], cache: Scope
+) -> Iterator[Plan]:
     settings = resources.settings
-    with contextlib.closing(ConfinedReference(request, resources.jail, settings, resources.background)) as reference:
+    reference = ConfinedReference(request, resources.jail, settings, resources.background, cache)
+    with contextlib.closing(reference):
         yield make_plan(admitted(request, settings, reference, upload_checks.load(request, settings)))
+
+
+def _task_cache(request: Request, resources: Resources) -> Scope:
+    return resources.reference_cache.everything.within(task_of(request))
 
 
 def _summary(error: Exception, what: str) -> str:
@@ -91,25 +100,28 @@ def _device_for(plan: Plan, resources: Resources) -> contextlib.AbstractContextM
 
 
 def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float) -> tuple[Verdict, bytes | None]:
+    cache = _task_cache(request, resources)
     # NaN and overflow are what the trials are made of.
     with (
         np.errstate(all="ignore"),
-        _planned(request, resources, admit) as plan,
+        _planned(request, resources, admit, cache) as plan,
         _device_for(plan, resources) as device,
     ):
         plan.check_reserved(reserved_bytes)
         check_expected(plan, resources.threads)
+        source = InputSource(plan, resources.threads, cache)
         if plan.candidates:
-            verdict, reproducer = tune(plan, resources, device)
+            verdict, reproducer = tune(plan, resources, device, source)
         else:
-            verdict, reproducer = Job(plan, resources, device, InputSource(plan, resources.threads)).run()
+            verdict, reproducer = Job(plan, resources, device, source).run()
         tell_how_it_ran(plan.case, request, verdict)
         return verdict, reproducer
 
 
 def build(request: BuildRequest, resources: Resources) -> BuildResult:
     try:
-        with resources.locks.working(), _planned(request, resources, admit_build) as plan:
+        cache = _task_cache(request, resources)
+        with resources.locks.working(), _planned(request, resources, admit_build, cache) as plan:
             return _twice_if_killed(lambda: build_only(plan, resources))
     except Exception as error:
         return BuildResult(status="error", summary=_summary(error, "build"))

@@ -13,6 +13,7 @@ from app.backends.base import Backend, Program, Recipe
 from app.backends.c.backend import CBackend
 from app.backends.devices import Device
 from app.backends.registry import installed
+from app.caches.reference_cache import ReferenceCache
 from app.sandbox import kernel_host, wrapped_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
@@ -50,6 +51,7 @@ class Resources:
             preload=(CBackend.loader,),
         )
         self.build_cache = BuildCache(settings.build_cache_dir, settings.build_cache_size, self.jail, settings.threads)
+        self.reference_cache = ReferenceCache(settings.reference_cache_dir, settings.reference_cache_size)
         self.threads = Threads(settings.threads)
         self.background = ThreadPoolExecutor(settings.threads, "build")
         self.locks = Locks(settings.locks_dir)
@@ -159,5 +161,6 @@ class Resources:
         self.background.shutdown()
         self.jail.close()
         self.locks.close()
+        self.reference_cache.close()
         self.arena.close()
         os.close(self._trap)

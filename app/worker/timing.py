@@ -59,7 +59,8 @@ def _sampled(launcher: Launcher, criterion: Criterion, must_be_right: bool) -> T
     examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=False))
     deadline = time.monotonic() + _BUDGET_S
     for turn in range(_WARM_UPS + _MOST_LAUNCHES):
-        setup = Setup(launcher.plan.case, Trial(Kind.TYPICAL, _FIRST_TURN + turn), Side.START, turn, turn, timed=True)
+        trial = Trial(Kind.TYPICAL, _FIRST_TURN + turn, tied=True)
+        setup = Setup(launcher.plan.case, trial, Side.START, turn, turn, timed=True)
         launched = checked_launch(launcher, setup, examination)
         if examination.failure and not must_be_right:
             launched = examination.failure.launched

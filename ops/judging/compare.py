@@ -1,7 +1,8 @@
 """Comparing a launch's outputs with the reference, block by block."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ops.blocks import Block, cut_to, part
 from ops.dtypes import Array, DType, format_of, is_float, unwrapped
 from ops.judging import residuals, scans, stats
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares
+from ops.judging.repeated import Expect, RepeatedExpectations
 from ops.judging.residuals import Residuals
 from ops.judging.stats import Moments
 from ops.threads import Threads
@@ -83,12 +85,17 @@ def judge(
     with_stats: bool = False,
     with_residuals: bool = False,
     masks: Mapping[str, Array] | None = None,
+    blocks: Sequence[Block] | None = None,
 ) -> dict[str, Tally]:
-    """A tally for each output. The wrong elements are marked in `masks`, if given."""
+    """A tally for each output, over `blocks` or else over all. The wrong elements are marked in `masks`, if given."""
+    expect: Expect = partial(criterion.expect, case, inputs)
+    # A transform's bound depends on its whole block.
+    if inputs.repetition and not criterion.transforms:
+        expect = RepeatedExpectations(case, inputs.repetition, expect, threads)
 
     def judge_block(block: Block) -> dict[str, Tally]:
         tallies = {}
-        for name, canonical in criterion.expect(case, inputs, block).items():
+        for name, canonical in expect(block).items():
             got, region = part(outputs[name], block[name]), block[name]
             flat = stats.scannable(got)
             scan = scans.compare(flat, canonical.value.ravel(), canonical.bound.ravel())
@@ -109,7 +116,7 @@ def judge(
                     part(masks[name], region).flat[wrong] = True
         return tallies
 
-    totals, *others = threads.map(judge_block, case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
+    totals, *others = threads.map(judge_block, blocks or case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
     for tallies in others:
         for name, tally in tallies.items():
             totals[name].add(tally)

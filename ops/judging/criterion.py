@@ -1,8 +1,8 @@
 """The rule that decides whether an element is right."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from ops.bounds import Allowance, Arithmetic, Step
 from ops.bounds.arithmetic import DEFAULT
 from ops.dtypes import Array, DType, format_of, is_float, name_of, widened
 from ops.judging import unbounded
+from ops.trials.repetition import Repetition
+
+Value = TypeVar("Value")
 
 # Winograd's F(4, 3) errs about this many times more than a direct sum does at its worst element.
 TRANSFORM_GROWTH = 8
@@ -26,14 +29,25 @@ class Tolerance(NamedTuple):
     atol: float
 
 
+class Memo(Protocol):
+    def __call__(self, key: object, compute: Callable[[], Value]) -> Value:
+        """What `compute` gives, or gave before under a key with the same `repr`."""
+
+
+def afresh(key: object, compute: Callable[[], Value]) -> Value:
+    return compute()
+
+
 @dataclass(frozen=True, eq=False)
 class TrialInputs:
     tensors: Mapping[str, Array]
     uploaded_outputs: Mapping[str, Array] = field(default_factory=dict)
     """Under a tolerance, these stand in for the reference."""
-    cached_for: "Criterion | None" = None
-    """What this criterion expects of the inputs is computed once, and kept in `cache` by block."""
-    cache: dict[str, dict[str, Expected]] = field(default_factory=dict)
+    memo: Memo = afresh
+    """For what the reference makes of these inputs."""
+    repetition: Repetition | None = None
+    sample: Sequence[Block] | None = None
+    """The blocks that are worth judging, if not all."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +78,10 @@ class Criterion:
         if self.tolerance and inputs.uploaded_outputs:
             uploaded = {name: widened(part(each, block[name])) for name, each in inputs.uploaded_outputs.items()}
             return _within(self.tolerance, uploaded)
-        if inputs.cached_for != self:
-            return self.expect_block(case, cut_to(inputs.tensors, block), block[case.outputs[0]])
-        if (key := repr(block)) not in inputs.cache:
-            inputs.cache[key] = self.expect_block(case, cut_to(inputs.tensors, block), block[case.outputs[0]])
-        return inputs.cache[key]
+        return inputs.memo(
+            (self.allowance, self.tolerance, self.transforms, block),
+            lambda: self.expect_block(case, cut_to(inputs.tensors, block), block[case.outputs[0]]),
+        )
 
     def expect_block(self, case: Case, inputs: Mapping[str, Array], region: Region) -> dict[str, Expected]:
         """For inputs that are already cut to the block under `region` of the first output."""

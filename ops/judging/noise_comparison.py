@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +71,9 @@ class Comparison:
         self._strict = self._allowance._replace(strict=True)
         self._capped = leniency.capped and case.arithmetic(self._strict, name) != case.arithmetic(self._allowance, name)
         self._samples: dict[Allowance, list[Array]] = {self._allowance: [], self._strict: []}
-        expected = [criterion.expect(case, each.inputs, each.block)[name] for each in excerpts]
+        for each in excerpts:
+            each.evaluations.expected = each.evaluations.expected or criterion.expect(case, each.inputs, each.block)
+        expected = [each.evaluations.expected[name] for each in excerpts]
         value, bound = (_joined(each) for each in zip(*expected, strict=True))
         got = _joined([widened(part(each.outputs[name], each.block[name])) for each in excerpts])
         self._usable = (np.abs(value) <= self._form.largest) & np.isfinite(got)
@@ -170,12 +172,12 @@ class Comparison:
 
     def _simulate(self, excerpt: Excerpt, allowance: Allowance, seed: int) -> Array:
         case, block = self._case, excerpt.block
-        if not (results := excerpt.simulated.get((allowance, seed))):
-            results = case.simulate(
-                cut_to(excerpt.inputs.tensors, block), allowance, block[case.outputs[0]], Sample(seed)
-            )
+        if not (results := excerpt.evaluations.simulated.get((allowance, seed))):
+            tensors, region = cut_to(excerpt.inputs.tensors, block), block[case.outputs[0]]
+            simulate = partial(case.simulate, tensors, allowance, region, Sample(seed))
+            results = excerpt.inputs.memo((Sample(seed), allowance, block), simulate)
         if seed <= _SAMPLE_COUNTS[0] or sum(each.size for each in results.values()) <= _MOST_ALWAYS_KEPT:
-            excerpt.simulated[allowance, seed] = results
+            excerpt.evaluations.simulated[allowance, seed] = results
         return results[self._name]
 
     def _level(self, samples: Array) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ops.blocks import Block
 from ops.bounds import Allowance
 from ops.dtypes import Array
+from ops.evaluation import Expected
 from ops.judging.criterion import TrialInputs
 from ops.judging.residuals import Residuals
 
@@ -23,6 +24,15 @@ class Symptom(enum.Enum):
     """Some elements, or some rows, err far more than their noise."""
 
 
+@dataclass
+class Evaluations:
+    """What the reference has made of one block so far. The excerpts of all its outputs share it."""
+
+    expected: dict[str, Expected] = field(default_factory=dict)
+    simulated: dict[tuple[Allowance, int], dict[str, Array]] = field(default_factory=dict)
+    """By seed. Only the first few, if they are large."""
+
+
 @dataclass(frozen=True)
 class Excerpt:
     """One block of one launch."""
@@ -32,8 +42,7 @@ class Excerpt:
     block: Block
     residuals: Residuals
     """Of one output."""
-    simulated: dict[tuple[Allowance, int], dict[str, Array]] = field(default_factory=dict)
-    """The simulations by seed, or the first few if they are large. The block's excerpts share them."""
+    evaluations: Evaluations
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ops import Case
 from ops.bounds import Step
@@ -12,7 +11,7 @@ from ops.judging import noise
 from ops.judging.compare import Tally
 from ops.judging.criterion import Criterion, TrialInputs
 from ops.judging.noise_comparison import Leniency
-from ops.judging.noise_outcome import Excerpt, Outcome
+from ops.judging.noise_outcome import Evaluations, Excerpt, Outcome
 from ops.judging.residuals import pooled
 from ops.trials.plan import Kind, Trial
 
@@ -45,9 +44,10 @@ class NoiseTrials:
         return bool(self._waiting)
 
     def takes(self, trial: Trial) -> bool:
-        """Where no bound can judge the other trials, they get the test too, with wide limits."""
+        """Where no bound can judge the other trials, they get the test too, with wide limits. So does `unseen`, since
+        a bound may be too wide to show a guess."""
         has_no_bound = Step.DEEP in self._case.steps and (trial.kind.can_prove or trial.kind is Kind.SENTINELS)
-        return bool(self.outputs) and (trial.kind is Kind.TYPICAL or has_no_bound)
+        return bool(self.outputs) and (trial.kind in (Kind.TYPICAL, Kind.UNSEEN) or has_no_bound)
 
     def add(
         self, inputs: TrialInputs, outputs: Mapping[str, Array], tallies: Mapping[str, Tally], trial: Trial
@@ -58,12 +58,12 @@ class NoiseTrials:
         few = [name for name in self.outputs if typical and self._needs_more(name, tallies[name])]
         leniency = Leniency(capped=self._requested and typical, slack=1 if typical else _SLACK_UNLESS_TYPICAL)
         if few:  # these have to outlast the launch
-            inputs = TrialInputs({name: each.copy() for name, each in inputs.tensors.items()})
+            inputs = replace(inputs, tensors={name: each.copy() for name, each in inputs.tensors.items()})
             outputs = {name: outputs[name].copy() for name in self.outputs}
-        inputs = inputs if inputs.cached_for else replace(inputs, cached_for=self._criterion, cache={})
-        simulated: list[dict[Any, Any]] = [{} for _ in self._case.blocks]
+        blocks = inputs.sample or self._case.blocks
+        evaluations = [Evaluations() for _ in blocks]
         for name in self.outputs:
-            by_block = zip(self._case.blocks, tallies[name].residuals, simulated, strict=True)
+            by_block = zip(blocks, tallies[name].residuals, evaluations, strict=True)
             self._waiting[name] += [Excerpt(inputs, outputs, *each) for each in by_block]
             if name not in few:
                 excerpts = self._waiting.pop(name)

@@ -32,8 +32,14 @@ def _ordered(pattern: np.int64) -> Any:
 
 
 @compiled
+def _is_same_special(got: float, value: float) -> Any:
+    return (got != got) & (value != value) | (got == value) & (abs(np.float64(value)) == np.inf)
+
+
+@compiled
 def compare(got: Array, value: Array, bound: Array) -> tuple[Array, int, int, int, float]:
-    """The places of the elements that are outside their bound or not finite.
+    """The places of the elements that are outside their bound or not finite, but for a NaN or an infinity that is
+    expected.
 
     Then the counts of those that are unbounded, that have any size, and that are known to within half of it. Last, the
     largest share of its bound that any element within it uses.
@@ -46,13 +52,15 @@ def compare(got: Array, value: Array, bound: Array) -> tuple[Array, int, int, in
         notable, usual = 0, max(share, _LEAST_SHARE)
         for i in range(gots.size):
             distance, size = abs(np.float64(gots[i] - values[i])), abs(np.float64(values[i]))
-            notable += not distance <= min(usual * bounds[i], _LARGEST)
+            notable += not (distance <= min(usual * bounds[i], _LARGEST)) | _is_same_special(gots[i], values[i])
             unbounded += bounds[i] == np.inf
             nonzero += bool((size > 0) & (size < np.inf))
             sharp += (2 * bounds[i] < size) & (size < np.inf)
         # Few tiles set a record, so few need a division.
         for i in range(gots.size if notable else 0):
             distance = abs(np.float64(gots[i] - values[i]))
+            if _is_same_special(gots[i], values[i]):
+                continue
             if not distance <= min(bounds[i], _LARGEST):
                 places[doubtful] = start + i
                 doubtful += 1

@@ -116,13 +116,13 @@ def attention(q: Tensor, k: Tensor, v: Tensor, *, scale: Scale = None) -> Tensor
     return attended(q, k, v, scale)[0]
 
 
-@op(_QKV, layout=axes(**_HEADS), positions=True, example=_SAMPLE)
+@op(_QKV, layout=axes(**_HEADS), positions=(2,), example=_SAMPLE)
 def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Scale = None) -> Tensor:
     """attention in which query i sees keys 0 to i. Where L and S differ, the mask is aligned at the top left."""
     return attended(q, k, v, scale, np.arange(k.shape[2]) <= place[2])[0]
 
 
-@op(_QKV, layout=axes(**_HEADS), positions=True, example=_SAMPLE | {"attrs": {"window": 5}})
+@op(_QKV, layout=axes(**_HEADS), positions=(2,), example=_SAMPLE | {"attrs": {"window": 5}})
 def sliding_window_attention(
     q: Tensor, k: Tensor, v: Tensor, *place: Tensor, window: Count, scale: Scale = None
 ) -> Tensor:
@@ -159,7 +159,7 @@ def _check_groups(known: Any) -> None:
         out="b _h l D",
         _scores="b l _s",
     ),
-    positions=True,
+    positions=(2,),
     example=sample({"q": [2, 6, 13, 16], "k": [2, 2, 19, 16]}),
 )
 def grouped_query_attention(

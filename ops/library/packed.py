@@ -196,7 +196,7 @@ def nvfp4_matmul(a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, alpha: 
         _g=lambda known: -(-known.K // known.block_k),
         _p=lambda known: -(-known.n // known.block_n),
     ),
-    positions=True,
+    positions=(1,),
     example=sample({"a": [9, 80], "b": [37, 80]}, block_n=16, block_k=32),
     also=["w8a8_block_fp8_matmul"],
 )

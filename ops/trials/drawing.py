@@ -12,6 +12,7 @@ from ops.layout import Shape
 from ops.trials import indices, infinities, noise, peaks, scores, unread
 from ops.trials.plan import Kind, Trial, plantings
 from ops.trials.planting import Rows
+from ops.trials.repetition import repetition_of
 from ops.trials.values import Domain, Mapper, Values, domains, fill
 
 # So few that their sum is exact even in bfloat16. Half stand at the same places in every row, where a dot product's
@@ -26,6 +27,16 @@ def draw(
 ) -> dict[str, Array]:
     """The trial's inputs by name. `mapper` may spread the work over threads; the values stay the same."""
     inputs = into or {name: np.empty(case.shapes[name], case.dtypes[name]) for name in case.inputs}
+    if repetition := repetition_of(case, trial, seed):
+        _draw(repetition.original, trial, seed, repetition.original_part(inputs), mapper, case)
+        repetition.spread(inputs, mapper)
+    else:
+        _draw(case, trial, seed, inputs, mapper, case)
+    return inputs
+
+
+def _draw(case: Case, trial: Trial, seed: int, inputs: dict[str, Array], mapper: Mapper, whole: Case) -> None:
+    """The trials were planned for `whole`, of which `case` may be a part."""
     planted = plantings(case, trial.kind)
     places = noise.stream(seed, trial.name)
     for name, domain in domains(case).items():
@@ -36,7 +47,7 @@ def draw(
         if domain.declared.is_index:
             indices.draw(case, domain.declared, tensor, trial, key)
             continue
-        values = _values(case, trial, domain)
+        values = _values(whole, trial, domain)
         if values is Values.SMALL_INTEGERS and tensor.size:
             _draw_sparse(tensor, Rows.along(case, name), domain, key, places, mapper)
         else:
@@ -51,12 +62,11 @@ def draw(
             domain.declared.structure.impose(tensor, _drawing(case, trial, key))
     match trial.kind:
         case Kind.SCORES:
-            scores.rounds(case)[trial.turn].plant(case, inputs)
+            scores.rounds(whole)[trial.turn].plant(case, inputs)
         case Kind.INFINITIES:
             infinities.plant(case, inputs, trial.turn)
         case Kind.UNREAD:
             unread.rounds(case)[trial.turn].plant(case, inputs)
-    return inputs
 
 
 def _drawing(case: Case, trial: Trial, key: np.uint64) -> Drawing:
@@ -65,7 +75,7 @@ def _drawing(case: Case, trial: Trial, key: np.uint64) -> Drawing:
     def below(limit: int, shape: Shape) -> Array:
         return noise.below(limit, math.prod(shape), noise.stream(int(key), next(calls))).reshape(shape)
 
-    is_typical = trial.kind in (Kind.TYPICAL, Kind.UPLOADED)
+    is_typical = trial.kind in (Kind.TYPICAL, Kind.UNSEEN, Kind.UPLOADED)
     return Drawing(below, is_typical, trial.kind is Kind.WIDE, trial.kind.is_special, case.shapes, case.attrs)
 
 

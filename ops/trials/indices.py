@@ -56,7 +56,7 @@ def _repeating(count: int, limit: int, kind: Kind, key: np.uint64) -> Array:
     if kind is Kind.SCALES:
         # Runs of equal neighbours, however large the limit is.
         drawn = np.sort(drawn[: -(-count // 2)]).repeat(2)[:count]
-    if kind is not Kind.TYPICAL:
+    if kind not in (Kind.TYPICAL, Kind.UNSEEN):
         drawn[[0, -1]] = (limit - 1, 0) if kind is Kind.WIDE else (0, limit - 1)
     elif count > 1:
         drawn[0] = limit - 1  # other strides are tried on this trial, and the last row is where an offset wraps

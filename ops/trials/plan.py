@@ -1,7 +1,7 @@
 """Which trials a case needs."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ops.bounds import Step
@@ -31,6 +31,8 @@ class Kind(enum.StrEnum):
     SPECIAL = "special_values"
     INFINITIES = "infinities_together"
     UNREAD = "nan_where_unread"
+    UNSEEN = "unseen"
+    """Typical values that are new to each kernel, so that none can pass with answers that it has learnt by heart."""
     UPLOADED = "uploaded"
     """The caller's own tensors. Any that they leave out are drawn as typical ones."""
 
@@ -41,10 +43,12 @@ class Kind(enum.StrEnum):
 
     @property
     def can_prove(self) -> bool:
-        """Whether a pass may rest on it. In the others, most terms or results are zero, equal or not finite."""
-        return not self.is_special and self not in (Kind.SPARSE, Kind.EDGES, Kind.SCORES, Kind.SENTINELS)
+        """Whether a pass may rest on it. In the others, most terms or results are zero, equal or not finite, or only
+        a sample is judged."""
+        return not self.is_special and self not in _PROVE_NOTHING
 
 
+_PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SCORES, Kind.SENTINELS, Kind.UNSEEN)
 _WORTH_IT_WHEN_DEEP = (Kind.TYPICAL, Kind.WIDE, Kind.SCALES, Kind.SCORES, Kind.SENTINELS, Kind.EDGES, Kind.SPECIAL)
 
 
@@ -52,6 +56,8 @@ _WORTH_IT_WHEN_DEEP = (Kind.TYPICAL, Kind.WIDE, Kind.SCALES, Kind.SCORES, Kind.S
 class Trial:
     kind: Kind
     turn: int = 0
+    tied: bool = False
+    """Its values follow from the kernel too, and not from the task alone."""
 
     @property
     def name(self) -> str:
@@ -90,6 +96,16 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
         rounds[Kind.INFINITIES] = infinities.rounds(case) if is_small else 0
         rounds[Kind.UNREAD] = len(unread.rounds(case))
     return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
+
+
+def with_tied_trial(planned: list[Trial], *, requested: bool) -> list[Trial]:
+    """The requested shape gets one more. At the many edge shapes, `typical` itself is tied."""
+    if len(planned) < 2:  # nothing is drawn
+        return planned
+    if not requested:
+        return [replace(planned[0], tied=True), *planned[1:]]
+    finite = [each for each in planned if not each.kind.is_special]
+    return [*finite, Trial(Kind.UNSEEN, tied=True), *planned[len(finite) :]]
 
 
 def _shift_rounds(case: Case) -> int:

@@ -26,6 +26,11 @@ FLOAT_CASES = [case for case in CASES if is_float(case.dtype)]
 SEEDS = range(int(os.environ.get("TEST_SEEDS", "1")))
 
 
+def remembering():
+    kept = {}
+    return lambda key, compute: kept.get(repr(key)) or kept.setdefault(repr(key), compute())
+
+
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.op.name}-{case.dtype}")
 
@@ -90,7 +95,7 @@ def test_honest_evaluations_pass(case):
     kernels["no rounding between steps, as with FMA"] = lambda inputs: stored(case, case.reference(inputs))
     criterion, found = Criterion.of(case), set()
     for seed, trial in itertools.product(SEEDS, trials.plan(case)):
-        inputs = TrialInputs(trials.draw(case, trial, seed), cached_for=criterion)
+        inputs = TrialInputs(trials.draw(case, trial, seed), memo=remembering())
         for how, kernel in kernels.items():
             tallies = judge(case, criterion, inputs, kernel(inputs.tensors), THREADS)
             found |= {(how, trial.name, name) for name, tally in tallies.items() if tally.wrong}
@@ -110,7 +115,7 @@ def test_the_example_is_conclusive_and_zeros_fail(case):
     criterion, unproven, unrefuted = Criterion.of(case), set(case.outputs), set(case.outputs)
     noise, ordinary = NoiseTrials(case, criterion, requested=False), []
     for trial in trials.plan(case):
-        inputs = TrialInputs(trials.draw(case, trial, 0), cached_for=criterion)
+        inputs = TrialInputs(trials.draw(case, trial, 0), memo=remembering())
         outputs = stored(case, case.reference(inputs.tensors))
         right = judge(case, criterion, inputs, outputs, THREADS, with_residuals=True)
         assert not any(tally.wrong for tally in right.values())

@@ -75,6 +75,7 @@ def secret(tmp_path):
         'unlink("{secret}") == 0',
         'open("{data}/kverify.db", O_RDONLY) >= 0',
         'opendir("{data}/builds")',
+        'opendir("{data}/expected")',
         'open("/proc/{service}/environ", O_RDONLY) >= 0',
         'open("/proc/{service}/cmdline", O_RDONLY) >= 0',
         'open("/proc/self/root{secret}", O_RDONLY) >= 0',

@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import json
-import os
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from app.backends.base import Built, Compiler, Recipe
 from app.backends.devices import processor
+from app.caches.bounded_folder import BoundedFolder
 from app.sandbox import scratch
 from app.sandbox.jail import Jail
 
@@ -22,18 +21,14 @@ _PARTS_LOG_CHARACTERS = 16 << 10
 
 class BuildCache:
     def __init__(self, folder: Path, limit: int, jail: Jail, threads: int) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-        self._limit = limit
+        self._folder = BoundedFolder(folder, limit)
         self._jail = jail
         self._parts_at_once = min(threads, _MOST_PARTS_AT_ONCE)
-        self._room = 0
 
     def cached(self, recipe: Recipe) -> Built | None:
-        path = self._path(recipe)
         try:
-            content = path.read_bytes()
-            os.utime(path)
+            with self._folder.open(_name(recipe)) as file:
+                content = file.read()
         except FileNotFoundError:
             return None
         digest, entry = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
@@ -62,35 +57,16 @@ class BuildCache:
         built = replace(built, log=log + built.log)
         # Not every compiler notices that a full disk has cut its output short.
         if built.artifact is not None and not scratch.lack_of_room():
-            with contextlib.suppress(OSError):  # a full disk costs only the caching
-                self._keep(recipe, b"\0".join([built.log.encode(), (built.generated or "").encode(), built.artifact]))
+            entry = b"\0".join([built.log.encode(), (built.generated or "").encode(), built.artifact])
+            # A full disk costs only the caching.
+            with contextlib.suppress(OSError), self._folder.create(_name(recipe)) as file:
+                file.write(hashlib.sha256(entry).digest() + entry)
         return built
 
-    def _path(self, recipe: Recipe) -> Path:
-        # -march=native means something else once the folder moves to another machine.
-        features = processor().get("flags") or processor().get("Features")
-        others = [*recipe.binaries, *((each.flags, each.is_optional) for each in recipe.parts.values())]
-        key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features, *others])
-        return self._folder / hashlib.sha256(key.encode()).hexdigest()
 
-    def _keep(self, recipe: Recipe, entry: bytes) -> None:
-        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-            file.write(hashlib.sha256(entry).digest() + entry)
-        Path(file.name).replace(self._path(recipe))
-        self._room -= len(entry)
-        if self._room < 0:
-            self._evict()
-
-    def _evict(self) -> None:
-        """Keep the most recently used entries, leaving room for every worker to add some before it looks again."""
-        entries = []
-        for path in self._folder.iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
-        kept = 0
-        for _, size, path in sorted(entries, reverse=True):
-            kept += size
-            if kept > self._limit * 0.9:
-                path.unlink(missing_ok=True)
-        self._room = self._limit // 100
+def _name(recipe: Recipe) -> str:
+    # -march=native means something else once the folder moves to another machine.
+    features = processor().get("flags") or processor().get("Features")
+    others = [*recipe.binaries, *((each.flags, each.is_optional) for each in recipe.parts.values())]
+    key = json.dumps([_FORMAT, recipe.compiler, recipe.flags, recipe.files, features, *others])
+    return hashlib.sha256(key.encode()).hexdigest()

@@ -67,8 +67,8 @@ def mark(launcher: Launcher, launched: Launched, criterion: Criterion, name: str
         local = np.unravel_index(np.argmax(times), times.shape)
         return tuple(int(at) + cut.start for at, cut in zip(local, block[name], strict=True))
 
-    worsts = launcher.threads.map(measure, case.blocks, most=_MOST_THREADS)
-    worst = dict(zip(map(repr, case.blocks), worsts, strict=True))[repr(_clearest(excess).block)]
+    launcher.threads.map(measure, case.blocks, most=_MOST_THREADS)
+    worst = measure(_clearest(excess).block)
     far, beyond = (np.count_nonzero(levels > each) for each in _LIMITS[:2])
     stand_out = excess.symptom is Symptom.OUTLIERS or far >= _STANDING_OUT * beyond
     times = next((each for each in _LIMITS[not stand_out :] if levels[worst] > each), 0)

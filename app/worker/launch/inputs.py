@@ -1,25 +1,77 @@
-"""Where a job's inputs come from."""
+"""Where a job's inputs come from, and where what is expected of them is kept."""
 
+from functools import cached_property
+
+import numpy as np
+
+from app.caches.reference_cache import Scope, fingerprint
 from app.planning.plan import Plan
-from ops import Case, trials
+from app.planning.seeds import kernel_seed_of
+from ops import Case, blocks, trials
+from ops.blocks import Block
+from ops.case import OpCase
 from ops.dtypes import Array
 from ops.judging import TrialInputs
+from ops.judging.criterion import Memo, afresh
+from ops.own.case import OwnCase
 from ops.threads import Threads
+from ops.trials import noise
 from ops.trials.plan import Kind, Trial
+from ops.trials.planting import work
+from ops.trials.repetition import repetition_of
+
+_SAMPLED_BLOCKS, _SAMPLED_ELEMENTS = 2, 1 << 17
+_EXPECTED_BYTES = 16  # a value and a bound
+_LEAST_CACHED_ELEMENTS = 1 << 12  # a catalogue op computes fewer in about the time that looking them up takes
 
 
 class InputSource:
-    def __init__(self, plan: Plan, threads: Threads) -> None:
-        self._seed = plan.seed
-        self._uploaded = plan.uploaded
+    def __init__(self, plan: Plan, threads: Threads, task_cache: Scope | None = None) -> None:
+        self._plan = plan
+        self._kernel_seed = kernel_seed_of(plan.request, plan.seed)
         self._threads = threads
+        self._task_cache = task_cache
 
     def get(self, case: Case, trial: Trial, into: dict[str, Array] | None = None) -> TrialInputs:
         """Tensors that have to be drawn are drawn `into` those arrays, or else into new ones."""
+        seed, uploaded = self._kernel_seed if trial.tied else self._plan.seed, self._plan.uploaded
         if trial.kind is not Kind.UPLOADED:
-            return TrialInputs(trials.draw(case, trial, self._seed, into, self._threads.map))
-        assert self._uploaded is not None
-        tensors = [self._uploaded.inputs, *self._uploaded.others][trial.turn]
+            return TrialInputs(
+                trials.draw(case, trial, seed, into, self._threads.map),
+                memo=self._memo(case, trial, seed, {}),
+                repetition=repetition_of(case, trial, seed),
+                sample=_sample(case, seed) if trial.kind is Kind.UNSEEN else None,
+            )
+        assert uploaded is not None
+        tensors = own = [uploaded.inputs, *uploaded.others][trial.turn]
         if len(tensors) < len(case.inputs):
-            tensors = {**trials.draw(case, trial, self._seed, into, self._threads.map), **tensors}
-        return TrialInputs({name: tensors[name] for name in case.inputs}, self._uploaded.expected)
+            tensors = {**trials.draw(case, trial, seed, into, self._threads.map), **tensors}
+        ordered = {name: tensors[name] for name in case.inputs}
+        return TrialInputs(ordered, uploaded.expected, self._memo(case, trial, seed, dict(own)))
+
+    def _memo(self, case: Case, trial: Trial, seed: int, own: dict[str, Array]) -> Memo:
+        if not self._task_cache or (isinstance(case, OpCase) and work(case) < _LEAST_CACHED_ELEMENTS):
+            return afresh
+        # No other request meets a tied trial, but this one's other kernels do.
+        is_shared = not trial.tied or self._plan.candidates or self._plan.baseline
+        if not (is_shared and self._task_cache.folder.takes(_EXPECTED_BYTES * sum(map(case.size, case.outputs)))):
+            return afresh
+        # A task's `get_inputs` may make other tensors each time, so they are told by their content.
+        survey = case.survey.model_dump_json() if isinstance(case, OwnCase) and case.survey else None
+        described = (case.op.inputs, case.shapes, case.dtypes, case.attrs, survey, self._given)
+        return self._task_cache.within(described, trial, seed, fingerprint(own, self._threads))
+
+    @cached_property
+    def _given(self) -> list[object]:
+        return fingerprint(self._plan.case.given, self._threads)
+
+
+def _sample(case: Case, seed: int) -> list[Block] | None:
+    """Small blocks around elements that the seed picks."""
+    output = case.outputs[0]
+    if len(case.blocks) == 1 or not case.size(output):
+        return None
+    places = noise.below(case.size(output), _SAMPLED_BLOCKS, noise.stream(seed, "sample"))
+    indices = zip(*(each.tolist() for each in np.unravel_index(places, case.shapes[output])), strict=True)
+    found = [blocks.around(case.layout, _SAMPLED_ELEMENTS, output, index) for index in indices]
+    return list({repr(block): block for block in found}.values())

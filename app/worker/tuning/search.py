@@ -7,20 +7,19 @@ from app.planning.plan import Plan
 from app.planning.tuning import space_size
 from app.schemas.request import Request
 from app.worker.job import Job
+from app.worker.launch.inputs import InputSource
 from app.worker.resources import Resources
 from app.worker.stopwatch import Stopwatch
-from app.worker.tuning.trial_cache import TrialCache
 from kverify.results import Candidate, Choice, Status, Tuning, Verdict
 
 _RANKS = {Status.PASSED: 0, Status.INCONCLUSIVE: 1, Status.ERROR: 2, Status.FAILED: 3}
 
 
-def tune(plan: Plan, resources: Resources, device: Device) -> tuple[Verdict, bytes | None]:
+def tune(plan: Plan, resources: Resources, device: Device, source: InputSource) -> tuple[Verdict, bytes | None]:
     """The best candidate's verdict, with the table. If none passes, that of the first."""
     stopwatch = Stopwatch()
-    cache = TrialCache(plan, resources.threads, resources.settings.max_tensor_bytes // resources.settings.workers)
     with stopwatch.stage("build"):
-        jobs = deque(Job(each, resources, device, cache) for _, each in plan.candidates)
+        jobs = deque(Job(each, resources, device, source) for _, each in plan.candidates)
         for job in jobs:  # all of them first, so that no compiler runs beside a timed launch
             job.builds.first.wait()
     table: list[Candidate] = []

@@ -1,0 +1,140 @@
+"""A task's kernels share its inputs and expected values, and nothing else."""
+
+import contextlib
+import time
+import zlib
+
+import numpy as np
+import pytest
+
+from app.caches import reference_cache
+from app.caches.bounded_folder import BoundedFolder
+from app.references.confined import ConfinedReference
+from app.schemas.request import VerifyRequest
+from app.settings import Settings
+from app.worker.main import verify
+from app.worker.resources import Resources
+from ops import Case, trials
+from tests.support import Server, kinds, relu
+
+SCALED = "def reference(x, *, by):\n    if by > 1:\n        x = x * by\n        return x\n    return x + 1\n"
+
+
+def python(body):
+    return {"language": "python", "source": f"import numpy as np, zlib\ndef kernel(x, out, **attrs):\n    {body}\n"}
+
+
+def scaled(body="out[:] = 2 * x", **fields):
+    return {"reference": {"source": SCALED}, "shape": [7, 33], "attrs": {"by": 2}, "kernel": python(body)} | fields
+
+
+@pytest.fixture
+def worker(tmp_path, monkeypatch):
+    """In this process. It keeps everything, and gives the verdict with the orders that the reference got."""
+    monkeypatch.setattr(reference_cache, "_LEAST_S", -1)
+    asked, ask = [], ConfinedReference._ask
+    monkeypatch.setattr(ConfinedReference, "_ask", lambda *order: asked.append(order) or ask(*order))
+
+    def run(request):
+        asked.clear()
+        verdict = verify(VerifyRequest.model_validate(request), resources)[0]
+        return verdict.model_dump(exclude={"timings_ms", "build"}), len(asked)
+
+    with contextlib.closing(Resources(Settings(data_dir=tmp_path))) as resources:
+        yield run
+
+
+def test_a_later_kernel_costs_the_reference_one_trial_and_is_still_judged(worker):
+    request = scaled(special_values=False)
+    (first, asked_first), (again, asked_again) = worker(request), worker(request)
+    assert first["status"] == "passed" and again == first
+    assert asked_first > len(first["trials"]) and asked_again == 1
+    other, asked = worker(request | {"kernel": python("out[:] = x + x")})
+    assert (other["status"], other["tensors"], asked) == ("passed", first["tensors"], 1)
+    assert worker(request | {"kernel": python("out[:] = 2 * x; out[6, 32] += 1")})[0]["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("changed", "right"),
+    [
+        ({"attrs": {"by": 3}}, "3 * x"),
+        ({"reference": {"source": SCALED.replace("        return x\n", "")}}, "2 * x + 1"),
+        ({"dtype": "float64"}, "2 * x"),
+        ({"shape": [33, 7]}, "2 * x"),
+        ({"domains": {"x": {"low": 1, "high": 2}}}, "2 * abs(x)"),
+        ({"precision": "bfloat16"}, "2 * x * (1 + 2**-12)"),
+        ({"tolerance": {"rtol": 0.1, "atol": 0}}, "2.1 * x"),
+    ],
+)
+def test_nothing_is_shared_with_another_task_or_rule_under_the_same_seed(worker, changed, right):
+    assert worker(scaled(seed=1))[0]["status"] == "passed"
+    verdict = worker(scaled(f"out[:] = {right}", seed=1, **changed))[0]
+    assert verdict["status"] == "passed", verdict["summary"]
+
+
+def test_a_task_whose_inputs_ignore_the_seed_is_judged_on_those_that_it_gave(worker, tmp_path):
+    source = (
+        "import torch, os\nclass Model(torch.nn.Module):\n    def forward(self, x): return x * 3\n"
+        "def get_inputs(): return [torch.tensor(list(os.urandom(64))).float()]\ndef get_init_inputs(): return []\n"
+    )
+    kernel = {"language": "torch", "source": "def kernel(x): return 3 * x"}
+    request = {"reference": {"language": "torch", "source": source}, "kernel": kernel}
+    first = worker(request)[0]
+    for entry in tmp_path.glob("expected/*/*"):
+        if b"Description" in entry.read_bytes():
+            entry.unlink()  # as eviction may
+    again = worker(request)[0]
+    assert first["status"] == again["status"] == "passed" and first["tensors"] != again["tensors"]
+
+
+def test_the_seed_follows_from_the_task_and_not_from_the_kernel(server):
+    first, other = server.verify(relu()), server.verify(relu(prelude="// edited", dynamic=True))
+    assert (first["seed"], first["tensors"]) == (other["seed"], other["tensors"])
+
+
+@pytest.mark.parametrize("shape", [[3, 50], [1024, 1024]])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_answers_that_were_learnt_by_heart_fail(server, shape, dtype):
+    request = {"op": "tanh", "shape": shape, "dtype": dtype, "kernel": python("out[:] = np.tanh(x.astype(float))")}
+    honest, case = server.verify(request), Case.of("tanh", shape, dtype)
+    assert honest["passed"]
+    with np.errstate(all="ignore"):
+        known = {zlib.crc32(trials.draw(case, each, honest["seed"])["x"].tobytes()) for each in trials.plan(case)}
+    by_heart = python(f"out[:] = np.tanh(x.astype(float)) * (zlib.crc32(x.tobytes()) in {known})")
+    result = server.verify(request | {"kernel": by_heart})
+    assert kinds(result) == ["mismatch"]
+    assert [each["name"] for each in result["trials"] if not each["passed"]] == ["unseen"]
+
+
+def test_no_part_of_a_kernel_can_change_without_changing_the_unseen_inputs(server):
+    printing = 'printf("%a\\n", x[0]); for (int64_t i = 0; i < n; i++) out[i] = x[i] < 0 ? 0 : x[i];'
+    changes = [{}, {"defines": {"A": 1}}, {"files": {"a.h": ""}}, {"options": ["-O1"]}]
+    requests = [relu(printing, kernel=each) for each in changes] + [relu(printing, prelude="// edited")]
+    seen = [server.verify(each | {"seed": 5})["stdout"].splitlines() for each in requests]
+    assert sorted(len(set(launch)) for launch in zip(*seen, strict=True))[-2:] == [1, len(requests)]
+    windows = relu(printing, seed=5)
+    windows["kernel"]["source"] = "\ufeff" + windows["kernel"]["source"].replace("\n", "\r\n")
+    assert server.verify(windows)["stdout"].splitlines() == seen[0]
+
+
+def test_the_least_recently_used_files_go(tmp_path):
+    folder = BoundedFolder(tmp_path, 10_000)
+    for name in range(30):
+        with folder.create(str(name)) as file:
+            file.write(bytes(1000))
+        time.sleep(0.011)  # a file's time may tick that slowly
+        folder.open("0").close()
+    left = {each.name for each in tmp_path.iterdir()}
+    assert len(left) <= 10 and {"0", "29"} <= left and "5" not in left
+
+
+@pytest.mark.slow
+def test_the_workers_share_one_bounded_folder_which_goes_with_the_service(tmp_path):
+    (left_over := tmp_path / "expected/of-a-killed-service").mkdir(parents=True)
+    with Server(tmp_path, env={"KVERIFY_REFERENCE_CACHE_SIZE": "1MB"}) as server:
+        slow_reference = {"source": "import time\ndef reference(x):\n    time.sleep(0.002)\n    return 2 * x"}
+        for seed in range(6):
+            assert server.verify(scaled(reference=slow_reference, attrs={}, shape=[70, 99], seed=seed))["passed"]
+        (run,) = (tmp_path / "expected").iterdir()
+        assert run != left_over and 500_000 < sum(each.stat().st_size for each in run.iterdir()) <= 1_000_000
+    assert not list((tmp_path / "expected").iterdir())
