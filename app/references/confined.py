@@ -1,13 +1,12 @@
 """A job's reference as the worker sees it. Each call is carried out in a confined process."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 from app.caches.reference_cache import Scope
 from app.references.process import GARBLED, Order, ReferenceProcess, Reply
-from app.sandbox.jail import Jail
+from app.references.spares import Spares
 from app.schemas.request import Reference, Request
 from app.settings import Settings
 from ops import Case, Expected
@@ -34,13 +33,12 @@ _FLOPS_PER_ELEMENT_AT_THE_LIMIT = 1024
 class ConfinedReference:
     """One job's reference. Each thread that needs it at the same time gets a process of its own."""
 
-    def __init__(self, request: Request, jail: Jail, settings: Settings, background: Executor, cache: Scope) -> None:
+    def __init__(self, request: Request, spares: Spares, settings: Settings, cache: Scope) -> None:
         """`cache` is that of the request's task."""
         self._cache = cache
         self._request = request
-        self._jail = jail
+        self._spares = spares
         self._settings = settings
-        self._background = background
         self._idle: list[ReferenceProcess] = []
         self._surveys: dict[str, Survey] = {}
         self._orders: dict[object, Order] = {}
@@ -176,7 +174,7 @@ class ConfinedReference:
         try:
             process = self._idle.pop()
         except IndexError:
-            process = ReferenceProcess(self._reference, self._jail, self._settings)
+            process = self._spares.take(self._reference)
         try:
             reply = process.ask(order, inputs, max(self._request.timeout_s, _LEAST_TIMEOUT_S))
         except BaseException:
@@ -194,8 +192,8 @@ class ConfinedReference:
 
     def close(self) -> None:
         """The verdict does not wait for the processes to end."""
-        while self._idle:
-            self._background.submit(self._idle.pop().close)
+        self._spares.replace(self._idle)
+        self._idle = []
 
 
 def _output_shapes(case: Case, inputs: Mapping[str, Array]) -> dict[str, Shape]:

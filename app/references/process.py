@@ -80,22 +80,30 @@ class Order(NamedTuple):
 
 
 class ReferenceProcess:
-    def __init__(self, reference: Reference, jail: Jail, settings: Settings) -> None:
+    def __init__(self, language: str, jail: Jail, settings: Settings) -> None:
+        self.language = language
         caches = {
             name: os.environ[name] for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME") if name in os.environ
         }
-        preload, environment = _FORK_SERVERS[reference.language]
+        preload, environment = _FORK_SERVERS[language]
         needs = python_needs(preload, environment=environment | caches)
         self._child = jail.start(host.__name__, needs, settings.kernel_memory + settings.max_tensor_bytes)
         self._arena, self._shared = Arena(), False
-        text = reference.source.removeprefix("\ufeff")
-        # It goes with the first order.
-        self._source = marshal.dumps((reference.language, text, reference.entry, reference.files, reference.check))
+        self._source = b""
         with contextlib.suppress(TimeoutError):
             if self._child.receive(_START_TIMEOUT_S) == READY:
                 return
         self.close()
         raise SandboxError(f"the reference's process did not start: {self._child.stderr.text.strip()}")
+
+    def take_on(self, reference: Reference) -> None:
+        """Once. It goes with the first order."""
+        text = reference.source.removeprefix("\ufeff")
+        self._source = marshal.dumps((reference.language, text, reference.entry, reference.files, reference.check))
+
+    @property
+    def alive(self) -> bool:
+        return self._child.alive
 
     @property
     def memory(self) -> Array:

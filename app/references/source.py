@@ -69,7 +69,8 @@ class Source:
         own = {"ops", "app"} & {path.partition("/")[0].removesuffix(".py") for path in self.files}
 
         def taken_out() -> dict[str, types.ModuleType]:
-            return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in own}
+            loaded = list(sys.modules) if own else []
+            return {name: sys.modules.pop(name) for name in loaded if name.partition(".")[0] in own}
 
         ours = taken_out()
         try:

@@ -47,8 +47,7 @@ def _planned(
     request: Request, resources: Resources, admitted: Callable[..., Admission], cache: Scope
 ) -> Iterator[Plan]:
     settings = resources.settings
-    reference = ConfinedReference(request, resources.jail, settings, resources.background, cache)
-    with contextlib.closing(reference):
+    with contextlib.closing(ConfinedReference(request, resources.references, settings, cache)) as reference:
         yield make_plan(admitted(request, settings, reference, upload_checks.load(request, settings)))
 
 

@@ -14,6 +14,7 @@ from app.backends.c.backend import CBackend
 from app.backends.devices import Device
 from app.backends.registry import installed
 from app.caches.reference_cache import ReferenceCache
+from app.references.spares import Spares
 from app.sandbox import kernel_host, wrapped_host
 from app.sandbox.arena import STRIPE, Arena, sealed_copy
 from app.sandbox.children import Child, SandboxError
@@ -54,6 +55,7 @@ class Resources:
         self.reference_cache = ReferenceCache(settings.reference_cache_dir, settings.reference_cache_size)
         self.threads = Threads(settings.threads)
         self.background = ThreadPoolExecutor(settings.threads, "build")
+        self.references = Spares(self.jail, settings, self.background)
         self.locks = Locks(settings.locks_dir)
         self.arena = Arena()
         self._arena_needed_at = 0.0
@@ -158,6 +160,7 @@ class Resources:
     def close(self) -> None:
         self._bury()
         self._drop_spare()
+        self.references.close()
         self.background.shutdown()
         self.jail.close()
         self.locks.close()

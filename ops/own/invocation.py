@@ -21,8 +21,11 @@ def arguments_in(text: str, tensors: Mapping[str, Any]) -> tuple[tuple[Any, ...]
 
 def seed_all(seed: int) -> None:
     """So that a source makes the same constants in every process."""
-    for seeder in (random.seed, np.random.seed, torch.manual_seed):
+    # torch.manual_seed would also queue a call for each kind of device that is absent, which takes a millisecond.
+    for seeder in (random.seed, np.random.seed, torch.default_generator.manual_seed):
         seeder(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
 
 
 def made(entry: Any, calling: Calling) -> Any:

@@ -44,7 +44,8 @@ def lay_out(source: str, project: Project, folder: str = FOLDER) -> Path:
     beside = [] if _is_package(own, project) else [str(own)]
     roots = [root / each for each in (*beside, str(_import_root(project)), *project.include, ".")]
     sys.path[:0] = dict.fromkeys(map(str, roots))
-    importlib.invalidate_caches()
+    for each in roots:  # invalidating every folder's finder takes milliseconds once PyTorch is loaded
+        sys.path_importer_cache.pop(str(each), None)
     for package in _OWN_PACKAGES:  # a project may well have an ops.py
         if any((each / package).is_dir() or (each / f"{package}.py").is_file() for each in roots):
             _forget(package)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from app.references.pytorch import tasks
 from app.references.source import Source, function_in
 from ops.own.description import Budget
+from ops.own.nesting import among, replaced
 
 _ELEMENTS_PER_STEP = 1000  # what a step costs beside its elements
 _MOST_STEPS = 4000
@@ -63,10 +63,10 @@ class OnMeta(TorchDispatchMode):  # type: ignore[misc]
         # Random values are slow to fake, and change no shape.
         if torch.Tag.nondeterministic_seeded in op.tags and torch.Tag.inplace in op.tags:
             return args[0]
-        args, options = _pytree.tree_map_only(torch.Tensor, lambda each: each.to(_META), (args, options or {}))
+        args, options = replaced(lambda each: each.to(_META), (args, options or {}))
         result = op(*args, **options | ({"device": _META} if "device" in options else {}))
         if work := self.work:
-            tensors = [each for each in _pytree.tree_leaves(result) if isinstance(each, torch.Tensor)]
+            tensors = list(among(result))
             work.steps += 1
             if not op.is_view:
                 work.elements += sum(each.numel() for each in tensors)
@@ -82,7 +82,7 @@ def measured(source: Source, sizes: Mapping[str, int]) -> Work:
     work = Work()
 
     def hold(tensors: Any) -> None:
-        tensors = [each for each in _pytree.tree_leaves(tensors) if isinstance(each, torch.Tensor)]
+        tensors = list(among(tensors))
         work.dimensions |= {size for each in tensors for size in each.shape}
         work.held += sum(each.numel() for each in tensors)
 

@@ -18,6 +18,7 @@ from ops.own.aten.axes import Dims, Memory
 from ops.own.aten.dispatch import Dispatch
 from ops.own.aten.layouts import Layout
 from ops.own.aten.tensors import Hollow, as_array, numpy_dtype, torch_dtype
+from ops.own.nesting import among, replaced
 from ops.own.tracing import Axis, Traced, Untraceable
 
 _MOST_REPEATED = 0.25
@@ -117,18 +118,18 @@ class _Tracer(Dispatch):
         axes.broadcast(self._dims(target), self._dims(source))
 
     def mapped(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
-        tensors = list(layouts.among((args, options)))
+        tensors = list(among((args, options)))
         if layouts.is_shaped_by_values(op, args) or torch.Tag.data_dependent_output in op.tags:
             raise Untraceable
         given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | options
         if op._opname != "clone":  # which PyTorch spares where an axis has one element
             settings = {name: each for name, each in given.items() if name not in _SIZES}
-            self.steps.append((op, repr(layouts.replaced(lambda each: each.ndim, settings))))
+            self.steps.append((op, repr(replaced(lambda each: each.ndim, settings))))
         found = layouts.of_results(op, args, options)
-        shapes = [each.shape for each in layouts.among(found, Layout)]
+        shapes = [each.shape for each in among(found, Layout)]
         results = axes.of_results(op, given, list(map(self._dims, tensors)), shapes)
         self.made += [tuple(axis for dim in dims for axis in dim) for dims in results]
         remaining = iter(results)
-        return layouts.replaced(lambda each: Hollow(Memory(next(remaining), each.dense), each.dense), found, Layout)
+        return replaced(lambda each: Hollow(Memory(next(remaining), each.dense), each.dense), found, Layout)
 
     unmapped = mapped

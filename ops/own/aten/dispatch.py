@@ -14,6 +14,7 @@ from ops.own.aten import faults, layouts
 from ops.own.aten.layouts import Layout
 from ops.own.aten.rules import REWRITES, RULES
 from ops.own.aten.tensors import Hollow
+from ops.own.nesting import among, replaced
 
 aten = torch.ops.aten
 
@@ -86,7 +87,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
         if op._schema.is_mutable and (result := self._mutation(op, args, options)) is not NotImplemented:
             return result
         if name in RULES:
-            return self.mapped(op, *layouts.replaced(self.hollow, (args, options)))
+            return self.mapped(op, *replaced(self.hollow, (args, options)))
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise faults.random_op(name)
         decomposition = decomposition_table.get(op) or getattr(op, "impl_aten", None)
@@ -98,7 +99,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
                         return result
             finally:
                 self._decomposing.pop()
-        return self.unmapped(op, *layouts.replaced(self.hollow, (args, options)))
+        return self.unmapped(op, *replaced(self.hollow, (args, options)))
 
     def _view(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
         base, in_place = args[0], torch.Tag.inplace_view in op.tags
@@ -111,7 +112,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
         if name_of(op) in ("set_", "resize_", "resize_as_"):
             raise ReferenceFaultError(f"{name_of(op)} swaps a tensor's memory; make a new tensor instead")
         held = self.hollow(base).held
-        views = layouts.replaced(lambda each: Hollow(held, each), layouts.of_results(op, args, options), Layout)
+        views = replaced(lambda each: Hollow(held, each), layouts.of_results(op, args, options), Layout)
         if in_place:
             base.become(views)
         return base if in_place else views
@@ -130,7 +131,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
                 results = args[1].to(args[0].dtype).expand(args[0].shape)
             else:
                 results = getattr(aten, functional)(*args, **{key: options[key] for key in options.keys() - outs})
-        for target, result in zip(layouts.among(targets), layouts.among(results), strict=True):
+        for target, result in zip(among(targets), among(results), strict=True):
             if outs and target.shape != result.shape and isinstance(target, Hollow):
                 with self:
                     target.become(torch.empty(result.shape, dtype=target.dtype))

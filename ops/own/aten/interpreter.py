@@ -14,6 +14,7 @@ from ops.own.aten.dispatch import Dispatch, name_of
 from ops.own.aten.layouts import Layout
 from ops.own.aten.rules import EXACT, RULES
 from ops.own.aten.tensors import Hollow, Storage, as_array, in_reals, numpy_dtype, torch_dtype
+from ops.own.nesting import among, replaced
 
 _CASTS = ("_to_copy", "copy")
 
@@ -67,10 +68,10 @@ class _Interpreter(Dispatch):
     def mapped(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
         name = name_of(op)
         found = None if layouts.is_shaped_by_values(op, args) else layouts.of_results(op, args, options)
-        is_complex = any(each.dtype.is_complex for each in (*layouts.among(args), *layouts.among(found, Layout)))
+        is_complex = any(each.dtype.is_complex for each in (*among(args), *among(found, Layout)))
         if is_complex or any(isinstance(each, complex) for each in args):
             return self.unmapped(op, args, options)
-        given, named = layouts.replaced(_read, (args, options))
+        given, named = replaced(_read, (args, options))
         try:
             results = RULES[name](*given, **named)
         except UnboundedCallError:  # as for an index that a rounding may change
@@ -79,16 +80,16 @@ class _Interpreter(Dispatch):
             return self.unmapped(op, args, options)
         found = found or Layout.contiguous(results.shape, args[0].dtype)
         if self._like is not None and torch._C._current_graph_task_id() >= 0:
-            results = gradients.beside_special_values(op, list(layouts.among(given, Bounded)), results)
+            results = gradients.beside_special_values(op, list(among(given, Bounded)), results)
         return self._tensors(results, found, name)
 
     def unmapped(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
-        tensors = list(layouts.among((args, options)))
+        tensors = list(among((args, options)))
         operands = [_read(each) for each in tensors]
         if op._schema.is_mutable:
             raise faults.unknown_op(name_of(op), "it writes to its arguments")
         results, found = unmapped.evaluate(op, args, options, operands)
-        if not any(layouts.among(found, Layout)):
+        if not any(among(found, Layout)):
             self._lost_bound |= any(isinstance(each, Bounded) and not each.is_exact for each in operands)
             return results
         return self._tensors(results, found, name_of(op))

@@ -1,13 +1,13 @@
 """The shapes, strides and dtypes of an op's results. PyTorch itself is asked, once for each form of a call."""
 
 import math
-from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 
 from ops.layout import Shape
+from ops.own.nesting import among, replaced
 
 # PyTorch's meta device computes nothing, but is slower than a small call on zeros, and imports much on first use.
 _MOST_COMPUTED = 1 << 16
@@ -42,25 +42,6 @@ class Layout(NamedTuple):
     def zeros(self, device: str) -> Any:
         flat = (torch.empty if device == "meta" else torch.zeros)(self.extent, dtype=self.dtype, device=device)
         return flat.as_strided(self.shape, self.strides, self.offset)
-
-
-def replaced(change: Callable[[Any], Any], nested: Any, kind: type = torch.Tensor) -> Any:
-    """An op's arguments or results, with each of a kind changed."""
-    if isinstance(nested, kind):
-        return change(nested)
-    if isinstance(nested, list | tuple):
-        return tuple(replaced(change, each, kind) for each in nested)
-    if isinstance(nested, dict):
-        return {name: replaced(change, each, kind) for name, each in nested.items()}
-    return nested
-
-
-def among(nested: Any, kind: type = torch.Tensor) -> Iterator[Any]:
-    if isinstance(nested, kind):
-        yield nested
-    elif isinstance(nested, list | tuple | dict):
-        for each in nested.values() if isinstance(nested, dict) else nested:
-            yield from among(each, kind)
 
 
 def of_results(op: Any, args: Any, options: dict[str, Any]) -> Any:

@@ -17,6 +17,7 @@ from ops.own.aten import faults, layouts
 from ops.own.aten.dispatch import name_of
 from ops.own.aten.layouts import Layout
 from ops.own.aten.tensors import as_array
+from ops.own.nesting import among, replaced
 
 _LIBRARY_ROUNDINGS = 16
 _RANDOM_PROBES = 4
@@ -30,7 +31,7 @@ def evaluate(op: Any, args: Any, options: dict[str, Any], operands: Sequence[Ten
     """The results and their layouts, nested alike. `operands` are the contents of the tensors among the arguments."""
     values = [each.value if isinstance(each, Bounded) else each for each in operands]
     computed = _call(op, args, options, values)
-    if not (tensors := list(layouts.among(computed))):
+    if not (tensors := list(among(computed))):
         return computed, None
     if any(each.layout != torch.strided for each in tensors):
         raise faults.unknown_op(name_of(op), "its result is not dense")
@@ -39,7 +40,7 @@ def evaluate(op: Any, args: Any, options: dict[str, Any], operands: Sequence[Ten
         results = _bounded(op, args, options, operands, results)
     found = map(Layout.contiguous, (each.shape for each in tensors), _dtypes(op, args, options, tensors))
     remaining = iter(results)
-    return layouts.replaced(lambda _: next(remaining), computed), layouts.replaced(lambda _: next(found), computed)
+    return replaced(lambda _: next(remaining), computed), replaced(lambda _: next(found), computed)
 
 
 def _wide(dtype: Any) -> Any:
@@ -54,7 +55,7 @@ def _call(op: Any, args: Any, options: dict[str, Any], values: Sequence[Array]) 
         numbers = torch.from_numpy(np.array(next(remaining), order="C"))
         return torch.view_as_complex(numbers) if tensor.is_complex() else numbers.to(wide(tensor.dtype))
 
-    given, named = layouts.replaced(wide, layouts.replaced(real, (args, options)), torch.dtype)
+    given, named = replaced(wide, replaced(real, (args, options)), torch.dtype)
     try:
         return op(*given, **named | ({"device": "cpu"} if "device" in named else {}))
     except NotImplementedError as error:
@@ -64,9 +65,9 @@ def _call(op: Any, args: Any, options: dict[str, Any], values: Sequence[Array]) 
 def _dtypes(op: Any, args: Any, options: dict[str, Any], results: Sequence[Any]) -> list[Any]:
     """Those that the results have in the reference."""
     try:
-        return [each.dtype for each in layouts.among(layouts.of_results(op, args, options), Layout)]
+        return [each.dtype for each in among(layouts.of_results(op, args, options), Layout)]
     except (RuntimeError, IndexError):  # it takes no zeros, or its shapes depend on the values
-        floats = [each.dtype for each in layouts.among(args) if each.is_floating_point()]
+        floats = [each.dtype for each in among(args) if each.is_floating_point()]
         return [floats[0] if floats and each.is_floating_point() else each.dtype for each in results]
 
 
@@ -115,7 +116,7 @@ def _distances(
     op: Any, args: Any, options: dict[str, Any], moved: Sequence[Array], results: Sequence[Array]
 ) -> Iterator[Array]:
     try:
-        others = [as_array(each) for each in layouts.among(_call(op, args, options, moved))]
+        others = [as_array(each) for each in among(_call(op, args, options, moved))]
     except RuntimeError:  # they were moved out of its domain
         others = [np.empty((0, 0))] * len(results)
     for value, other in zip(results, others, strict=True):

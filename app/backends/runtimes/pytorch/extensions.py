@@ -36,10 +36,10 @@ _WRITTEN = "kverify_written"
 
 def install() -> None:
     """PyTorch still writes the sources of `load_inline`, with their bindings. Only its build is replaced."""
-    signature, root = inspect.signature(cpp_extension._jit_compile), Path.cwd()
+    own, root = cpp_extension._jit_compile, Path.cwd()
 
     def jit_compile(*arguments: Any, **named: Any) -> ModuleType | str:
-        return _built(root, signature.bind(*arguments, **named).arguments)
+        return _built(root, inspect.signature(own).bind(*arguments, **named).arguments)
 
     os.environ["TORCH_EXTENSIONS_DIR"] = str(root / "extensions")
     cpp_extension._jit_compile = jit_compile

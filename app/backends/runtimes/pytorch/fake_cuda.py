@@ -12,9 +12,9 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
-from torch.utils._pytree import tree_leaves
 
 from app.backends.runtimes.pytorch import remarks
+from ops.own.nesting import among
 
 _CUDA, _CPU = torch.device("cuda", 0), torch.device("cpu")
 _MARK = "kverify_on_host"
@@ -63,13 +63,13 @@ class FakeCuda(TorchFunctionMode):  # type: ignore[misc]
         if func is Tensor.type and len(args) > 1 and (dtype := _legacy_cuda_dtype(args[1])):
             func, args, kwargs = Tensor.to, [args[0], _CUDA, dtype], {}
         kwargs.pop("pin_memory", None)
-        given = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
+        given = list(among((args, kwargs)))
         target = _taken_target(func, args, kwargs, given)
         result = func(*args, **kwargs)
         if target is None and not (given and all(map(on_host, given))):
             _note_if_mixed(func, given)
             return result
-        for each in tree_leaves(result):
+        for each in among(result):
             if has_memory(each) and on_host(each) != (to_host := target is None or target.type == "cpu"):
                 if any(has_memory(one) and one.untyped_storage() is each.untyped_storage() for one in given):
                     result = each = each.clone()  # a move between devices copies

@@ -7,17 +7,18 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from app.backends.runtimes.pytorch import remarks
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, has_memory, mark_on_host, on_host
 from app.backends.runtimes.pytorch.memory import Memory
 from app.backends.runtimes.virtual_device import Streams
+from ops.own.nesting import among
 
 _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")}
 _FILLS_IN_PLACE = {"zero_", "fill_"}
 _COPIES = {"clone", "_to_copy"}
+_GUARDED = _UNWRITTEN | _FILLED | _COPIES
 _RESIZES = {"resize_", "resize_as_"}
 _NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "record_stream", *_RESIZES}
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "addbmm"}
@@ -52,7 +53,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
                     return args[0].detach()
                 func = torch.ops.aten.clone.default
             name, result = func.overloadpacket.__name__, self._run(func, args, kwargs or {})
-            if name in _UNWRITTEN | _FILLED | _COPIES and has_memory(result) and result.numel():
+            if name in _GUARDED and has_memory(result) and result.numel():
                 guarded = self._memory.guarded(result)
                 result = self._memory.poison(guarded) if name in _UNWRITTEN else guarded.copy_(result)
             works = not (func.is_view or name in _UNWRITTEN or name in _NO_WORK or func.namespace == "profiler")
@@ -66,7 +67,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
                 # Only C++ can leave the device out, since `FakeCuda` fills it in.
                 if name in _FACTORIES and (kwargs or {}).get("device") is None and has_memory(result):
                     mark_on_host(result)
-                for each in tree_leaves(result) if name != "detach" else ():  # as from_blob does to foreign memory
+                for each in among(result) if name != "detach" else ():  # as from_blob does to foreign memory
                     self._memory.note(each)
         return result
 
@@ -99,7 +100,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         """An op of `torch.library` is the submitter's code too, so the modes go with it."""
         has_cuda = torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CUDA")
         with torch._C.DisableTorchFunction():
-            on_gpu = self._streams or any(getattr(each, "is_cuda", False) for each in tree_leaves((args, kwargs)))
+            on_gpu = self._streams or any(each.is_cuda for each in among((args, kwargs)))
         key = torch._C.DispatchKey.CUDA if on_gpu and (has_cuda or not self._streams) else torch._C.DispatchKey.CPU
         faking = (torch._C._EnableTorchFunction(), FakeCuda()) if self._streams else ()
         with contextlib.ExitStack() as modes:
