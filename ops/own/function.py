@@ -2,8 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -125,26 +126,28 @@ class Function:
         name, tensor = declared.name, inputs[declared.name]
         if declared.is_index or declared.given or declared.around or tensor.size < 2:
             return []
-        pushes = [_PUSH, -_PUSH, *([np.nan] if is_float(tensor.dtype) and not declared.finite else [])]
+        pushes = [*([np.nan] if is_float(tensor.dtype) and not declared.finite else []), _PUSH, -_PUSH]
         values = domain_of(declared, tensor.dtype, True).admit(np.array(pushes))
 
-        def reached(index: tuple[int, ...]) -> Array:
-            changed = np.zeros(sum(each.size for each in outputs.values()), bool)
+        def reached(index: tuple[int, ...]) -> Iterator[Array]:
+            """The output elements that each push changes."""
             for value in values:
                 pushed = tensor.copy()
                 pushed[index] = value
-                # If it raises on such a value, a trial will say so.
-                with contextlib.suppress(Exception):
+                try:
                     after = self._plainly({**inputs, name: pushed})
-                    changed |= np.concatenate([_differs(each, after[out]) for out, each in outputs.items()])
-            return changed
+                    changed = np.concatenate([_differs(each, after[out]) for out, each in outputs.items()])
+                except Exception:  # a trial will say so
+                    continue
+                yield changed
 
-        corner = reached((0,) * tensor.ndim)
-        return [
-            (name, axis)
+        neighbours = {
+            axis: tuple(int(at == axis) for at in range(tensor.ndim))
             for axis, size in enumerate(tensor.shape)
-            if size > 1 and (corner & reached(tuple(int(at == axis) for at in range(tensor.ndim)))).any()
-        ]
+            if size > 1
+        }
+        corner = reduce(np.logical_or, reached((0,) * tensor.ndim), np.asarray(False))
+        return [(name, axis) for axis, at in neighbours.items() if any((corner & each).any() for each in reached(at))]
 
 
 def _differs(before: Array, after: Array) -> Array:

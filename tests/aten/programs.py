@@ -132,6 +132,14 @@ PROGRAMS = {
         (2, 4, 9, 8),
         *[(2, 2, 9, 8)] * 2,
     ),
+    "padded_attention": (
+        lambda *qkv: F.scaled_dot_product_attention(*qkv, torch.arange(9) < torch.tensor([4, 9]).view(2, 1, 1, 1)),
+        *[(2, 2, 9, 8)] * 3,
+    ),
+    "biased_attention": (
+        lambda q, k, v: F.scaled_dot_product_attention(q, k, v, -torch.arange(9, dtype=q.dtype)[None] / 4),
+        *[(2, 2, 9, 8)] * 3,
+    ),
     "heads": module(lambda: nn.MultiheadAttention(16, 2), *[(5, 2, 16)] * 3),
     "encoder": module(lambda: nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval(), (2, 5, 16)),
     "rnn": module(lambda: nn.RNN(6, 8), (5, 2, 6)),

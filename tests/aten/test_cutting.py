@@ -39,6 +39,8 @@ def written(x, w):
         ("written(x, w)", "FF- --"),
         ("x / x.shape[0] + w", "-FF FF"),
         ("x * torch.tensor(float(x.shape[0])) + w", "-FF FF"),
+        ("x / torch.ones(len(x)).sum() + w", "-FF FF"),
+        ("x * w[0, 0].expand(len(x)).sum()", "-FF --"),
         ("(x if x.shape[0] > 3 else -x) + w", "-FF FF"),
         ("x.view(4, -1, 6) * w[0]", "-F- --"),
         ("x * torch.arange(x.shape[1])[:, None] + w", "F-F -F"),
@@ -48,7 +50,10 @@ def written(x, w):
         ("x.flatten()[3:39].view(6, 6) * w", "--- --"),
         ("(x + w).squeeze().softmax(1)", "--- --"),
         ("(x + w).tril()", "--- --"),
-        ("F.batch_norm(x, None, None, w[0], training=True)", "--- --"),
+        ("F.batch_norm(x, None, None, w[0], training=True)", "-F- -F"),
+        ("F.batch_norm(x, w[0], w[1].exp())", "FFF -F"),
+        ("F.instance_norm(x) + w", "FF- F-"),
+        ("F.instance_norm(x, weight=w[0])", "--- --"),
         ("x * x.max().item() + w", "--- --"),
     ],
 )
@@ -60,6 +65,43 @@ def test_the_free_axes_are_found(formula, free):
 
     assert " ".join("".join("-F"[isinstance(dim, Free)] for dim in case.layout[name]) for name in "xw") == free
     blocks_give_the_whole(function, case)
+
+
+@pytest.mark.parametrize(
+    ("options", "mask", "free"),
+    [
+        ("", (6, 9), "FFF-"),
+        ("is_causal=True", (6, 9), "FF--"),
+        ("attn_mask=mask", (6, 9), "FFF-"),
+        ("attn_mask=mask", (4, 1, 1, 9), "FFF-"),
+        ("attn_mask=mask > 0", (4, 3, 6, 9), "FFF-"),
+        ("attn_mask=torch.ones(6, 9).tril()", (6, 9), "FF--"),
+    ],
+)
+def test_attention_is_cut_by_head_and_by_query(options, mask, free):
+    def function(tensors):
+        return {"out": eval(f"F.scaled_dot_product_attention(q, k, k, {options})", {"torch": torch, "F": F, **tensors})}
+
+    case = case_of(function, {"q": (4, 3, 6, 8), "k": (4, 3, 9, 8), "mask": mask})
+
+    assert "".join("-F"[isinstance(dim, Free)] for dim in case.layout["q"]) == free
+    blocks_give_the_whole(function, case)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_long_attention_in_blocks_and_pieces_gives_pytorchs_values(causal):
+    def function(tensors):
+        q, k, mask = tensors.values()
+        return {"out": F.scaled_dot_product_attention(q, k, k, None if causal else mask > 0, is_causal=causal)}
+
+    shapes = {"q": (1, 2, 521, 4), "k": (1, 2, 509, 4), "mask": (521, 509)}
+    inputs = {name: np.random.default_rng(0).normal(size=shape) for name, shape in shapes.items()}
+    inputs["mask"][300] = -1
+    case = case_of(function, shapes)
+
+    assert len(case.blocks) >= 2
+    wanted = function({name: torch.tensor(each) for name, each in inputs.items()})["out"]
+    np.testing.assert_allclose(aten.evaluate(function, inputs, case.dtypes)["out"], wanted, atol=1e-12)
 
 
 @pytest.mark.slow

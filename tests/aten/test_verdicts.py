@@ -18,7 +18,7 @@ from tests.judging.verdicts import THREADS, fails, failures
 # Those whose fused forms differ most from the formula, and some that have no rule.
 VARIED = (
     "sign gelu softplus var top conv2d max_pool2d prelu layer_norm llama_norm group_norm batch_norm "
-    "cross_entropy grouped_attention gru masks item complex fft lgamma bilinear"
+    "cross_entropy grouped_attention padded_attention biased_attention gru masks item complex fft lgamma bilinear"
 )
 
 

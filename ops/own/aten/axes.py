@@ -8,6 +8,7 @@ import torch
 
 from ops.layout import Shape
 from ops.own.aten.layouts import Layout
+from ops.own.aten.rules.attention import SCORES_AT_ONCE
 from ops.own.tracing import Axis
 
 Dim = tuple[Axis, ...]
@@ -23,13 +24,12 @@ _ALONG = (
 )
 _LEADING: dict[str, Callable[[Arguments], tuple[int, int]]] = {
     # How many of the first operands keep how many of their first dimensions.
-    **dict.fromkeys(["convolution", "native_group_norm", "_native_batch_norm_legit_no_training"], lambda _: (1, 1)),
+    **dict.fromkeys(["convolution", "native_group_norm"], lambda _: (1, 1)),
     **dict.fromkeys(["max_pool2d_with_indices", "avg_pool2d", "_adaptive_avg_pool2d"], lambda _: (1, -2)),
     **dict.fromkeys(["max_pool3d_with_indices", "avg_pool3d", "_adaptive_avg_pool3d"], lambda _: (1, -3)),
     "native_layer_norm": lambda given: (1, -len(given["normalized_shape"])),
     "constant_pad_nd": lambda given: (1, given["self"].ndim - len(given["pad"]) // 2),
     "nll_loss_forward": lambda given: (2, int(given["reduction"] == 0 and given["self"].ndim > 1)),
-    "_scaled_dot_product_flash_attention_for_cpu": lambda given: (3, 2 * (given.get("attn_mask") is None)),
 }
 
 
@@ -59,7 +59,7 @@ def broadcast(*tensors: Dims) -> Dims:
     return tuple(joined(*(each[at] for each in tensors if len(each) >= -at)) for at in range(-rank, 0))
 
 
-class Memory:
+class TracedStorage:
     """Stands for a tensor's storage: the axes that lie in it, outermost first."""
 
     def __init__(self, dims: Dims, layout: Layout) -> None:
@@ -92,7 +92,10 @@ class Memory:
 
 
 def of_results(op: Any, given: Arguments, operands: Sequence[Dims], shapes: Sequence[Shape]) -> list[Dims]:
-    """`given` has the op's arguments by name, and `operands` the dimensions of the tensors among them."""
+    """`given` has the op's arguments by name, and `operands` the dimensions of the tensors among them.
+
+    Any beyond those for `shapes` are of temporaries.
+    """
     name = op._opname
     if not operands or name.startswith("new_"):
         return [fresh(shape, pinned=name in ("arange", "eye", "linspace")) for shape in shapes]
@@ -105,6 +108,13 @@ def of_results(op: Any, given: Arguments, operands: Sequence[Dims], shapes: Sequ
     if name == "embedding":
         pin(operands[0][:1])
         return [(*operands[1], operands[0][1])]
+    if name == "_scaled_dot_product_flash_attention_for_cpu":
+        return _attention(*operands, causal=given.get("is_causal", False))
+    if name.startswith("_native_batch_norm_legit"):
+        x, *vectors = operands
+        channels = joined(x[1], *(each[0] for each in vectors))
+        pin(() if name.endswith("no_training") else (x[0], *x[2:]))
+        return [(x[0], channels, *x[2:]), *(_completed([channels], shape) for shape in shapes[1:])]
     along = given.get("dim", given.get("dims"))
     if name in _ALONG.split() and along not in (None, ()) and len(set(map(len, operands))) == 1 and operands[0]:
         return _along(operands, {each % len(operands[0]) for each in _as_tuple(along)}, shapes)
@@ -113,6 +123,16 @@ def of_results(op: Any, given: Arguments, operands: Sequence[Dims], shapes: Sequ
     for at, each in enumerate(operands):
         pin(each[rank:] if at < count else each)
     return [_completed(kept, shape) for shape in shapes]
+
+
+def _attention(q: Dims, k: Dims, v: Dims, *mask: Dims, causal: bool) -> list[Dims]:
+    """The output, each row's logsumexp, and the scores. A causal query depends on its place, so its rule cuts those."""
+    heads = joined(q[0], k[0], v[0]), joined(q[1], k[1], v[1])
+    *rows, keys = broadcast((*heads, q[2], joined(k[2], v[2])), *mask)
+    pin([keys, q[3], k[3], v[3], rows[2] if causal else ()])
+    in_a_piece = min(math.prod(axis.size for axis in (*rows[2], *keys)), 2 * SCORES_AT_ONCE)
+    scores = (*rows[:2], *fresh((in_a_piece,), pinned=True)) if causal else (*rows, keys)
+    return [(*rows, v[3]), tuple(rows), scores]
 
 
 def _as_tuple(along: Any) -> Shape:

@@ -14,7 +14,7 @@ import torch
 from ops.dtypes import DType, as_operand
 from ops.layout import Shape
 from ops.own.aten import TorchFunction, axes, layouts
-from ops.own.aten.axes import Dims, Memory
+from ops.own.aten.axes import Dims, TracedStorage
 from ops.own.aten.dispatch import Dispatch
 from ops.own.aten.layouts import Layout
 from ops.own.aten.tensors import Hollow, as_array, numpy_dtype, torch_dtype
@@ -43,6 +43,9 @@ def traced(function: TorchFunction, inputs: Mapping[str, Traced], dtypes: Mappin
             wanted = {name: _shape(each, sizes) for name, each in outputs.items()}
             if block.steps != whole.steps or {name: each.shape for name, (_, each) in block.outputs.items()} != wanted:
                 return False
+            # A tensor that takes its size from Python, as `ones(len(x))` does, shrinks too, though no op has tied it.
+            if list(map(_elements, block.read)) != [math.prod(_shape(each, sizes)) for each in whole.read]:
+                return False
         return True
 
     if not can_cut(free):
@@ -58,6 +61,10 @@ def traced(function: TorchFunction, inputs: Mapping[str, Traced], dtypes: Mappin
 def _single(dim: axes.Dim) -> Axis:
     """An output's block is a box, so merged axes can't be cut."""
     return dim[0] if len(dim) == 1 else Axis(math.prod(axis.pin() for axis in dim), pinned=True)
+
+
+def _flat(dims: Dims) -> axes.Dim:
+    return tuple(axis for dim in dims for axis in dim)
 
 
 def _elements(tensor: axes.Dim) -> int:
@@ -94,12 +101,14 @@ class _Tracer(Dispatch):
         super().__init__()
         self.steps: list[object] = []
         """Each with all that decides it, but for its tensors' sizes."""
+        self.read: list[axes.Dim] = []
+        """The axes of each step's operands."""
         self.made: list[axes.Dim] = []
         """The axes of each step's results."""
         tensors = {}
         for name, each in inputs.items():
             layout = Layout.contiguous(tuple(axis.size for axis in each), torch_dtype(dtypes[name]))
-            tensors[name] = Hollow(Memory(tuple((axis,) * (axis.size != 1) for axis in each), layout), layout)
+            tensors[name] = Hollow(TracedStorage(tuple((axis,) * (axis.size != 1) for axis in each), layout), layout)
         with self.running():
             results = function(tensors)
         self.outputs = {name: (self._dims(each), Layout.of(each)) for name, each in results.items()}
@@ -107,12 +116,12 @@ class _Tracer(Dispatch):
     def _dims(self, tensor: Any) -> Dims:
         if tensor.is_complex():
             raise Untraceable
-        memory: Memory = self.hollow(tensor).held
-        return memory.seen_through(Layout.of(tensor))
+        storage: TracedStorage = self.hollow(tensor).held
+        return storage.seen_through(Layout.of(tensor))
 
-    def constant(self, whole: Any) -> Memory:
+    def constant(self, whole: Any) -> TracedStorage:
         self.steps.append(hash(as_array(whole).tobytes()))
-        return Memory(axes.fresh(whole.shape, pinned=True), Layout.of(whole))
+        return TracedStorage(axes.fresh(whole.shape, pinned=True), Layout.of(whole))
 
     def write(self, target: Hollow, source: Hollow) -> None:
         axes.broadcast(self._dims(target), self._dims(source))
@@ -122,14 +131,16 @@ class _Tracer(Dispatch):
         if layouts.is_shaped_by_values(op, args) or torch.Tag.data_dependent_output in op.tags:
             raise Untraceable
         given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | options
+        operands = list(map(self._dims, tensors))
         if op._opname != "clone":  # which PyTorch spares where an axis has one element
             settings = {name: each for name, each in given.items() if name not in _SIZES}
             self.steps.append((op, repr(replaced(lambda each: each.ndim, settings))))
+            self.read += map(_flat, operands)
         found = layouts.of_results(op, args, options)
         shapes = [each.shape for each in among(found, Layout)]
-        results = axes.of_results(op, given, list(map(self._dims, tensors)), shapes)
-        self.made += [tuple(axis for dim in dims for axis in dim) for dims in results]
+        results = axes.of_results(op, given, operands, shapes)
+        self.made += map(_flat, results)
         remaining = iter(results)
-        return replaced(lambda each: Hollow(Memory(next(remaining), each.dense), each.dense), found, Layout)
+        return replaced(lambda each: Hollow(TracedStorage(next(remaining), each.dense), each.dense), found, Layout)
 
     unmapped = mapped

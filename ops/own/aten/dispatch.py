@@ -3,6 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import torch
@@ -21,6 +22,11 @@ aten = torch.ops.aten
 
 def name_of(op: Any) -> str:
     return str(op._opname if op.namespace == "aten" else f"{op.namespace}.{op._opname}")
+
+
+@cache
+def _is_composite(op: Any) -> bool:
+    return bool(op._can_decompose())
 
 
 class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
@@ -79,7 +85,7 @@ class Dispatch(TorchDispatchMode, abc.ABC):  # type: ignore[misc]
         if name in REWRITES:
             with self:
                 return REWRITES[name](*args, **options)
-        if op._can_decompose():  # autograd would have done so, but is off
+        if _is_composite(op):  # autograd would have done so, but is off
             with self:
                 return op.decompose(*args, **options)
         if layouts.is_view(op):

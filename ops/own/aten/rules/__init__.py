@@ -2,11 +2,12 @@
 
 from ops.own.aten.rules import (  # noqa: F401 (importing them registers their rules)
     activations,
+    attention,
     convolution,
     elementwise,
     indexing,
-    layers,
     losses,
+    norms,
     pooling,
     reductions,
 )

@@ -138,7 +138,9 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Tensor:
     if not x.size:
         return x
     axes = _axes(x, dim)
-    return either(composed.log_softmax(x, axes), x - composed.logsumexp(x, axes, keepdims=True))
+    shifted = x - (peak := x.max(axes, keepdims=True))
+    total = np.log(np.exp(shifted).sum(axes, keepdims=True))
+    return either(shifted - total, x - (total + peak))
 
 
 @rule("_softmax_backward_data")

@@ -1,19 +1,15 @@
-"""Norms and attention, with their gradients."""
+"""Norms, and their gradients."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ops.bounds import composed, either
+from ops.bounds import either
 from ops.dtypes import Tensor
 from ops.layout import Shape
 from ops.library.normalisation import affine, moments, standardised_grad
-from ops.own.aten.faults import random_op
-from ops.own.aten.rules.reductions import safe_softmax
-from ops.own.aten.rules.table import is_special, rewrite, rule, unknown_where
+from ops.own.aten.rules.table import rewrite, rule
 
 Tensors = tuple[Any, ...]
 
@@ -110,51 +106,3 @@ def _batch_norm_backward(dy: Tensor, x: Tensor, *rest: Any) -> Tensors:
         mean, scale = running_mean, 1 / np.sqrt(running_variance + epsilon)
     dx, *others = _gradients(dy, _unit(x, mean, scale), scale, weight, over, over)
     return dx if training else lambda: dy * scale * (1 if weight is None else weight), *others
-
-
-def _scores(q: Tensor, k: Tensor, causal: bool, mask: Tensor, scale: float) -> Tensor:
-    # Kernels scale either q or the product. Scaling q has the wider bound, which covers both.
-    scores = (q * scale) @ k.mT
-    scores = scores if mask is None else scores + mask
-    return np.where(np.tri(*scores.shape[-2:], dtype=np.bool), scores, -np.inf) if causal else scores
-
-
-def _for_each_head(q: Tensor, shared: Sequence[Tensor]) -> list[Tensor]:
-    return [each if each.shape[1] == q.shape[1] else np.repeat(each, q.shape[1] // each.shape[1], 1) for each in shared]
-
-
-@rule("_scaled_dot_product_flash_attention_for_cpu")
-def _attention(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    dropout: float = 0,
-    causal: bool = False,
-    *,
-    attn_mask: Tensor = None,
-    scale: float | None = None,
-) -> Tensors:
-    if dropout:
-        raise random_op("attention with dropout")
-    k, v = _for_each_head(q, (k, v))
-    scores = _scores(q, k, causal, attn_mask, 1 / math.sqrt(q.shape[-1]) if scale is None else scale)
-    # A kernel may skip a masked value or multiply it by 0, and may take a row without a finite score for a masked one.
-    spoiled = is_special(q, -1) | is_special(k, (-2, -1)) | is_special(v, -2)
-    return unknown_where(safe_softmax(scores, -1) @ v, spoiled), lambda: composed.logsumexp(scores, -1)
-
-
-@rule("_scaled_dot_product_flash_attention_for_cpu_backward")
-def _attention_backward(
-    dy: Tensor, q: Tensor, k: Tensor, v: Tensor, out: Tensor, *rest: Any, attn_mask: Tensor = None, scale: Any = None
-) -> Tensors:
-    (_, _, causal), groups = rest, k.shape[1]
-    scale, (k, v) = 1 / math.sqrt(q.shape[-1]) if scale is None else scale, _for_each_head(q, (k, v))
-    weights, dweights = safe_softmax(_scores(q, k, causal, attn_mask, scale), -1), dy @ v.mT
-    # Flash attention takes this sum over the output's elements in place of the keys.
-    mean = either((weights * dweights).sum(-1, keepdims=True), (out * dy).sum(-1, keepdims=True))
-    dscores = weights * (dweights - mean) * scale
-
-    def for_group(each: Tensor) -> Tensor:
-        return each if groups == q.shape[1] else each.reshape(len(each), groups, -1, *each.shape[2:]).sum(2)
-
-    return dscores @ k, for_group(dscores.mT @ q), for_group(weights.mT @ dy)
