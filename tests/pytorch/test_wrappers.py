@@ -57,6 +57,22 @@ def test_a_wrapper_runs_as_if_on_a_gpu_and_its_launches_are_listed(server):
         "def kernel(x): return torch.vmap(torch.relu)(x.type(torch.cuda.FloatTensor))",
         """
         def kernel(x):
+            assert isinstance(x, torch.cuda.FloatTensor) and not isinstance(x.cpu(), torch.cuda.FloatTensor)
+            assert torch.cuda.LongTensor([3]).tolist() == [3] and torch.cuda.HalfTensor(3).shape == (3,)
+            side, out = torch.Stream(device="cuda"), torch.cuda.FloatTensor(x.size())
+            with side:
+                torch.maximum(x, torch.cuda.FloatTensor([0]), out=out)
+            torch.accelerator.current_stream().wait_stream(side)
+            return out
+        """,
+        """
+        def kernel(x):
+            across = x.t().double()
+            assert across.stride() == across.clone().stride() == torch.zeros_like(across).stride() == x.t().stride()
+            return torch.maximum(across.to(x, non_blocking=True).t()[None].contiguous()[0], x.new_zeros(1))
+        """,
+        """
+        def kernel(x):
             out = x[0].relu().clone().resize_(x.shape)
             out[1:] = x[1:].relu()
             return out

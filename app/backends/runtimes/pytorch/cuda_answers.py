@@ -58,6 +58,8 @@ _ACCELERATOR = {
     "current_device_index": 0,
     **dict.fromkeys(("set_device_index", "empty_cache"), None),
 }
+_SHARED_WITH_ACCELERATOR = ("synchronize", "current_stream", "set_stream")
+_LEGACY_KINDS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _FIRST_STREAM = 1 << 20  # clear of the runtime library's own
 
 
@@ -65,8 +67,12 @@ def install(streams: Streams) -> None:
     """For good, in a process that ends with its job. Code must also run within a `FakeCuda`."""
     vars(torch.cuda).update({name: _constant(value) for name, value in _CONSTANTS.items()} | _stream_api(streams))
     vars(torch.accelerator).update({name: _constant(value) for name, value in _ACCELERATOR.items()})
-    vars(torch.accelerator).update(synchronize=torch.cuda.synchronize, current_stream=torch.cuda.current_stream)
+    vars(torch.accelerator).update({name: getattr(torch.cuda, name) for name in _SHARED_WITH_ACCELERATOR})
     vars(torch.cuda.streams).update(Stream=torch.cuda.Stream, Event=torch.cuda.Event)
+    vars(torch).update(Stream=torch.cuda.Stream, Event=torch.cuda.Event)
+    for name in (f"{kind}Tensor" for kind in _LEGACY_KINDS):
+        members = {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype}
+        setattr(torch.cuda, name, _LegacyType(name, (), members))
     torch.cuda.CUDAGraph = _NoGraph
     # The kernel may have chosen among a GPU's ways to compute attention.
     torch._C._set_sdp_use_math = _constant(None)
@@ -101,6 +107,20 @@ def install(streams: Streams) -> None:
 class _Generator(torch.Generator):  # type: ignore[misc]
     def __new__(cls, device: object = None) -> Any:
         return super().__new__(cls)
+
+
+class _LegacyType(type):
+    """That of `torch.cuda.FloatTensor` and its like, which take either sizes or values."""
+
+    dtype: torch.dtype
+
+    def __call__(cls, *given: Any, device: object = None) -> Any:
+        if all(isinstance(each, int | torch.Size) for each in given):
+            return torch.empty(*given or (0,), dtype=cls.dtype, device="cuda")
+        return torch.as_tensor(*given, dtype=cls.dtype).cuda()
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, torch.Tensor) and value.dtype is cls.dtype and value.is_cuda
 
 
 class _NoGraph:
