@@ -19,8 +19,11 @@ from app.sandbox.jail import Needs
 
 _RUNTIME = "app.backends.runtimes.pytorch.loader"
 _FAST_MATH = re.compile(r"""["']--?use_fast_math\b""")
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+"""NumPy asks for them by itself. In small pages, a new tensor takes longer to map than to compute."""
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": NUMPY_ENVIRONMENT["OPENBLAS_NUM_THREADS"],
+    **HUGE_PAGES,
     # torch.compile's ways to save time pay only in a process that lasts.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",

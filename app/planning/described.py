@@ -12,7 +12,7 @@ from ops.domain_checks import check_values
 from ops.domains import Input
 from ops.errors import unknown
 from ops.own.case import OwnCase, Runner
-from ops.own.description import Budget, Description, Told
+from ops.own.description import Budget, Description, InferredDomain
 from ops.own.task_file import sizes_text
 
 # Each takes seconds for all trials. The virtual GPU takes longer than the judge, above all for products.
@@ -69,4 +69,4 @@ def tell_how_it_ran(case: Case, request: Request, verdict: Verdict) -> None:
 def _declared(name: str, request: Request, description: Description) -> Input:
     if name in request.domains:
         return own_input(name, request)
-    return Input(name, **description.domains.get(name, Told()).model_dump())
+    return Input(name, **description.domains.get(name, InferredDomain()).model_dump())

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from app.backends.hosted import python_needs
+from app.backends.torch import HUGE_PAGES
 from app.references import host
 from app.references.host import MORE, Slot
 from app.references.source import FILE
@@ -35,7 +36,7 @@ _MOST_REPLY_BYTES = 8 << 20
 GARBLED = "it wrote to a descriptor not its own"
 _FORK_SERVERS = {
     "python": ("app.references.warm_up", NUMPY_ENVIRONMENT),
-    "torch": ("app.references.pytorch.warm_up", NUMPY_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}),
+    "torch": ("app.references.pytorch.warm_up", NUMPY_ENVIRONMENT | HUGE_PAGES | {"OMP_NUM_THREADS": "1"}),
 }
 
 

@@ -280,9 +280,11 @@ class Script(Source):
 
     def keep_changed_settings(self, files: Collection[Path]) -> None:
         """Sets in the modules that are sent what this process has set in them, before anything is made of them."""
-        for name, module in sorted(sys.modules.copy().items()):
+        endings = tuple({each.name for each in files})  # PyTorch loads too many modules to make a path for each
+        for name, module in sorted(sys.modules.copy().items()) if files else ():
             namespace = getattr(module, "__dict__", {})
-            if namespace.get("__name__") == name and Path(namespace.get("__file__") or "") in files:
+            file = str(namespace.get("__file__"))
+            if file.endswith(endings) and namespace.get("__name__") == name and Path(file) in files:
                 changed = excerpts.changed(excerpts.settings_of(scopes.of_module(module).file), namespace)
                 for setting, value in changed.items():
                     self.write_first(f"{self.imported(name)}.{setting} = {values.literal(value)}")

@@ -29,7 +29,7 @@ class Tensor(BaseModel):
     dtype: Annotated[str, Field(pattern=f"^({'|'.join(EVERY)})$")]
 
 
-class Told(BaseModel):
+class InferredDomain(BaseModel):
     """An input's domain, as far as its own values tell it. The fields are those of `Input`."""
 
     positive: bool = False
@@ -50,7 +50,7 @@ class Description(BaseModel):
     calling: Calling
     inputs: dict[TensorName, Tensor] = Field(min_length=1, max_length=MOST_MODULE_TENSORS)
     outputs: dict[TensorName, Tensor] = Field(min_length=1, max_length=MOST_MODULE_TENSORS)
-    domains: dict[str, Told]
+    domains: dict[str, InferredDomain]
     samples: list[list[str]] = Field(min_length=1, max_length=1 + OTHER_SAMPLES)
     """The inputs for which it has values of its own: those of the first trial, then others for the `given` ones."""
     notes: list[Annotated[str, Field(max_length=1000)]] = Field([], max_length=MOST_MODULE_TENSORS)

@@ -5,6 +5,8 @@ import dataclasses
 import math
 import random
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,12 @@ from ops.own.calling import Calling
 
 def arguments_in(text: str, tensors: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     known = {"torch": torch, "inf": math.inf, "nan": math.nan, **tensors}
-    return eval(f"(lambda *args, **options: (args, options))({text})", known)  # type: ignore[no-any-return]
+    return eval(_compiled(text), known)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=8)
+def _compiled(text: str) -> CodeType:
+    return compile(f"(lambda *args, **options: (args, options))({text})", "<arguments>", "eval")
 
 
 def seed_all(seed: int) -> None:

@@ -19,7 +19,7 @@ from ops.dtypes import Array, bits
 from ops.errors import ReferenceFaultError, SpecError
 from ops.own import invocation
 from ops.own.calling import Calling
-from ops.own.description import MOST_MODULE_TENSORS, OTHER_SAMPLES, Description, Told
+from ops.own.description import MOST_MODULE_TENSORS, OTHER_SAMPLES, Description, InferredDomain
 
 Tensors = dict[str, Any]
 
@@ -52,8 +52,10 @@ class Describer:
         self._target: Any = None
         self._inputs: Tensors = {}
         self._has_run = False
+        self._undefined = 0
+        """How many NaNs it gives for its own inputs."""
         self._own: list[str] = []
-        self._domains: dict[str, Told] = {}
+        self._domains: dict[str, InferredDomain] = {}
         self._notes: list[str] = []
 
     def describe(self) -> tuple[Description, list[dict[str, Array]]]:
@@ -62,7 +64,7 @@ class Describer:
         taken = self._take_arguments(attrs)
         self._take_state()
         outputs = self._take_outputs(taken)
-        samples = self._tell_domains(taken)
+        samples = self._infer_domains(taken)
         if self._asked.backward:
             outputs |= self._take_gradients(outputs)
         if (count := max(len(self._inputs), len(outputs))) > MOST_MODULE_TENSORS:
@@ -147,8 +149,8 @@ class Describer:
                     self._own.append(name)
                 self._calling.fingerprints[name] = invocation.fingerprint(self._inputs[name])
                 is_parameter = isinstance(tensor, torch.nn.Parameter)
-                tell = domains.of_parameter if is_parameter else partial(domains.of_buffer, path)
-                self._domains[name] = tell(self._inputs[name])
+                infer = domains.of_parameter if is_parameter else partial(domains.of_buffer, path)
+                self._domains[name] = infer(self._inputs[name])
             self._calling.state[path] = names[id(tensor)]
         if isinstance(module := self._target, torch.nn.Module):
             self._calling.buffers = [path for path, _ in module.named_buffers(remove_duplicate=False)]
@@ -161,10 +163,10 @@ class Describer:
         if not self._inputs:
             raise ReferenceFaultError("get_inputs returns no tensor, which leaves nothing to verify")
 
-    def _copies(self, **replaced: Any) -> Tensors:
+    def _copies(self) -> Tensors:
         """Until a run has shown which inputs it changes, all are copied."""
         changed = self._calling.changed if self._has_run else self._inputs
-        return {name: each.clone() if name in changed else each for name, each in self._inputs.items()} | replaced
+        return {name: each.clone() if name in changed else each for name, each in self._inputs.items()}
 
     def _forward(self, tensors: Tensors) -> Any:
         with torch.no_grad():
@@ -206,6 +208,7 @@ class Describer:
             name for name, each in after.items() if each._version or not _same(each, self._inputs[name])
         ]
         self._has_run = True
+        self._undefined = _undefined(returned)
         again = dict(invocation.tensors_in(self._forward(self._copies())))
         if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
             with RefusingRandomness(initialisers_too=True):
@@ -233,29 +236,28 @@ class Describer:
                 self._notes.append(f"the task writes to {name}, which is not compared, since it is not returned")
         return {output: changed[name] for name, output in self._calling.written.items()}
 
-    def _tell_domains(self, taken: list[str]) -> list[Tensors]:
+    def _infer_domains(self, taken: list[str]) -> list[Tensors]:
         """Gives other samples of the inputs that only the task knows how to make."""
         is_task = not self._asked.inputs
-        told = [
+        inferred = [
             name for name in taken if name not in self._asked.declared and (is_task or name in self._asked.uploaded)
         ]
-        undefined = self._undefined() if told else 0
 
         def is_defined_on(name: str, tensor: Any) -> bool:
             with contextlib.suppress(Exception):
-                return self._undefined(**{name: tensor}) <= undefined
+                return _undefined(self._forward(self._copies() | {name: tensor})) <= self._undefined
             return False
 
-        for name in told:
+        for name in inferred:
             if not (tensor := self._inputs[name]).is_floating_point():
                 self._domains[name] = domains.of_integers(tensor)
             elif is_task and domains.has_structure(tensor):
-                self._domains[name] = Told(given=True)
+                self._domains[name] = InferredDomain(given=True)
             else:
                 self._domains[name] = domains.of_floats(tensor, partial(is_defined_on, name))
                 if narrowed := Input(name, **self._domains[name].model_dump()).description:
                     self._notes.append(f"{name} stayed {narrowed}, since the reference is not defined beyond that")
-        if not (given := [name for name in told if self._domains[name].given]):
+        if not (given := [name for name in inferred if self._domains[name].given]):
             return []
         whose = "are made by the task" if is_task else "are the uploaded ones"
         self._notes.append(f"in every trial the values of {', '.join(given)[:500]} {whose}; `domains` frees them")
@@ -268,10 +270,6 @@ class Describer:
             )
         ]
 
-    def _undefined(self, **replaced: Any) -> int:
-        outputs = invocation.tensors_in(self._forward(self._copies(**replaced)))
-        return sum(int(each.float().isnan().sum()) for _, each in outputs)
-
     def _take_gradients(self, outputs: Tensors) -> Tensors:
         calling, state = self._calling, self._state()
         fixed = {calling.state[path] for path, each in state.items() if not each.requires_grad}
@@ -283,13 +281,18 @@ class Describer:
             raise SpecError("backward", "no output of the reference has a gradient; leave it out")
         for name in ends:
             cotangent = calling.cotangents[name] = arguments.free_name(f"{name}_grad", [*self._inputs, *outputs])
-            self._inputs[cotangent], self._domains[cotangent] = torch.ones_like(outputs[name]), Told(finite=True)
+            self._inputs[cotangent] = torch.ones_like(outputs[name])
+            self._domains[cotangent] = InferredDomain(finite=True)
         for name in sources:
             taken = [*self._inputs, *outputs, *calling.gradients.values()]
             calling.gradients[name] = arguments.free_name(f"{name}_grad", taken)
         found = invocation.outputs_of(self._target, calling, self._copies())
         calling.gradients = {name: output for name, output in calling.gradients.items() if found[output] is not None}
         return {name: found[name] for name in calling.gradients.values()}
+
+
+def _undefined(returned: Any) -> int:
+    return sum(int(each.float().isnan().count_nonzero()) for _, each in invocation.tensors_in(returned))
 
 
 def _same(first: Any, second: Any) -> bool:

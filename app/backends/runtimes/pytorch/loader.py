@@ -20,9 +20,11 @@ from app.backends.runtimes.project_imports import place_of
 from app.backends.runtimes.pytorch import extensions, remarks, triton_driver
 from app.backends.runtimes.pytorch.autotune import Configs
 from app.backends.runtimes.pytorch.backward import Backward
+from app.backends.runtimes.pytorch.devices import Processor, RealGpu, VirtualGpu
 from app.backends.runtimes.pytorch.entry import Entry
+from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.pytorch.memory import Memory, raw
-from app.backends.runtimes.pytorch.places import Processor, RealGpu, VirtualGpu
+from app.backends.runtimes.pytorch.observer import Observer
 from app.backends.runtimes.pytorch.tensors import Tensors, layout_of
 from app.backends.runtimes.reports import Found, compiling, tell
 from app.backends.runtimes.user_code import blamed, entry_of
@@ -32,7 +34,16 @@ from ops.own.task_file import with_sizes
 
 _MOST_LISTED = 100
 
-triton_driver.warm_up()
+
+def _warm_up() -> None:
+    """In the fork server, since PyTorch sets each op up at its first call under a mode."""
+    triton_driver.warm_up()
+    with FakeCuda(), Observer(Memory(), None), torch.no_grad():
+        weight = torch.nn.Linear(2, 2).weight
+        torch.empty_like(weight).copy_(torch.ones(4).view(2, 2) * torch.zeros(2) + weight.t().clone())[0, 0].item()
+
+
+_warm_up()
 
 
 def open_ahead(address: str) -> None:

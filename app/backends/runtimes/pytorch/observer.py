@@ -14,17 +14,25 @@ from app.backends.runtimes.pytorch.memory import Memory
 from app.backends.runtimes.virtual_device import Streams
 from ops.own.nesting import among
 
+aten = torch.ops.aten
+
 _UNWRITTEN = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _FILLED = {form.format(name) for name in ("zeros", "ones", "full") for form in ("{}", "{}_like", "new_{}")}
 _FILLS_IN_PLACE = {"zero_", "fill_"}
 _COPIES = {"clone", "_to_copy"}
 _GUARDED = _UNWRITTEN | _FILLED | _COPIES
+_EMPTY_FORMS = {
+    aten.zeros.default: aten.empty.memory_format,
+    aten.new_zeros.default: aten.new_empty.default,
+    **dict.fromkeys((aten.zeros_like.default, aten.clone.default, aten._to_copy.default), aten.empty_like.default),
+}
+"""They give the same layout and touch no memory, so a large tensor is written only once."""
 _RESIZES = {"resize_", "resize_as_"}
 _NO_WORK = {"_unsafe_view", "_local_scalar_dense", "scalar_tensor", "set_", "record_stream", *_RESIZES}
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "addbmm"}
 _TF32 = "TF32, which the kernel turns on for matrix products in PyTorch: they ran in float32, and lose 13 bits on a GPU"
 _FACTORIES = {"empty", "zeros", "ones", "full", "arange"}
-_MOVE_TO_GPU = torch.ops.aten._lazy_clone.default
+_MOVE_TO_GPU = aten._lazy_clone.default
 """An extension's build puts it before each `.to()`, which would do nothing here and so never be seen."""
 _PYTORCHS_OWN = ("aten", "prim", "prims", "profiler", "inductor", "mkldnn", "mkl", "quantized")
 
@@ -51,11 +59,9 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
             if self._streams and func is _MOVE_TO_GPU and has_memory(args[0]):
                 if self._memory.is_on_gpu(args[0]):
                     return args[0].detach()
-                func = torch.ops.aten.clone.default
-            name, result = func.overloadpacket.__name__, self._run(func, args, kwargs or {})
-            if name in _GUARDED and has_memory(result) and result.numel():
-                guarded = self._memory.guarded(result)
-                result = self._memory.poison(guarded) if name in _UNWRITTEN else guarded.copy_(result)
+                func = aten.clone.default
+            name = func.overloadpacket.__name__
+            result = (self._allocated if name in _GUARDED else self._run)(func, args, kwargs or {})
             works = not (func.is_view or name in _UNWRITTEN or name in _NO_WORK or func.namespace == "profiler")
             if works and name not in _FILLED and name not in _FILLS_IN_PLACE:
                 self.counts[f"{func.namespace}.{name}"] += 1
@@ -70,6 +76,19 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
                 for each in among(result) if name != "detach" else ():  # as from_blob does to foreign memory
                     self._memory.note(each)
         return result
+
+    def _allocated(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The result of an op that makes a new tensor, between guard zones."""
+        name = func.overloadpacket.__name__
+        if func in _EMPTY_FORMS and all(map(has_memory, among(args))):
+            blank = _EMPTY_FORMS[func](*args, **{key: each for key, each in kwargs.items() if key != "non_blocking"})
+            blank = self._memory.guarded(blank) if has_memory(blank) and blank.numel() else blank
+            return blank.copy_(args[0]) if name in _COPIES else blank.zero_()
+        result = self._run(func, args, kwargs)
+        if not (has_memory(result) and result.numel()):
+            return result
+        guarded = self._memory.guarded(result)
+        return self._memory.poison(guarded) if name in _UNWRITTEN else guarded.copy_(result)
 
     def _run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Memory between guard zones can't grow, so a tensor that has to is first moved out of it."""

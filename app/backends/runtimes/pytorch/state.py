@@ -109,13 +109,15 @@ class State:
             holder, _, name = path.rpartition(".")
             setattr(self._module.get_submodule(holder), name, first.clone())
         given = self._given(_tensors_of(self._module))
-        for path, tensor in given.items():
-            value = values[self._inputs[path]]
-            # float32 is the default, which leaves a module with the precision that it chose.
-            are_floats = tensor.is_floating_point() and value.is_floating_point()
-            if are_floats and value.dtype not in (torch.float32, tensor.dtype):
-                tensor.data = tensor.data.to(value.dtype)
-            tensor.copy_(value.reshape(tensor.shape))
+        pairs = [(tensor, values[self._inputs[path]]) for path, tensor in given.items()]
+        with torch._C.DisableTorchFunction():  # `FakeCuda` would take longer than the copies
+            for tensor, value in pairs:
+                # float32 is the default, which leaves a module with the precision that it chose.
+                are_floats = tensor.is_floating_point() and value.is_floating_point()
+                if are_floats and value.dtype not in (torch.float32, tensor.dtype):
+                    with torch._C._EnableTorchFunction():
+                        tensor.data = tensor.data.to(value.dtype)
+                tensor.copy_(value if value.shape == tensor.shape else value.reshape(tensor.shape))
         return {self._inputs[path]: each for path, each in given.items()}
 
 
