@@ -43,4 +43,4 @@ class RepeatedExpectations:
         for index in itertools.product(*(range(cut.start, cut.stop) for cut in outer)):
             first = int(np.ravel_multi_index((*index, last.start), self._leading))
             parts += [places[source] for source in self._repetition.sources(first, first + last.stop - last.start)]
-        return np.concatenate(parts).reshape([cut.stop - cut.start for cut in region])
+        return (np.concatenate(parts) if parts[1:] else parts[0]).reshape([cut.stop - cut.start for cut in region])

@@ -11,7 +11,7 @@ from ops.dtypes import Array, bits, name_of
 from ops.layout import Shape
 from ops.trials import indices, infinities, noise, peaks, scores, unread
 from ops.trials.plan import Kind, Trial, plantings
-from ops.trials.planting import Rows
+from ops.trials.planting import Rows, Sprinkling
 from ops.trials.repetition import repetition_of
 from ops.trials.values import Domain, Mapper, Values, domains, fill
 
@@ -58,6 +58,8 @@ def _draw(case: Case, trial: Trial, seed: int, inputs: dict[str, Array], mapper:
             peaks.plant(case, tensor, rows, domain, trial.turn)
         if name in planted:
             planted[name].plant(tensor, domain, trial.turn, places)
+        if trial.ends_of and isinstance(edges := plantings(case, trial.ends_of.kind).get(name), Sprinkling):
+            edges.plant_ends(tensor, domain, trial.ends_of.turn)
         if domain.declared.structure and tensor.size:
             domain.declared.structure.impose(tensor, _drawing(case, trial, key))
     match trial.kind:

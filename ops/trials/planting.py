@@ -103,7 +103,11 @@ class Sprinkling(Planting):
         slots = np.arange(turn * chosen.size, (turn + 1) * chosen.size) % len(self.cycle)
         planted = is_set[slots]
         flat[chosen[planted]] = values[slots[planted]]
+        self.plant_ends(tensor, domain, turn)
+
+    def plant_ends(self, tensor: Array, domain: Domain, turn: int) -> None:
         if self.ends:
+            flat = tensor.reshape(-1)
             flat[0] = flat[-1] = _constants(self.ends, domain)[0][turn % len(self.ends)]
 
 

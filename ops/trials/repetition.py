@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ops.blocks import part
+from ops import blocks
 from ops.bounds import Step
 from ops.case import Case, OpCase
 from ops.dtypes import Array
@@ -23,9 +23,9 @@ from ops.trials.values import Mapper, settled
 
 _ORIGINAL_ELEMENTS = 1 << 20
 _MOST_OUTPUT_ELEMENTS = 1 << 21  # their expected values are held whole
-_LEAST_ROWS = 64
-_RUN_ELEMENTS = 1 << 13
-_RUNS_FOR_A_THREAD = 64
+_ROWS_OF_SCORES = 32
+_LEAST_RUNS = 4
+_ELEMENTS_FOR_A_THREAD = 1 << 19
 # The noise test needs independent values, and unread elements are found for the whole case.
 _NEVER_REPEATED = (Kind.UPLOADED, Kind.TYPICAL, Kind.UNSEEN, Kind.UNREAD)
 
@@ -57,12 +57,14 @@ class Repetition:
 
     def original_part(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
         """Views."""
-        return {name: part(each, tuple(map(slice, self.original.shapes[name]))) for name, each in tensors.items()}
+        return {
+            name: blocks.part(each, tuple(map(slice, self.original.shapes[name]))) for name, each in tensors.items()
+        }
 
     def spread(self, tensors: Mapping[str, Array], mapper: Mapper) -> None:
         """Fills contiguous tensors from their original part."""
         repeated = [each.reshape(self.count, -1) for name, each in tensors.items() if name in self.names]
-        step = self.run * _RUNS_FOR_A_THREAD
+        step = -(-_ELEMENTS_FOR_A_THREAD * self.count // max((each.size for each in repeated), default=1))
 
         def copy(first: int) -> None:
             stop = min(first + step, self.count)
@@ -86,8 +88,7 @@ def _repetition(case: Case, trial: Trial, seed: int) -> Repetition | None:
         return None
     original, rank, names = found
     count, period = (math.prod(each.shapes[case.outputs[0]][:rank]) for each in (case, original))
-    largest = max(case.size(name) for name in names)
-    run = max(min(_RUN_ELEMENTS * count // largest, period // 2), 1)
+    run = min(_block_places(case, rank), -(-period // _LEAST_RUNS))
     runs = -(-(count - period) // run)
     starts = noise.below(period - run + 1, runs, noise.stream(seed, trial.name, "runs")).tolist()
     # A tensor ends as its original does, since that is where patterns for the remainder loop stand.
@@ -105,6 +106,8 @@ def _original(case: Case, kind: Kind) -> tuple[Case, int, frozenset[str]] | None
         *outer, last = sizes(leading[:rank])
         count = math.prod(outer) * last
         period = _places_needed(case, kind, names, count)
+        if period >= _LEAST_RUNS * (step := _block_places(case, rank)):
+            period = -(-period // step) * step  # each block then copies one run, whose expected values it need not copy
         if period <= last and 2 * period <= count:
             best = rank, names, period
     if best is None:
@@ -116,6 +119,10 @@ def _original(case: Case, kind: Kind) -> tuple[Case, int, frozenset[str]] | None
     if sum(map(original.size, case.outputs)) > _MOST_OUTPUT_ELEMENTS or _limits(original) != _limits(case):
         return None
     return original, rank, names
+
+
+def _block_places(case: Case, rank: int) -> int:
+    return blocks.size(case.blocks[0][case.outputs[0]][:rank])
 
 
 def _sharing(case: Case, axes: Dims) -> frozenset[str]:
@@ -141,9 +148,15 @@ def _places_needed(case: Case, kind: Kind, names: frozenset[str], count: int) ->
     shares += [len(each.cycle) / each.rows.count for name, each in plantings(case, kind).items() if name in names]
     for name in names.intersection(case.inputs):
         if rows := Rows.along(case, name):
-            visited = len(peaks.likely_places(rows.length)) + rows.length if kind is Kind.PEAKS else 0
-            shares.append(max(2 * visited if case.dtypes[name].kind == "b" else visited, _LEAST_ROWS) / rows.count)
+            shares.append(_rows_needed(kind, rows.length) * (1 + (np.dtype(bool) in case.dtypes.values())) / rows.count)
     return max(math.ceil(max(shares) * count), 2)
+
+
+def _rows_needed(kind: Kind, length: int) -> int:
+    """For patterns that move from row to row. Beside a mask, each takes two."""
+    if kind is Kind.PEAKS:
+        return len(peaks.likely_places(length)) + length
+    return _ROWS_OF_SCORES if kind is Kind.SCORES else 1
 
 
 def _limits(case: Case) -> list[object]:

@@ -35,8 +35,7 @@ def taller(op):
 
 @pytest.fixture
 def at_any_size(monkeypatch):
-    for name, value in {"_ORIGINAL_ELEMENTS": 8, "_LEAST_ROWS": 1, "_RUN_ELEMENTS": 64}.items():
-        monkeypatch.setattr(repetition, name, value)
+    monkeypatch.setattr(repetition, "_ORIGINAL_ELEMENTS", 8)
 
 
 @pytest.mark.usefixtures("at_any_size")
@@ -90,7 +89,9 @@ def test_a_peak_still_visits_every_place_of_a_row():
 @pytest.mark.parametrize("shape", [[5_000_011], [4099, 1021]])
 def test_the_last_element_still_takes_every_special_value(shape):
     case = Case.of("relu", shape)
-    special = [each for each in trials.plan(case) if each.kind is Kind.SPECIAL]
+    special = [each for each in trials.plan(case) if each.is_special]
+    assert len(trials.plan(case)) == 5
+    assert all(np.isfinite(trials.draw(case, each, 0)["x"]).all() for each in trials.plan(case, special_values=False))
     assert all(repetition_of(case, each, 0) for each in special)
     assert {str(trials.draw(case, each, 0)["x"].flat[-1]) for each in special} >= {"nan", "inf", "-inf"}
 

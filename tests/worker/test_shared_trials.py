@@ -15,7 +15,7 @@ from app.settings import Settings
 from app.worker.main import verify
 from app.worker.resources import Resources
 from ops import Case, trials
-from tests.support import Server, kinds, relu
+from tests.support import ROOT, Server, kinds, relu
 
 SCALED = "def reference(x, *, by):\n    if by > 1:\n        x = x * by\n        return x\n    return x + 1\n"
 
@@ -70,6 +70,15 @@ def test_nothing_is_shared_with_another_task_or_rule_under_the_same_seed(worker,
     assert worker(scaled(seed=1))[0]["status"] == "passed"
     verdict = worker(scaled(f"out[:] = {right}", seed=1, **changed))[0]
     assert verdict["status"] == "passed", verdict["summary"]
+
+
+def test_a_task_file_is_described_once(worker):
+    task, candidate = ((ROOT / f"examples/task/{name}.py").read_text() for name in ("task", "candidate"))
+    kernel = {"language": "torch", "source": task.replace("class Model", "class ModelNew")}
+    request = {"reference": {"language": "torch", "source": task}, "kernel": kernel}
+    assert worker(request)[0]["status"] == "passed"
+    verdict, asked = worker(request | {"kernel": kernel | {"source": candidate}})
+    assert verdict["status"] == "passed" and asked == 1
 
 
 def test_a_task_whose_inputs_ignore_the_seed_is_judged_on_those_that_it_gave(worker, tmp_path):

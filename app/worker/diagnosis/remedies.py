@@ -38,7 +38,7 @@ _MOST_TRIED = 2
 
 
 def find(launcher: Launcher, setup: Setup, mismatches: Sequence[Mismatch]) -> Remedy | None:
-    if setup.trial.kind.is_special and _only_special_values(launcher, setup, mismatches[0].evidence):
+    if setup.trial.is_special and _only_special_values(launcher, setup, mismatches[0].evidence):
         candidates = [Remedy("only NaN and Inf inputs are mishandled", {"special_values": False})]
     else:
         candidates = []

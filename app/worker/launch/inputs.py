@@ -57,8 +57,9 @@ class InputSource:
         if not (is_shared and self._task_cache.folder.takes(_EXPECTED_BYTES * sum(map(case.size, case.outputs)))):
             return afresh
         # A task's `get_inputs` may make other tensors each time, so they are told by their content.
-        survey = case.survey.model_dump_json() if isinstance(case, OwnCase) and case.survey else None
-        described = (case.op.inputs, case.shapes, case.dtypes, case.attrs, survey, self._given)
+        calling = case.survey.calling if isinstance(case, OwnCase) and case.survey else None
+        steps = sorted(each.name for each in case.steps)
+        described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, calling, self._given)
         return self._task_cache.within(described, trial, seed, fingerprint(own, self._threads))
 
     @cached_property
