@@ -302,7 +302,7 @@ class Request(Strict):
     budget: Annotated[StrictInt, Field(ge=1, le=1000)] = 64
     """The most combinations to try. From more, a seeded sample is taken."""
     seed: Annotated[StrictInt, Field(ge=0, lt=1 << 64)] | None = None
-    """Default: derived from the request."""
+    """Default: derived from the task, whatever the kernel."""
     device: LowerName | None = None
     """`cpu`, `gpu`, `cuda`, `opencl`, `virtual`, or one device such as `cuda:1`. Default: a GPU if the language can
     use one; for CUDA and Triton, else the virtual GPU."""
