@@ -11,15 +11,14 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self, TypeVar, cast
+from typing import Self, cast
 
 import numpy as np
 
 from app.caches.bounded_folder import BoundedFolder
 from ops.dtypes import Array, bits
+from ops.memo import Value
 from ops.threads import Threads
-
-Value = TypeVar("Value")
 
 # Workers are forked from one process, so they share this for just as long as they share their code. No entry is read
 # by another version, or after a power cut.

@@ -1,6 +1,5 @@
 """A request's case, kernel, back end and devices: all that can be settled without running its reference."""
 
-import re
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from app import kernels
 from app.backends.base import LAUNCH_FIELDS, Backend
 from app.backends.devices import Device
 from app.backends.registry import TO_BUILD, backend_for, devices_for, installed
-from app.planning import kept_kernels, signature
+from app.planning import device_choice, kept_kernels, signature
 from app.planning.baseline import about_baseline, baseline_kernel, timed_alone
 from app.planning.cases import case_of, is_pytorch, tries_special_values
 from app.planning.described import described
@@ -34,7 +33,6 @@ from ops.plugins import load_plugins
 # So much more than was set aside for a job is not worth a second wait.
 _SPARE_BYTES = 64 << 20
 _ORDINARY_BYTES = 1 << 30
-_NAMES_A_GPU = re.compile("cuda|triton", re.IGNORECASE)
 _BUNDLED_FOR = {"cuda": "cuda", "gpu": "cuda", "virtual": "cuda", "opencl": "opencl"}
 
 
@@ -98,7 +96,9 @@ def admit(
     request: VerifyRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
 ) -> Admission:
     """Raises `SpecError` for a request that is invalid, too large, or that no worker can serve."""
-    admission = _admitted(request, settings, runner, uploaded, partial(_launch_devices, request), launches=True)
+    admission = _admitted(
+        request, settings, runner, uploaded, partial(device_choice.for_launch, request), launches=True
+    )
     kernel = baseline_kernel(request)
     return replace(admission, baseline=_baseline(admission, kernel, settings)) if kernel else admission
 
@@ -119,7 +119,7 @@ def _baseline(admission: Admission, kernel: Kernel, settings: Settings) -> Admis
 def admit_build(
     request: BuildRequest, settings: Settings, runner: Runner | None = None, uploaded: Uploaded | None = None
 ) -> Admission:
-    return _admitted(request, settings, runner, uploaded, partial(_build_target, request), launches=False)
+    return _admitted(request, settings, runner, uploaded, partial(device_choice.for_build, request), launches=False)
 
 
 def _admitted(
@@ -210,36 +210,6 @@ def _check_launch_fields(kernel: Kernel, backend: Backend, case: Case) -> None:
         spelled_out = name == "args" and kernel.args == signature.default_args(case, dynamic=False)
         if getattr(kernel, name) and name not in backend.launch_fields and not spelled_out:
             raise SpecError(f"kernel.{name}", f"means nothing for a {kernel.language} kernel; leave it out")
-
-
-def _build_target(request: BuildRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
-    if request.tune:
-        raise SpecError("tune", "needs launches; a build takes one value of each define, in kernel.defines")
-    offline = backend.offline_device(request.arch)
-    if request.arch and not offline:
-        raise SpecError("arch", f"means nothing for a {backend.language} kernel; leave it out")
-    if offline and (request.arch or not request.device or offline.answers_to(request.device)):
-        return [offline]
-    return devices_for(backend, request.device, settings)
-
-
-def _launch_devices(request: VerifyRequest, backend: Backend, settings: Settings) -> Sequence[Device]:
-    devices = devices_for(backend, request.device, settings)
-    if request.benchmark and devices[0].is_virtual and not request.device and _is_plain_pytorch(request.kernel):
-        devices = devices_for(backend, "cpu", settings)  # that gives times
-    if request.sanitize:
-        backend.sanitizers(devices[0])
-    if request.benchmark and devices[0].is_virtual:
-        other_way = ', or ask for "device": "cpu" if the kernel runs there' * backend.takes_tensors
-        raise SpecError("benchmark", f"needs a real GPU, since the virtual GPU gives no times; leave it out{other_way}")
-    return devices
-
-
-def _is_plain_pytorch(kernel: Kernel | None) -> bool:
-    """One that is written for a GPU would fail on the processor, by no fault of its own."""
-    if not (kernel and kernel.language == "torch"):
-        return False
-    return not any(map(_NAMES_A_GPU.search, (kernel.source, *kernel.files.values())))
 
 
 def _reference_bytes(case: Case, request: Request) -> int:

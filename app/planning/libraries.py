@@ -1,14 +1,13 @@
 """Prebuilt shared libraries, which are kept among the uploads."""
 
-import hashlib
 import os
 import struct
-import tempfile
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
+from app.planning import upload_folder
 from app.schemas.request import Kernel
 from ops import SpecError
 
@@ -44,15 +43,7 @@ def _check_size(size: int, field: str) -> None:
 def _store(file: IO[bytes], folder: Path) -> str:
     file.seek(0)
     _check_kind(content := file.read(), PART)
-    upload = hashlib.sha256(content).hexdigest()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
-        with Path(temporary, upload).open("wb") as stored:
-            stored.write(content)
-            stored.flush()
-            os.fsync(stored.fileno())
-        Path(temporary, upload).replace(folder / upload)
-    return upload
+    return upload_folder.store(folder, lambda path: path.write_bytes(content))
 
 
 def _check_kind(content: bytes, field: str) -> None:

@@ -25,7 +25,8 @@ from ops.bounds import Allowance
 from ops.errors import shown, unknown
 from ops.judging import Criterion, Tolerance
 from ops.layout import Shape
-from ops.trials.plan import Kind, Trial, with_tied_trial
+from ops.trials.plan import Kind, Trial
+from ops.trials.unseen import with_tied_trial
 
 _TUNING_AHEAD_S = 0.5
 

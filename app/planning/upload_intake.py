@@ -1,17 +1,13 @@
 """From a spec and tensor files to a request that names stored uploads."""
 
-import hashlib
-import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 import ops
-from app.planning import libraries
+from app.planning import libraries, upload_folder
 from app.planning.admission import admit
 from app.planning.cases import check_taken, input_names
 from app.planning.plan import check_ahead
@@ -121,16 +117,7 @@ def _taken_from(
 
 
 def _store(tensors: dict[str, Array], settings: Settings) -> str:
-    """As safetensors, under the SHA-256 of that file."""
-    settings.uploads_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=settings.data_dir) as folder:
-        path = Path(folder, "upload")
-        try:
-            safetensors.numpy.save_file(tensors, path)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"an upload can't be stored: {error}") from error
-        with path.open("rb") as file:
-            upload = hashlib.file_digest(file, "sha256").hexdigest()
-            os.fsync(file.fileno())
-        path.replace(settings.uploads_dir / upload)
-    return upload
+    try:
+        return upload_folder.store(settings.uploads_dir, lambda path: safetensors.numpy.save_file(tensors, path))
+    except safetensors.SafetensorError as error:
+        raise OSError(f"an upload can't be stored: {error}") from error

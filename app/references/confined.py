@@ -17,8 +17,8 @@ from ops.bounds.array import Choices
 from ops.dtypes import Array, is_float, name_of
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Sample
-from ops.judging.criterion import afresh
 from ops.layout import Free, Shape
+from ops.memo import afresh
 from ops.own.calling import Calling
 from ops.own.case import UNCUT_BYTES_PER_ELEMENT, OwnCase, Survey, Violation
 from ops.own.description import Budget, Description, Tensor

@@ -1,8 +1,8 @@
 """The rule that decides whether an element is right."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from ops.bounds import Allowance, Arithmetic, Step
 from ops.bounds.arithmetic import DEFAULT
 from ops.dtypes import Array, DType, format_of, is_float, name_of, widened
 from ops.judging import unbounded
+from ops.memo import Memo, afresh
 from ops.trials.repetition import Repetition
-
-Value = TypeVar("Value")
 
 # Winograd's F(4, 3) errs about this many times more than a direct sum does at its worst element.
 TRANSFORM_GROWTH = 8
@@ -27,15 +26,6 @@ class Tolerance(NamedTuple):
 
     rtol: float
     atol: float
-
-
-class Memo(Protocol):
-    def __call__(self, key: object, compute: Callable[[], Value]) -> Value:
-        """What `compute` gives, or gave before under a key with the same `repr`."""
-
-
-def afresh(key: object, compute: Callable[[], Value]) -> Value:
-    return compute()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Which trials a case needs."""
 
 import enum
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from ops.bounds import Step
@@ -116,16 +116,6 @@ def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
 def _is_elementwise(case: Case) -> bool:
     """Then two edge values cost a trial no more than two elements."""
     return all(isinstance(dim, Free) or dim == 1 for dims in case.layout.values() for dim in dims)
-
-
-def with_tied_trial(planned: list[Trial], *, requested: bool) -> list[Trial]:
-    """The requested shape gets one more. At the many edge shapes, `typical` itself is tied."""
-    if len(planned) < 2:  # nothing is drawn
-        return planned
-    if not requested:
-        return [replace(planned[0], tied=True), *planned[1:]]
-    finite = [each for each in planned if not each.kind.is_special]
-    return [*finite, Trial(Kind.UNSEEN, tied=True), *planned[len(finite) :]]
 
 
 def _shift_rounds(case: Case) -> int:

@@ -2,25 +2,21 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from app.caches.reference_cache import Scope, fingerprint
+from app.planning.calling import own_calling
 from app.planning.plan import Plan
 from app.planning.seeds import kernel_seed_of
-from ops import Case, blocks, trials
-from ops.blocks import Block
+from ops import Case, trials
 from ops.case import OpCase
 from ops.dtypes import Array
 from ops.judging import TrialInputs
-from ops.judging.criterion import Memo, afresh
-from ops.own.case import OwnCase
+from ops.memo import Memo, afresh
 from ops.threads import Threads
-from ops.trials import noise
+from ops.trials import unseen
 from ops.trials.plan import Kind, Trial
 from ops.trials.planting import work
 from ops.trials.repetition import repetition_of
 
-_SAMPLED_BLOCKS, _SAMPLED_ELEMENTS = 2, 1 << 17
 _EXPECTED_BYTES = 16  # a value and a bound
 _LEAST_CACHED_ELEMENTS = 1 << 12  # a catalogue op computes fewer in about the time that looking them up takes
 
@@ -40,7 +36,7 @@ class InputSource:
                 trials.draw(case, trial, seed, into, self._threads.map),
                 memo=self._memo(case, trial, seed, {}),
                 repetition=repetition_of(case, trial, seed),
-                sample=_sample(case, seed) if trial.kind is Kind.UNSEEN else None,
+                sample=unseen.sample(case, seed) if trial.kind is Kind.UNSEEN else None,
             )
         assert uploaded is not None
         tensors = own = [uploaded.inputs, *uploaded.others][trial.turn]
@@ -57,22 +53,10 @@ class InputSource:
         if not (is_shared and self._task_cache.folder.takes(_EXPECTED_BYTES * sum(map(case.size, case.outputs)))):
             return afresh
         # A task's `get_inputs` may make other tensors each time, so they are told by their content.
-        calling = case.survey.calling if isinstance(case, OwnCase) and case.survey else None
         steps = sorted(each.name for each in case.steps)
-        described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, calling, self._given)
+        described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, own_calling(case), self._given)
         return self._task_cache.within(described, trial, seed, fingerprint(own, self._threads))
 
     @cached_property
     def _given(self) -> list[object]:
         return fingerprint(self._plan.case.given, self._threads)
-
-
-def _sample(case: Case, seed: int) -> list[Block] | None:
-    """Small blocks around elements that the seed picks."""
-    output = case.outputs[0]
-    if len(case.blocks) == 1 or not case.size(output):
-        return None
-    places = noise.below(case.size(output), _SAMPLED_BLOCKS, noise.stream(seed, "sample"))
-    indices = zip(*(each.tolist() for each in np.unravel_index(places, case.shapes[output])), strict=True)
-    found = [blocks.around(case.layout, _SAMPLED_ELEMENTS, output, index) for index in indices]
-    return list({repr(block): block for block in found}.values())
