@@ -3,18 +3,23 @@
 import contextlib
 import time
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from app.caches import reference_cache
 from app.caches.bounded_folder import BoundedFolder
+from app.planning.admission import admit
+from app.planning.plan import make_plan
 from app.references.confined import ConfinedReference
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
+from app.worker.launch.inputs import InputSource
 from app.worker.main import verify
 from app.worker.resources import Resources
 from ops import Case, trials
+from ops.threads import Threads
 from tests.support import ROOT, Server, kinds, relu
 
 SCALED = "def reference(x, *, by):\n    if by > 1:\n        x = x * by\n        return x\n    return x + 1\n"
@@ -94,6 +99,17 @@ def test_a_task_whose_inputs_ignore_the_seed_is_judged_on_those_that_it_gave(wor
             entry.unlink()  # as eviction may
     again = worker(request)[0]
     assert first["status"] == again["status"] == "passed" and first["tensors"] != again["tensors"]
+
+
+def test_what_is_cached_never_comes_from_memory_that_a_gpu_can_write(tmp_path):
+    plan = make_plan(admit(VerifyRequest.model_validate(relu(shape=[5000])), Settings(data_dir=tmp_path)))
+    on_gpu = replace(plan, program=replace(plan.program, device=replace(plan.program.device, kind="gpu")))
+    cache, shared = reference_cache.Scope(BoundedFolder(tmp_path, 1 << 30)), {"x": np.empty(5000, np.float32)}
+    drawn = [
+        InputSource(each, Threads(1), cache).get(plan.case, trials.plan(plan.case)[0], shared)
+        for each in (plan, on_gpu)
+    ]
+    assert [each.tensors["x"] is shared["x"] for each in drawn] == [True, False]
 
 
 def test_the_seed_follows_from_the_task_and_not_from_the_kernel(server):

@@ -29,21 +29,22 @@ class InputSource:
         self._task_cache = task_cache
 
     def get(self, case: Case, trial: Trial, into: dict[str, Array] | None = None) -> TrialInputs:
-        """Tensors that have to be drawn are drawn `into` those arrays, or else into new ones."""
+        """Tensors that have to be drawn may be drawn `into` those arrays."""
         seed, uploaded = self._kernel_seed if trial.tied else self._plan.seed, self._plan.uploaded
-        if trial.kind is not Kind.UPLOADED:
-            return TrialInputs(
-                trials.draw(case, trial, seed, into, self._threads.map),
-                memo=self._memo(case, trial, seed, {}),
-                repetition=repetition_of(case, trial, seed),
-                sample=unseen.sample(case, seed) if trial.kind is Kind.UNSEEN else None,
-            )
-        assert uploaded is not None
-        tensors = own = [uploaded.inputs, *uploaded.others][trial.turn]
-        if len(tensors) < len(case.inputs):
-            tensors = {**trials.draw(case, trial, seed, into, self._threads.map), **tensors}
-        ordered = {name: tensors[name] for name in case.inputs}
-        return TrialInputs(ordered, uploaded.expected, self._memo(case, trial, seed, dict(own)))
+        own, expected = {}, {}
+        if uploaded and trial.kind is Kind.UPLOADED:
+            own, expected = dict([uploaded.inputs, *uploaded.others][trial.turn]), dict(uploaded.expected)
+        memo = self._memo(case, trial, seed, own)
+        # Stopping a process does not stop its GPU, which could change what other kernels' expected values come from.
+        into = None if memo is not afresh and self._plan.program.device.is_gpu else into
+        drawn = trials.draw(case, trial, seed, into, self._threads.map) if len(own) < len(case.inputs) else {}
+        return TrialInputs(
+            {name: (own if name in own else drawn)[name] for name in case.inputs},
+            expected,
+            memo,
+            repetition_of(case, trial, seed),
+            unseen.sample(case, seed) if trial.kind is Kind.UNSEEN else None,
+        )
 
     def _memo(self, case: Case, trial: Trial, seed: int, own: dict[str, Array]) -> Memo:
         if not self._task_cache or (isinstance(case, OpCase) and work(case) < _LEAST_CACHED_ELEMENTS):
@@ -52,9 +53,9 @@ class InputSource:
         is_shared = not trial.tied or self._plan.candidates or self._plan.baseline
         if not (is_shared and self._task_cache.folder.takes(_EXPECTED_BYTES * sum(map(case.size, case.outputs)))):
             return afresh
-        # A task's `get_inputs` may make other tensors each time, so they are told by their content.
         steps = sorted(each.name for each in case.steps)
         described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, own_calling(case), self._given)
+        # A task's `get_inputs` may make other tensors each time, so they are told by their content.
         return self._task_cache.within(described, trial, seed, fingerprint(own, self._threads))
 
     @cached_property
