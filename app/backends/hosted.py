@@ -19,7 +19,12 @@ from app.backends.project import Project, at_place, left_by_child, write_files
 from app.backends.runtimes import exchange
 from app.sandbox.jail import Jail, Needs
 
-_ENVIRONMENT = (("PYTHONUNBUFFERED", "1"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTHONUTF8", "1"))
+_ENVIRONMENT = (
+    ("PYTHONUNBUFFERED", "1"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    ("PYTHONUTF8", "1"),
+    ("TRITON_DEFAULT_FP_FUSION", "1"),  # its default, which Triton 3.9 warns about unless it is named
+)
 _DRIVERS_PROC = tuple(f"/proc/{each}" for each in ("driver", "devices", "filesystems", "modules", "sys"))
 _GENERATED_BYTES = 1 << 20
 

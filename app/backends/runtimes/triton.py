@@ -56,8 +56,7 @@ def build(order: Order) -> Product:
     triton.knobs.cache.dir = str(Path("cache").absolute())
     function, passed, constants = fitted(source, order)
     signature, ones, divisible = specialised(function, passed, order)
-    options = {"enable_fp_fusion": True}  # the default, which Triton warns about unless it is named
-    options |= {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
+    options = {name: json.loads(value) for name, value in (each.split("=") for each in order["flags"])}
     options |= {name: value for name, value in order["defines"].items() if name in _TUNABLE}
     if options.pop("cuda12", False):
         assemble_for_cuda_12()

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -54,7 +53,6 @@ def warm_up() -> None:
     for each in ("tools.tensor_descriptor", "experimental.gluon.nvidia.hopper", "compiler.code_generator"):
         with contextlib.suppress(ImportError):
             importlib.import_module(f"triton.{each}")
-    warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")  # a request has no way to set it
 
 
 def note_failed_launches() -> None:
