@@ -72,7 +72,6 @@ class Batch:
         """For registers that must not be used: the origin of each thread's value, or 0. See `undefined_values`."""
         self.races: list[Fault] = []
         """The reads that were races, and whose values are followed."""
-        self.fragments: dict[tuple[Any, ...], tuple[list[Array], Array]] = {}
 
     def resume(self) -> None:
         if order := self.memory.order:

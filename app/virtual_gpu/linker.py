@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from app.virtual_gpu.datatypes import DTYPES
 from app.virtual_gpu.errors import MALFORMED, UnsupportedError
+from app.virtual_gpu.merging import with_merged_products
 from app.virtual_gpu.parser import Function, Scope, Source, Statement, Variable
 from app.virtual_gpu.program import Address, Instruction, Operand, Program, Region, Register, aligned, literal
 from app.virtual_gpu.special_registers import CLOCKS, NAMES
@@ -69,6 +70,7 @@ class Linker:
     def link(self, kernel: Function) -> Program:
         self._inline(kernel, _Frame((kernel.name,), 0))
         self._emit(Instruction("exit", [], [], None, 0))
+        self._program.instructions = with_merged_products(self._program.instructions)
         self._program.is_triton = self._source.is_python and kernel.limit("reqntid") is not None
         _mark_loads(self._program)
         return self._program

@@ -1,32 +1,26 @@
 """Loads a module's variables, and launches its kernels."""
 
-import contextlib
 import math
 import re
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from app.virtual_gpu import limits
-from app.virtual_gpu.batch import Batch, Launch
-from app.virtual_gpu.checks.endless import endless_loop
+from app.virtual_gpu.batch import Launch
 from app.virtual_gpu.checks.ordering import ACTOR_BITS, Clock, GlobalOrder
 from app.virtual_gpu.datatypes import DTYPES, WARP
 from app.virtual_gpu.errors import MALFORMED, Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, segments_of
+from app.virtual_gpu.grid import run_grid
 from app.virtual_gpu.instructions.operands import constant
 from app.virtual_gpu.linker import DYNAMIC_SHARED_START, Linker
 from app.virtual_gpu.memory.global_memory import Allocation, GlobalMemory
 from app.virtual_gpu.memory.heap import Heap
 from app.virtual_gpu.parser import Function, Source, Variable
 from app.virtual_gpu.program import WINDOW_BYTES, WINDOWS, Address, Program, aligned, literal
-from app.virtual_gpu.scheduler import Scheduler
 from app.virtual_gpu.special_registers import GRID_WORKSPACE, Dimensions
 
-_MOST_RESIDENT_THREADS = limits.MULTIPROCESSORS * limits.RESIDENT_THREADS
-_BATCH_THREADS = 1 << 15
-_BATCH_BYTES = 48 << 20
 _GAP = 4096
 _REFERENCE = re.compile(r"(?:(0x[0-9A-Fa-f]+)\()?(generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(\d+))?\)?")
 
@@ -88,7 +82,7 @@ class Module:
         )
         try:
             with np.errstate(all="ignore"):
-                _run(Launch(program, grid, block, shared_bytes, memory, self._heap, clock), segments)
+                run_grid(Launch(program, grid, block, shared_bytes, memory, self._heap, clock), segments)
         except Fault as fault:
             fault.placed(self._source.sites.listed())
             raise
@@ -155,35 +149,3 @@ def _check_limits(kernel: Function, program: Program, block: Dimensions, shared_
             raise Fault("launch", f"the launch needs {amount:,} {what}, and at most {most:,} are allowed")
     if (required := kernel.limit("reqntid")) and (*required, 1, 1)[:3] != block:
         raise Fault("launch", f"block: the kernel was compiled for {required}, got {list(block)}")
-
-
-def _run(launch: Launch, segments: list[Segment]) -> None:
-    """Runs one batch after another. A batch that waits for later blocks is set aside until they have had a turn."""
-    program, blocks, threads = launch.program, math.prod(launch.grid), aligned(math.prod(launch.block), WARP)
-    registers = max(each.live.bit_count() for each in segments)
-    block_bytes = threads * (program.local_bytes + 4 * registers) + launch.shared_bytes
-    block_bytes += 4 * sum(each.size for each in program.shared)
-    size = max(1, min(_BATCH_THREADS // threads, _BATCH_BYTES // max(block_bytes, 1)))
-    # In lockstep, a flag is always up by the time that it is read. So the first blocks are made to lag.
-    staggers = blocks > 1 and program.watches_other_blocks
-    size = min(size, -(-blocks // 2)) if staggers else size
-    size = -(-blocks // -(-blocks // size))  # equal batches
-    resident: deque[Iterator[int | None]] = deque()
-    started = 0
-    while started < blocks or resident:
-        if started < blocks and len(resident) * size * threads < _MOST_RESIDENT_THREADS:
-            scheduler = Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0])
-            resident.appendleft(scheduler.run(lags=staggers and not started))
-            started += size
-        elif started < blocks and "%envreg1" in program.specials:
-            most = _MOST_RESIDENT_THREADS // threads
-            raise Fault("launch", f"grid.sync() needs all {blocks:,} blocks to run at once, and at most {most:,} can")
-        before, waits = (launch.memory.changes, len(resident)), []
-        for _ in range(len(resident)):
-            with contextlib.suppress(StopIteration):
-                waits.append(next(batch := resident.popleft()))
-                resident.append(batch)
-        is_full = started >= blocks or len(resident) * size * threads >= _MOST_RESIDENT_THREADS
-        is_still = before == (launch.memory.changes, len(resident)) and None not in waits
-        if waits and is_full and is_still and not (started < blocks and "%envreg1" in program.specials):
-            raise endless_loop(waits[0] or 0)

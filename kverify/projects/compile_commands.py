@@ -24,7 +24,7 @@ _KEPT = {
     "c": r"-(O\w*|std=[\w+]+|pthread|m(?!acosx|ios)[\w+=.,-]+|f(no-)?(fast-math|finite-math-only|fp-[\w=-]+"
     r"|openmp[\w=-]*|(unsafe-math-optimizations|associative-math|reciprocal-math|signed-zeros|trapping-math|rounding-math"
     r"|math-errno)|strict-aliasing|wrapv|(un)?signed-char|excess-precision=\w+|unroll-loops|(tree-)?vectorize"
-    r"|permissive|ms-\w+))",
+    r"|permissive|ms-\w+|single-precision-constant|short-(enums|wchar)|float-store|strict-overflow|cx-[\w-]+))",
     "cuda": r"--?(use_fast_math|(fmad|ftz|prec-div|prec-sqrt)=\w+|std=c\+\+\d+)",
 }
 

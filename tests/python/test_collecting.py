@@ -95,10 +95,13 @@ def test_compile_commands_give_folders_defines_and_flags(tmp_path):
     flags = (
         r"-DLEVEL=1 -DNAME=\"a\" -DGONE -UGONE @more.rsp -isystem /usr/include -include first.h -O3 -g -Werror -MF -O0"
     )
-    source = with_database(tmp_path, f"{flags} -ffast-math -fsanitize=address -std=c11") / "src/relu.c"
+    source = with_database(tmp_path, f"{flags} -ffast-math -fshort-enums -fsanitize=address -std=c11") / "src/relu.c"
     fields = collected(source, entry="relu", defines={"LEVEL": 0}, options=["-O1"])
     assert fields["defines"] == {"LEVEL": 0, "NAME": '"a"', "LATE": "1"}
-    assert (fields["options"], fields["include"]) == (["-O3", "-ffast-math", "-std=c11", "-O1"], ["gen"])
+    assert (fields["options"], fields["include"]) == (
+        ["-O3", "-ffast-math", "-fshort-enums", "-std=c11", "-O1"],
+        ["gen"],
+    )
     assert "defines" not in collected(source, compile_commands=False)
     with pytest.raises(kverify.RequestError, match=r"has no command for .*less\.c"):
         collected(tmp_path / "src/less.c", compile_commands="../build")

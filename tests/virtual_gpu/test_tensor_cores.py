@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.virtual_gpu import Module
+from app.virtual_gpu import Module, linker
 from tests.virtual_gpu.launching import kernel, launch
 
 RANDOM = np.random.default_rng(0)
@@ -99,3 +99,46 @@ def test_wmma_of_less_than_a_byte(element, bits, product):
     c = np.zeros((8, 8), np.int32)
     launch(kernel(body, "void *a, void *b, int *c", "#include <mma.h>\nusing namespace nvcuda::wmma;"), *packed, c)
     assert (c == ((a[:, None] ^ b).sum(2) if bits == 1 else a @ b.T)).all()
+
+
+def test_merging_products_changes_no_value(monkeypatch):
+    """With so few registers, instructions depend on each other in every way."""
+
+    def registers(count):
+        first = 4 * RANDOM.integers(6)
+        return "{" + ", ".join(f"%r{first + each}" for each in range(count)) + "}"
+
+    lines, left = [], registers(2)
+    for _ in range(400):
+        left = left if RANDOM.random() < 0.8 else registers(2)
+        product = "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32"
+        lines.append(f"{product} {registers(4)}, {left}, {registers(1)}, {registers(4)};")
+        if RANDOM.random() < 0.3:
+            lines.append("mov.b32 %r{}, %r{};".format(*RANDOM.integers(24, size=2)))
+    for label, start in enumerate(range(5, 400, 20)):
+        lines[start], lines[start + 5] = f"bra to{label}; {lines[start]}", f"to{label}: {lines[start + 5]}"
+    ptx = f""".entry k(.param .u64 p) {{ .reg .b64 %at; .reg .b32 %t, %r<24>;
+        mov.u32 %t, %tid.x; ld.param.u64 %at, [p]; mad.wide.u32 %at, %t, 96, %at;
+        {" ".join(f"ld.global.b32 %r{each}, [%at+{4 * each}];" for each in range(24))} {" ".join(lines)}
+        {" ".join(f"st.global.b32 [%at+{4 * each}], %r{each};" for each in range(24))} ret; }}"""
+    merged = RANDOM.integers(1 << 31, size=(64, 24), dtype=np.int32)
+    apart, module = merged.copy(), Module(ptx)
+    launch(module, merged, block=64)
+    assert any("m16n24k16" in each.modifiers for each in module._linked["k", 0][0].instructions)
+    monkeypatch.setattr(linker, "with_merged_products", lambda code: code)
+    launch(Module(ptx), apart, block=64)
+    assert (merged == apart).all() and len(np.unique(merged)) > 64
+
+
+def test_a_tile_may_be_overwritten_once_its_fragment_is_loaded():
+    body = """
+    __shared__ __align__(32) float tile[256];
+    for (int i = t; i < 256; i += 32) tile[i] = a[i];
+    fragment<accumulator, 16, 16, 16, float> sums; load_matrix_sync(sums, tile, 16, mem_row_major);
+    tile[t] = 0;
+    store_matrix_sync(a, sums, 16, mem_col_major);
+    __syncwarp(); a[t] += tile[31 - t];
+    """
+    a = np.arange(256, dtype=np.float32).reshape(16, 16)
+    launch(kernel(body, "float *a", "#include <mma.h>\nusing namespace nvcuda::wmma;"), a)
+    assert (a.T.ravel() == np.arange(256)).all()

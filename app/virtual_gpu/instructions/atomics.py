@@ -39,8 +39,9 @@ _OPERATIONS: dict[str, Formula] = {
 def _in_turns(operation: Formula, elements: Array, index: Array, operands: list[Array]) -> Array:
     """Returns what each thread found."""
     order = np.argsort(index, kind="stable")
-    starts = np.flatnonzero(np.diff(index[order], prepend=-1))
-    counts = np.diff(starts, append=len(index))
+    places = index[order]
+    edges = np.concatenate([[True], places[1:] != places[:-1], [True]]).nonzero()[0]
+    starts, counts = edges[:-1], edges[1:] - edges[:-1]
     found = np.empty(len(index), elements.dtype)
     if len(starts) < counts.max() and (isinstance(operation, np.ufunc) or len(operands) == 2):
         for start, count in zip(starts, counts, strict=True):

@@ -10,14 +10,14 @@ import numpy as np
 
 from app.virtual_gpu.batch import Batch
 from app.virtual_gpu.datatypes import DTYPES, UNSIGNED, WARP, Array, join, split, stack
-from app.virtual_gpu.instructions.operands import Step, as_list, decodes, reader, value_of, writer
+from app.virtual_gpu.instructions.operands import Reader, Step, as_list, decodes, reader, value_of, writer
 from app.virtual_gpu.instructions.rounding import widened
-from app.virtual_gpu.program import Instruction, Operand, Register
+from app.virtual_gpu.memory.threads import unit
+from app.virtual_gpu.program import Instruction, Operand
 
 TYPES = {**DTYPES, "e4m3": np.dtype("float8_e4m3fn"), "e5m2": np.dtype("float8_e5m2")}
 NARROW = {"s4": 2, "u4": 2, "b1": 8}
 """How many elements of each fit in a byte."""
-_KEPT_FRAGMENTS = 24
 
 
 def shape_of(instruction: Instruction) -> tuple[int, int, int]:
@@ -42,25 +42,30 @@ def _elements(value: Array, kind: str) -> Array:
     )
 
 
-def _operand(batch: Batch, registers: list[Operand], kind: str, rows: int, depth: int) -> Array:
-    """A or transposed B, as (blocks or 1, warps, rows, depth). Tiles go down first, and then across."""
-    owners = [batch.registers[each.number] if isinstance(each, Register) else None for each in registers]
-    key = (kind, rows, *map(id, owners))
-    if key in batch.fragments:  # a fragment is used for a whole row or column of products
-        return batch.fragments[key][1]
-    values = [reader(each, register_type(kind))(batch) for each in registers]
-    matrix = np.empty((max(map(len, values)), batch.shape[1] // WARP, rows, depth))
+def _planes(values: list[Array], threads: int, dtype: np.dtype[Any]) -> Array:
+    """As (values, blocks or 1, threads)."""
+    planes = np.empty((len(values), max(map(len, values)), threads), dtype)
     for position, value in enumerate(values):
-        warps = batch.by_warp(value)
-        tile = _elements(warps, kind).reshape(*warps.shape[:2], 8, -1)
-        column, row = divmod(position, rows // 8)
-        if column * tile.shape[-1] < depth:  # wmma's float16 fragments hold copies beyond that
-            matrix[:, :, 8 * row : 8 * row + 8, column * tile.shape[-1] : (column + 1) * tile.shape[-1]] = tile
-    if all(each is not None for each in owners):
-        if len(batch.fragments) >= _KEPT_FRAGMENTS:
-            del batch.fragments[next(iter(batch.fragments))]
-        batch.fragments[key] = owners, matrix  # type: ignore[assignment]
-    return matrix
+        planes[position] = value
+    return planes
+
+
+def _operand_reader(registers: list[Operand], kind: str, rows: int, depth: int) -> Reader:
+    """A or transposed B, as (blocks or 1, warps, rows, depth). Tiles go down first, and then across."""
+    bits = register_type(kind)
+    readers, tile_row = [reader(each, bits) for each in registers], unit(4 * bits.itemsize)
+
+    def read(batch: Batch) -> Array:
+        planes = _planes([each(batch) for each in readers], batch.shape[1], bits)
+        blocks, warps = planes.shape[1], batch.shape[1] // WARP
+        columns = planes.view(tile_row).reshape(-1, rows // 8, blocks, warps, 8)
+        words = np.empty((blocks, warps, rows // 8, 8, len(columns)), tile_row)
+        for position, column in enumerate(columns):
+            words[..., position] = column.transpose(1, 2, 0, 3)
+        elements = _elements(words.view(bits), kind).reshape(blocks, warps, rows, -1)
+        return elements[..., :depth].astype(np.float64, copy=False)  # wmma's float16 fragments hold copies beyond that
+
+    return read
 
 
 def _accumulated(total: Array, kind: str, saturates: bool) -> Array:
@@ -79,9 +84,10 @@ def _product(instruction: Instruction, kinds: list[str]) -> Step:
     writers = [writer(each, DTYPES["b32" if d_kind == "f16" else d_kind]) for each in d]
 
     saturates, is_sparse = "satfinite" in instruction.modifiers, len(instruction.operands) > 4
+    read_left, read_right = _operand_reader(a, a_kind, m, k >> is_sparse), _operand_reader(b, b_kind, n, k)
 
     def step(batch: Batch) -> None:
-        left, right = _operand(batch, a, a_kind, m, k >> is_sparse), _operand(batch, b, b_kind, n, k).swapaxes(-1, -2)
+        left, right = read_left(batch), read_right(batch).swapaxes(-1, -2)
         if is_sparse:
             metadata, selector = instruction.operands[4:]
             left = _expanded(batch, left, value_of(batch, metadata, "b32"), selector, a_kind)
@@ -89,15 +95,12 @@ def _product(instruction: Instruction, kinds: list[str]) -> Step:
         addends = [read(batch) for read in readers]
         if c_kind == "f16":
             addends = [split(each, DTYPES["f16"])[..., half] for each in addends for half in (0, 1)]
-        blocks = max(len(product), *map(len, addends))
-        totals = np.empty((len(addends), blocks, batch.shape[1]))
-        for position, addend in enumerate(addends):
-            totals[position] = addend
         # Elements go in pairs along a row, then down the tiles, and then across them.
-        by_tile = totals.reshape(n // 8, m // 8, 2, blocks, -1, WARP)
-        for across in range(n // 8):
-            tiles = np.ascontiguousarray(product[..., 8 * across : 8 * across + 8])
-            by_tile[across] += tiles.reshape(len(product), -1, m // 8, WARP, 2).transpose(2, 4, 0, 1, 3)
+        tiles = np.ascontiguousarray(product.view("V64").transpose(3, 0, 1, 2)).view(np.float64)
+        by_register = tiles.reshape(n // 8, len(product), -1, m // 8, WARP, 2).transpose(0, 3, 5, 1, 2, 4)
+        sums = _planes(addends, batch.shape[1], addends[0].dtype)
+        sums = sums.reshape(n // 8, m // 8, 2, sums.shape[1], -1, WARP)
+        totals = np.add(by_register, sums, order="C").reshape(len(addends), -1, batch.shape[1])
         results = list(_accumulated(totals, d_kind, saturates))
         if d_kind == "f16":
             results = [join(stack(results[start : start + 2])) for start in range(0, len(results), 2)]
