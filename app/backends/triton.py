@@ -7,7 +7,7 @@ from typing import Any
 from app.backends.base import Parameter, Program, Specialisation, check_options
 from app.backends.c.family import STDINT
 from app.backends.cuda import toolkit
-from app.backends.cuda.backend import CudaLaunched
+from app.backends.cuda.nvidia import NvidiaBackend
 from app.backends.devices import VIRTUAL_GPU, Device, cuda_devices
 from app.backends.hosted import is_installed
 from app.backends.python import definition
@@ -22,7 +22,7 @@ def _assumed(parameter: Parameter, value: int | float) -> str:
     return MULTIPLE_OF_16 if value % 16 == 0 else ONE if value == 1 and not parameter.is_tensor else ""
 
 
-class TritonBackend(CudaLaunched):
+class TritonBackend(NvidiaBackend):
     language = "triton"
     suffix = "py"
     loader = "app.backends.runtimes.triton"

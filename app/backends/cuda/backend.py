@@ -1,34 +1,30 @@
-"""CUDA C++ through NVRTC or nvcc, and what is common to kernels for NVIDIA's GPUs, real or virtual."""
+"""CUDA C++ through NVRTC or nvcc: one `__global__` function, or a host function that launches some."""
 
-import json
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.backends.base import Backend, Built, Parameter, Program, Recipe, SanitizerReport
+from app.backends.base import Backend, Parameter, Program
 from app.backends.c.backend import CBackend
 from app.backends.c.call import CALL_FILE, Caller, check_structs
 from app.backends.c.family import STDINT, directives, empty_definition
 from app.backends.c.flags import essential_flags
 from app.backends.c.text import DIRECTIVE, without_comments
-from app.backends.cuda import compute_sanitizer, toolkit
+from app.backends.cuda import toolkit
 from app.backends.cuda.flags import for_nvcc, for_nvrtc, own_arch
-from app.backends.devices import VIRTUAL_GPU, Device, cuda_devices, offline_gpu
-from app.backends.hosted import HostedBackend, on_gpu, python_needs, with_host_code_on_gpu
+from app.backends.cuda.nvidia import NvidiaBackend
+from app.backends.devices import Device
+from app.backends.hosted import python_needs, with_host_code_on_gpu
 from app.backends.nvcc.files import DEFINES, MAIN, NVRTC_HEADERS, shim
-from app.backends.runtimes.exchange import ORDER, Order
-from app.sandbox.jail import Jail, Needs
+from app.backends.runtimes.exchange import Order
+from app.sandbox.jail import Needs
 from ops.errors import SpecError
 
-_DRIVER = "app.backends.runtimes.cuda"
-_VIRTUAL = "app.backends.runtimes.virtual"
 _DRIVER_LAUNCHER = "app.backends.runtimes.cuda_launcher"
 _VIRTUAL_LAUNCHER = "app.backends.runtimes.virtual_launcher"
-_NEWER_ARCH = "sm_90a"
 _HEADER = Path(__file__).with_name("kverify.cuh").read_text()
 _STANDARD_HEADERS = ("stdint", "stddef", "stdio", "stdlib", "math", "float", "limits", "assert", "string", "stdbool")
 _HEADERS_OF = {"float16": "fp16", "bfloat16": "bf16", "float8_e4m3fn": "fp8", "float8_e5m2": "fp8"}
@@ -36,57 +32,7 @@ _SYSTEM_INCLUDE = re.compile(r"^#include *<([\w./]+)>", re.MULTILINE)
 _HOST_CODE = re.compile(r"<<<|\bcu(?:da|blas|dnn|sparse|fft|solver)[A-Z]\w*\s*\(|\bDevice[A-Z]\w*::|\bthrust::")
 
 
-class CudaLaunched(HostedBackend):
-    """Where the artifact is a cubin or PTX, the process that launches it runs none of the submitter's code."""
-
-    sanitizer_slowdown = 50
-    has_runtime = True
-
-    def devices(self) -> Sequence[Device]:
-        return [*(replace(each, lack=toolkit.lack(each, toolkit.major())) for each in cuda_devices()), VIRTUAL_GPU]
-
-    def check_device(self, device: Device) -> None:
-        if device.lack:
-            raise SpecError("device", f'{self.language} needs {device.lack}; "device": "virtual" works without that')
-
-    def offline_device(self, arch: str | None) -> Device:
-        return offline_gpu(arch)
-
-    def loader_on(self, device: Device) -> str:
-        return _VIRTUAL if device.is_virtual else _DRIVER
-
-    def build(self, recipe: Recipe, jail: Jail) -> Built:
-        built, order = super().build(recipe, jail), json.loads(recipe.files[ORDER])
-        if built.artifact or built.obstacle or not order["virtual"] or built.error.startswith("the compiler"):
-            return built
-        # Compilers have many ways to say that a feature is too new. A source that builds for a newer GPU is not wrong.
-        flags = [each.replace(f"architecture={order['arch']}", f"architecture={_NEWER_ARCH}") for each in recipe.flags]
-        newer = {**recipe.files, ORDER: json.dumps(order | {"arch": _NEWER_ARCH, "flags": flags})}
-        if super().build(replace(recipe, files=newer), jail).artifact:
-            return replace(built, obstacle=f"this kernel needs a newer GPU than {order['arch']}, such as an H100")
-        return built
-
-    def needs(self, program: Program, sanitizer: str | None) -> Needs:
-        if program.device.is_virtual:
-            return python_needs(_VIRTUAL)
-        needs = on_gpu(python_needs(_DRIVER))
-        return compute_sanitizer.wrapped(needs, sanitizer) if sanitizer else needs
-
-    def sanitizers(self, device: Device) -> Sequence[str]:
-        if device.is_virtual:
-            return ()  # its checks are part of every launch
-        if not compute_sanitizer.program():
-            raise SpecError("sanitize", "needs compute-sanitizer, from the CUDA Toolkit, on PATH")
-        return compute_sanitizer.RUNS
-
-    def sanitizer_report(self, output: str) -> SanitizerReport | None:
-        return compute_sanitizer.report(output, f"kernel.{self.suffix}")
-
-    def sanitizer_objection(self, output: str) -> str | None:
-        return compute_sanitizer.objection(output)
-
-
-class CudaBackend(CudaLaunched):
+class CudaBackend(NvidiaBackend):
     language = "cuda"
     suffix = "cu"
     loader = "app.backends.nvcc.kernel"
@@ -133,12 +79,12 @@ class CudaBackend(CudaLaunched):
         ]
 
     def order(self, program: Program) -> Order:
-        for_nvcc = {
+        return super().order(program) | {
             "nvcc_flags": _flags(program),
             "arch": own_arch(program.device),
             "cxx": self._cpp and self._cpp.path,
+            "nvcc": [toolkit.nvcc_identity(), self._cpp and self._cpp.identity],
         }
-        return super().order(program) | for_nvcc | {"nvcc": [toolkit.nvcc_identity(), self._cpp and self._cpp.identity]}
 
     def files(self, program: Program) -> dict[str, str]:
         source = program.source.removeprefix("\ufeff")
@@ -148,11 +94,11 @@ class CudaBackend(CudaLaunched):
         headers = [each for each in dict.fromkeys(named) if posixpath.basename(each) not in own]
         prelude = "".join(f"#if __has_include(<{each}>)\n#include <{each}>\n#endif\n" for each in headers)
         stand_ins = [*(f"{name}.h" for name in _STANDARD_HEADERS), *(f"c{name}" for name in _STANDARD_HEADERS)]
-        for_nvrtc = dict.fromkeys([*stand_ins, "cuda.h", "cuda_runtime.h", "device_launch_parameters.h"], "\n")
+        empty = dict.fromkeys([*stand_ins, "cuda.h", "cuda_runtime.h", "device_launch_parameters.h"], "\n")
         return {
             MAIN: f'#include "{DEFINES}"\n#line 1 "{MAIN}"\n{source}\n',
             DEFINES: prelude + directives(program.defines),
-            **{f"{NVRTC_HEADERS}/{name}": text for name, text in (for_nvrtc | {"kverify.h": _HEADER}).items()},
+            **{f"{NVRTC_HEADERS}/{name}": text for name, text in (empty | {"kverify.h": _HEADER}).items()},
         }
 
     def build_needs(self, order: Mapping[str, Any]) -> Needs:
