@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from app.cli.arguments import parser
-from app.cli.common import FAILED, OTHER, CommandError, require_linux, settings_from
+from app.cli.common import FAILED, OTHER, require_linux, settings_from
 from kverify import report
 from kverify.errors import Error
 from ops.errors import SpecError
@@ -22,15 +22,11 @@ def _serve(options: Namespace) -> int:
         return 0
     from app.api.server import serve
     from app.cli.private_service import serve_privately
-    from app.dispatch.worker_handle import StartError
 
-    try:
-        if options.private is None:
-            serve(settings_from(options))
-        else:
-            serve_privately(settings_from(options), options.private)
-    except StartError as error:
-        raise CommandError(error) from None
+    if options.private is None:
+        serve(settings_from(options))
+    else:
+        serve_privately(settings_from(options), options.private)
     return 0
 
 
@@ -118,8 +114,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # CI logs are UTF-8, whatever the locale or code page
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        return _COMMANDS[options.command](options)
-    except (CommandError, Error, SpecError, OSError) as error:
+        code = _COMMANDS[options.command](options)
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again as it ends
+    except (Error, SpecError, OSError) as error:
         print(report.printable(f"kverify: {error}"), file=sys.stderr)
     except KeyboardInterrupt:
         pass

@@ -5,6 +5,8 @@ import contextlib
 import platform
 from typing import TYPE_CHECKING
 
+from kverify.errors import Error
+
 if TYPE_CHECKING:
     from app.settings import Settings
     from kverify.client import Client
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 PASSED, FAILED, OTHER = 0, 1, 2
 
 
-class CommandError(Exception):
+class CommandError(Error):
     pass
 
 

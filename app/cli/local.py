@@ -6,9 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from app.cli.common import CommandError
 from app.dispatch.service import Service, running
-from app.dispatch.worker_handle import StartError
 from app.settings import Settings
 from app.store import suites
 from app.suites.expansion import Fields
@@ -40,8 +38,5 @@ def _parsed(text: str | None) -> Fields:
 
 @contextlib.contextmanager
 def local_service(settings: Settings) -> Iterator[LocalService]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="kverify-") as folder, running(settings, Path(folder)) as service:
-            yield LocalService(service)
-    except StartError as error:
-        raise CommandError(error) from None
+    with tempfile.TemporaryDirectory(prefix="kverify-") as folder, running(settings, Path(folder)) as service:
+        yield LocalService(service)

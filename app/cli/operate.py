@@ -1,35 +1,17 @@
 """The operator's commands. They go to the store itself, not through the API."""
 
-import contextlib
 import time
 from argparse import Namespace
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from sqlalchemy.exc import DBAPIError
-
-from app.cli.common import CommandError, settings_from
+from app.cli.common import settings_from
 from app.dispatch.service import opened_store
-from app.dispatch.worker_handle import StartError
-from app.settings import Settings
 from app.store import tokens
-from app.store.jobs import JobStore
 from app.store.prune import prune
 
 
-@contextlib.contextmanager
-def _store(settings: Settings) -> Iterator[JobStore]:
-    try:
-        with opened_store(settings) as store:
-            yield store
-    except StartError as error:
-        raise CommandError(error) from None
-    except DBAPIError as error:
-        raise CommandError(f"the store can't be used: {error.orig}") from None
-
-
 def token(options: Namespace) -> int:
-    with _store(settings_from(options)) as store:
+    with opened_store(settings_from(options)) as store:
         if options.action == "list":
             for each in tokens.by_digest(store.engine).values():
                 rights = "revoked" if each.revoked else "read-only" if each.read_only else "submit"
@@ -47,7 +29,7 @@ def token(options: Namespace) -> int:
 
 def prune_store(options: Namespace) -> int:
     settings = settings_from(options)
-    with _store(settings) as store:
+    with opened_store(settings) as store:
         gone = prune(store, settings, int(time.time() - options.older_than), dry_run=options.dry_run)
     listed = ", ".join(f"{kind}: {count:,}" for kind, count in gone.items())
     print(f"{'Would delete' if options.dry_run else 'Deleted'} {listed}")

@@ -20,7 +20,7 @@ from app.cli.compare import compared
 from app.cli.progress import UNFINISHED, Progress
 from app.suites import reports
 from app.suites.expansion import Fields, SuiteCase, merged
-from app.suites.files import SuiteFile, SuiteFileError, read_suite
+from app.suites.files import SuiteFile, read_suite
 from kverify.errors import Error, RequestError
 from kverify.report import printable
 from ops.errors import SpecError, shown
@@ -48,15 +48,12 @@ def run(options: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for path in filter(None, (options.junit, options.json, options.markdown)):
         path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        files = [read_suite(path) for path in dict.fromkeys(options.suites)]
-        chosen = _choose(files, options)
-        with _runner(options) as runner:
-            suite = _follow(runner, _submit(runner, _body(files, chosen, options), chosen))
-            reports.add_details(suite, runner.result)
-            address = getattr(runner, "url", None)
-    except SuiteFileError as error:
-        raise CommandError(error) from None
+    files = [read_suite(path) for path in dict.fromkeys(options.suites)]
+    chosen = _choose(files, options)
+    with _runner(options) as runner:
+        suite = _follow(runner, _submit(runner, _body(files, chosen, options), chosen))
+        reports.add_details(suite, runner.result)
+        address = getattr(runner, "url", None)
     _add_links(suite, chosen, address)
     suite["shares"] = reports.shares(suite)
     print(reports.table(suite))
@@ -172,7 +169,7 @@ def _comparison(suite: Fields, options: Namespace) -> Fields | None:
         return None
     try:
         comparison = compared(options.baseline, suite, options)
-    except (CommandError, Error, SpecError) as error:  # a branch's first run has none, and its verdict stands
+    except (Error, SpecError) as error:  # a branch's first run has none, and its verdict stands
         print(printable(f"kverify: no comparison: {error}"), file=sys.stderr)
         return None
     print(f"\n{reports.comparison_table(comparison)}")

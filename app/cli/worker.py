@@ -4,12 +4,9 @@ import signal
 import threading
 from argparse import Namespace
 
-from sqlalchemy.exc import DBAPIError
-
 from app import logs
 from app.cli.common import CommandError, settings_from
 from app.dispatch.service import opened_store
-from app.dispatch.worker_handle import StartError
 
 
 def work(options: Namespace) -> int:
@@ -17,17 +14,12 @@ def work(options: Namespace) -> int:
     if not settings.database_url:
         raise CommandError("a worker needs the fleet's database: set KVERIFY_DATABASE_URL, as for `kverify serve`")
     logs.configure(settings)
-    try:
-        with opened_store(settings, migrate=False) as store:
-            from app.dispatch.fleet.node import Node
+    with opened_store(settings, migrate=False) as store:
+        from app.dispatch.fleet.node import Node
 
-            node = Node(settings, store)
-            for each in (signal.SIGTERM, signal.SIGINT):
-                # On another thread, since this one may hold the event's lock when the signal comes.
-                signal.signal(each, lambda *_: threading.Thread(target=node.stop_requested.set).start())
-            node.run(lambda: print(f"kverify worker is ready for {settings.workers} jobs at once", flush=True))
-    except StartError as error:
-        raise CommandError(error) from None
-    except DBAPIError as error:
-        raise CommandError(f"the database can't be used: {error.orig}") from None
+        node = Node(settings, store)
+        for each in (signal.SIGTERM, signal.SIGINT):
+            # On another thread, since this one may hold the event's lock when the signal comes.
+            signal.signal(each, lambda *_: threading.Thread(target=node.stop_requested.set).start())
+        node.run(lambda: print(f"kverify worker is ready for {settings.workers} jobs at once", flush=True))
     return 0

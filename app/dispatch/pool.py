@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
 # Until its caller is answered, nobody knows a job's id. So one that is done within this time is written only once.
-_QUICK_S = 0.025
+_QUICK_S = 0.1
 
 
 class Pool:

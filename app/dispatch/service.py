@@ -116,12 +116,12 @@ def opened_store(settings: Settings, store_dir: Path | None = None, *, migrate: 
                 store = _fleet_store(settings.database_url.get_secret_value(), settings, migrate=migrate)
             else:
                 store = JobStore(open_sqlite((store_dir or settings.data_dir) / "kverify.db"))
+        with contextlib.closing(store):
+            yield store
     except DBAPIError as error:
         raise StartError(f"the database can't be used: {error.orig}") from None
     except CommandError as error:
         raise StartError(f"the database was made by a newer kverify; install that one ({error})") from None
-    with contextlib.closing(store):
-        yield store
 
 
 def _fleet_store(url: str, settings: Settings, *, migrate: bool) -> JobStore:

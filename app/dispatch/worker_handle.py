@@ -10,12 +10,13 @@ from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, im
 from app.sandbox.process_handle import ProcessHandle
 from app.schemas.orders import MoreMemoryNeeded, Order
 from app.settings import Settings
+from kverify.errors import ServiceError
 from kverify.results import BuildResult, Verdict
 
 _SECRETS = ("KVERIFY_TOKEN", "KVERIFY_DATABASE_URL", "PGPASSWORD")
 
 
-class StartError(RuntimeError):
+class StartError(ServiceError):
     """The service can't start. The message says why."""
 
 

@@ -46,13 +46,12 @@ class Record(Result, Place):
     """A whole result."""
 
     def listed(self) -> Listed:
-        measured = self.model_dump(include={"timing": True, "tuning": {"best"}})
-        best = (measured.get("tuning") or {}).get("best") or {}
+        timing = self.timing or (self.tuning and self.tuning.best and self.tuning.best.timing)
         figures = {
             "finding": self.findings[0].kind if self.findings else None,
             "bound_used": max((each.bound_used for each in self.trials if each.bound_used is not None), default=None),
             "total_ms": self.timings_ms.get("total"),
-            "timing": measured.get("timing") or best.get("timing"),
+            "timing": timing and timing.model_dump(),
         }
         return Listed.model_validate(vars(self) | figures)
 

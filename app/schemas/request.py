@@ -88,9 +88,10 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_fields(cls, given: Any) -> Any:
+        known = cls.model_fields
         for name in given if isinstance(given, dict) else ():
-            if name not in cls.model_fields:
-                context = {"field": ascii(name)[1:-1][:100], "problem": unknown("field", name, cls.model_fields)}
+            if name not in known:
+                context = {"field": ascii(name)[1:-1][:100], "problem": unknown("field", name, known)}
                 raise PydanticCustomError("unknown_field", "{problem}", context)
         return given
 

@@ -13,12 +13,12 @@ from typing import Any
 from app.schemas.limits import check_source
 from app.schemas.reading import read_spec
 from app.suites.expansion import SOURCE_HOLDERS, Fields, SuiteCase, digest, expand, merged, typed
-from kverify.errors import RequestError
+from kverify.errors import Error, RequestError
 from kverify.projects.collecting import from_file, is_library, matching
 from ops.errors import SpecError, shown
 
 
-class SuiteFileError(Exception):
+class SuiteFileError(Error):
     """The message starts with the file and the position."""
 
 

@@ -54,6 +54,16 @@ def test_a_kernels_output_cannot_steer_the_terminal(verify):
     assert r"\x1b[2J" in verify("-", spec=relu(rf'puts("\033[2J"); {RELU}')).stdout
 
 
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_has_left_gets_no_complaint(unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    ended = subprocess.run([KVERIFY, "schema"], stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (2, b"")
+
+
 def test_a_server_that_does_not_answer_is_named_without_its_password():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from pydantic import BaseModel, Field, PrivateAttr
+from pydantic import BaseModel, Field
 
 from kverify.results import Activity, Finding, FindingKind, Launch
 
 _MOST_CONFIGS = 1000
 
 
-class Account(BaseModel):
+class _Report(BaseModel):
     activity: Activity | None = None
     unchecked: list[str] = []
     notes: list[str] = []
@@ -18,21 +18,31 @@ class Account(BaseModel):
     configs: int = Field(1, ge=1, le=_MOST_CONFIGS)
     """The most that any of its `@triton.autotune` has."""
 
-    _latest: dict[str, str] = PrivateAttr(default_factory=dict)
+
+class Account:
+    """All its reports so far."""
+
+    def __init__(self) -> None:
+        self.activity: Activity | None = None
+        self.unchecked: list[str] = []
+        self.configs = 1
+        self._notes: list[str] = []
+        self._hints: list[str] = []
+        self._latest: dict[str, str] = {}
 
     def add(self, report: bytes) -> None:
         """The first call's counts stay. Later calls add the kernels and the configs that only they have used."""
-        later = Account.model_validate_json(report.replace(rb"\u0000", b""))
+        later = _Report.model_validate_json(report.replace(rb"\u0000", b""))
         self.activity = self.activity or later.activity
         self.unchecked = [*dict.fromkeys([*self.unchecked, *later.unchecked])][:_MOST_CONFIGS]
-        self.notes, self.hints = max(self.notes, later.notes, key=len), later.hints
+        self._notes, self._hints = max(self._notes, later.notes, key=len), later.hints
         self.configs = max(self.configs, later.configs)
         for launch in later.activity.launches if later.activity else ():
             self._add_launch(launch)
 
     def notes_on(self, findings: Sequence[Finding]) -> list[str]:
         has_wrong_values = any(each.kind is FindingKind.MISMATCH and each.count for each in findings)
-        return self.notes + self.hints * has_wrong_values
+        return self._notes + self._hints * has_wrong_values
 
     @property
     def with_configs(self) -> str:
