@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -163,7 +163,7 @@ class Backend(Compiler):
     def clock(self, device: Device) -> str:
         return "device events" if device.api else "monotonic, from outside the kernel's process"
 
-    def specialisation(self, parameters: Sequence[Parameter], values: Sequence[int | float]) -> Specialisation:
+    def specialisation(self, parameters: Sequence[Parameter], values: Iterable[int | float]) -> Specialisation:
         """Which build a launch with these scalars and addresses takes."""
         return ()
 

@@ -1,6 +1,6 @@
 """Triton, built for each launch as its own launcher would build it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,7 @@ class TritonBackend(NvidiaBackend):
     def flags(self, program: Program) -> Sequence[str]:
         return [*program.options, *["cuda12=true"] * (program.device.driver // 1000 == toolkit.OLDEST_MAJOR)]
 
-    def specialisation(self, parameters: Sequence[Parameter], values: Sequence[int | float]) -> Specialisation:
+    def specialisation(self, parameters: Sequence[Parameter], values: Iterable[int | float]) -> Specialisation:
         return tuple(map(_assumed, parameters, values))
 
     def check(self, program: Program) -> None:

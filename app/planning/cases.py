@@ -1,6 +1,7 @@
 """The case that a request describes, as far as that is known without running its reference."""
 
 import ast
+import json
 import keyword
 from collections.abc import Iterable
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from app.planning.domains import narrowed_op, own_input
 from app.schemas.request import Request
-from ops import Case, SpecError, dtypes
+from ops import Case, Op, SpecError, dtypes
 from ops.errors import shown, unknown
 from ops.own import task_file
 from ops.own.case import MOST_TENSORS, OwnCase
@@ -25,10 +26,8 @@ def case_of(request: Request) -> Case:
     """Raises `SpecError`."""
     _check_pytorch_fields(request)
     if request.op:
-        op = narrowed_op(request.op, request)
-        return Case.of(
-            op, request.shape, request.dtype, shapes=request.shapes, dtypes=request.dtypes, attrs=request.attrs
-        )
+        described = [request.shape, request.dtype, request.shapes, request.dtypes, request.attrs]
+        return _catalogue_case(narrowed_op(request.op, request), json.dumps(described))
     if request.domains and not request.reference:
         raise SpecError("domains", "needs `op` or `reference`, since no other trials are drawn")
     shapes = {} if is_task(request) else _input_shapes(request)
@@ -44,6 +43,13 @@ def case_of(request: Request) -> Case:
         {name: dtypes.parse(text, f"dtypes.{name}") for name, text in request.dtypes.items()},
         {name: tuple(value) if isinstance(value, list) else value for name, value in request.attrs.items()},
     )
+
+
+@lru_cache(maxsize=8)
+def _catalogue_case(op: Op, described: str) -> Case:
+    """A task's kernels get the same object, and so share what is worked out from it."""
+    shape, dtype, shapes, types, attrs = json.loads(described)
+    return Case.of(op, shape, dtype, shapes=shapes, dtypes=types, attrs=attrs)
 
 
 def is_pytorch(request: Request) -> bool:

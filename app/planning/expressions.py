@@ -65,6 +65,11 @@ def parsed(text: str) -> ast.expr:
     return tree
 
 
+@lru_cache(maxsize=1024)
+def nodes_of(tree: ast.expr) -> list[ast.AST]:
+    return list(ast.walk(tree))
+
+
 def evaluate(text: str, names: Mapping[str, Any], field: str) -> bool | int | float | str:
     try:
         value = _value(parsed(text), names)
@@ -83,7 +88,7 @@ def evaluate(text: str, names: Mapping[str, Any], field: str) -> bool | int | fl
 def strides_named(text: str, names: Mapping[str, Any]) -> set[tuple[str, int]]:
     """The (tensor, axis) pairs whose strides an expression reads."""
     found = set()
-    for node in ast.walk(parsed(text)):
+    for node in nodes_of(parsed(text)):
         match node:
             case ast.Subscript(ast.Attribute(ast.Name(tensor), "strides"), axis):
                 # A branch that is not taken may hold anything.

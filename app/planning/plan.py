@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,11 @@ class Plan(Admission):
         return signature.geometry(scope, case, self.kernel, self.backend)
 
     def scope(self, case: Case, strides: Strides | None = None) -> Scope:
-        return Scope(case, self.kernel, self.backend, strides)
+        return self._own_scope if case is self.case and not strides else Scope(case, self.kernel, self.backend, strides)
+
+    @cached_property
+    def _own_scope(self) -> Scope:
+        return Scope(self.case, self.kernel, self.backend)
 
     def scratch(self, scope: Scope) -> list[tuple[Arg, Shape]]:
         return [(arg, arg.shape(scope)) for arg in self.args if arg.room is not None]
@@ -109,7 +114,7 @@ class Plan(Admission):
     def specialisation(self, case: Case) -> Specialisation:
         """Of a case's launches with contiguous and aligned tensors."""
         scope = self.scope(case)
-        values = [0 if arg.expression is None else arg.scalar(scope) for arg in self.args]
+        values = (0 if arg.expression is None else arg.scalar(scope) for arg in self.args)
         return self.backend.specialisation(self.program.parameters, values)
 
     def strides_passed(self) -> set[tuple[str, int]]:
@@ -226,10 +231,11 @@ def _planned(admission: Admission) -> Plan:
     backend.check(program)
     if request.sanitize and backend is not admission.backend:
         backend.sanitizers(program.device)
-    plan = Plan(**vars(replace(admission, backend=backend)), args=args, program=program)
+    plan = Plan(**vars(admission) | {"backend": backend}, args=args, program=program)
     plan.check_claimed(case)
     if kernel.supports.strides and not plan.strides_passed():
         raise SpecError("kernel.supports.strides", 'needs strides among kernel.args, such as "int64:x.strides[0]"')
     if kernel.supports.empty and not request.dynamic:
         raise SpecError("kernel.supports.empty", 'needs "dynamic": true, since it is tested at other shapes')
-    return replace(plan, program=replace(program, specialisation=plan.specialisation(case)))
+    specialisation = plan.specialisation(case)
+    return replace(plan, program=replace(program, specialisation=specialisation)) if specialisation else plan

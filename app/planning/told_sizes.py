@@ -3,9 +3,9 @@
 import ast
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
-from app.planning.expressions import evaluate, parsed
+from app.planning.expressions import evaluate, nodes_of, parsed
 from app.planning.plan import Plan
 from app.schemas.request import Supports
 from ops.layout import Free
@@ -45,7 +45,7 @@ class ToldSizes:
         kernel, free = self._plan.kernel, self.free
         fixed = [_text(each) for each in self._case.size_variables if each not in free]
         multiple_of = {}
-        for whole, divisor in filter(None, map(_division, _nodes([*self._args, *self._grid]))):
+        for whole, divisor in (each for tree in (*self._args, *self._grid) for each in _divisions(tree)):
             if self._divides(whole, divisor):
                 fixed.append(f"({whole}) % ({divisor})")
                 if divisor.isdecimal() and int(divisor) <= _LARGEST_FACTOR:
@@ -102,25 +102,19 @@ class ToldSizes:
 
     def _is_exact(self, tree: ast.expr) -> bool:
         """Whether its value changes with every size that it names."""
-        return all(
-            isinstance(node, (*_EXACT, *_EXACT_SIGNS))
-            and not (isinstance(node, ast.Attribute) and node.attr == "strides")
-            and (not (division := _division(node)) or self._divides(*division))
-            for node in ast.walk(tree)
-        )
+        return _has_exact_form(tree) and all(self._divides(*each) for each in _divisions(tree))
 
     def _divides(self, whole: str, divisor: str) -> bool:
         return evaluate(f"({whole}) % ({divisor}) if ({divisor}) else 1", self._scope, "kernel.args") == 0
 
     def _variables_in(self, trees: Iterable[ast.expr]) -> set[Place]:
         found = []
-        for node in _nodes(trees):
-            match node:
-                case ast.Attribute(ast.Name(tensor), "size") if tensor in self._case.shapes:
-                    found += [self._variable(tensor, axis) for axis in range(len(self._case.shapes[tensor]))]
-                case ast.Subscript(ast.Attribute(ast.Name(tensor), "shape"), axis) if self._case.shapes.get(tensor):
-                    if isinstance(position := evaluate(ast.unparse(axis), self._scope, "kernel.args"), int):
-                        found.append(self._variable(tensor, position % len(self._case.shapes[tensor])))
+        for tensor, axis in (each for tree in trees for each in _sizes_named(tree)):
+            rank = len(self._case.shapes.get(tensor, ()))
+            if axis is None:
+                found += [self._variable(tensor, each) for each in range(rank)]
+            elif rank and isinstance(position := evaluate(axis, self._scope, "kernel.args"), int):
+                found.append(self._variable(tensor, position % rank))
         return set(filter(None, found))
 
     def _variable(self, tensor: str, axis: int) -> Place | None:
@@ -145,7 +139,33 @@ def _trees(given: Iterable[object]) -> list[ast.expr]:
 
 
 def _nodes(trees: Iterable[ast.expr]) -> list[ast.AST]:
-    return [node for tree in trees for node in ast.walk(tree)]
+    return [node for tree in trees for node in nodes_of(tree)]
+
+
+@lru_cache(maxsize=256)
+def _sizes_named(tree: ast.expr) -> list[tuple[str, str | None]]:
+    """Each as a tensor, with the expression of an axis or with None for all."""
+    found: list[tuple[str, str | None]] = []
+    for node in nodes_of(tree):
+        match node:
+            case ast.Attribute(ast.Name(tensor), "size"):
+                found.append((tensor, None))
+            case ast.Subscript(ast.Attribute(ast.Name(tensor), "shape"), axis):
+                found.append((tensor, ast.unparse(axis)))
+    return found
+
+
+@lru_cache(maxsize=256)
+def _has_exact_form(tree: ast.expr) -> bool:
+    return all(
+        isinstance(node, (*_EXACT, *_EXACT_SIGNS)) and not (isinstance(node, ast.Attribute) and node.attr == "strides")
+        for node in nodes_of(tree)
+    )
+
+
+@lru_cache(maxsize=256)
+def _divisions(tree: ast.expr) -> list[tuple[str, str]]:
+    return list(filter(None, map(_division, nodes_of(tree))))
 
 
 def _division(node: ast.AST) -> tuple[str, str] | None:

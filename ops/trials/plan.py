@@ -75,6 +75,11 @@ class Trial:
 def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
     """At least five trials, unless all inputs are given or no bound can decide them. Those with NaN and Inf come
     last, so that a failure there is likely to be about them alone."""
+    return list(_plan(case, special_values))
+
+
+@lru_cache(maxsize=8)
+def _plan(case: Case, special_values: bool) -> list[Trial]:
     if all(each.given for each in case.op.inputs):
         return [Trial(Kind.TYPICAL)]
     largest = max(max(map(case.size, case.inputs)), 1)

@@ -24,6 +24,7 @@ _MOST_COPIED = 1 << 18
 _RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
 
 
+@lru_cache(maxsize=8)
 def work(case: Case) -> int:
     """The elements of its largest tensor or intermediate, which is about what a trial costs."""
     return max(1, *(math.prod(sizes(dims)) for dims in case.layout.values()))

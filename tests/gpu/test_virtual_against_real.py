@@ -38,7 +38,7 @@ def outputs_on(device, name, resources):
         Stopwatch(),
     )
     builds = Builds(plan.program, lambda each: resources.start_build(plan.backend, each, stopwatch))
-    with contextlib.closing(KernelProcess(plan, resources, builds.artifact, plan.devices[0])) as process:
+    with contextlib.closing(KernelProcess(plan, resources, builds, plan.devices[0])) as process:
         launcher = Launcher(plan, resources, process, InputSource(plan, resources.threads), stopwatch)
         launched = launcher.launch(Setup(plan.case, Trial(Kind.TYPICAL), Side.START))
         return [each.copy() for each in launched.outputs.values()]

@@ -29,6 +29,10 @@ class Build:
         if self._cached is None:
             self._pending = background.submit(build)
 
+    @property
+    def is_cached(self) -> bool:
+        return self._cached is not None
+
     def wait(self) -> Built:
         built = self._pending.result() if self._pending else self._cached
         assert built is not None
@@ -50,7 +54,7 @@ class Build:
             language=self._language,
             compiler=self._recipe.compiler,
             flags=list(self._recipe.flags),
-            cached=self._cached is not None,
+            cached=self.is_cached,
             log=self.wait().log,
             generated_source=self.wait().generated,
         )
@@ -69,6 +73,9 @@ class Builds:
         if specialisation not in self._started:
             self._started[specialisation] = self._start(replace(self._program, specialisation=specialisation))
         return self._started[specialisation]
+
+    def is_cached(self, specialisation: Specialisation) -> bool:
+        return self.start(specialisation).is_cached
 
     def artifact(self, specialisation: Specialisation) -> bytes:
         build = self.start(specialisation)

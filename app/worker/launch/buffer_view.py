@@ -10,8 +10,9 @@ from ops.dtypes import Array, bits
 from ops.jit import compiled
 from ops.threads import Threads
 
-Digest = list[int]
+Digest = list[int] | bytes
 
+_SMALL_BYTES = 32 << 10
 # Only the worker knows it, so no kernel can aim at a digest.
 _KEY = np.frombuffer(bytearray(os.urandom(4096)), np.uint64)
 
@@ -22,7 +23,7 @@ class BufferView:
         self.window = buffer.window(memory)
         self.tensor = buffer.view(memory)
         self._slack = buffer.slack
-        self._hash = partial(_hash_chunk, self.window.view(np.uint64))
+        self._is_small = buffer.window_length <= _SMALL_BYTES
         self._threads = threads
 
     def surround(self, canary: int) -> None:
@@ -33,16 +34,21 @@ class BufferView:
         return not any(np.count_nonzero(self.window[part] != canary) for part in self._slack)
 
     def digest(self) -> Digest:
-        """Of the tensor and its slack. It takes the place of a copy, which would double the memory."""
-        return self._threads.over(self._hash, self.buffer.window_length // 8)
+        """Of the tensor and its slack. It takes the place of a copy, which would double a large job's memory."""
+        return self.window.tobytes() if self._is_small else digest(self.window.view(np.uint64), self._threads)
+
+    def assign(self, source: Array | int) -> None:
+        """A number is a bit pattern for every element."""
+        target, source = bits(self.tensor), source if isinstance(source, int) else bits(source)
+        if self._is_small or not target.flags.c_contiguous:
+            target[...] = source
+            return
+        flat = source if isinstance(source, int) else source.ravel()
+        self._threads.over(partial(_assign_chunk, target.reshape(-1), flat), target.size)
 
 
 def digest(words: Array, threads: Threads) -> Digest:
-    return threads.over(partial(_hash_chunk, words), words.size)
-
-
-def _hash_chunk(words: Array, chunk: slice) -> int:
-    return _hash(words[chunk], _KEY)
+    return threads.over(lambda chunk: _hash(words[chunk], _KEY), words.size)
 
 
 @compiled
@@ -56,15 +62,6 @@ def _hash(words: Array, key: Array) -> int:
             products += (keyed & low) * (keyed >> np.uint64(32)) + keyed
         state = (state ^ (state >> np.uint64(29))) * (key[0] | np.uint64(1)) + products
     return int(np.int64(state))
-
-
-def assign(target: Array, source: Array | int, threads: Threads) -> None:
-    """A number is a bit pattern for every element."""
-    if not target.flags.c_contiguous:
-        bits(target)[...] = source if isinstance(source, int) else bits(source)
-        return
-    flat = source if isinstance(source, int) else bits(source).ravel()
-    threads.over(partial(_assign_chunk, bits(target).reshape(-1), flat), target.size)
 
 
 def _assign_chunk(target: Array, source: Array | int, chunk: slice) -> None:

@@ -23,7 +23,7 @@ WRAP_REACH = 1 << 31
 """How many elements before a tensor a signed 32-bit offset can point."""
 
 
-class Side(enum.Enum):
+class Side(enum.IntEnum):
     """Which guard region a buffer touches."""
 
     START = enum.auto()

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.limits import OverLimitError
 from app.settings import usable_cores
+from app.worker.build.kernel_build import Builds
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch.buffers import Buffer, sparse_room
 from app.worker.launch.endings import FAILED, Ending
@@ -46,6 +47,7 @@ class _Running:
     returned: bool = False
     """From its last launch."""
     frozen: bool = False
+    loading: Specialisation | None = None
     loaded: Specialisation | None = None
 
     def resume(self) -> None:
@@ -61,13 +63,13 @@ class KernelProcess:
         self,
         plan: Plan,
         resources: Resources,
-        artifact: Callable[[Specialisation], bytes],
+        builds: Builds,
         device: Device,
         sanitizer: str | None = None,
     ) -> None:
         self._plan = plan
         self._resources = resources
-        self._artifact = artifact
+        self._builds = builds
         self._device = device
         self._sanitizer = sanitizer
         timeout_s = plan.request.timeout_s * (plan.backend.sanitizer_slowdown if sanitizer else 1)
@@ -97,23 +99,38 @@ class KernelProcess:
             running.windows = placement.windows
             running.child.send(("map", placement.windows))
 
+    def load_ahead(self, placement: Placement) -> None:
+        """Lets a new process load a cached build while the caller fills its own copy of the buffers."""
+        running = self._running
+        if (
+            running
+            and not running.base
+            and running.loading is None
+            and self._builds.is_cached(placement.specialisation)
+        ):
+            self._hand_over(running, placement.specialisation)
+
     def load(self, placement: Placement) -> None:
         """Wait for the build that fits its arguments and load it, unless that is done. Raises `KernelError`."""
         running = self._running
         assert running is not None
-        if running.loaded == placement.specialisation:
-            return
-        library = sealed_copy(self._artifact(placement.specialisation))
-        try:
+        while running.loaded != placement.specialisation:
+            if running.loading is None:
+                self._hand_over(running, placement.specialisation)
             running.base = running.base or self._await_start(running.child)
+            reply = self._receive(running.child, "loading the kernel")
+            if reply != kernel_host.LOADED:
+                raise self._ended(running, reply, placement)
+            running.loaded, running.loading = running.loading, None
+
+    def _hand_over(self, running: _Running, wanted: Specialisation) -> None:
+        library = sealed_copy(self._builds.artifact(wanted))
+        try:
             running.child.send(("load",), [library])
-            running.resume()
         finally:
             os.close(library)
-        reply = self._receive(running.child, "loading the kernel")
-        if reply != kernel_host.LOADED:
-            raise self._ended(running, reply, placement)
-        running.loaded = placement.specialisation
+        running.loading = wanted
+        running.resume()
 
     def launch(self, placement: Placement, *, timed: bool, config: int) -> Elapsed:
         """Run the kernel once. Until it is frozen, it can still change the shared memory. Raises `KernelError`."""

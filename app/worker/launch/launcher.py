@@ -9,7 +9,7 @@ import numpy as np
 from app.planning.plan import Plan
 from app.planning.variations import Arrangement
 from app.worker.launch import faults
-from app.worker.launch.buffer_view import BufferView, Digest, assign
+from app.worker.launch.buffer_view import BufferView, Digest
 from app.worker.launch.buffers import poison
 from app.worker.launch.inputs import InputSource
 from app.worker.launch.kernel_process import Elapsed, KernelProcess
@@ -83,6 +83,7 @@ class Launcher:
         self.stopwatch = stopwatch
         self._resources = resources
         self._source = source
+        self._overwritten = {*plan.kernel.inplace.values(), *plan.kernel.overwrites}
         self._placements: Placements | None = None
         self.refused: list[Refusal] = []
 
@@ -129,13 +130,16 @@ class Launcher:
         private = room[: placement.extent] if placement.extent <= room.size and not setup.timed else None
         if private is None:
             self.process.freeze(placement)
+        else:
+            self.process.load_ahead(placement)
         views = placement.views(self._resources.arena.bytes if private is None else room, self.threads)
         for position, view in enumerate(views.values()):
             view.surround(setup.canary(view.buffer, position))
-        overwritten = {*self.plan.kernel.inplace.values(), *self.plan.kernel.overwrites}
+        overwritten = self._overwritten
         # Drawn straight into their buffers, unless they have to outlast the launch.
         into = {name: views[name].tensor for name in setup.case.inputs}
-        into |= {name: np.empty_like(into[name]) for name in overwritten}
+        for name in overwritten:
+            into[name] = np.empty_like(into[name])
         inputs = self._source.get(setup.case, setup.trial, None if setup.arrangement.strides else into)
         self._write(setup, views, inputs, views)
         digests = {name: views[name].digest() for name in setup.case.inputs if name not in overwritten}
@@ -143,10 +147,11 @@ class Launcher:
 
     def _write(self, setup: Setup, views: Mapping[str, BufferView], inputs: TrialInputs, names: Iterable[str]) -> None:
         for name in names:
-            tensor, given = views[name].tensor, inputs.tensors.get(name)
-            if given is not tensor:
-                blank = 0 if views[name].buffer.zeroed else poison(tensor.dtype, setup.poison_turn)
-                assign(tensor, blank if given is None else given, self.threads)
+            view, given = views[name], inputs.tensors.get(name)
+            if given is None:
+                view.assign(0 if view.buffer.zeroed else poison(view.buffer.dtype, setup.poison_turn))
+            elif given is not view.tensor:
+                view.assign(given)
 
     def _run(self, setup: Setup, filled: _Filled) -> Launched:
         placement = filled.placement
@@ -163,19 +168,19 @@ class Launcher:
         with self.stopwatch.stage("judge"):
             changed = [name for name, before in filled.digests.items() if filled.views[name].digest() != before]
             inputs = self.inputs(setup) if changed else filled.inputs
-            findings = _stray_writes(setup, filled, {name: inputs.tensors[name] for name in changed})
+            findings = _stray_writes(setup, filled, changed, inputs.tensors)
         outputs = {name: filled.views[placement.buffers[name].name].tensor for name in setup.case.outputs}
         return Launched(setup, inputs, outputs, findings, elapsed, filled)
 
 
-def _stray_writes(setup: Setup, filled: _Filled, originals: Mapping[str, Array]) -> list[Finding]:
-    """`originals` has the inputs whose buffers have changed."""
+def _stray_writes(setup: Setup, filled: _Filled, changed: list[str], originals: Mapping[str, Array]) -> list[Finding]:
+    """`changed` names the buffers that the kernel may only read, and that have changed."""
     findings = []
     for position, (name, view) in enumerate(filled.views.items()):
-        if name in filled.digests and name not in originals:
+        if name in filled.digests and name not in changed:
             continue
         if not view.is_surrounded_by(mark := setup.canary(view.buffer, position)):
             findings.append(faults.overwritten_slack(view.buffer, view.window, mark))
-        if name in originals and (bits(originals[name]) != bits(view.tensor)).any():
+        if name in changed and (bits(originals[name]) != bits(view.tensor)).any():
             findings.append(faults.modified_input(name, originals[name], view.tensor))
     return findings

@@ -25,5 +25,5 @@ class Launchers:
         return Builds(plan.program, partial(self.resources.start_build, plan.backend, stopwatch=self.stopwatch))
 
     def make(self, plan: Plan, builds: Builds, sanitizer: str | None = None) -> Launcher:
-        process = KernelProcess(plan, self.resources, builds.artifact, self.device, sanitizer)
+        process = KernelProcess(plan, self.resources, builds, self.device, sanitizer)
         return Launcher(plan, self.resources, process, self.source, self.stopwatch)
