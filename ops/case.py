@@ -168,11 +168,17 @@ class Case:
 
     def arithmetics(self, allowance: Allowance) -> dict[Arithmetic, list[str]]:
         """The outputs, grouped by their arithmetic. One of integers goes with the first of floats."""
-        floats = [name for name in self.outputs if dtypes.is_float(self.dtypes[name])] or self.outputs
-        groups: dict[Arithmetic, list[str]] = {}
-        for name in self.outputs:
-            groups.setdefault(self.arithmetic(allowance, name if name in floats else floats[0]), []).append(name)
+        groups = self._arithmetics.get(allowance)
+        if groups is None:
+            floats, groups = [name for name in self.outputs if dtypes.is_float(self.dtypes[name])] or self.outputs, {}
+            for name in self.outputs:
+                groups.setdefault(self.arithmetic(allowance, name if name in floats else floats[0]), []).append(name)
+            self._arithmetics[allowance] = groups
         return groups
+
+    @cached_property
+    def _arithmetics(self) -> dict[Allowance, dict[Arithmetic, list[str]]]:
+        return {}
 
     def expect(
         self, inputs: Mapping[str, Array], allowance: Allowance = DEFAULT, region: Region | None = None
@@ -217,7 +223,11 @@ class Case:
         return self._evaluator.values(self, self._read(inputs), region or self._whole)
 
     def _read(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
-        return as_read(inputs, reads_as_signed(self.op.inputs, self.dtypes))
+        return as_read(inputs, self._signed) if self._signed else inputs
+
+    @cached_property
+    def _signed(self) -> frozenset[str]:
+        return reads_as_signed(self.op.inputs, self.dtypes)
 
     @property
     def _evaluator(self) -> Evaluator:

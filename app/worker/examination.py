@@ -88,7 +88,10 @@ def examine(
     If the first results are those of `like` to the bit, its noise has been measured, and is not pooled again.
     """
     examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=case is launcher.plan.case))
-    for position, setup in enumerate(setups(launcher, case, trials)):
+    planned = list(setups(launcher, case, trials))
+    if full:
+        launcher.prepare(planned[: len(trials)])
+    for position, setup in enumerate(planned):
         first = full and position == 0
         launched = _launch(launcher, setup, examination)
         if launcher.has_refused(case):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Tally:
     worst: tuple[int, ...] = ()
     """The index of the wrong element that is furthest out."""
     errors: list[tuple[float, float, float]] = field(default_factory=list)
-    beyond: list[Array] = field(default_factory=list)
+    beyond: list[list[int]] = field(default_factory=list)
     """How many elements are past each edge of the histogram."""
     got: list[Moments] = field(default_factory=list)
     reference: list[Moments] = field(default_factory=list)
@@ -62,8 +63,8 @@ class Tally:
     @property
     def histogram(self) -> list[tuple[float, int]]:
         """Each bin's upper edge, as a share of the bound, and how many elements fall in it."""
-        counts = -np.diff([self.size, *np.sum(self.beyond, axis=0), 0])
-        return list(zip([*_SHARES_WITHIN, 1, *_SHARES_BEYOND, np.inf], counts.tolist(), strict=True))
+        counts = [more - fewer for more, fewer in pairwise([self.size, *map(sum, zip(*self.beyond, strict=True)), 0])]
+        return list(zip([*_SHARES_WITHIN, 1, *_SHARES_BEYOND, np.inf], counts, strict=True))
 
     @property
     def all_zero(self) -> bool:
@@ -143,9 +144,9 @@ def _tally(
     tally = Tally(flat.size, wrong.size, unbounded, nonzero, sharp, used)
     if with_stats:
         tally.errors.append(scans.largest_errors(flat, value, *_spacing(dtype)))
-        within = np.maximum(scans.count_beyond(flat, value, bound, _SHARES_WITHIN), wrong.size)
-        beyond = [np.count_nonzero(shares > edge) if wrong.size else 0 for edge in _SHARES_BEYOND]
-        tally.beyond.append(np.array([*within, wrong.size, *beyond]))
+        within = [max(each, wrong.size) for each in scans.count_beyond(flat, value, bound, _SHARES_WITHIN)]
+        beyond = [int(np.count_nonzero(shares > edge)) if wrong.size else 0 for edge in _SHARES_BEYOND]
+        tally.beyond.append([*within, wrong.size, *beyond])
         tally.got.append(stats.moments(unwrapped(flat, dtype)))
         tally.reference.append(stats.moments(unwrapped(value, dtype)))
     return tally, wrong

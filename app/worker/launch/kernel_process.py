@@ -100,15 +100,10 @@ class KernelProcess:
             running.child.send(("map", placement.windows))
 
     def load_ahead(self, placement: Placement) -> None:
-        """Lets a new process load a cached build while the caller fills its own copy of the buffers."""
-        running = self._running
-        if (
-            running
-            and not running.base
-            and running.loading is None
-            and self._builds.is_cached(placement.specialisation)
-        ):
-            self._hand_over(running, placement.specialisation)
+        """After `map`: a new process loads a cached build while the caller does something else."""
+        running, wanted = self._running, placement.specialisation
+        if running and not running.base and running.loading is None and self._builds.is_cached(wanted):
+            self._hand_over(running, wanted)
 
     def load(self, placement: Placement) -> None:
         """Wait for the build that fits its arguments and load it, unless that is done. Raises `KernelError`."""

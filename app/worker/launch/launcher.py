@@ -1,6 +1,6 @@
 """One launch: fill the buffers, run the kernel, and see what it touched."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from kverify.results import Finding
 from ops import Case
 from ops.dtypes import Array, bits
 from ops.judging import TrialInputs
+from ops.trials import Trial
 
 
 class _Filled(NamedTuple):
@@ -64,7 +65,7 @@ class Refusal(NamedTuple):
 
 
 class Launcher:
-    """It lasts for one job, and keeps nothing from launch to launch but the latest placement and the refusals."""
+    """It lasts for one job. No launch depends on what it keeps from an earlier one."""
 
     def __init__(
         self,
@@ -85,6 +86,7 @@ class Launcher:
         self._source = source
         self._overwritten = {*plan.kernel.inplace.values(), *plan.kernel.overwrites}
         self._placements: Placements | None = None
+        self._drawn: dict[tuple[Case, Trial], TrialInputs] = {}
         self.refused: list[Refusal] = []
 
     def has_refused(self, case: Case, arrangement: Arrangement | None = None) -> bool:
@@ -109,6 +111,16 @@ class Launcher:
             latest = self._placements = Placements(self.plan, setup.case, setup.arrangement)
         return latest[setup.side]
 
+    def prepare(self, setups: Sequence[Setup]) -> None:
+        """For launches to come, of one case. Small inputs are drawn now, while the kernel builds and its process
+        starts. One after another, they also take half the time."""
+        placement = self.placement(setups[0])
+        if placement.extent <= self._resources.private_bytes.size:
+            with self.stopwatch.stage("inputs"):
+                self.process.map(placement)
+                self.process.load_ahead(placement)
+                self._drawn = {(each.case, each.trial): self.inputs(each) for each in setups}
+
     def launch(self, setup: Setup) -> Launched:
         """Raises `KernelError` unless the kernel returns."""
         with self.stopwatch.stage("inputs"):
@@ -130,20 +142,21 @@ class Launcher:
         private = room[: placement.extent] if placement.extent <= room.size and not setup.timed else None
         if private is None:
             self.process.freeze(placement)
-        else:
-            self.process.load_ahead(placement)
         views = placement.views(self._resources.arena.bytes if private is None else room, self.threads)
         for position, view in enumerate(views.values()):
             view.surround(setup.canary(view.buffer, position))
-        overwritten = self._overwritten
-        # Drawn straight into their buffers, unless they have to outlast the launch.
-        into = {name: views[name].tensor for name in setup.case.inputs}
-        for name in overwritten:
-            into[name] = np.empty_like(into[name])
-        inputs = self._source.get(setup.case, setup.trial, None if setup.arrangement.strides else into)
+        inputs = self._drawn.pop((setup.case, setup.trial), None) or self._draw(setup, views)
         self._write(setup, views, inputs, views)
-        digests = {name: views[name].digest() for name in setup.case.inputs if name not in overwritten}
+        digests = {name: views[name].digest() for name in setup.case.inputs if name not in self._overwritten}
         return _Filled(placement, views, private, inputs, digests)
+
+    def _draw(self, setup: Setup, views: Mapping[str, BufferView]) -> TrialInputs:
+        """Straight into their buffers, unless they have to outlast the launch."""
+        if setup.arrangement.strides:
+            return self.inputs(setup)
+        into = {name: views[name].tensor for name in setup.case.inputs}
+        into |= {name: np.empty_like(into[name]) for name in self._overwritten}
+        return self._source.get(setup.case, setup.trial, into)
 
     def _write(self, setup: Setup, views: Mapping[str, BufferView], inputs: TrialInputs, names: Iterable[str]) -> None:
         for name in names:
