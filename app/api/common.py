@@ -9,8 +9,8 @@ from pydantic_core import PydanticCustomError
 from starlette.concurrency import run_in_threadpool
 
 from app.dispatch.service import Service
+from app.schemas.fields import Line, Strict
 from app.schemas.history import Record
-from app.schemas.request import Line, Strict
 from kverify.results import UNFINISHED
 from ops.errors import shown
 

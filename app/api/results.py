@@ -20,8 +20,9 @@ from app.api.common import (
     stored_result,
 )
 from app.api.verify import ANSWERS, answer
+from app.schemas.fields import DTypeName, LowerName, lower
 from app.schemas.history import Overview, Place, Record, ResultPage
-from app.schemas.request import DTypeName, LowerName, VerifyRequest, lower
+from app.schemas.request import VerifyRequest
 from app.store import listings
 from kverify.results import Refusal, Status
 

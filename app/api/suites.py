@@ -19,10 +19,10 @@ from app.api.common import (
     verdict_of,
 )
 from app.dispatch.service import Service
+from app.schemas.fields import Line, Name, Strict
 from app.schemas.history import Bases, SuitePage, SuiteRun
 from app.schemas.limits import MOST_POSTED_SUITE_VALUES
 from app.schemas.reading import read_spec
-from app.schemas.request import Line, Name, Strict
 from app.schemas.suite import suite_schema
 from app.store import suites
 from app.store.listings import label_filters

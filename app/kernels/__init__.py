@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from ops import Case
 from ops.dtypes import is_float
 

@@ -19,8 +19,9 @@ from app.planning.cases import case_of, is_pytorch, tries_special_values
 from app.planning.described import described
 from app.planning.seeds import seed_of
 from app.planning.upload_checks import Uploaded, stored_files
+from app.schemas.kernel import Kernel
 from app.schemas.orders import MoreMemoryNeeded
-from app.schemas.request import BuildRequest, Kernel, Request, VerifyRequest
+from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.settings import Settings
 from kverify.results import Result, Status
 from ops import Case, SpecError, parts

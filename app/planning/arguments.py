@@ -10,7 +10,8 @@ from app.backends.base import Backend, Parameter
 from app.backends.forms import Form, Struct
 from app.planning.expressions import evaluate
 from app.planning.signature import Scope
-from app.schemas.request import MAX_RANK, Kernel
+from app.schemas.fields import MAX_RANK
+from app.schemas.kernel import Kernel
 from ops import Case, SpecError, dtypes
 from ops.dtypes import DType
 from ops.errors import shown, unknown

@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from app.schemas.request import Kernel, Request
+from app.schemas.kernel import Kernel
+from app.schemas.request import Request
 from ops import SpecError
 
 

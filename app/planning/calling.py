@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from ops import Case
 from ops.dtypes import name_of
 from ops.own.calling import Calling

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from app.backends.base import Backend
 from app.backends.devices import Device
 from app.backends.registry import devices_for
-from app.schemas.request import BuildRequest, Kernel, VerifyRequest
+from app.schemas.kernel import Kernel
+from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from ops import SpecError
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import ops
-from app.schemas.request import Domain, Request
+from app.schemas.reference import Domain
+from app.schemas.request import Request
 from ops import SpecError
 from ops.domains import Input
 from ops.dtypes import is_float, parse

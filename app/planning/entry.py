@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.planning.libraries import functions_of
-from app.schemas.request import Kernel, Request
+from app.schemas.kernel import Kernel
+from app.schemas.request import Request
 from ops.errors import SpecError, shown
 from ops.own import task_file
 

@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from app.settings import Settings
 from ops import SpecError
 

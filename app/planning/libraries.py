@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from app.planning import upload_folder
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from ops import SpecError
 
 PART = "library"

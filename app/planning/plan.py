@@ -19,8 +19,8 @@ from app.planning.calling import how_to_call
 from app.planning.entry import entry_of
 from app.planning.expressions import evaluate, strides_named
 from app.planning.signature import Geometry, Scope, Strides
+from app.schemas.kernel import Kernel
 from app.schemas.project_files import both_file_and_folder
-from app.schemas.request import Kernel
 from ops import Case, SpecError, trials
 from ops.bounds import Allowance
 from ops.errors import shown, unknown

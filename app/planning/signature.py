@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from app.backends.base import Backend
 from app.planning.expressions import Tensor, evaluate
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from ops import Case, SpecError
 from ops.errors import shown, unknown
 from ops.layout import Shape

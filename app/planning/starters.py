@@ -6,7 +6,7 @@ from typing import Any
 
 from app.backends.base import Backend, Parameter
 from app.planning.arguments import parse_args
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from ops import Case, SpecError
 from ops.attrs import Attr
 

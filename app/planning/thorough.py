@@ -10,7 +10,7 @@ from app.planning.cases import tries_special_values
 from app.planning.plan import Plan
 from app.planning.told_sizes import ToldSizes
 from app.planning.variations import Arrangement, arrangements, largest_size
-from app.schemas.request import Supports
+from app.schemas.kernel import Supports
 from kverify.results import Finding, FindingKind, Untried
 from ops import Case, SpecError
 

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from app.planning.expressions import evaluate, nodes_of, parsed
 from app.planning.plan import Plan
-from app.schemas.request import Supports
+from app.schemas.kernel import Supports
 from ops.layout import Free
 from ops.own.case import OwnCase, Place
 

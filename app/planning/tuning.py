@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from app.backends.base import Backend, Define
 from app.planning.expressions import evaluate
 from app.planning.signature import Scope
-from app.schemas.request import Kernel, Request
+from app.schemas.kernel import Kernel
+from app.schemas.request import Request
 from ops import Case, SpecError
 
 _MOST_DRAWS = 20_000

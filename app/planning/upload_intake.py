@@ -13,7 +13,8 @@ from app.planning.cases import check_taken, input_names
 from app.planning.plan import check_ahead
 from app.planning.tensor_files import TensorFile, read_tensors
 from app.planning.upload_checks import Uploaded
-from app.schemas.request import Uploads, VerifyRequest
+from app.schemas.reference import Uploads
+from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from ops import SpecError, dtypes
 from ops.dtypes import Array

@@ -7,7 +7,8 @@ from typing import Any
 from app.caches.reference_cache import Scope
 from app.references.process import GARBLED, Order, ReferenceProcess, Reply
 from app.references.spares import Spares
-from app.schemas.request import Reference, Request
+from app.schemas.reference import Reference
+from app.schemas.request import Request
 from app.settings import Settings
 from ops import Case, Expected
 from ops.blocks import Region

@@ -21,7 +21,8 @@ from app.sandbox.children import NUMPY_ENVIRONMENT, SandboxError
 from app.sandbox.jail import Jail
 from app.sandbox.kernel_host import READY
 from app.sandbox.limits import OverLimitError
-from app.schemas.request import Reference, SizeName
+from app.schemas.fields import SizeName
+from app.schemas.reference import Reference
 from app.settings import Settings
 from ops.bounds.array import Choices
 from ops.dtypes import Array, name_of

@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 from app.references.process import ReferenceProcess
 from app.sandbox.children import SandboxError
 from app.sandbox.jail import Jail
-from app.schemas.request import Reference
+from app.schemas.reference import Reference
 from app.settings import Settings
 
 

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from app.schemas.request import Line, Name, Strict, VerifyRequest
+from app.schemas.fields import Line, Name, Strict
+from app.schemas.request import VerifyRequest
 
 _FILE = {"type": "string", "description": "In place of `source`: its path, relative to the suite file."}
 _MORE_FILES = {"type": "array", "items": {"type": "string"}, "description": "Paths of more files to send with `file`."}

@@ -5,7 +5,8 @@ import contextlib
 from app.backends.capabilities import capabilities, described
 from app.sandbox.children import SandboxError
 from app.schemas.catalogue import LanguageDetail
-from app.schemas.request import Kernel, VerifyRequest
+from app.schemas.kernel import Kernel
+from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from app.worker.main import verify
 from app.worker.resources import Resources

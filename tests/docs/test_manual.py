@@ -7,7 +7,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from app.schemas.history import Record
-from app.schemas.request import Domain, Kernel, Reference, Supports, VerifyRequest
+from app.schemas.kernel import Kernel, Supports
+from app.schemas.reference import Domain, Reference
+from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from kverify.results import Errors, Finding, TensorReport, Timing, TrialReport
 from tests.support import ROOT

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import kverify
-from app.schemas.request import Kernel, VerifyRequest
+from app.schemas.kernel import Kernel
+from app.schemas.request import VerifyRequest
 from kverify.keywords import KernelKeywords, Keywords
 from tests.support import HANG, ROOT, eventually
 

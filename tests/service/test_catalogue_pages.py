@@ -9,7 +9,7 @@ from app.backends.registry import installed
 from app.planning.arguments import parse_args
 from app.planning.signature import Scope
 from app.planning.starters import starters
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from app.settings import Settings
 from ops.search import search
 from tests.support import ROOT, kinds

@@ -14,7 +14,7 @@ from app.planning.plan import Plan
 from app.planning.signature import contiguous
 from app.planning.variations import USUAL_ALIGNMENT, Arrangement, maps_sparsely, outermost_axis
 from app.sandbox.kernel_host import GUARD
-from app.schemas.request import Kernel
+from app.schemas.kernel import Kernel
 from ops import Case
 from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float
 from ops.layout import Shape
