@@ -231,7 +231,8 @@ def _planned(admission: Admission) -> Plan:
     backend.check(program)
     if request.sanitize and backend is not admission.backend:
         backend.sanitizers(program.device)
-    plan = Plan(**vars(admission) | {"backend": backend}, args=args, program=program)
+    admission = admission if backend is admission.backend else replace(admission, backend=backend)
+    plan = Plan(**vars(admission), args=args, program=program)
     plan.check_claimed(case)
     if kernel.supports.strides and not plan.strides_passed():
         raise SpecError("kernel.supports.strides", 'needs strides among kernel.args, such as "int64:x.strides[0]"')
