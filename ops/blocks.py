@@ -34,6 +34,8 @@ class Part(tuple[slice, ...]):
 
 def split(layout: Layout, elements: int) -> list[Block]:
     """Blocks that cover the layout, with about `elements` of each tensor at most, where its free axes allow."""
+    if all(math.prod(sizes(dims)) <= elements for dims in layout.values()):
+        return [_block(layout, {}, {})]
     # Each block takes a tensor that can't be cut whole. So that this stays linear, the rest is cut no finer.
     shared = [math.prod(sizes(dims)) for dims in layout.values() if not any(isinstance(dim, Free) for dim in dims)]
     steps = _steps(layout, max(elements, max(shared, default=0) // 2))

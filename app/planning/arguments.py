@@ -1,8 +1,9 @@
 """Reading `kernel.args`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -66,11 +67,8 @@ def parse_args(
     texts: Sequence[str | None], case: Case, kernel: Kernel, backend: Backend
 ) -> tuple[tuple[Arg, ...], tuple[Form, ...]]:
     """The scalars and tensors, and how each argument is made from them. An output that is returned comes last."""
-    reader = _Reader(case, backend)
-    forms = tuple(reader.form(text, f"kernel.args[{position}]") for position, text in enumerate(texts))
-    if kernel.returns:
-        reader.returned(kernel.returns)
-    passed = {arg.parameter.name for arg in reader.args if arg.parameter.is_tensor}
+    args, forms = _read(tuple(texts), tuple(case.dtypes.items()), case.outputs, kernel.returns, backend)
+    passed = {arg.parameter.name for arg in args if arg.parameter.is_tensor}
     for output in case.outputs:
         if output not in passed and kernel.inplace.get(output) not in passed:
             raise SpecError("kernel.args", f'expected the output "{output}" among them, or else in kernel.inplace')
@@ -79,41 +77,57 @@ def parse_args(
             raise SpecError(f"kernel.zeroed[{position}]", unknown("output", name, case.outputs))
         if name in kernel.inplace:
             raise SpecError(f"kernel.zeroed[{position}]", f"{name} is in place, so it starts as {kernel.inplace[name]}")
+    return args, forms
+
+
+@lru_cache(maxsize=16)
+def _read(
+    texts: tuple[str | None, ...],
+    tensors: tuple[tuple[str, DType], ...],
+    outputs: tuple[str, ...],
+    returned: str | None,
+    backend: Backend,
+) -> tuple[tuple[Arg, ...], tuple[Form, ...]]:
+    """It goes by no size, so a suite's cases share it."""
+    reader = _Reader(dict(tensors), backend)
+    forms = tuple(reader.form(text, f"kernel.args[{position}]") for position, text in enumerate(texts))
+    if returned:
+        if returned not in outputs:
+            raise SpecError("kernel.returns", unknown("output", returned, outputs))
+        reader.returned(returned)
     return tuple(reader.args), forms
 
 
 class _Reader:
-    def __init__(self, case: Case, backend: Backend) -> None:
+    def __init__(self, tensors: Mapping[str, DType], backend: Backend) -> None:
         self.args: list[Arg] = []
-        self._case = case
+        self._tensors = tensors
         self._backend = backend
 
     def form(self, given: str | None, field: str, depth: int = 0) -> Form:
         text = "null" if given is None else given.strip()
         head, colon, rest = (part.strip() for part in text.partition(":"))
-        if text in self._case.dtypes:
-            return self._add(Arg(Parameter(text, self._case.dtypes[text], is_tensor=True), field))
+        if text in self._tensors:
+            return self._add(Arg(Parameter(text, self._tensors[text], is_tensor=True), field))
         if text == "null":
             self._check_offered("null", field)
             return None
         if struct := _STRUCT.fullmatch(text):
             return self._struct(struct, field, depth)
         if not colon:
-            problem = unknown("tensor", head, self._case.dtypes)
+            problem = unknown("tensor", head, self._tensors)
             raise SpecError(field, f'{problem} (a scalar is written as "int64:x.size")')
         if head in ("scratch", "zeroed"):
             return self._scratch(rest, field, zeroed=head == "zeroed")
         return self._add(Arg(Parameter(rest, _dtype(head, field), is_tensor=False), field, rest))
 
     def returned(self, output: str) -> None:
-        if output not in self._case.outputs:
-            raise SpecError("kernel.returns", unknown("output", output, self._case.outputs))
         if any(arg.parameter.is_tensor and arg.parameter.name == output for arg in self.args):
             raise SpecError("kernel.returns", f"{output} is among kernel.args too; leave it out there")
         self.form(output, "kernel.returns")
 
     def _add(self, arg: Arg) -> int:
-        if len(self.args) >= _MOST_PARAMETERS + len(self._case.dtypes):
+        if len(self.args) >= _MOST_PARAMETERS + len(self._tensors):
             raise SpecError(arg.field, f"passes the limit of {_MOST_PARAMETERS:,} arguments and members in all")
         self.args.append(arg)
         return len(self.args) - 1

@@ -145,7 +145,7 @@ class Launcher:
         views = placement.views(self._resources.arena.bytes if private is None else room, self.threads)
         for position, view in enumerate(views.values()):
             view.surround(setup.canary(view.buffer, position))
-        inputs = self._drawn.pop((setup.case, setup.trial), None) or self._draw(setup, views)
+        inputs = self._drawn.get((setup.case, setup.trial)) or self._draw(setup, views)
         self._write(setup, views, inputs, views)
         digests = {name: views[name].digest() for name in setup.case.inputs if name not in self._overwritten}
         return _Filled(placement, views, private, inputs, digests)
