@@ -22,11 +22,13 @@ from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Evaluator, Expected, InProcess, Sample, as_stored
 from ops.layout import Layout, Shape, sizes
+from ops.memory import uncut
 
 # A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
 # the interpreter's lock. Matrix products need larger blocks to reuse their operands.
-_BLOCK_ELEMENTS = 1 << 18
+_BLOCK_ELEMENTS = 5 << 16  # with room, so that a size just past a power of two is not halved once more
 _PRODUCT_BLOCK_ELEMENTS = (1 << 19, 1 << 21)
+_LEAST_ROWS = 64
 _MOST_STEPS_KEPT = 1024
 _STEPS: dict[object, frozenset[Step]] = {}
 
@@ -120,9 +122,12 @@ class Case:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        has_intermediate = any(name.startswith("_") for name in self.layout)
-        if Step.PRODUCT not in self.steps or has_intermediate:
+        if Step.PRODUCT not in self.steps:
             return blocks.split(self.layout, _BLOCK_ELEMENTS)
+        if rows := [uncut(dims) for name, dims in self.layout.items() if name.startswith("_")]:
+            # Each block of attention reads all the keys. It takes enough queries to make that worthwhile.
+            operand = max(uncut(self.layout[name]) for name in self.inputs)
+            return blocks.split(self.layout, max(min(_LEAST_ROWS * max(rows), operand // 2), _BLOCK_ELEMENTS))
         least, most = _PRODUCT_BLOCK_ELEMENTS
         return blocks.split(self.layout, min(max(max(map(self.size, self.shapes)) // 4, least), most))
 

@@ -24,6 +24,7 @@ UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 WHOLE = INTEGERS + UNSIGNED
 EVERY = (*NUMBERS, *FLOAT8, *UNSIGNED, "bool")
 
+_SHORT_ROW = 8
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _ALIASES = {
     **dict.fromkeys(["fp16", "f16", "half"], "float16"),
@@ -66,6 +67,8 @@ def widened(values: Array) -> Array:
         # A bool's own byte, so that one which is neither 0 nor 1 shows.
         return (bits(values) if values.dtype.kind == "b" else values).astype(np.int64, copy=False)
     if values.itemsize > 2:
+        if values.size > _SHORT_ROW > values.shape[-1]:  # NumPy starts a row three times sooner to copy than to convert
+            values = np.ascontiguousarray(values)
         with np.errstate(invalid="ignore"):  # a signalling NaN
             return values.astype(np.float64, copy=False)
     # NumPy converts narrow floats one at a time.

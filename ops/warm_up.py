@@ -18,6 +18,7 @@ def samples() -> Iterator[tuple[Case, dict[str, Array]]]:
         Case.of("hardswish", [2, 3], "float64"),
         Case.of("mish", [2, 3]),
         Case.of("gelu", [2, 3]),
+        Case.of("gated_scan", [1, 2, 3]),
         Case.of("causal_attention", shapes={"q": [1, 1, 2, 2], "k": [1, 1, 2, 2]}),
         Case.of("avgpool", [1, 1, 2, 2, 1], attrs={"kernel": [1, 1]}),
         Case.of("matmul", shapes={"a": [128, 128], "b": [128, 1]}),

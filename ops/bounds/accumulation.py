@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
+from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded
+from ops.bounds.conversion import conversion_error
 from ops.dtypes import Array, Format, flat_doubles
 from ops.jit import compiled, compiled_sum
 from ops.layout import Shape
@@ -44,8 +45,9 @@ class Totals(NamedTuple):
     whole: bool
 
     @property
-    def magnitude(self) -> Array:
-        return self.sums[1, ...]
+    def reach(self) -> Array:
+        """The most that the terms' sizes may add up to."""
+        return np.asarray(self.sums[1] + self.sums[2])
 
     def plus(self, other: "Totals") -> "Totals":
         return Totals(self.sums + other.sums, self.terms + other.terms, self.whole and other.whole)
@@ -82,30 +84,29 @@ def _as_rows(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, tuple[in
 def _add_up(values: Array, errors: Array, outer: int, length: int, inner: int, zero: float, sums: Array) -> None:
     if inner == 1:
         for row in range(outer):
-            value, error = values[row * length : (row + 1) * length], errors[row * length : (row + 1) * length]
             total = magnitude = carried = live = 0.0
             for i in range(length):
-                margin = error[i] if errors.size else 0.0
-                total += value[i]
-                magnitude += abs(value[i])
+                term = np.uint64(row * length + i)
+                margin = errors[term] if errors.size else 0.0
+                total += values[term]
+                magnitude += abs(values[term])
                 carried += margin
-                live += 0.0 if abs(value[i]) + margin <= zero else 1.0
+                live += 0.0 if abs(values[term]) + margin <= zero else 1.0
             sums[0, row], sums[1, row], sums[2, row], sums[3, row] = total, magnitude, carried, live
         return
     for line in range(outer * length):
-        value, error = values[line * inner : (line + 1) * inner], errors[line * inner : (line + 1) * inner]
         first = line // length * inner
-        totals, magnitudes, carries, lives = sums[0, first:], sums[1, first:], sums[2, first:], sums[3, first:]
         for i in range(inner):
-            margin = error[i] if errors.size else 0.0
-            totals[i] += value[i]
-            magnitudes[i] += abs(value[i])
-            carries[i] += margin
-            lives[i] += 0.0 if abs(value[i]) + margin <= zero else 1.0
+            term, place = np.uint64(line * inner + i), np.uint64(first + i)
+            margin = errors[term] if errors.size else 0.0
+            sums[0, place] += values[term]
+            sums[1, place] += abs(values[term])
+            sums[2, place] += margin
+            sums[3, place] += 0.0 if abs(values[term]) + margin <= zero else 1.0
 
 
 def whole_numbers(terms: Bounded) -> bool:
-    if terms.size and not float(terms.value.flat[0]).is_integer():
+    if terms.size and not float(terms.value.flat[terms.size // 2]).is_integer():  # the first may be padding
         return False
     return terms.is_exact and not _fractions(flat_doubles(terms.value.ravel("K")))
 

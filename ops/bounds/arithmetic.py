@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ops.dtypes import FLOAT8, Array, DType, Format, flat_doubles, format_of, is_float, name_of
-from ops.jit import compiled
+from ops.dtypes import FLOAT8, DType, Format, format_of, is_float, name_of
 
 if TYPE_CHECKING:
     from ops.bounds.simulation import Simulation
@@ -99,33 +98,6 @@ class Arithmetic:
 
 def _digits(form: Format) -> int:
     return form.digits
-
-
-def conversion_error(values: Array, target: Format) -> Array:
-    """How far converting to a format can move each number: not at all, if the format has it."""
-    error = np.empty(np.shape(values))
-    spare_bits = (1 << 53 - target.digits) - 1
-    limits = target.smallest_normal, target.underflow, target.name in FLOAT8
-    _conversion_error(flat_doubles(np.asarray(values)), spare_bits, target.roundoff, *limits, error.reshape(-1))
-    return error
-
-
-@compiled
-def _conversion_error(
-    values: Array,
-    spare_bits: int,
-    roundoff: float,
-    smallest_normal: float,
-    underflow: float,
-    keeps_subnormals: bool,
-    errors: Array,
-) -> None:
-    for i in range(values.size):
-        size = abs(values[i])
-        normal = (size >= smallest_normal) & (np.float64(size).view(np.int64) & spare_bits == 0)
-        steps = size * (1 / underflow)
-        subnormal = keeps_subnormals & (size < smallest_normal) & (steps == np.floor(steps))
-        errors[i] = 0.0 if normal | subnormal | (not size < np.inf) else size * roundoff + min(size, underflow)
 
 
 class Step(enum.Enum):

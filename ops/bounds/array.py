@@ -1,20 +1,20 @@
 """The bounded array."""
 
-import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ops.bounds import reuse
-from ops.bounds.arithmetic import Arithmetic, conversion_error
+from ops.bounds.arithmetic import Arithmetic
+from ops.bounds.array_methods import ArrayMethods, Move
+from ops.bounds.conversion import constant_error, conversion_error, loads_exactly, may_overflow, stores_exactly
 from ops.bounds.rules import UnboundedCallError, apply
 from ops.dtypes import Array, DType, Format, as_operand, format_of, is_float, widened
 
-Move = Callable[[Array], Array]
+_UINT64 = np.dtype(np.uint64)
 
 
 class Choices(NamedTuple):
@@ -38,14 +38,7 @@ def exact(tensor: Any, use: str = "an index") -> Any:
     return tensor.value
 
 
-# Methods that take what the NumPy function of the same name takes.
-_METHODS = (
-    *("all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "max", "mean"),
-    *("min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
-)
-
-
-class Bounded(NDArrayOperatorsMixin):
+class Bounded(ArrayMethods):
     """True values, and how far from each an honest kernel's may be.
 
     `error` is None where all are exact, and infinite where nothing can be said. Beside a NaN or an infinity it is 0 if
@@ -87,7 +80,7 @@ class Bounded(NDArrayOperatorsMixin):
     def of_input(cls, tensor: Array, arithmetic: Arithmetic) -> "Bounded":
         """An input is exact, unless the kernel may narrow it on loading."""
         value = as_operand(tensor)
-        if not is_float(tensor.dtype) or _loads_exactly(tensor.dtype, arithmetic.accumulator):
+        if not is_float(tensor.dtype) or loads_exactly(tensor.dtype, arithmetic.accumulator):
             return cls(value, None, arithmetic)
         return cls(value, None, arithmetic).narrowed(arithmetic.accumulator).within_range()
 
@@ -104,22 +97,16 @@ class Bounded(NDArrayOperatorsMixin):
             lifted = Bounded(widened(constant), None, self.arithmetic).narrowed(self.arithmetic.step)
             return Bounded(lifted.value, None, self.arithmetic) if lifted.is_exact else lifted
         # In a simulation, the step that takes a scalar rounds it.
-        error = None if self.arithmetic.simulation else _constant_error(float(constant), self.arithmetic.step)
-        return Bounded(widened(constant), error, self.arithmetic)
+        error = None if self.arithmetic.simulation else constant_error(float(constant), self.arithmetic.step)
+        return Bounded(float(constant), error, self.arithmetic)
 
     def narrowed(self, form: Format) -> "Bounded":
         """After a conversion that the kernel may make. An exact number that the format holds stays as it is."""
-        error = conversion_error(self.value, form)
-        if simulation := self.arithmetic.simulation:
-            return (
-                Bounded(np.where(error == 0, self.value, simulation.rounded(self.value, form)), None, self.arithmetic)
-                if error.any()
-                else self
-            )
-        if self.error is not None:
-            rounding = (np.abs(self.value) + self.error) * form.roundoff + form.underflow
-            error = np.where((self.error == 0) | ~np.isfinite(self.value), self.error + error, self.error + rounding)
-        return Bounded(self.value, error, self.arithmetic)
+        if not (simulation := self.arithmetic.simulation):
+            return Bounded(self.value, conversion_error(self.value, form, self.error), self.arithmetic)
+        if not (moves := conversion_error(self.value, form) != 0).any():
+            return self
+        return Bounded(np.where(moves, simulation.rounded(self.value, form), self.value), None, self.arithmetic)
 
     def off_by(self, drift: Array | float) -> "Bounded":
         """With more error, for a way of computing it that the reference's own steps don't show."""
@@ -137,20 +124,16 @@ class Bounded(NDArrayOperatorsMixin):
 
     def within_range(self, form: Format | None = None) -> "Bounded":
         """The same, but unusable in further steps wherever the kernel may have overflowed the format, or its sums'."""
-        largest = (form or self.arithmetic.accumulator).largest
-        beyond = np.isfinite(self.value) & (np.abs(self.value) + self.margin > largest)
+        beyond = may_overflow(self.value, self.error, (form or self.arithmetic.accumulator).largest)
         if not beyond.any():
             return self
         return Bounded(self.value, np.where(beyond, np.inf, self.margin), self.arithmetic, self.final_error)
 
     def stored_error(self, dtype: DType, sources: Sequence[DType]) -> Array:
         """The bound once this is stored as an output, which rounds again if its dtype is narrower than the rest."""
-        error = self.final_error
-        if is_float(dtype) and not _stores_exactly(dtype, self.arithmetic.step, tuple(sources)):
-            target = format_of(dtype)
-            rounding = (np.abs(self.value) + error) * target.roundoff + target.underflow
-            error = error + np.where(error == 0, conversion_error(self.value, target), rounding)
-        return np.asarray(error)
+        if is_float(dtype) and not stores_exactly(dtype, self.arithmetic.step, tuple(sources)):
+            return conversion_error(self.value, format_of(dtype), self.final_error)
+        return self.final_error
 
     @property
     def margin(self) -> Array:
@@ -170,28 +153,12 @@ class Bounded(NDArrayOperatorsMixin):
         return self.value.shape
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def dtype(self) -> DType:
         return self.value.dtype
 
     @property
     def is_exact(self) -> bool:
         return self.error is None or not self.error.any()
-
-    @property
-    def T(self) -> "Bounded":
-        return self.moved(np.transpose)
-
-    @property
-    def mT(self) -> "Bounded":
-        return self.moved(np.matrix_transpose)
 
     def pieces(self) -> Iterator[tuple[tuple[Any, ...], "Bounded"]]:
         """Parts that are small enough to evaluate, each with its index."""
@@ -207,7 +174,8 @@ class Bounded(NDArrayOperatorsMixin):
 
     def moved(self, move: Move) -> "Bounded":
         """Rearrange the elements; each keeps its bound. It is a view where NumPy's result is."""
-        error, result_error = (None if each is None else move(each) for each in (self.error, self.result_error))
+        error = None if self.error is None else move(self.error)
+        result_error = None if self.result_error is None else move(self.result_error)
         result = Bounded(move(self.value), error, self.arithmetic, result_error)
         result.additions, result.summands = self.additions, self.summands
         result.call, result.choices = self.call, self.choices
@@ -217,37 +185,12 @@ class Bounded(NDArrayOperatorsMixin):
                 self._views.append((weakref.ref(result), move))
         return result
 
-    def copy(self, order: str = "C") -> "Bounded":
-        return self.moved(np.array)
-
-    def reshape(self, *shape: Any, **options: Any) -> "Bounded":
-        return self.moved(lambda array: array.reshape(*shape, **options))
-
-    def transpose(self, *axes: Any) -> "Bounded":
-        return self.moved(lambda array: array.transpose(*axes))
-
-    def flatten(self) -> "Bounded":
-        return self.moved(lambda array: array.flatten())
-
     def astype(self, dtype: Any, copy: bool = True) -> "Bounded":
         converted: Bounded = apply("astype", None, self, dtype)
         return converted.copy() if self._writable else converted
 
     def fill(self, value: Any) -> None:
         self[...] = value
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
-            return partial(getattr(np, name), self)
-        if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise UnboundedCallError(f"no error bound is known for .{name}")
-        raise AttributeError(f"an array has no attribute {name!r}")
-
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __iter__(self) -> Iterator["Bounded"]:
-        return (self[row] for row in range(len(self)))
 
     def picked(self, pick: Callable[..., Array], *indices: Any) -> "Bounded":
         """`pick(array, *indices)`. Nothing is known of an element whose index a rounding may change."""
@@ -313,14 +256,6 @@ class Bounded(NDArrayOperatorsMixin):
         name = function.__name__ if function.__module__ != "numpy.linalg" else f"linalg.{function.__name__}"
         return delivered(apply(name, function, *args, **options), out, [*args, *options.values()])
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Array:
-        raise UnboundedCallError(
-            "converting to a plain array (np.asarray, or storing in one) would drop the error bound"
-        )
-
-    def __float__(self) -> float:
-        raise UnboundedCallError("float() and the math module would drop the error bound; use NumPy's functions")
-
     def __index__(self) -> int:
         return int(exact(self, "a Python integer").item())
 
@@ -330,7 +265,7 @@ class Bounded(NDArrayOperatorsMixin):
 
 def _alike(operands: list[Bounded]) -> list[Bounded]:
     """Constants and narrower unsigned integers are int64 here, and NumPy would mix that with uint64 in float64."""
-    if not any(each.dtype.kind == "u" and each.dtype.itemsize == 8 for each in operands):
+    if _UINT64 not in [each.dtype for each in operands]:
         return operands
     return [
         each.astype(np.uint64) if each.dtype.kind == "i" and each.value.min(initial=0) >= 0 else each
@@ -377,20 +312,3 @@ def _stored_as(form: Format, result: Bounded) -> Bounded:
     stored = result.narrowed(form)
     # As an output it is rounded once more, which is this same rounding.
     return Bounded(stored.value, stored.error, stored.arithmetic, None if stored.error is None else result.final_error)
-
-
-@lru_cache(maxsize=256)
-def _constant_error(constant: float, step: Format) -> Array | None:
-    error = conversion_error(np.asarray(constant), step)
-    return error if error else None
-
-
-@lru_cache(maxsize=256)
-def _loads_exactly(dtype: DType, accumulator: Format) -> bool:
-    return accumulator.name == dtype.name or accumulator.holds(format_of(dtype))
-
-
-@lru_cache(maxsize=256)
-def _stores_exactly(dtype: DType, step: Format, sources: tuple[DType, ...]) -> bool:
-    target = format_of(dtype)
-    return target.holds(step) and all(target.holds(format_of(each)) for each in sources if is_float(each))

@@ -50,6 +50,23 @@ def computed(operation: Operation, a: Interval, b: Interval, rounding: Rounding,
     return _filled(shape, tiled_loops.compute, int(operation), *operands, tuple(rounding), regrouping)
 
 
+def recurred(
+    decays: Interval, terms: Interval, state: Interval, *, rounding: Rounding, regroupings: Array
+) -> tuple[Array, Array] | None:
+    """The values and errors of `state = decays[step] * state + terms[step]`. None if any is unusual."""
+    shape, width = terms[0].shape, state[0].size
+    values, errors, scratch = (
+        np.empty(shape),
+        np.empty(shape),
+        (np.empty(width), np.empty(width), np.empty(width, np.int64)),
+    )
+    operands = _operand(*decays, shape), _operand(*terms, shape), _operand(*state, shape[1:])
+    is_usual = tiled_loops.recur(
+        *operands, tuple(rounding), regroupings, spare_tiles(), scratch, values.ravel(), errors.ravel()
+    )
+    return (values, errors) if is_usual else None
+
+
 def exponential(
     a: Interval, terms: tuple[Array, Array] | None, roundoff: float, rounding: Rounding, scale: float = 1.0
 ) -> Rounded:
@@ -95,12 +112,12 @@ def extreme(a: Interval, b: Interval, sign: float) -> Interval:
 
 def chosen(condition: Array, if_true: Array | None, if_false: Array | None, shape: Shape) -> Array:
     """`np.where` on floats, without its branch for each element. None stands for zeros."""
-    result, (truths, run) = np.empty(shape), _repeating(condition, shape)
+    result, run = np.empty(shape), _run(condition.shape, shape)
+    truths = np.require(condition if run else np.broadcast_to(condition, shape), requirements=("C", "W")).ravel()
     (first, _, first_run), (second, _, second_run) = (
         _ZEROS if each is None else _operand(each, None, shape) for each in (if_true, if_false)
     )
-    flat = truths.ravel() if truths.flags.carray else truths.flatten()
-    tiled_loops.choose(flat, run, first, first_run, second, second_run, spare_tiles(), result.ravel())
+    tiled_loops.choose(truths, run or 1, first, first_run, second, second_run, spare_tiles(), result.ravel())
     return result
 
 
@@ -117,18 +134,14 @@ def _broadcast(first: Shape, second: Shape) -> Shape:
 
 
 def _operand(value: Array, error: Array | None, shape: Shape) -> Operand:
-    values, run = _repeating(value, shape)
-    return flat_doubles(values), _EXACT if error is None else flat_doubles(_repeating(error, shape)[0]), run
-
-
-def _repeating(array: Array, shape: Shape) -> tuple[Array, int]:
-    """With its run. A broadcast that no run describes is made here."""
-    run = _run(array.shape, shape)
-    return (np.broadcast_to(array, shape), 1) if run is None else (array, run)
+    if (run := _run(value.shape, shape)) is None:
+        return _operand(np.broadcast_to(value, shape), error if error is None else np.broadcast_to(error, shape), shape)
+    return flat_doubles(value), _EXACT if error is None else flat_doubles(error), run
 
 
 @lru_cache(maxsize=1024)
 def _run(own: Shape, shape: Shape) -> int | None:
+    """None for a broadcast that no run describes."""
     own = (1,) * (len(shape) - len(own)) + own
     kept = [axis for axis, size in enumerate(own) if size != 1]
     first, stop = (kept[0], kept[-1] + 1) if kept else (0, 0)

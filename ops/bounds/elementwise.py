@@ -31,22 +31,23 @@ _INVERSES: dict[np.ufunc, np.ufunc] = {np.multiply: np.divide, np.divide: np.mul
 @rule(*FUNCTIONS.keys() - {"subtract"})
 def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     function, arithmetic = FUNCTIONS[ufunc.__name__], operands[0].arithmetic
-    if ufunc in (np.add, np.subtract, np.multiply) and not any(each.is_float for each in operands):
+    floats = [each.is_float for each in operands]
+    if not any(floats) and ufunc in (np.add, np.subtract, np.multiply):
         return _exactly(ufunc, *operands)
     record(Step.ROUNDING)
-    operands = tuple(each if each.is_float or not each.ndim else as_float(each) for each in operands)
+    if not all(floats):
+        operands = tuple(each if each.is_float or not each.ndim else as_float(each) for each in operands)
     function = function.fast if arithmetic.fast_math and function.fast else function
-    rounding = _rounding(function, arithmetic)
+    rounding = rounding_of(function, arithmetic)
     if arithmetic.simulation:
         return _with_sums(ufunc, operands, _simulated(ufunc, function, operands, arithmetic.simulation))
     additions = 0
     if isinstance(function.carry, Operation):
-        # A recurrence such as h = h * decay + x is a sum, which a chunked scan adds up in another order.
         adds = function.carry in (Operation.ADD, Operation.SUBTRACT)
-        additions = max(each.additions for each in operands) + adds
-        regrouping = min(additions - 1, _MOST_REGROUPED) * arithmetic.accumulator.roundoff if adds else 0.0
-        a, b = ((each.value, each.error) for each in operands)
-        step = compiled_rules.computed(function.carry, a, b, rounding, regrouping)
+        a, b = operands
+        additions = max(a.additions, b.additions) + adds
+        regrouped = regrouping(additions, arithmetic) if adds else 0.0
+        step = compiled_rules.computed(function.carry, (a.value, a.error), (b.value, b.error), rounding, regrouped)
     elif function.one_pass:
         step = function.one_pass(operands[0], rounding)
     else:
@@ -61,6 +62,11 @@ def _step(ufunc: np.ufunc, *operands: Bounded) -> Bounded:
     return result
 
 
+def regrouping(additions: int, arithmetic: Arithmetic) -> float:
+    """A recurrence such as h = h * decay + x is a sum, which a chunked scan adds up in another order."""
+    return min(additions - 1, _MOST_REGROUPED) * arithmetic.accumulator.roundoff
+
+
 def _with_sums(ufunc: np.ufunc, operands: Sequence[Bounded], result: Bounded) -> Bounded:
     """A kernel may start a sum from what is added to it, such as a bias. Then every addition rounds at that size."""
     for total, other in itertools.permutations(operands, 2):
@@ -70,8 +76,8 @@ def _with_sums(ufunc: np.ufunc, operands: Sequence[Bounded], result: Bounded) ->
             result.summands = total.summands
         # What is taken from a sum, such as a row's largest score, is as a rule not known before it.
         elif ufunc is np.add or (ufunc is np.subtract and total is operands[1] and not other.summands):
-            start = np.where(np.isfinite(other.value) & np.isfinite(result.value), np.abs(other.value), 0)
-            result = result.off_by(start * total.summands * result.arithmetic.accumulator.roundoff)
+            drift = np.abs(other.value) * (total.summands * result.arithmetic.accumulator.roundoff)
+            result = result.off_by(compiled_rules.chosen(np.isfinite(result.value), drift, None, result.shape))
     return result
 
 
@@ -112,7 +118,7 @@ def _exactly(ufunc: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
 
 
 @lru_cache(maxsize=256)
-def _rounding(function: Function, arithmetic: Arithmetic) -> Rounding:
+def rounding_of(function: Function, arithmetic: Arithmetic) -> Rounding:
     relative, floor = _library_error(function, arithmetic)
     step = arithmetic.step
     return Rounding(step.roundoff * function.steps + relative, step.underflow + floor, arithmetic.accumulator.largest)

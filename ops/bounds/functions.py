@@ -78,8 +78,16 @@ def _rounded_argument(a: Bounded, relative: float) -> Array:
 def _monotone(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
     if a.error is None:
         return None
-    ends = np.asarray(a.value - a.error), np.asarray(a.value + a.error)
-    return mapped(_furthest, value, *(ufunc(end, out=end) for end in ends), a.error)
+    lows, highs = np.asarray(a.value - a.error), np.asarray(a.value + a.error)
+    return mapped(_furthest, value, ufunc(lows, out=lows), ufunc(highs, out=highs), a.error)
+
+
+def _concave(ufunc: np.ufunc, value: Array, a: Bounded) -> Array | None:
+    """It rises ever more slowly, so the lower end moves it most."""
+    if a.error is None:
+        return None
+    lows = np.asarray(a.value - a.error)
+    return mapped(_furthest, value, ufunc(lows, out=lows), value, a.error)
 
 
 @compiled
@@ -148,7 +156,7 @@ def _raised_roughly(ufunc: np.ufunc, value: Array, base: Bounded, exponent: Boun
 
 
 def _logarithm(steps: int = 1, factor: float = 1.0) -> Function:
-    accurate = Function(_monotone, 4, steps=steps, factor=factor)
+    accurate = Function(_concave, 4, steps=steps, factor=factor)
     return accurate._replace(fast=accurate._replace(floor_ulps=4))
 
 
@@ -157,11 +165,12 @@ FUNCTIONS = {
     "subtract": Function(Operation.SUBTRACT),
     "multiply": Function(Operation.MULTIPLY),
     "divide": Function(Operation.DIVIDE, 2, steps=2),  # a product with the reciprocal
-    "sqrt": Function(_monotone, 2),
+    "sqrt": Function(_concave, 2),
     "exp": Function(_exponential, 4, one_pass=_exp),
     "exp2": Function(_power_of_two, 4),
     "expm1": Function(_exponential, 4, steps=4),
-    **dict.fromkeys(["log1p", "arctan"], Function(_monotone, 4)),
+    "log1p": Function(_concave, 4),
+    "arctan": Function(_monotone, 4),
     # The fast forms are NVIDIA's instructions, with the errors that CUDA's programming guide gives for them.
     "log": _logarithm(),
     "log2": _logarithm(steps=3, factor=math.log(2)),

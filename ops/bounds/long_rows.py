@@ -105,9 +105,6 @@ class Long(Bounded):
     def is_in_pieces(self) -> bool:
         return not self._writable and self.size > LONGEST_WHOLE
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def pieces(self) -> Iterator[tuple[Index, Bounded]]:
         if not self.is_in_pieces:
             yield from super().pieces()

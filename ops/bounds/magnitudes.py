@@ -55,18 +55,23 @@ def _narrow(signed: Array, for_infinity: float, sizes: Array) -> tuple[float, bo
     return np.int64(largest).view(np.float64), raised > 0
 
 
+def product_of(a: Array, b: Array) -> Array:
+    """`a @ b`. NumPy takes that of a column and a row one element at a time."""
+    return np.asarray(a * b if min(a.ndim, b.ndim) > 1 and a.shape[-1] == b.shape[-2] == 1 else a @ b)
+
+
 def upper_product(a: Sizes, b: Sizes, *, whole: bool = False) -> Array:
     """No less than a @ b, and at most 0.3% more. Of `whole` numbers it is exact."""
     terms, largest = a.narrow.shape[-1], max(a.largest, b.largest)
     if max(a.narrow.size, b.narrow.size) < _LEAST_NARROWED or largest > _LARGEST:
-        return np.asarray(a.wide @ b.wide)
+        return product_of(a.wide, b.wide)
     product = _in_float32(a.narrow, b.narrow)
     if whole:
-        return product if product.max(initial=0) < 2.0**24 else np.asarray(a.wide @ b.wide)
+        return product if product.max(initial=0) < 2.0**24 else product_of(a.wide, b.wide)
     if a.is_raised or b.is_raised:
         raised = terms * _SMALLEST * (a.is_raised * max(b.largest, _SMALLEST) + b.is_raised * max(a.largest, _SMALLEST))
         if ((product > 0) & (product < raised / _MOST_RAISED)).any():
-            return np.asarray(a.wide @ b.wide)
+            return product_of(a.wide, b.wide)
     # Rounded up by the most that float32 can have lost.
     product *= 1 + (min(terms, _TERMS_AT_ONCE) + 6) * 2.0**-23
     return product
@@ -74,6 +79,6 @@ def upper_product(a: Sizes, b: Sizes, *, whole: bool = False) -> Array:
 
 def _in_float32(a: Array, b: Array) -> Array:
     if a.shape[-1] <= _TERMS_AT_ONCE:
-        return np.asarray(a @ b)
+        return product_of(a, b)
     cuts = (slice(start, start + _TERMS_AT_ONCE) for start in range(0, a.shape[-1], _TERMS_AT_ONCE))
     return np.asarray(sum(np.float64(a[..., cut] @ (b[..., cut, :] if b.ndim > 1 else b[cut])) for cut in cuts))

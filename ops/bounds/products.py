@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ops.bounds.accumulation import accumulated, simulated_sum, totals_along, whole_numbers
-from ops.bounds.arithmetic import Arithmetic, Step, conversion_error, record
+from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded
-from ops.bounds.magnitudes import Sizes, upper_product
+from ops.bounds.conversion import conversion_error
+from ops.bounds.magnitudes import Sizes, product_of, upper_product
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
 
@@ -38,7 +39,7 @@ def banded_product(a: Tensor, b: Tensor, band: slice, zeros: Tensor) -> Tensor:
     totals = product_totals(a, inside)._replace(terms=terms)
     if (error := _as_factor(zeros).error) is not None:
         outside = (b[..., : band.start, :], b[..., band.stop :, :])
-        carried = error * sum(totals_along(each, -2, keepdims=True).magnitude for each in outside)
+        carried = error * sum(totals_along(each, -2, keepdims=True).reach for each in outside)
         totals = totals._replace(carried=_plus(carried, totals.carried))
     return totals.bounded(a.arithmetic)
 
@@ -111,7 +112,7 @@ class _Lossless(Bounded):
 def _values(a: Array, b: Array, whole_limit: float) -> Array:
     """In float32 where that holds every partial sum exactly."""
     dtype = np.float32 if whole_limit < 2.0**24 else np.float64
-    return np.asarray(a.astype(dtype, copy=False) @ b.astype(dtype, copy=False))
+    return product_of(a.astype(dtype, copy=False), b.astype(dtype, copy=False))
 
 
 def _plus(total: Array, more: Array | None) -> Array:

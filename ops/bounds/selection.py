@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ops.bounds import compiled_rules
+from ops.bounds import compiled_rules, ordering
 from ops.bounds.arithmetic import Step, record
 from ops.bounds.array import Bounded, Choices, delivered, exact, first_bounded
 from ops.bounds.rules import rule
@@ -50,18 +50,16 @@ def _clip(_: object, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any =
 
 @rule("max", "amax", "min", "amin")
 def _extreme_along(function: Any, a: Bounded, axis: Any = None, *, keepdims: bool = False) -> Bounded:
-    if a.error is None:
-        return Bounded(function(a.value, axis, keepdims=keepdims), None, a.arithmetic)
-    value = function(a.value, axis, keepdims=True)
-    error = _overshoot(function, a, value).max(axis, keepdims=keepdims, initial=0)
-    return Bounded(np.reshape(value, error.shape), error, a.arithmetic)
+    value = ordering.along(function, a.value, axis, _direction(function))
+    error = None if a.error is None else _overshoot(function, a, value).max(axis, keepdims=keepdims, initial=0)
+    return Bounded(value if keepdims else value.squeeze(axis), error, a.arithmetic)
 
 
 @rule("argmax", "argmin")
 def _index_of_extreme(function: Any, a: Bounded, axis: int | None = None, *, keepdims: bool = False) -> Bounded:
     if axis is None:
         return _index_of_extreme(function, a.reshape(-1), 0).reshape((1,) * a.ndim if keepdims else ())
-    index = function(a.value, axis, keepdims=True)
+    index = ordering.along(function, a.value, axis, _direction(function))
     value = index if keepdims else index.squeeze(axis)
     if a.error is None:
         return Bounded(value, None, a.arithmetic)
@@ -146,7 +144,7 @@ def _order(_: object, a: Bounded, axis: int | None = -1, kind: Any = None, *, st
     """Nothing is said of a place that a rounding may change, or a tie unless the sort is stable."""
     if axis is None:
         a, axis = a.reshape(-1), 0
-    order = np.argsort(a.value, axis, stable=True)
+    order = ordering.stable_order(a.value, axis)
     stable = stable or kind in ("stable", "mergesort")
     if stable and a.is_exact:
         return Bounded(order, None, a.arithmetic)

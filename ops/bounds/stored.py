@@ -7,7 +7,8 @@ import numpy as np
 
 from ops.bounds import long_rows
 from ops.bounds.arithmetic import Arithmetic
-from ops.bounds.array import Bounded, Move
+from ops.bounds.array import Bounded
+from ops.bounds.array_methods import Move
 from ops.bounds.long_rows import Long
 from ops.dtypes import Array
 from ops.layout import Shape

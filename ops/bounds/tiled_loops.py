@@ -45,8 +45,9 @@ def _tile(flat: Array, run: int, start: int, spare: Array) -> Array:
 @compiled_on_views
 def _repeat(flat: Array, run: int, start: int, tile: Array) -> None:
     at, left, filled = start // run % flat.size, run - start % run, 0
-    while filled < tile.size:
-        count = min(flat.size - at if run == 1 else left, tile.size - filled)
+    period = min(flat.size * run, tile.size)
+    while filled < period:
+        count = min(flat.size - at if run == 1 else left, period - filled)
         # Unsigned indices can't count from the end, which lets these loops vectorise.
         if run == 1:
             for i in range(count):
@@ -57,6 +58,10 @@ def _repeat(flat: Array, run: int, start: int, tile: Array) -> None:
                 tile[np.uint64(filled + i)] = repeated
         at = 0 if run == 1 or at + 1 == flat.size else at + 1
         left, filled = run, filled + count
+    while filled < tile.size:  # whole periods, twice as many each time
+        for i in range(min(filled, tile.size - filled)):
+            tile[np.uint64(filled + i)] = tile[i]
+        filled *= 2
 
 
 @compiled
@@ -150,6 +155,30 @@ def compute(
             adds = operation <= Operation.SUBTRACT.value
             found += _settle(a, a_error, b, b_error, adds, limits, value, error, start, unusual[found:])
     return found
+
+
+@compiled_on_views
+def recur(
+    decays: Operand,
+    terms: Operand,
+    state: Operand,
+    limits: Limits,
+    regroupings: Array,
+    spare: Array,
+    scratch: tuple[Array, Array, Array],
+    values: Array,
+    errors: Array,
+) -> bool:
+    product, product_error, unusual = scratch
+    for step in range(regroupings.size):
+        start, stop = step * product.size, (step + 1) * product.size
+        decay, term = (decays[0][start:stop], decays[1][start:stop], 1), (terms[0][start:stop], terms[1][start:stop], 1)
+        if compute(Operation.MULTIPLY.value, decay, state, limits, 0.0, spare, product, product_error, unusual):
+            return False
+        state, decayed = (values[start:stop], errors[start:stop], 1), (product, product_error, 1)
+        if compute(Operation.ADD.value, decayed, term, limits, regroupings[step], spare, state[0], state[1], unusual):
+            return False
+    return True
 
 
 @compiled

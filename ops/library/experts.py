@@ -14,6 +14,7 @@ from ops.attrs import Count, Positive
 from ops.axes import axes, filled, quotient, require
 from ops.bounds import composed
 from ops.bounds.direct import true_values
+from ops.bounds.ordering import stable_order
 from ops.declare import Output, op, sample, typed
 from ops.domains import Input, finite, offsets, within
 from ops.dtypes import Array, Tensor
@@ -26,7 +27,7 @@ _LOGITS = within("gating_output", -16, 16, finite=True)
 
 
 def _largest(scores: Array, count: int) -> Array:
-    return np.argsort(-scores, -1, stable=True)[:, :count]
+    return stable_order(-scores)[:, :count]
 
 
 def _group_scores(scores: Tensor, groups: int) -> Tensor:
@@ -200,7 +201,7 @@ def moe_align_block_size(topk_ids: Tensor, *, num_experts: Count, block_size: Co
     experts, counts, padded = _padded_counts(ids, block_size)
     tokens = np.full(ids.size + num_experts * (block_size - 1), ids.size)
     padding_before = np.cumsum(padded - counts) - (padded - counts)
-    tokens[np.arange(ids.size) + np.repeat(padding_before, counts)] = np.argsort(ids, stable=True)
+    tokens[np.arange(ids.size) + np.repeat(padding_before, counts)] = stable_order(ids)
     owners = np.full(-(-tokens.size // block_size), -1)
     owners[: padded.sum() // block_size] = np.repeat(experts, padded // block_size)
     return tokens, owners, padded.sum(keepdims=True)

@@ -22,7 +22,7 @@ ZeroOffset = Annotated[int, Field(strict=True, ge=0, le=1, description="0 or 1")
 
 _E2M1 = np.array([sign * size for sign in (1, -1) for size in (0, 0.5, 1, 1.5, 2, 3, 4, 6)])
 _E8M0_BIAS, _E8M0_NAN = 127, 255
-_IN_ORDER, _AWQ_ORDER = np.arange(8), np.array([0, 4, 1, 5, 2, 6, 3, 7])
+_AWQ_ORDER = np.array([0, 4, 1, 5, 2, 6, 3, 7])
 
 
 def _draw_bytes(tensor: Array, drawing: Drawing) -> None:
@@ -49,9 +49,14 @@ def _scales(name: str, dtype: str | None = None) -> Input:
     return within(name, 2.0**-14, 1, finite=True, dtype=dtype)
 
 
-def _nibbles(words: Array, order: Array) -> Array:
-    """Along a new last axis."""
-    return np.asarray(words[..., None] >> 4 * order & 15)
+def _halves(packed: Array, meanings: Array) -> Array:
+    """What the halves of each byte stand for, the low one first, along a new last axis."""
+    return np.asarray(np.stack([np.tile(meanings, 16), np.repeat(meanings, 16)], -1).take(packed, 0))
+
+
+def _nibbles(words: Array) -> Array:
+    """Those of 32-bit words from the lowest up, along a new last axis."""
+    return _halves(words.astype("<i4", order="C").view(np.uint8), np.arange(16.0)).reshape(*words.shape, 8)
 
 
 def _int4_product(x: Tensor, quants: Callable[[slice], Array], zeros: Array, scales: Tensor) -> Tensor:
@@ -60,8 +65,8 @@ def _int4_product(x: Tensor, quants: Callable[[slice], Array], zeros: Array, sca
 
     def of_words(words: slice) -> list[Tensor]:
         cut = slice(8 * words.start, 8 * words.stop)
-        whole = known(quants(words).reshape(groups, -1, cut.stop - cut.start).astype(np.float64), x)
-        zero, scale = known(zeros[:, None, cut].astype(np.float64), x), scales[:, None, cut]
+        whole = known(quants(words).reshape(groups, -1, cut.stop - cut.start), x)
+        zero, scale = known(zeros[:, None, cut], x), scales[:, None, cut]
         weights = either((whole - zero) * scale, whole * scale - zero * scale)
         return [(x @ weights.reshape(x.shape[1], -1)).reshape(len(x), words.stop - words.start, 8)]
 
@@ -94,9 +99,9 @@ def gptq_matmul(
 ) -> Tensor:
     """x w, with w[k, n] = (q - z - zero_offset) scales[k / group_size, n]. A word of qweight [K / 8, n] holds 8 rows of
     q, and a word of qzeros 8 columns of z, from its lowest bits up. GPTQ's second format has a zero_offset of 0."""
-    zeros = _nibbles(true_values(qzeros), _IN_ORDER).reshape(scales.shape) + zero_offset
+    zeros = _nibbles(true_values(qzeros)).reshape(scales.shape) + zero_offset
     words = true_values(qweight)
-    return _int4_product(x, lambda cut: _nibbles(words[:, 8 * cut.start : 8 * cut.stop], _IN_ORDER).mT, zeros, scales)
+    return _int4_product(x, lambda cut: _nibbles(words[:, 8 * cut.start : 8 * cut.stop]).mT, zeros, scales)
 
 
 @op(
@@ -108,13 +113,13 @@ def gptq_matmul(
 def awq_matmul(x: Tensor, qweight: Tensor, qzeros: Tensor, scales: Tensor, *, group_size: Count = 128) -> Tensor:
     """x w, with w[k, n] = (q - z) scales[k / group_size, n]. A word of qweight [K, n / 8] or qzeros holds 8 columns:
     from its lowest bits up, 0, 2, 4, 6, 1, 3, 5 and 7."""
-    zeros = _nibbles(true_values(qzeros), _AWQ_ORDER).reshape(scales.shape)
-    return _int4_product(x, lambda cut: _nibbles(true_values(qweight)[:, cut], _AWQ_ORDER), zeros, scales)
+    zeros = _nibbles(true_values(qzeros))[..., _AWQ_ORDER].reshape(scales.shape)
+    return _int4_product(x, lambda cut: _nibbles(true_values(qweight)[:, cut])[..., _AWQ_ORDER], zeros, scales)
 
 
 def _fp4(packed: Tensor, scales: Array) -> Tensor:
     """Even bfloat16 holds each scaled number exactly."""
-    numbers = _E2M1[_nibbles(true_values(packed), _IN_ORDER[:2])].reshape(*scales.shape, -1)
+    numbers = _halves(true_values(packed), _E2M1).reshape(*scales.shape, -1)
     return known((numbers * scales[..., None]).reshape(len(scales), -1), packed)
 
 

@@ -12,11 +12,14 @@ from ops.axes import axes, filled
 from ops.bounds import root
 from ops.bounds.composed import logistic
 from ops.bounds.direct import at_worst, drifting, true_values
+from ops.bounds.long_rows import cuts
+from ops.bounds.recurrence import recurrence
 from ops.declare import Output, op, sample, typed
 from ops.domains import Drawing, Input, Structure, finite, positive, within
 from ops.dtypes import Array, Tensor, widened
 from ops.library.activations import softplus
 from ops.library.attention import Scale
+from ops.stitching import step_for
 
 _LONGEST_CHUNK = 256
 _ROUNDINGS_OF_A_RUNNING_SUM = 4
@@ -40,21 +43,23 @@ def _chunk_roundings(gates: Tensor, axis: int) -> Array:
 )
 def gated_scan(x: Tensor, g: Tensor) -> Tensor:
     """out[t] = exp(g[t]) out[t - 1] + x[t], from 0, for x and g [batch, T, D]."""
-    decays, states = np.exp(drifting(g, _chunk_roundings(g, 1))), [x[:, 0]]
-    for step in range(1, x.shape[1]):
-        states.append(decays[:, step] * states[-1] + x[:, step])
-    return np.stack(states, 1)
+    decays, x = np.exp(drifting(g, _chunk_roundings(g, 1))).swapaxes(0, 1), x.swapaxes(0, 1)
+    return (np.concatenate([x[:1], recurrence(decays[1:], x[1:], x[0])]) if len(x) > 1 else x).swapaxes(0, 1)
 
 
 def _selective(u: Tensor, delta: Tensor, a: Tensor, b: Tensor, c: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
-    state, outs = np.zeros_like(u, shape=(len(u), *a.shape)), []
-    driven, roundings, rates = delta * u, _chunk_roundings(delta, 2), np.abs(true_values(a))
-    for step in range(u.shape[2]):
-        now = slice(step, step + 1)
-        decay = np.exp(drifting(delta[..., now] * a, roundings[..., now] * rates))
-        state = decay * state + driven[..., now] * b[:, None, :, step]
-        outs.append((state @ c[..., now])[..., 0])
-    return np.stack(outs, -1) + u * skip[:, None], state
+    state, outs, rates = np.zeros_like(u, shape=(len(u), *a.shape)), [], np.abs(true_values(a))
+    # Each becomes [L, batch, dim or N, 1].
+    deltas, driven, roundings, b, c = (
+        each.transpose(2, 0, 1)[..., None] for each in (delta, delta * u, _chunk_roundings(delta, 2), b, c)
+    )
+    # The last step is by itself, since only its state may be stored in a narrower dtype and then read again.
+    for now in [*cuts(len(deltas) - 1, step_for(state.size)), slice(-1, None)]:
+        decays = np.exp(drifting(deltas[now] * a, roundings[now] * rates))
+        states = recurrence(decays, driven[now] * b[now].mT, state)
+        outs.append((states @ c[now])[..., 0])
+        state = states[-1]
+    return np.concatenate(outs).transpose(1, 2, 0) + u * skip[:, None], state
 
 
 _SSM = [within("A", high=0, finite=True, dtype="float32"), *finite("B", "C"), Input("D", finite=True, dtype="float32")]

@@ -11,6 +11,7 @@ from ops.answers import Answer
 from ops.axes import Rule, axes, filled
 from ops.bounds import composed
 from ops.bounds.direct import true_values
+from ops.bounds.ordering import stable_order
 from ops.declare import Output, op
 from ops.domains import finite, lengths, within
 from ops.dtypes import Array, Tensor
@@ -28,7 +29,7 @@ def _top_k(logits: Tensor, k: Tensor) -> Tensor:
 
 
 def _top_p(logits: Tensor, p: Tensor) -> Tensor:
-    order = np.argsort(-true_values(logits), -1, stable=True)
+    order = stable_order(-true_values(logits))
     sums = np.cumsum(np.take_along_axis(composed.softmax(logits, -1), order, -1), -1)
     kept = np.ones(logits.shape, bool)
     np.put_along_axis(kept, order[..., 1:], true_values(sums)[..., :-1] < true_values(p)[..., None], -1)

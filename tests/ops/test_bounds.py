@@ -9,6 +9,9 @@ from scipy.special import erf
 from ops import Case, trials
 from ops.bounds import Arithmetic, Bounded, UnboundedCallError, magnitudes
 from ops.bounds.magnitudes import Sizes, upper_product
+from ops.bounds.ordering import stable_order
+from ops.bounds.products import banded_product
+from ops.bounds.recurrence import recurrence
 from ops.library import attention
 from ops.trials.plan import Kind
 
@@ -152,6 +155,46 @@ def test_skipping_the_keys_that_no_query_sees_leaves_the_bound_as_it_is(dtype, k
     whole = case.expect(inputs, region=region)["out"]
     np.testing.assert_allclose(bound, whole.bound, rtol=3e-3)
     assert (np.abs(value - whole.value) <= 1e-6 * bound).all()
+
+
+def test_an_unbounded_row_outside_the_band_spoils_a_product_as_it_would_in_full():
+    error = np.zeros((5, 3))
+    error[4, 1] = np.inf
+    product = banded_product(bounded(np.ones((2, 2))), bounded(np.ones((5, 3)), error), slice(0, 2), 0 / bounded([3]))
+    assert np.isinf(product.error).tolist() == [[False, True, False]] * 2
+
+
+def test_attention_over_many_keys_still_takes_many_queries_in_a_block():
+    case = Case.of("causal_attention", shapes=dict.fromkeys("qk", (1, 1, 30_011, 128)))
+    assert case.blocks[0]["q"][2].stop >= 32
+
+
+@pytest.mark.parametrize("planted", [0.5, np.nan, np.inf, 1e38])
+@pytest.mark.parametrize("width", [1, 700])
+def test_a_recurrence_has_the_bounds_of_its_steps(width, planted):
+    generator = np.random.default_rng(0)
+    decays = bounded(generator.uniform(0, 2, (40, width)), generator.random((40, width)) * 1e-7)
+    terms, state = bounded(generator.standard_normal((40, width))), bounded(np.ones(width))
+    terms.value[7, 0] = planted
+    states = recurrence(decays, terms, state)
+    for step in range(40):
+        state = decays[step] * state + terms[step]
+        assert np.array_equal(states.value[step], state.value, equal_nan=True)
+        assert np.array_equal(states.error[step], state.error)
+        assert np.array_equal(states.final_error[step], state.final_error)
+
+
+@pytest.mark.parametrize("length", [0, 1, 9, 500])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_orders_and_extremes_are_those_of_numpy(length, axis):
+    values = np.random.default_rng(0).choice([0, -0.0, 1, 2, 3, 4, 5, np.inf, -np.inf, np.nan], (60, length))
+    assert np.array_equal(stable_order(values, axis), np.argsort(values, axis, stable=True))
+    for function in (np.max, np.min, np.argmax, np.argmin) if length else ():
+        assert np.array_equal(function(bounded(values), axis).value, function(values, axis), equal_nan=True)
+
+
+def test_an_unbounded_nan_stays_unbounded_when_it_is_stored_in_a_narrower_dtype():
+    assert np.isinf(bounded([np.nan], [np.inf]).stored_error(np.dtype("float16"), [np.dtype("float32")])).all()
 
 
 @pytest.mark.parametrize(("function", "reach"), [(np.exp, 760), (np.exp, 1), (erf, 7), (erf, 1e-2)])
