@@ -23,6 +23,7 @@ from ops.stitching import stitched
 Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
 
 _MOST_SCORE_ERROR = 4
+_QUERIES_IN_A_BLOCK = 1024  # at most
 _QKV = finite("q", "k", "v")
 _SAMPLE = sample({"q": [2, 2, 13, 16], "k": [2, 2, 19, 16]})
 _HEADS: dict[str, Any] = {
@@ -35,13 +36,13 @@ _HEADS: dict[str, Any] = {
 }
 
 
-def _factor(q: Tensor, scale: float | None) -> float:
+def scale_of(q: Tensor, scale: float | None) -> float:
     return 1 / math.sqrt(q.shape[-1]) if scale is None else scale
 
 
 def _scores(q: Tensor, k: Tensor, scale: float | None, softcap: float | None = None) -> Tensor:
     # Kernels scale either q or the product. Scaling q has the wider bound, which covers both.
-    scores = (q * _factor(q, scale)) @ k.mT
+    scores = (q * scale_of(q, scale)) @ k.mT
     return softcap * np.tanh(scores / softcap) if softcap else scores
 
 
@@ -122,13 +123,18 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Sca
     return attended(q, k, v, scale, np.arange(k.shape[2]) <= place[2])[0]
 
 
-@op(_QKV, layout=axes(**_HEADS), positions=(2,), example=_SAMPLE | {"attrs": {"window": 5}})
+@op(
+    _QKV,
+    layout=axes(**_HEADS | {"_scores": "b h l _w"}, _w=lambda known: min(known._s, known.window + _QUERIES_IN_A_BLOCK)),
+    positions=(2,),
+    example=_SAMPLE | {"attrs": {"window": 5}},
+)
 def sliding_window_attention(
     q: Tensor, k: Tensor, v: Tensor, *place: Tensor, window: Count, scale: Scale = None
 ) -> Tensor:
     """attention in which query i sees keys i - window + 1 to i. A query that sees none gives 0."""
-    behind = place[2] - np.arange(k.shape[2])
-    return attended(q, k, v, scale, (behind >= 0) & (behind < window))[0]
+    keys = np.arange(k.shape[2])
+    return attended(q, k, v, scale, (keys <= place[2]) & (keys > place[2] - window))[0]
 
 
 @op([*_QKV, mask("mask")], layout=axes(**_HEADS, mask="b 1 l S", S=lambda s: s._s), example=_SAMPLE)
@@ -209,12 +215,12 @@ def attention_grad(
         # Flash attention takes this sum over the output's elements in place of the keys.
         of_output = ((weights @ v) * dy[:, :, cut]).sum(-1, keepdims=True)
         mean = either((weights * dweights).sum(-1, keepdims=True), of_output)
-        return (weights * (dweights - mean) * _factor(q, scale)) @ k, peak, total, mean
+        return (weights * (dweights - mean) * scale_of(q, scale)) @ k, peak, total, mean
 
     def of_keys(cut: slice) -> tuple[Tensor, ...]:
         exponentials = _exponentials(_scores(q, k[:, :, cut], scale), allowed(slice(None), cut), peak)
         weights = np.divide(*_weights(exponentials, total))
-        dscores = weights * (dy @ v[:, :, cut].mT - mean) * _factor(q, scale)
+        dscores = weights * (dy @ v[:, :, cut].mT - mean) * scale_of(q, scale)
         return dscores.mT @ q, weights.mT @ dy
 
     # The weights are found twice, so that memory never holds all L x S of them. Products of other shapes round

@@ -3,7 +3,6 @@
 A kernel may step through the sequence, scan it in a tree, or take it in chunks of up to 256 steps.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from ops.declare import Output, op, sample, typed
 from ops.domains import Drawing, Input, Structure, finite, positive, within
 from ops.dtypes import Array, Tensor, widened
 from ops.library.activations import softplus
-from ops.library.attention import Scale
+from ops.library.attention import Scale, scale_of
 from ops.stitching import step_for
 
 _LONGEST_CHUNK = 256
@@ -99,10 +98,6 @@ def gated_selective_scan(
     return out * (z * logistic(z)), state
 
 
-def _scaled(q: Tensor, scale: float | None) -> Tensor:
-    return q * (1 / math.sqrt(q.shape[-1]) if scale is None else scale)
-
-
 def _moderate(tensor: Array, _: Drawing) -> None:
     """Chunked kernels round the state to the main dtype for their products, and float16 has to hold it."""
     tensor[...] = np.clip(widened(tensor), -_LARGEST_DRAWN, _LARGEST_DRAWN)
@@ -142,7 +137,7 @@ def gated_linear_attention(q: Tensor, k: Tensor, v: Tensor, g: Tensor, state: Te
     [batch, T, heads, V], and S is [batch, heads, K, V], with a gate for each of its rows."""
     roundings, outs = _chunk_roundings(g, 1), []
     # Within a chunk q and k are each scaled by a running decay, so even a key's own step errs.
-    q, k = _scaled(q, scale), drifting(k, roundings * np.abs(true_values(k)))
+    q, k = q * scale_of(q, scale), drifting(k, roundings * np.abs(true_values(k)))
     decays = np.exp(drifting(g, roundings))
     for step in range(q.shape[1]):
         state = decays[:, step, :, :, None] * state + k[:, step, :, :, None] @ v[:, step, :, None]
@@ -193,7 +188,7 @@ def gated_delta_rule(
     """S = exp(g[t]) S, then S = S + k[t]^T beta[t] (v[t] - k[t] S), and out[t] = scale q[t] S. g and beta are
     [batch, T, heads]. With use_qk_l2norm_in_kernel, each row of q and k is first divided by sqrt(sum(x^2) + 1e-6)."""
     q, k = (_unit(q), _unit(k)) if use_qk_l2norm_in_kernel else (q, k)
-    q, decays, outs = _scaled(q, scale), np.exp(drifting(g, _chunk_roundings(g, 1))), []
+    q, decays, outs = q * scale_of(q, scale), np.exp(drifting(g, _chunk_roundings(g, 1))), []
     # A chunked kernel adds each correction up from the chunk's earlier values and its first state. Where keys are
     # alike, those terms cancel. This is the most that their sizes come to.
     sizes = np.linalg.norm(true_values(state), axis=2, keepdims=True)
