@@ -15,7 +15,8 @@ def conversion_error(values: Array, target: Format, errors: Array | None = None)
     after = np.empty(np.shape(values))
     spare_bits = (1 << 53 - target.digits) - 1
     form = spare_bits, target.roundoff, target.smallest_normal, target.underflow, target.name in FLOAT8
-    _conversion_error(*_flat(values, errors), *form, after.ravel())
+    flat_values, flat_errors = _flat(values, errors)
+    _conversion_error(flat_values, flat_errors, *form, after.ravel())
     return after
 
 

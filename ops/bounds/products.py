@@ -105,7 +105,6 @@ class _Lossless(Bounded):
         if name != "error":
             return super().__getattr__(name)
         self.error = self._bounded().error
-        del self._bounded
         return self.error
 
 

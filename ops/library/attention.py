@@ -34,6 +34,10 @@ _HEADS: dict[str, Any] = {
     "_scores": "b h l _s",
     "check": filled("D", "_s"),
 }
+_WINDOWED: dict[str, Any] = _HEADS | {
+    "_scores": "b h l _w",
+    "_w": lambda known: min(known._s, known.window + _QUERIES_IN_A_BLOCK),
+}
 
 
 def scale_of(q: Tensor, scale: float | None) -> float:
@@ -125,7 +129,7 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Sca
 
 @op(
     _QKV,
-    layout=axes(**_HEADS | {"_scores": "b h l _w"}, _w=lambda known: min(known._s, known.window + _QUERIES_IN_A_BLOCK)),
+    layout=axes(**_WINDOWED),
     positions=(2,),
     example=_SAMPLE | {"attrs": {"window": 5}},
 )
