@@ -65,5 +65,10 @@ def compiled_on_views(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """For part of a loop that returns a slice, or is so long that LLVM would call it and give up vectorising."""
+    """For part of a loop that is so long that LLVM would call it, and give up vectorising."""
+    return cast(Function, _Loop(function, forceinline=True, fastmath={"contract"}))
+
+
+def slicing(function: Function) -> Function:
+    """For a function that hands a slice to a loop that is `compiled_on_views`. Numba pastes it into each caller."""
     return cast(Function, _Loop(function, inline="always"))

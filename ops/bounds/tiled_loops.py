@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ops.dtypes import Array
-from ops.jit import compiled, compiled_on_views, inlined
+from ops.jit import compiled, compiled_on_views, inlined, slicing
 
 Operand = tuple[Array, Array, int]
 """Values, errors and a run: broadcasting repeats each element that many times, and the whole in turn."""
@@ -32,7 +32,7 @@ class Operation(enum.IntEnum):
     DIVIDE = 3
 
 
-@inlined
+@slicing
 def _tile(flat: Array, run: int, start: int, spare: Array) -> Array:
     """An operand's elements from `start` on, in `spare` unless they already lie in a row. `spare` starts as zeros."""
     if run == 1 and start + spare.size <= flat.size:
@@ -170,13 +170,15 @@ def recur(
     errors: Array,
 ) -> bool:
     product, product_error, unusual = scratch
+    # Not constants, for each of which Numba would compile `compute` again.
+    run, times, plus = terms[2], int(np.int64(Operation.MULTIPLY.value)), int(np.int64(Operation.ADD.value))
     for step in range(regroupings.size):
-        start, stop = step * product.size, (step + 1) * product.size
-        decay, term = (decays[0][start:stop], decays[1][start:stop], 1), (terms[0][start:stop], terms[1][start:stop], 1)
-        if compute(Operation.MULTIPLY.value, decay, state, limits, 0.0, spare, product, product_error, unusual):
+        now = slice(step * product.size, (step + 1) * product.size)
+        decay, term = (decays[0][now], decays[1][now], run), (terms[0][now], terms[1][now], run)
+        if compute(times, decay, state, limits, 0.0, spare, product, product_error, unusual):
             return False
-        state, decayed = (values[start:stop], errors[start:stop], 1), (product, product_error, 1)
-        if compute(Operation.ADD.value, decayed, term, limits, regroupings[step], spare, state[0], state[1], unusual):
+        state, decayed = (values[now], errors[now], run), (product, product_error, run)
+        if compute(plus, decayed, term, limits, regroupings[step], spare, state[0], state[1], unusual):
             return False
     return True
 
@@ -237,7 +239,10 @@ def exponentiate(
     for start in range(0, values.size, _TILE):
         value, error = values[start : start + _TILE], errors[start : start + _TILE]
         size, count, far = value.size, 0, 0
-        x, x_error = _tile(argument[0], 1, start, spare[0, :size]), _tile(argument[1], 1, start, spare[1, :size])
+        x, x_error = (
+            _tile(argument[0], argument[2], start, spare[0, :size]),
+            _tile(argument[1], argument[2], start, spare[1, :size]),
+        )
         first = _tile(minuend[0], minuend[2], start, spare[2, :size])
         second, reach = _tile(subtrahend[0], subtrahend[2], start, spare[3, :size]), spare[4, :size]
         for i in range(size):
