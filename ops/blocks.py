@@ -2,11 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from ops.dtypes import Array
 from ops.layout import Free, Layout, sizes
+
+_CHUNK = 1 << 18
 
 Region = tuple[slice, ...]
 Block = Mapping[str, Region]
@@ -66,6 +70,24 @@ def size(region: Region) -> int:
 def within(region: Region, outer: Region) -> Region:
     """The same region, counted from the start of one that holds it."""
     return tuple(slice(cut.start - at.start, cut.stop - at.start) for cut, at in zip(region, outer, strict=True))
+
+
+def holds(region: Region, index: tuple[int, ...]) -> bool:
+    return all(cut.start <= at < cut.stop for at, cut in zip(index, region, strict=True))
+
+
+def index_in(region: Region, place: int) -> tuple[int, ...]:
+    """The index in the whole tensor of a region's element, which is counted in row order."""
+    local = np.unravel_index(place, [cut.stop - cut.start for cut in region])
+    return tuple(int(at) + cut.start for at, cut in zip(local, region, strict=True))
+
+
+def chunks(*tensors: Array, writing: bool = False) -> Iterator[tuple[Array, ...]]:
+    """Tensors of one shape, flat and side by side, in runs that are cheap to widen. `writing` is for the first."""
+    modes: list[Any] = [["readwrite" if writing else "readonly"], *[["readonly"]] * (len(tensors) - 1)]
+    with np.nditer(tensors, ["external_loop", "buffered", "zerosize_ok"], modes, order="C", buffersize=_CHUNK) as runs:
+        for _ in runs:
+            yield runs[:]
 
 
 def _steps(layout: Layout, elements: int) -> dict[Free, int]:

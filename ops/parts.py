@@ -4,11 +4,11 @@ An op that says `in_parts` gets such a block's inputs as `ops.bounds.stored.Stor
 unevaluated. A part is a block like any other, except that its reference gives only one slab of one output.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from ops.blocks import Block, Part
+from ops.blocks import Block, Part, Region
 from ops.bounds import long_rows
 from ops.case import Case
 from ops.evaluation import Cut, InProcess
@@ -21,21 +21,34 @@ def applies(case: Case, *, transforms: bool = False) -> bool:
 
 
 def of_block(case: Case, block: Block, *, transforms: bool = False, sharing: bool = False) -> list[Block]:
-    """With `sharing`, what the parts have in common is found once, so they suit just one set of inputs."""
+    """The block itself, unless it is too large.
+
+    With `sharing`, what the parts have in common is found once, so they suit just one set of inputs.
+    """
     if not (cuts := applies(case, transforms=transforms) and _cuts(case)):
         return [block]
-    small = {name: block[name] for name in case.outputs if name not in cuts}
-    wanted: list[Block] = [small] if small else []
-    for name, (axis, step) in cuts.items():
-        region = block[name]
-        before, (start, stop), after = region[:axis], (region[axis].start, region[axis].stop), region[axis + 1 :]
-        wanted += [{name: (*before, slice(at, min(at + step, stop)), *after)} for at in range(start, stop, step)]
     shared: dict[object, Any] | None = {} if sharing else None
-    return [Part.of(block, case.outputs[0], each, shared) for each in wanted]
+    return [
+        Part.of(block, case.outputs[0], {name: slab}, shared)
+        for name in case.outputs
+        for slab in (_slabs(block[name], cuts[name]) if name in cuts else [block[name]])
+    ]
 
 
-def gives(case: Case, block: Block, name: str) -> bool:
-    return not isinstance(region := block[case.outputs[0]], Part) or name in region.wanted
+def of_output(case: Case, block: Block, name: str, *, transforms: bool = False, sharing: bool = False) -> list[Block]:
+    """Those that give some of one output."""
+    return [each for each in of_block(case, block, transforms=transforms, sharing=sharing) if name in given(case, each)]
+
+
+def given(case: Case, block: Block) -> Collection[str]:
+    """The outputs that a block or a part gives."""
+    return region.wanted if isinstance(region := block[case.outputs[0]], Part) else case.outputs
+
+
+def _slabs(region: Region, cut: Cut) -> Iterator[Region]:
+    (axis, step), span = cut, region[cut.axis]
+    for start in range(span.start, span.stop, step):
+        yield (*region[:axis], slice(start, min(start + step, span.stop)), *region[axis + 1 :])
 
 
 @lru_cache(maxsize=8)

@@ -13,7 +13,7 @@ from app.worker.diagnosis.containment import Patience
 from app.worker.diagnosis.honest import Problem
 from app.worker.launch.launcher import Launched
 from kverify.results import Element
-from ops import Case, Expected, blocks
+from ops import Case, Expected, blocks, parts
 from ops.blocks import Block, part
 from ops.bounds import Step
 from ops.dtypes import Array, DType, as_operand, is_float, unwrapped, widened
@@ -41,7 +41,7 @@ class NoiseLimit(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """One output's wrong elements, in the whole case if that is small, else in the block around the worst of them."""
+    """One output's wrong elements: in the whole case if that is small, else in the block or part with the worst."""
 
     case: Case
     criterion: Criterion
@@ -69,6 +69,9 @@ class Evidence:
         case = launched.setup.case
         small = max(map(case.size, case.shapes)) <= _STUDIED_WHOLE
         block = blocks.around(case.layout, _STUDIED_WHOLE if small else _STUDIED_BLOCK, name, index)
+        if _work(case, block, name) > _MOST_WORK:  # no guess will be tried, so no whole row is needed
+            candidates = parts.of_output(case, block, name, transforms=criterion.transforms)
+            block = next(each for each in candidates if blocks.holds(each[name], index))
         got = widened(part(launched.outputs[name], block[name]).copy())
         others = [each for each in case.outputs if each != name and case.has_many_answers(name)]
         beside = {each: part(launched.outputs[each], block[each]).copy() for each in others}
@@ -81,23 +84,11 @@ class Evidence:
 
     @cached_property
     def work(self) -> int:
-        """About what running the reference on the block costs, in elements."""
-        layout = self.case.layout
-        cuts = {dim: cut for name, region in self.block.items() for dim, cut in zip(layout[name], region, strict=True)}
-        free: dict[object, int] = {dim: cut.stop - cut.start for dim, cut in cuts.items() if isinstance(dim, Free)}
-        # Intermediates, such as attention's scores, are in the layout but not in the block.
-        counts = [math.prod(map(free.get, dims, sizes(dims))) for dims in layout.values()]
-        if Step.PRODUCT not in self.case.steps:
-            return max(counts)
-        uncut = [dim for dims in layout.values() for dim in dims if not isinstance(dim, Free)]
-        products = self.got.size * max(sizes(tuple(uncut)), default=1) * len(self.case.outputs)
-        # Where products feed an exponential, each of their results takes many steps.
-        per_element = _PRODUCTS_PER_ELEMENT // (4 if Step.EXPONENTIAL in self.case.steps else 1)
-        return max(*counts, products // per_element)
+        return _work(self.case, self.block, self.name)
 
     @property
     def is_affordable(self) -> bool:
-        """A row is never cut, and changed copies of a very long one would take many times the tensors' memory."""
+        """A guess needs whole rows, and changed copies of a very long one would take many times the tensors' memory."""
         return self.work <= _MOST_WORK and self.case.evaluator is not None and not self.patience.has_run_out
 
     @cached_property
@@ -139,13 +130,16 @@ class Evidence:
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
-        return {name: as_operand(tensor) for name, tensor in self._cut_to(self.block).items()}
+        """Widened, so that a guess can change them freely, if any guess is affordable."""
+        tensors = self._cut_to(self.block)
+        return {name: as_operand(each) for name, each in tensors.items()} if self.work <= _MOST_WORK else tensors
 
     @cached_property
     def aligned_inputs(self) -> dict[str, Array]:
         """The inputs that have one element for each of the output's."""
-        layout = self.case.layout
-        return {name: tensor for name, tensor in self.inputs.items() if layout[name] == layout[self.name]}
+        layout, region = self.case.layout, self.block[self.name]
+        aligned = (name for name in self.case.inputs if layout[name] == layout[self.name])
+        return {name: as_operand(part(self.whole_inputs.tensors[name], region)) for name in aligned}
 
     @cached_property
     def probe(self) -> "Evidence":
@@ -158,10 +152,7 @@ class Evidence:
         block = {name: tuple(map(_overlap, region, self.block[name])) for name, region in block.items()}
         if block == self.block:
             return self
-        within = tuple(
-            slice(cut.start - outer.start, cut.stop - outer.start)
-            for cut, outer in zip(block[self.name], self.block[self.name], strict=True)
-        )
+        within = blocks.within(block[self.name], self.block[self.name])
         return replace(self, block=block, got=part(self.got, within), wrong=part(self.wrong, within))
 
     def expected_under(self, criterion: Criterion) -> Expected:
@@ -199,7 +190,7 @@ class Evidence:
         elements = []
         for place in places[np.argsort(-shares, kind="stable")[:_WORST_LISTED]]:
             local = np.unravel_index(place, self.got.shape)
-            index = tuple(int(at) + cut.start for at, cut in zip(local, self.block[self.name], strict=True))
+            index = blocks.index_in(self.block[self.name], place)
             inputs = {
                 name: unwrapped(widened(values), values.dtype).item()
                 for name, values in self.behind(index).items()
@@ -211,6 +202,22 @@ class Evidence:
                 bound = math.inf  # any number would have passed
             elements.append(Element(index=list(index), got=got, expected=value, bound=bound, inputs=inputs))
         return elements
+
+
+def _work(case: Case, block: Block, output: str) -> int:
+    """About what running the reference on the block costs, in elements."""
+    layout = case.layout
+    cuts = {dim: cut for name, region in block.items() for dim, cut in zip(layout[name], region, strict=True)}
+    free: dict[object, int] = {dim: cut.stop - cut.start for dim, cut in cuts.items() if isinstance(dim, Free)}
+    # Intermediates, such as attention's scores, are in the layout but not in the block.
+    counts = {name: math.prod(map(free.get, dims, sizes(dims))) for name, dims in layout.items()}
+    if Step.PRODUCT not in case.steps:
+        return max(counts.values())
+    uncut = [dim for dims in layout.values() for dim in dims if not isinstance(dim, Free)]
+    products = counts[output] * max(sizes(tuple(uncut)), default=1) * len(case.outputs)
+    # Where products feed an exponential, each of their results takes many steps.
+    per_element = _PRODUCTS_PER_ELEMENT // (4 if Step.EXPONENTIAL in case.steps else 1)
+    return max(*counts.values(), products // per_element)
 
 
 def _overlap(first: slice, second: slice) -> slice:

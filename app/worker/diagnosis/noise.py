@@ -6,8 +6,8 @@ import numpy as np
 
 from app.worker.diagnosis.evidence import NoiseLimit
 from app.worker.launch.launcher import Launched, Launcher
-from ops import Expected
-from ops.blocks import Block, part
+from ops import Expected, parts
+from ops.blocks import Block, chunks, index_in, part
 from ops.bounds import Step
 from ops.dtypes import Array, bits, format_of, widened
 from ops.judging import Criterion
@@ -64,17 +64,19 @@ def mark(launcher: Launcher, launched: Launched, criterion: Criterion, name: str
             usable &= np.isfinite(bound)
         times = np.where(usable, errors / (excess.noise * (np.abs(value) + excess.typical)), 0)
         part(levels, block[name])[...] = np.minimum(np.ceil(times), 255)
-        local = np.unravel_index(np.argmax(times), times.shape)
-        return tuple(int(at) + cut.start for at, cut in zip(local, block[name], strict=True))
+        return index_in(block[name], int(np.argmax(times)))
 
-    launcher.threads.map(measure, case.blocks, most=_MOST_THREADS)
+    def measure_parts(block: Block) -> None:
+        for each in parts.of_output(case, block, name, transforms=criterion.transforms, sharing=True):
+            measure(each)
+
+    launcher.threads.map(measure_parts, case.blocks, most=_MOST_THREADS)
     worst = measure(_clearest(excess).block)
-    far, beyond = (np.count_nonzero(levels > each) for each in _LIMITS[:2])
+    far, beyond = (sum(np.count_nonzero(run > each) for (run,) in chunks(levels)) for each in _LIMITS[:2])
     stand_out = excess.symptom is Symptom.OUTLIERS or far >= _STANDING_OUT * beyond
     times = next((each for each in _LIMITS[not stand_out :] if levels[worst] > each), 0)
-    return Marked(
-        np.asarray(levels > times), worst, NoiseLimit(times * excess.noise, excess.typical), times == _LIMITS[0]
-    )
+    marks = np.greater(levels, times, out=levels.view(bool))
+    return Marked(marks, worst, NoiseLimit(times * excess.noise, excess.typical), times == _LIMITS[0])
 
 
 def symptom(excess: Excess) -> str:

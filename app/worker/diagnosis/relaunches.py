@@ -12,7 +12,7 @@ from app.worker.launch.inputs import InputSource
 from app.worker.launch.launcher import Launcher
 from app.worker.launch.setup import Setup
 from ops import Case, Expected
-from ops.blocks import part
+from ops.blocks import chunks, part
 from ops.dtypes import Array, is_float, widened
 from ops.judging.compare import judge
 from ops.judging.criterion import TrialInputs, distance
@@ -77,10 +77,11 @@ def fails_when_finite(launcher: Launcher, setup: Setup, evidence: Evidence) -> b
     typical = launcher.inputs(replace(setup, trial=Trial(Kind.TYPICAL))).tensors
     for each in setup.case.op.inputs:
         if is_float((tensor := tensors[each.name]).dtype):
-            finite = np.where(np.isfinite(tensor), tensor, typical[each.name])
-            if not each.has_range and tensor.itemsize > 1:
-                finite[np.isinf(tensor)] = np.sign(widened(tensor[np.isinf(tensor)])) * _LARGE
-            tensors[each.name] = finite
+            tensors[each.name] = typical[each.name].copy() if each.given else typical[each.name]
+            for finite, values in chunks(tensors[each.name], tensor, writing=True):
+                np.copyto(finite, values, where=np.isfinite(values))
+                if not each.has_range and tensor.itemsize > 1:
+                    finite[np.isinf(values)] = np.sign(widened(values[np.isinf(values)])) * _LARGE
     try:
         launched = launcher.with_source(_GivenInputs(tensors)).launch(setup)
     except KernelError:
@@ -95,8 +96,9 @@ def errs_at_random(launcher: Launcher, setup: Setup, evidence: Evidence) -> bool
     for name, values in evidence.inputs.items():
         if is_float(tensors[name].dtype) and values.size:
             tensors[name] = tensors[name].copy()
-            nudged = values * random.uniform(1 - _NUDGE, 1, values.shape)
-            part(tensors[name], evidence.block[name])[...] = np.clip(nudged, values.min(), values.max())
+            ends = widened(np.array([values.min(), values.max()]))
+            for (nudged,) in chunks(part(tensors[name], evidence.block[name]), writing=True):
+                nudged[...] = np.clip(widened(nudged) * random.uniform(1 - _NUDGE, 1, nudged.shape), *ends)
     try:
         launched = launcher.with_source(_GivenInputs(tensors)).launch(setup)
     except KernelError:

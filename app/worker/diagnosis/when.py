@@ -1,12 +1,13 @@
 """Which input values bring a fault out."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from app.worker.diagnosis.evidence import Evidence
-from ops.dtypes import Array
-from ops.judging.stats import scannable
+from ops.blocks import chunks
+from ops.dtypes import Array, widened
 from ops.layout import Along
 
 _LEAST = 6
@@ -54,7 +55,7 @@ def example(evidence: Evidence) -> str:
         for name, values in behind.items()
         if values.size > 1 and any(isinstance(dim, Along) for dim in evidence.case.layout[name])
     ]
-    given += [f"{name} {_summary(scannable(behind[name]))}" for name in rows]
+    given += [f"{name} {_summary(behind[name])}" for name in rows]
     digits = next((each for each in (7, 10) if f"{worst.got:.{each}g}" != f"{worst.expected:.{each}g}"), 19)
     got, expected = (each if isinstance(each, int) else f"{each:.{digits}g}" for each in (worst.got, worst.expected))
     margin = f" ± {worst.bound:.2g}" if 0 < worst.bound < np.inf else ""
@@ -62,11 +63,15 @@ def example(evidence: Evidence) -> str:
     return f"{text}, for {', '.join(given)}" if given else text
 
 
-def _summary(values: Array) -> str:
-    finite = values[np.isfinite(values)]
-    parts = [f"from {finite.min():.4g} to {finite.max():.4g}"] if finite.size else []
-    specials = {"NaN": np.isnan(values), "-Inf": values == -np.inf, "+Inf": values == np.inf}
-    parts += [f"{np.count_nonzero(found):,} {name}" for name, found in specials.items() if found.any()]
-    if not finite.size:
-        return f"holding {' and '.join(parts)}"
-    return " with ".join(filter(None, [parts[0], " and ".join(parts[1:])]))
+def _summary(tensor: Array) -> str:
+    low, high, specials = np.inf, -np.inf, Counter[str]()
+    for (chunk,) in chunks(tensor):
+        values = widened(chunk).astype(np.float64, copy=False)
+        finite = values[np.isfinite(values)]
+        low, high = finite.min(initial=low), finite.max(initial=high)
+        found = {"NaN": np.isnan(values), "-Inf": values == -np.inf, "+Inf": values == np.inf}
+        specials.update({name: np.count_nonzero(each) for name, each in found.items()})
+    held = " and ".join(f"{count:,} {name}" for name, count in specials.items() if count)
+    if low > high:
+        return f"holding {held}"
+    return " with ".join(filter(None, [f"from {low:.4g} to {high:.4g}", held]))
