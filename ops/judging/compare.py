@@ -1,5 +1,6 @@
 """Comparing a launch's outputs with the reference, block by block."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ops import Case, Expected
-from ops.blocks import Block, cut_to, part
+from ops import Case, Expected, parts
+from ops.blocks import Block, cut_to, index_in, part
 from ops.dtypes import Array, DType, format_of, is_float, unwrapped
 from ops.judging import residuals, scans, stats
 from ops.judging.criterion import Criterion, TrialInputs, bound_shares
@@ -43,7 +44,7 @@ class Tally:
     got: list[Moments] = field(default_factory=list)
     reference: list[Moments] = field(default_factory=list)
     residuals: list[Residuals] = field(default_factory=list)
-    """One for each block."""
+    """One for each block, or for each of its parts."""
 
     def add(self, other: "Tally") -> None:
         if other.wrong and (not self.wrong or other.bound_used > self.bound_used):
@@ -91,10 +92,10 @@ def judge(
     """A tally for each output, over `blocks` or else over all. The wrong elements are marked in `masks`, if given."""
     expect: Expect = partial(criterion.expect, case, inputs)
     # A transform's bound depends on its whole block.
-    if inputs.repetition and not criterion.transforms:
-        expect = RepeatedExpectations(case, inputs.repetition, expect, threads)
+    if repetition := None if criterion.transforms else inputs.repetition:
+        expect = RepeatedExpectations(case, repetition, expect, threads)
 
-    def judge_block(block: Block) -> dict[str, Tally]:
+    def judge_part(block: Block) -> dict[str, Tally]:
         tallies = {}
         for name, canonical in expect(block).items():
             got, region = part(outputs[name], block[name]), block[name]
@@ -111,15 +112,19 @@ def judge(
                 typical = residuals.typical_size(value, format_of(got.dtype))
                 tallies[name].residuals.append(residuals.measure(flat, value, bound, format_of(got.dtype), typical))
             if wrong.size:
-                worst = np.unravel_index(wrong[0], got.shape)
-                tallies[name].worst = tuple(int(at) + cut.start for at, cut in zip(worst, region, strict=True))
+                tallies[name].worst = index_in(region, wrong[0])
                 if masks is not None:
                     part(masks[name], region).flat[wrong] = True
         return tallies
 
-    totals, *others = threads.map(judge_block, blocks or case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
-    for tallies in others:
-        for name, tally in tallies.items():
+    def judge_block(block: Block) -> list[tuple[str, Tally]]:
+        some = [block] if repetition else parts.of_block(case, block, transforms=criterion.transforms, sharing=True)
+        return [pair for each in some for pair in judge_part(each).items()]
+
+    totals: dict[str, Tally] = {}
+    found = threads.map(judge_block, blocks or case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
+    for name, tally in itertools.chain(*found):
+        if totals.setdefault(name, tally) is not tally:
             totals[name].add(tally)
     return totals
 

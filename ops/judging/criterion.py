@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops import Case, Expected
+from ops import Case, Expected, parts
 from ops.blocks import Block, Region, cut_to, part
 from ops.bounds import Allowance, Arithmetic, Step
 from ops.bounds.arithmetic import DEFAULT
@@ -66,7 +66,8 @@ class Criterion:
 
     def _expect_all(self, case: Case, inputs: TrialInputs, block: Block) -> dict[str, Expected]:
         if self.tolerance and inputs.uploaded_outputs:
-            uploaded = {name: widened(part(each, block[name])) for name, each in inputs.uploaded_outputs.items()}
+            names = [name for name in inputs.uploaded_outputs if name in parts.given(case, block)]
+            uploaded = {name: widened(part(inputs.uploaded_outputs[name], block[name])) for name in names}
             return _within(self.tolerance, uploaded)
         return inputs.memo(
             (self.allowance, self.tolerance, self.transforms, block),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ops import Case
+from ops import Case, parts
 from ops.bounds import Step
 from ops.dtypes import Array
 from ops.judging import noise
@@ -60,9 +60,14 @@ class NoiseTrials:
         if few:  # these have to outlast the launch
             inputs = replace(inputs, tensors={name: each.copy() for name, each in inputs.tensors.items()})
             outputs = {name: outputs[name].copy() for name in self.outputs}
-        blocks = inputs.sample or self._case.blocks
-        evaluations = [Evaluations() for _ in blocks]
+        case, transforms = self._case, self._criterion.transforms
+        judged = [
+            (each, Evaluations())
+            for block in inputs.sample or case.blocks
+            for each in parts.of_block(case, block, transforms=transforms)
+        ]
         for name in self.outputs:
+            blocks, evaluations = zip(*(each for each in judged if name in parts.given(case, each[0])), strict=True)
             by_block = zip(blocks, tallies[name].residuals, evaluations, strict=True)
             self._waiting[name] += [Excerpt(inputs, outputs, *each) for each in by_block]
             if name not in few:

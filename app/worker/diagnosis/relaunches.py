@@ -1,7 +1,7 @@
 """What launching a failed trial again, with one thing changed at a time, shows about the cause."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -63,27 +63,32 @@ def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
         return Cause.VARIES
 
 
-class _GivenInputs(InputSource):
-    def __init__(self, tensors: Mapping[str, Array]) -> None:
-        self._inputs = TrialInputs(tensors)
+class _WrittenInputs(InputSource):
+    """Written straight into the launch's buffers, so that they take no memory of their own."""
+
+    def __init__(self, write: Callable[[dict[str, Array]], None]) -> None:
+        self._write = write
 
     def get(self, case: Case, trial: Trial, into: dict[str, Array] | None = None) -> TrialInputs:
-        return self._inputs
+        tensors = into or {name: np.empty(case.shapes[name], case.dtypes[name]) for name in case.inputs}
+        self._write(tensors)
+        return TrialInputs(tensors)
 
 
 def fails_when_finite(launcher: Launcher, setup: Setup, evidence: Evidence) -> bool:
     """Whether it still fails with a large number for each infinity and a typical one for each NaN."""
-    tensors = dict(evidence.whole_inputs.tensors)
-    typical = launcher.inputs(replace(setup, trial=Trial(Kind.TYPICAL))).tensors
-    for each in setup.case.op.inputs:
-        if is_float((tensor := tensors[each.name]).dtype):
-            tensors[each.name] = typical[each.name].copy() if each.given else typical[each.name]
-            for finite, values in chunks(tensors[each.name], tensor, writing=True):
-                np.copyto(finite, values, where=np.isfinite(values))
-                if not each.has_range and tensor.itemsize > 1:
+
+    def write(tensors: dict[str, Array]) -> None:
+        typical = launcher.inputs(replace(setup, trial=Trial(Kind.TYPICAL)), tensors).tensors
+        for each in setup.case.op.inputs:
+            failed = evidence.whole_inputs.tensors[each.name]
+            for finite, values, usual in chunks(tensors[each.name], failed, typical[each.name], writing=True):
+                finite[...] = np.where(np.isfinite(values), values, usual)
+                if not each.has_range and failed.itemsize > 1:
                     finite[np.isinf(values)] = np.sign(widened(values[np.isinf(values)])) * _LARGE
+
     try:
-        launched = launcher.with_source(_GivenInputs(tensors)).launch(setup)
+        launched = launcher.with_source(_WrittenInputs(write)).launch(setup)
     except KernelError:
         return True
     tallies = judge(setup.case, evidence.criterion, launched.inputs, launched.outputs, launcher.threads)
@@ -92,15 +97,18 @@ def fails_when_finite(launcher: Launcher, setup: Setup, evidence: Evidence) -> b
 
 def errs_at_random(launcher: Launcher, setup: Setup, evidence: Evidence) -> bool:
     """Inputs that are a few percent smaller give quite other rounding errors, but leave a mistake's nearly as is."""
-    tensors, random = dict(evidence.whole_inputs.tensors), np.random.default_rng(0)
-    for name, values in evidence.inputs.items():
-        if is_float(tensors[name].dtype) and values.size:
-            tensors[name] = tensors[name].copy()
-            ends = widened(np.array([values.min(), values.max()]))
-            for (nudged,) in chunks(part(tensors[name], evidence.block[name]), writing=True):
-                nudged[...] = np.clip(widened(nudged) * random.uniform(1 - _NUDGE, 1, nudged.shape), *ends)
+
+    def write(tensors: dict[str, Array]) -> None:
+        random = np.random.default_rng(0)
+        for name, tensor in tensors.items():
+            tensor[...] = evidence.whole_inputs.tensors[name]
+            if is_float(tensor.dtype) and (values := evidence.inputs[name]).size:
+                ends = widened(np.array([values.min(), values.max()]))
+                for (nudged,) in chunks(part(tensor, evidence.block[name]), writing=True):
+                    nudged[...] = np.clip(widened(nudged) * random.uniform(1 - _NUDGE, 1, nudged.shape), *ends)
+
     try:
-        launched = launcher.with_source(_GivenInputs(tensors)).launch(setup)
+        launched = launcher.with_source(_WrittenInputs(write)).launch(setup)
     except KernelError:
         return False
     got = widened(part(launched.outputs[evidence.name], evidence.block[evidence.name]))

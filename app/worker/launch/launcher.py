@@ -101,9 +101,9 @@ class Launcher:
     def with_config(self, config: int) -> "Launcher":
         return Launcher(self.plan, self._resources, self.process, self._source, self.stopwatch, config)
 
-    def inputs(self, setup: Setup) -> TrialInputs:
-        """Apart from the buffers, so that no launch changes them."""
-        return self._source.get(setup.case, setup.trial)
+    def inputs(self, setup: Setup, into: dict[str, Array] | None = None) -> TrialInputs:
+        """Apart from the buffers, so that no launch changes them, unless those are given as `into`."""
+        return self._source.get(setup.case, setup.trial, into)
 
     def placement(self, setup: Setup) -> Placement:
         latest = self._placements
