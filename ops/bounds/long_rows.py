@@ -52,7 +52,7 @@ def cuts(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def _index(axis: int, cut: slice) -> Index:
+def index_along(axis: int, cut: slice) -> Index:
     return (..., cut, *(slice(None),) * (-axis - 1))
 
 
@@ -78,7 +78,7 @@ class Long(Bounded):
 
     def _first(self) -> Bounded:
         """A piece that shows what all are like."""
-        return self._piece(_index(self.axis, slice(0, 1)), {})
+        return self._piece(index_along(self.axis, slice(0, 1)), {})
 
     @cached_property
     def _whole(self) -> Bounded:
@@ -110,7 +110,7 @@ class Long(Bounded):
             yield from super().pieces()
             return
         for cut in cuts(self.shape[self.axis], self.step):
-            index = _index(self.axis, cut)
+            index = index_along(self.axis, cut)
             yield index, self._piece(index, {})
 
     def part(self, region: tuple[slice, ...]) -> Bounded:
@@ -118,7 +118,7 @@ class Long(Bounded):
             return _detached(self)[region]
         others = list(region)
         others[self.axis] = slice(None)
-        return self._piece(_index(self.axis, region[self.axis]), {})[tuple(others)]
+        return self._piece(index_along(self.axis, region[self.axis]), {})[tuple(others)]
 
     def elementwise(self, step: Callable[..., Bounded], *others: Any) -> Bounded:
         return self._put_off(step, (self, *others)) if self.is_in_pieces else step(self, *others)

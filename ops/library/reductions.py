@@ -9,6 +9,7 @@ from ops.attrs import Count, Integer
 from ops.axes import axes, require, rowwise
 from ops.bounds import composed, root
 from ops.bounds.direct import true_values
+from ops.bounds.long_scans import running_sums
 from ops.declare import Output, op, sample, typed
 from ops.domains import without_overflow
 from ops.dtypes import FLOATS, NUMBERS, UNSIGNED, Array, Tensor
@@ -133,12 +134,14 @@ def equal_count(x: Tensor, y: Tensor, *, axis: Integer = -1) -> Tensor:
     return (x == y).sum(axis)
 
 
-@op(_ADDENDS, dtypes=(*FLOATS, "int32", "int64"), layout=_SCAN)
+@op(_ADDENDS, dtypes=(*FLOATS, "int32", "int64"), layout=_SCAN, in_parts=True)
 def cumsum(x: Tensor, *, axis: Integer = -1, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Running sums along an axis. exclusive leaves each element out of its own sum; reverse runs from the end."""
-    terms = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
-    terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]]) if exclusive else terms
-    return np.moveaxis(terms.cumsum(0)[:: -1 if reverse else 1], 0, axis)
+    if exclusive:
+        rows = np.moveaxis(x, axis, 0)
+        padded = np.pad(rows, [(1, 1), *[(0, 0)] * (x.ndim - 1)])
+        x = np.moveaxis(padded[2:] if reverse else padded[:-2], 0, axis)
+    return running_sums(x, axis, reverse=reverse)
 
 
 @op(layout=_SCAN, example=_SHORT_ROWS)

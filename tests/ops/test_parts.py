@@ -1,5 +1,8 @@
 """A block that is too large to hold is judged in parts. That must change only the memory."""
 
+import itertools
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -7,6 +10,9 @@ import ops
 from ops import Case, blocks, parts, stitching, trials
 from ops.bounds import Allowance, long_rows
 from ops.declare import sample
+from ops.judging.compare import judge
+from ops.judging.criterion import Criterion, Tolerance, TrialInputs
+from ops.threads import Threads
 
 IN_PARTS = [op for op in ops.catalogue() if op.in_parts]
 WINDOWS = {"stride": [2, 3], "pad": [2, 0, 0, 3], "dilation": [2, 1], "groups": 2}
@@ -24,6 +30,15 @@ CASES = [
     ("layer_norm_grad", sample([5, 7]), {"precision": "bfloat16"}),
     ("batch_norm", sample([3, 2, 5, 6, 4], data_format="NC1HWC0"), {}),
     ("group_norm", sample([2, 3, 5, 6], groups=3, data_format="NHWC"), {}),
+    *(
+        ("cumsum", {"dtype": dtype, **sample(shape, axis=axis, exclusive=exclusive, reverse=reverse)}, allowance)
+        for dtype, shape, axis, allowance in (
+            ("float32", [333], 0, {"precision": "bfloat16"}),
+            ("float16", [1, 333, 1], 1, {}),
+            ("int32", [333], -1, {}),
+        )
+        for exclusive, reverse in itertools.product((False, True), repeat=2)
+    ),
     ("pad", sample([9, 13], before=[2, 1], after=[1, 3], value=0.1), {}),
 ]
 
@@ -64,3 +79,45 @@ def test_parts_give_what_the_whole_gives(name, spec, allowance, shrink):
             np.testing.assert_allclose(bound, expected[output].bound, rtol=1e-6)
             for got, wanted in ((value, expected[output].value), (alone, plain[output])):
                 assert (np.isclose(got, wanted, 1e-12, 0, equal_nan=True) | (abs(got - wanted) <= bound * 1e-6)).all()
+
+
+PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
+ROW = sample([1 << 18])
+LARGE = [
+    *((name, PLANE) for name in ("conv2d", "conv_backprop_input", "conv_backprop_filter")),
+    *((name, sample([512, 512])) for name in ("layer_norm_grad", "rms_norm_grad")),
+    *((name, sample([16, 1, 128, 128])) for name in ("batch_norm", "batch_norm_training", "batch_norm_grad")),
+    *((name, ROW) for name in ("softmax", "fused_add_layer_norm", "cumsum", "roll", "reduce_var", "cosine_similarity")),
+    ("matmul_grad", sample({"a": [512, 384], "b": [384, 256]})),
+    ("group_norm", sample([1, 16, 128, 128], groups=4)),
+    ("paged_attention", sample({"q": [2, 2, 32], "k_cache": [256, 16, 2, 32], "block_table": [2, 4]})),
+]
+
+
+@pytest.mark.parametrize("tolerance", [None, Tolerance(1e-3, 1e-3)], ids=["bound", "tolerance"])
+@pytest.mark.parametrize(("name", "spec"), LARGE, ids=[each[0] for each in LARGE])
+def test_work_that_cannot_be_cut_is_judged_in_less_memory_than_its_tensors(name, spec, tolerance, monkeypatch):
+    # Pieces shrink with the tensors, so that these stand for some that are 64 times as large.
+    monkeypatch.setattr(long_rows, "LONGEST_WHOLE", 1 << 13)
+    monkeypatch.setattr(long_rows, "PIECE", 1 << 12)
+    for constant, size in {"PIECE_ELEMENTS": 1 << 10, "TILE_ROWS": 32, "TILE_COLUMNS": 128, "TILE_TERMS": 128}.items():
+        monkeypatch.setattr(stitching, constant, size)
+    case = Case.of(name, **spec)
+    criterion, inputs = Criterion.of(case, tolerance=tolerance), trials.draw(case, trials.plan(case)[0], 0)
+    outputs = {name: np.array(value, case.dtypes[name]) for name, value in case.reference(inputs).items()}
+    last = outputs[case.outputs[0]]
+    last.flat[-1] = np.nan
+
+    def judged():
+        return judge(case, criterion, TrialInputs(inputs), outputs, Threads(1), with_stats=True)
+
+    judged()  # loads the compiled loops
+    tracemalloc.start()
+    tallies = judged()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * case.nbytes
+    assert [(each.size, each.wrong) for each in tallies.values()] == [
+        (each.size, each is last) for each in outputs.values()
+    ]
+    assert tallies[case.outputs[0]].worst == tuple(size - 1 for size in last.shape)

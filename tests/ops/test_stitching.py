@@ -10,7 +10,6 @@ from ops import Case, stitching, trials
 from ops.declare import sample
 
 GROUPED = sample({"x": [2, 6, 9, 11], "w": [4, 3, 3, 2]}, groups=2, stride=[2, 3], pad=[2, 0, 0, 3], dilation=[2, 1])
-PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
 
 
 @pytest.mark.parametrize(
@@ -47,17 +46,8 @@ def test_the_gradient_of_saturated_attention_cancels_without_a_bound(monkeypatch
     assert not dk.any()
 
 
-@pytest.mark.parametrize(
-    ("name", "spec"),
-    [
-        ("conv2d", PLANE),
-        ("conv_backprop_input", PLANE),
-        ("conv_backprop_filter", PLANE),
-        ("attention_grad", sample({"q": [1, 1, 768, 4], "k": [1, 1, 768, 4]})),
-    ],
-)
-def test_a_block_that_cannot_be_cut_takes_a_few_times_its_tensors(name, spec):
-    case = Case.of(name, **spec)
+def test_the_gradient_of_attention_never_holds_all_its_scores():
+    case = Case.of("attention_grad", **sample({"q": [1, 1, 768, 4], "k": [1, 1, 768, 4]}))
     inputs = trials.draw(case, trials.plan(case)[0], 0)
     tracemalloc.start()
     case.expect(inputs)
