@@ -1,13 +1,14 @@
 """A long row is evaluated in pieces. That must change neither the values nor the bounds, only the memory."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import ops
 from ops import Case, trials
-from ops.bounds import Arithmetic, long_rows
+from ops.bounds import Allowance, Arithmetic, long_rows
 from ops.dtypes import widened
 from ops.trials import Trial, planting
 from ops.trials.plan import Kind
@@ -37,6 +38,16 @@ def test_pieces_give_what_the_whole_gives(op, tiny_pieces):
                 assert (
                     np.isclose(value, whole[name].value, 0, 0, True) | (abs(value - whole[name].value) <= bound * 1e-6)
                 ).all()
+
+
+def test_a_reused_output_may_be_rounded_first_in_a_long_row_too(tiny_pieces):
+    op = replace(ops.get("fused_add_rms_norm"), in_parts=False)  # as a request's own reference is run
+    case, strict = Case.of(op, [700], "float16"), Allowance(strict=True)
+    inputs = trials.draw(case, Trial(Kind.TYPICAL), 0)
+    whole = case.expect(inputs, strict)
+    tiny_pieces()
+    for name, (_, bound) in case.expect(inputs, strict).items():
+        assert np.allclose(bound, whole[name].bound, rtol=1e-6, atol=0)
 
 
 def test_a_step_that_was_put_off_does_not_see_a_later_assignment(tiny_pieces):

@@ -10,6 +10,7 @@ import ops
 from ops import Case, blocks, parts, stitching, trials
 from ops.bounds import Allowance, long_rows
 from ops.declare import sample
+from ops.evaluation import Sample
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion, Tolerance, TrialInputs
 from ops.threads import Threads
@@ -79,6 +80,25 @@ def test_parts_give_what_the_whole_gives(name, spec, allowance, shrink):
             np.testing.assert_allclose(bound, expected[output].bound, rtol=1e-6)
             for got, wanted in ((value, expected[output].value), (alone, plain[output])):
                 assert (np.isclose(got, wanted, 1e-12, 0, equal_nan=True) | (abs(got - wanted) <= bound * 1e-6)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [("cumsum", sample([4000])), *((name, ops.get(name).example) for name in ("matmul_grad", "conv_backprop_filter"))],
+)
+def test_parts_are_simulated_with_the_noise_of_the_whole(name, spec, shrink):
+    case, allowance = Case.of(name, **spec), Allowance(precision="float16")
+    inputs, first = trials.draw(case, trials.plan(case)[0], 0), case.outputs[0]
+    value = case.reference(inputs)[first]
+
+    def noise(some):
+        errors = [case.simulate(inputs, allowance, each[first], Sample(2))[first] - value[each[first]] for each in some]
+        return np.linalg.norm(np.concatenate([each.ravel() for each in errors]))
+
+    whole = noise(case.blocks)
+    shrink()
+    assert len(some := parts.of_output(case, case.blocks[0], first, sharing=True)) > 1
+    assert noise(some) == pytest.approx(whole, rel=0.2)
 
 
 PLANE = sample({"x": [1, 16, 128, 128], "w": [16, 16, 3, 3]}, pad="SAME")
