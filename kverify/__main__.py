@@ -13,6 +13,8 @@ def main() -> int:
         assert spec is not None and spec.loader is not None
         sys.modules[name] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
+    # httpx has a command of its own, and loading that with rich and pygments takes as long as a small job.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     from app import cli
 
     return cli.main()
