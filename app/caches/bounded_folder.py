@@ -18,10 +18,6 @@ class BoundedFolder:
         self._limit = limit
         self._room = 0
 
-    def takes(self, size: int) -> bool:
-        """Whether this many bytes leave most of the others in place."""
-        return 4 * size < self._limit
-
     def open(self, name: str) -> IO[bytes]:
         """Raises `FileNotFoundError`."""
         file = (self._path / name).open("rb")

@@ -27,11 +27,19 @@ _RUN = secrets.token_hex(8)
 _LEAST_S, _LEAST_S_FOR_A_BYTE = 0.5e-3, 0.2e-9
 
 
+@dataclass
+class _Share:
+    """What one job may still read and add. A job that needs more than the cache holds would evict its own entries."""
+
+    bytes_left: int
+
+
 @dataclass(frozen=True)
 class Scope:
-    """The entries that belong to one thing, such as a task or one of its trials."""
+    """One job's view of the entries that belong to one thing, such as its task or a trial."""
 
     folder: BoundedFolder
+    share: _Share
     name: bytes = b""
 
     def within(self, *parts: object) -> Self:
@@ -41,11 +49,13 @@ class Scope:
     def __call__(self, key: object, compute: Callable[[], Value]) -> Value:
         name = self.within(key).name.hex()
         with contextlib.suppress(FileNotFoundError), self.folder.open(name) as file:
+            self.share.bytes_left -= os.fstat(file.fileno()).st_size
             return cast(Value, pickle.load(file))
         started = time.perf_counter()
         value = compute()
-        seconds = time.perf_counter() - started
-        if _LEAST_S + _LEAST_S_FOR_A_BYTE * (size := _array_bytes(value)) < seconds and self.folder.takes(size):
+        seconds, size = time.perf_counter() - started, _array_bytes(value)
+        if size < self.share.bytes_left and seconds > _LEAST_S + _LEAST_S_FOR_A_BYTE * size:
+            self.share.bytes_left -= size
             # A full disk costs only the caching.
             with contextlib.suppress(OSError), self.folder.create(name) as file:
                 pickle.dump(value, file, protocol=5)
@@ -59,10 +69,13 @@ class ReferenceCache:
         path = runs / _RUN
         runs.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.closing(_Lock(runs, fcntl.LOCK_SH)):
-            self.everything = Scope(BoundedFolder(path, limit))
+            self._folder = BoundedFolder(path, limit)
             self._hold = _Lock(path, fcntl.LOCK_SH)
-        self._runs = runs
+        self._runs, self._limit = runs, limit
         remove_ended_runs(runs)
+
+    def for_job(self, task: str) -> Scope:
+        return Scope(self._folder, _Share(self._limit // 2)).within(task)
 
     def close(self) -> None:
         self._hold.close()

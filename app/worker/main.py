@@ -51,10 +51,6 @@ def _planned(
         yield make_plan(admitted(request, settings, reference, upload_checks.load(request, settings)))
 
 
-def _task_cache(request: Request, resources: Resources) -> Scope:
-    return resources.reference_cache.everything.within(task_of(request))
-
-
 def _summary(error: Exception, what: str) -> str:
     if isinstance(error, ReferenceFaultError):
         return f"the reference failed{f' at line {error.line}' if error.line else ''}: {error}"
@@ -99,7 +95,7 @@ def _device_for(plan: Plan, resources: Resources) -> contextlib.AbstractContextM
 
 
 def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float) -> tuple[Verdict, bytes | None]:
-    cache = _task_cache(request, resources)
+    cache = resources.reference_cache.for_job(task_of(request))
     # NaN and overflow are what the trials are made of.
     with (
         np.errstate(all="ignore"),
@@ -119,7 +115,7 @@ def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float)
 
 def build(request: BuildRequest, resources: Resources) -> BuildResult:
     try:
-        cache = _task_cache(request, resources)
+        cache = resources.reference_cache.for_job(task_of(request))
         with resources.locks.working(), _planned(request, resources, admit_build, cache) as plan:
             return _twice_if_killed(lambda: build_only(plan, resources))
     except Exception as error:

@@ -104,7 +104,7 @@ def test_a_task_whose_inputs_ignore_the_seed_is_judged_on_those_that_it_gave(wor
 def test_what_is_cached_never_comes_from_memory_that_a_gpu_can_write(tmp_path):
     plan = make_plan(admit(VerifyRequest.model_validate(relu(shape=[5000])), Settings(data_dir=tmp_path)))
     on_gpu = replace(plan, program=replace(plan.program, device=replace(plan.program.device, kind="gpu")))
-    cache, shared = reference_cache.Scope(BoundedFolder(tmp_path, 1 << 30)), {"x": np.empty(5000, np.float32)}
+    cache, shared = reference_cache.ReferenceCache(tmp_path, 1 << 30).for_job(""), {"x": np.empty(5000, np.float32)}
     drawn = [
         InputSource(each, Threads(1), cache).get(plan.case, trials.plan(plan.case)[0], shared)
         for each in (plan, on_gpu)
@@ -140,6 +140,16 @@ def test_no_part_of_a_kernel_can_change_without_changing_the_unseen_inputs(serve
     windows = relu(printing, seed=5)
     windows["kernel"]["source"] = "\ufeff" + windows["kernel"]["source"].replace("\n", "\r\n")
     assert server.verify(windows)["stdout"].splitlines() == seen[0]
+
+
+def test_a_task_that_outgrows_the_cache_keeps_its_first_entries(tmp_path, monkeypatch):
+    monkeypatch.setattr(reference_cache, "_LEAST_S", -1)
+    with contextlib.closing(reference_cache.ReferenceCache(tmp_path, 100_000)) as cache:
+        for _ in range(5):
+            job, computed = cache.for_job("task"), []
+            for block in range(30):
+                job(block, lambda block=block, computed=computed: computed.append(block) or np.zeros(1000))
+    assert computed == list(range(6, 30))
 
 
 def test_the_least_recently_used_files_go(tmp_path):

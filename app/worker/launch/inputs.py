@@ -17,7 +17,6 @@ from ops.trials.plan import Kind, Trial
 from ops.trials.planting import work
 from ops.trials.repetition import repetition_of
 
-_EXPECTED_BYTES = 16  # a value and a bound
 _LEAST_CACHED_ELEMENTS = 1 << 12  # a catalogue op computes fewer in about the time that looking them up takes
 
 
@@ -50,8 +49,7 @@ class InputSource:
         if not self._task_cache or (isinstance(case, OpCase) and work(case) < _LEAST_CACHED_ELEMENTS):
             return afresh
         # No other request meets a tied trial, but this one's other kernels do.
-        is_shared = not trial.tied or self._plan.candidates or self._plan.baseline
-        if not (is_shared and self._task_cache.folder.takes(_EXPECTED_BYTES * sum(map(case.size, case.outputs)))):
+        if trial.tied and not (self._plan.candidates or self._plan.baseline):
             return afresh
         steps = sorted(each.name for each in case.steps)
         described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, own_calling(case), self._given)
