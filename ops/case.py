@@ -128,6 +128,8 @@ class Case:
             # Each block of attention reads all the keys. It takes enough queries to make that worthwhile.
             operand = max(uncut(self.layout[name]) for name in self.inputs)
             return blocks.split(self.layout, max(min(_LEAST_ROWS * max(rows), operand // 2), _BLOCK_ELEMENTS))
+        if sum(self.size(name) > uncut(self.layout[name]) for name in self.inputs) < 2:  # all blocks share the other
+            return blocks.split(self.layout, _BLOCK_ELEMENTS)
         least, most = _PRODUCT_BLOCK_ELEMENTS
         return blocks.split(self.layout, min(max(max(map(self.size, self.shapes)) // 4, least), most))
 

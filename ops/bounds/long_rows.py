@@ -5,7 +5,7 @@ Any other step gets the whole tensor, so the bounds never depend on what can be 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from ops.bounds import assembly, reuse
 from ops.bounds.accumulation import Totals, totals_along
 from ops.bounds.arithmetic import Arithmetic
 from ops.bounds.array import Bounded, delivered, numbered
+from ops.bounds.lazy import lazy
 from ops.bounds.rules import apply
 from ops.dtypes import Array, DType
 from ops.layout import Shape
@@ -80,7 +81,7 @@ class Long(Bounded):
         """A piece that shows what all are like."""
         return self._piece(index_along(self.axis, slice(0, 1)), {})
 
-    @cached_property
+    @lazy
     def _whole(self) -> Bounded:
         if not self._waiting:
             return self._piece((...,), {})
@@ -89,9 +90,9 @@ class Long(Bounded):
             assembly.store(whole, index, piece)
         return whole
 
-    value = cached_property(lambda self: self._whole.value)
-    error = cached_property(lambda self: self._whole.error)
-    result_error = cached_property(lambda self: self._whole.result_error)
+    value = lazy(lambda self: self._whole.value)
+    error = lazy(lambda self: self._whole.error)
+    result_error = lazy(lambda self: self._whole.result_error)
 
     @property
     def shape(self) -> Shape:

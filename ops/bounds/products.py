@@ -1,7 +1,7 @@
 """The bound on a matrix product."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ops.bounds.accumulation import accumulated, simulated_sum, totals_along, wh
 from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded
 from ops.bounds.conversion import conversion_error
+from ops.bounds.lazy import lazy
 from ops.bounds.magnitudes import Sizes, product_of, upper_product
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
@@ -101,11 +102,7 @@ class _Lossless(Bounded):
         self.summands, self._bounded = terms, bounded
         del self.error
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "error":
-            return super().__getattr__(name)
-        self.error = self._bounded().error
-        return self.error
+    error = lazy(lambda self: self._bounded().error)
 
 
 def _values(a: Array, b: Array, whole_limit: float) -> Array:
