@@ -106,7 +106,7 @@ def _original(case: Case, kind: Kind) -> tuple[Case, int, frozenset[str]] | None
         *outer, last = sizes(leading[:rank])
         count = math.prod(outer) * last
         period = _places_needed(case, kind, names, count)
-        if period >= _LEAST_RUNS * (step := _block_places(case, rank)):
+        if period > (_LEAST_RUNS - 1) * (step := _block_places(case, rank)):
             period = -(-period // step) * step  # each block then copies one run, whose expected values it need not copy
         if period <= last and 2 * period <= count:
             best = rank, names, period

@@ -26,6 +26,7 @@ class InputSource:
         self._kernel_seed = kernel_seed_of(plan.request, plan.seed)
         self._threads = threads
         self._task_cache = task_cache
+        self._memos: dict[tuple[Case, Trial], Memo] = {}
 
     def get(self, case: Case, trial: Trial, into: dict[str, Array] | None = None) -> TrialInputs:
         """Tensors that have to be drawn may be drawn `into` those arrays."""
@@ -33,7 +34,8 @@ class InputSource:
         own, expected = {}, {}
         if uploaded and trial.kind is Kind.UPLOADED:
             own, expected = dict([uploaded.inputs, *uploaded.others][trial.turn]), dict(uploaded.expected)
-        memo = self._memo(case, trial, seed, own)
+        if (memo := self._memos.get((case, trial))) is None:
+            memo = self._memos[case, trial] = self._memo(case, trial, seed, own)
         # Stopping a process does not stop its GPU, which could change what other kernels' expected values come from.
         into = None if memo is not afresh and self._plan.program.device.is_gpu else into
         drawn = trials.draw(case, trial, seed, into, self._threads.map) if len(own) < len(case.inputs) else {}
