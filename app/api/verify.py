@@ -57,5 +57,7 @@ def _with_uploads(body: Body, service: Service) -> VerifyRequest:
 
 
 async def answer(submitted: Submitted, waiting: Waiting, service: Service) -> Response:
-    result = submitted.result or await (verdict_of if waiting.wait else stored_result)(service, submitted.id)
-    return json_response(result, waiting.status(passed=result.passed), {"Location": f"/results/{submitted.id}"})
+    verdict = submitted.verdict
+    result = verdict.result if verdict else await (verdict_of if waiting.wait else stored_result)(service, submitted.id)
+    content = verdict.written[1] if verdict else result
+    return json_response(content, waiting.status(passed=result.passed), {"Location": f"/results/{submitted.id}"})

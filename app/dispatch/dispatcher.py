@@ -9,7 +9,7 @@ from app.schemas.history import Record, SuiteBrief
 from app.schemas.request import BuildRequest, Request
 from app.schemas.workers import Host
 from app.settings import Settings
-from app.store.jobs import Idempotency, StoredJob
+from app.store.jobs import Change, Idempotency, StoredJob
 from kverify.results import BuildResult, Status, Verdict
 
 CANCELLED = Verdict(status=Status.CANCELLED, summary="cancelled before a verdict")
@@ -47,6 +47,8 @@ class Ticket:
     """Its caller hears nothing before the verdict."""
     done: Future[Record] = field(default_factory=promised)
     """Set once the verdict is stored."""
+    verdict: Change | None = None
+    """As the service's own pool has stored it."""
 
     @property
     def id(self) -> str:

@@ -249,5 +249,6 @@ class Pool:
                 with self._lock:
                     ticket = self._tickets.pop(change.result.id, None)
                 if ticket:
+                    ticket.verdict = change
                     ticket.done.set_result(change.result)
                 logs.finished(change.result)

@@ -17,12 +17,12 @@ from app.dispatch.tickets import build_ticket, resumed, suite_tickets, ticket_fo
 from app.dispatch.worker_handle import WORKER_FORKS, StartError
 from app.planning.admission import admit
 from app.planning.plan import make_plan
-from app.schemas.history import Place, Record, SuiteBrief
+from app.schemas.history import Place, SuiteBrief
 from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.store import suites
 from app.store.database import open_postgresql, open_sqlite
-from app.store.jobs import Idempotency, JobStore
+from app.store.jobs import Change, Idempotency, JobStore
 from app.suites.expansion import Fields, digest
 from kverify.results import BuildResult
 from ops import SpecError
@@ -34,8 +34,8 @@ class QueueFullError(RuntimeError):
 
 class Submitted(NamedTuple):
     id: str
-    result: Record | None = None
-    """If its verdict is stored already."""
+    verdict: Change | None = None
+    """If that is stored already."""
 
 
 class Service:
@@ -64,7 +64,7 @@ class Service:
             ticket = ticket_for(request, self.dispatcher, place)
             ticket.is_awaited = awaited
             self._enqueue([ticket], None, once)
-            return Submitted(ticket.id, ticket.done.result() if ticket.done.done() else None)
+            return Submitted(ticket.id, ticket.verdict)
 
         return self._once(key, lambda: request.model_dump(exclude_defaults=True), start)
 

@@ -74,9 +74,9 @@ def awaited(service, request):
 
 def test_a_quick_job_is_stored_with_its_verdict_in_one_write(service, patient):
     before = service.store.revision()
-    job, result = awaited(service, relu() | {"kernel": {"source": "void kernel(float *x, float *out) {}"}})
+    job, verdict = awaited(service, relu() | {"kernel": {"source": "void kernel(float *x, float *out) {}"}})
     assert service.store.revision() == before + 1
-    assert result.status == "failed" and service.store.result_json(job) == result.model_dump_json()
+    assert verdict.result.status == "failed" and service.store.result_json(job) == verdict.result.model_dump_json()
     assert service.store.reproducer(job)
 
 
@@ -85,7 +85,7 @@ def test_a_quick_verdict_that_can_not_be_stored_is_not_given(service, patient, m
     with pytest.raises(OSError, match="full"):
         awaited(service, relu())
     eventually(lambda: not service.dispatcher._tickets)
-    assert awaited(service, relu()).result.passed
+    assert awaited(service, relu()).verdict.result.passed
 
 
 def test_a_build_is_answered_after_an_exception(service, monkeypatch):
