@@ -1,6 +1,7 @@
 """Who may call, and how much they may send. Checked before any route."""
 
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -67,7 +68,7 @@ class Guard:
                 raise HTTPException(503, STORE_FAILED, RETRY) from None
         host = headers.get("host", "").lower()
         # With no token, a page whose own name resolves to 127.0.0.1 would count as the same site.
-        if not self._access.needs_token and not is_loopback(_host_name(host)):
+        if not self._access.needs_token and not _names_loopback(host):
             raise HTTPException(403, "Host: expected localhost or a loopback address; other names need KVERIFY_TOKEN")
         if _is_cross_site(scope["method"], host, headers):
             raise HTTPException(403, "Origin: requests from other sites are refused")
@@ -77,11 +78,12 @@ class Guard:
             raise HTTPException(404, "no path has a NUL in it")
 
 
-def _host_name(host: str) -> str | None:
+@lru_cache(maxsize=8)
+def _names_loopback(host: str) -> bool:
     try:
-        return None if "@" in host else urlsplit(f"//{host}").hostname
+        return "@" not in host and is_loopback(urlsplit(f"//{host}").hostname)
     except ValueError:
-        return None
+        return False
 
 
 def _is_cross_site(method: str, host: str, headers: Headers) -> bool:

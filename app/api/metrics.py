@@ -46,14 +46,17 @@ class Measured:
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.monotonic()
+        started, status = time.monotonic(), 0
 
         async def measured(message: Message) -> None:
+            nonlocal status
             await send(message)
-            if message["type"] == "http.response.start":
+            status = message.get("status", status)
+            # After the body, which the caller is waiting for.
+            if message["type"] != "http.response.start" and not message.get("more_body"):
                 # The route's pattern, since a label for each path would grow without end.
                 route = getattr(scope.get("route"), "path", "other")
-                self._metrics.answers.labels(route, message["status"]).inc()
+                self._metrics.answers.labels(route, status).inc()
                 self._metrics.seconds.labels(route).observe(time.monotonic() - started)
 
         await self._app(scope, receive, measured)
