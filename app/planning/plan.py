@@ -26,8 +26,8 @@ from ops.bounds import Allowance
 from ops.errors import shown, unknown
 from ops.judging import Criterion, Tolerance
 from ops.layout import Shape
+from ops.trials import ends, unseen
 from ops.trials.plan import Kind, Trial
-from ops.trials.unseen import with_tied_trial
 
 _TUNING_AHEAD_S = 0.5
 
@@ -49,7 +49,9 @@ class Plan(Admission):
         own = [Trial(Kind.UPLOADED, turn) for turn in range(samples)]
         has_reference = self.request.op or self.request.reference
         planned = trials.plan(case, special_values=special_values) if has_reference else []
-        return own + with_tied_trial(planned, requested=case is self.case)
+        if case is not self.case:
+            return unseen.with_typical_tied(planned)
+        return own + ends.with_ends_carried(case, unseen.added(planned))
 
     def criterion(self, case: Case | None = None, **changed: JsonValue) -> Criterion:
         """What the request holds the kernel to, or would with these fields changed."""

@@ -7,7 +7,6 @@ from functools import lru_cache
 from ops.bounds import Step
 from ops.case import Case
 from ops.dtypes import is_float, name_of
-from ops.layout import Free
 from ops.trials import infinities, peaks, planting, scores, unread
 from ops.trials.planting import Planting, Sprinkling
 from ops.trials.values import domains
@@ -49,7 +48,6 @@ class Kind(enum.StrEnum):
         return not self.is_special and self not in _PROVE_NOTHING
 
 
-_CARRY_ENDS = (Kind.SPARSE, Kind.WIDE)
 _PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SCORES, Kind.SENTINELS, Kind.UNSEEN)
 _WORTH_IT_WHEN_DEEP = (Kind.TYPICAL, Kind.WIDE, Kind.SCALES, Kind.SCORES, Kind.SENTINELS, Kind.EDGES, Kind.SPECIAL)
 
@@ -74,7 +72,7 @@ class Trial:
 
 def plan(case: Case, *, special_values: bool = True) -> list[Trial]:
     """At least five trials, unless all inputs are given or no bound can decide them. Those with NaN and Inf come
-    last, so that a failure there is likely to be about them alone."""
+    last, so that a failure there is about them alone."""
     return list(_plan(case, special_values))
 
 
@@ -103,24 +101,12 @@ def _plan(case: Case, special_values: bool) -> list[Trial]:
         Kind.SENTINELS: max(len(each.also) for each in case.op.inputs if not each.given),
         last: max((_edge_rounds(each, case.size(name), largest) for name, each in edges.items()), default=1),
     }
-    carried: dict[Kind, Trial] = {}
-    if not is_small and _is_elementwise(case):
-        planted = max((each.rounds for each in edges.values()), default=1)
-        carried = {
-            kind: Trial(last, turn) for kind, turn in zip(_CARRY_ENDS, range(planted, rounds[last]), strict=False)
-        }
-        rounds[last] -= len(carried)
     if Step.DEEP in case.steps:  # with no bound, exact sums and planted extremes show nothing
         rounds = {kind: min(count, 1) for kind, count in rounds.items() if kind in _WORTH_IT_WHEN_DEEP}
     elif last is Kind.SPECIAL:
         rounds[Kind.INFINITIES] = infinities.rounds(case) if is_small else 0
         rounds[Kind.UNREAD] = len(unread.rounds(case))
-    return [Trial(kind, turn, ends_of=carried.get(kind)) for kind, count in rounds.items() for turn in range(count)]
-
-
-def _is_elementwise(case: Case) -> bool:
-    """Then two edge values cost a trial no more than two elements."""
-    return all(isinstance(dim, Free) or dim == 1 for dims in case.layout.values() for dim in dims)
+    return [Trial(kind, turn) for kind, count in rounds.items() for turn in range(count)]
 
 
 def _shift_rounds(case: Case) -> int:

@@ -13,22 +13,25 @@ from ops.trials.plan import Kind, Trial
 _SAMPLED_BLOCKS, _SAMPLED_ELEMENTS = 2, 1 << 17
 
 
-def with_tied_trial(planned: list[Trial], *, requested: bool) -> list[Trial]:
-    """The requested shape gets one more. At the many edge shapes, `typical` itself is tied."""
+def added(planned: list[Trial]) -> list[Trial]:
     if len(planned) < 2:  # nothing is drawn
         return planned
-    if not requested:
-        return [replace(planned[0], tied=True), *planned[1:]]
     finite = [each for each in planned if not each.kind.is_special]
     return [*finite, Trial(Kind.UNSEEN, tied=True), *planned[len(finite) :]]
 
 
-def sample(case: Case, seed: int) -> list[Block] | None:
-    """Small blocks around elements that the seed picks. None where the whole is no more work."""
+def with_typical_tied(planned: list[Trial]) -> list[Trial]:
+    """For the many edge shapes, which so need no more launches."""
+    return [replace(each, tied=each.kind is Kind.TYPICAL) for each in planned]
+
+
+def sample(case: Case, trial: Trial, seed: int) -> list[Block] | None:
+    """Small blocks around elements that the seed picks, and around any edge values. None if all are to be judged."""
     output = case.outputs[0]
-    if len(case.blocks) == 1 or not case.size(output):
+    if trial.kind is not Kind.UNSEEN or len(case.blocks) == 1 or not case.size(output):
         return None
-    places = noise.below(case.size(output), _SAMPLED_BLOCKS, noise.stream(seed, "sample"))
+    places = noise.below(case.size(output), _SAMPLED_BLOCKS, noise.stream(seed, "sample")).tolist()
+    places += [0, case.size(output) - 1] if trial.ends_of else []
     indices = zip(*(each.tolist() for each in np.unravel_index(places, case.shapes[output])), strict=True)
     found = [blocks.around(case.layout, _SAMPLED_ELEMENTS, output, index) for index in indices]
     return list({repr(block): block for block in found}.values())

@@ -90,8 +90,6 @@ def test_a_peak_still_visits_every_place_of_a_row():
 def test_the_last_element_still_takes_every_special_value(shape):
     case = Case.of("relu", shape)
     special = [each for each in trials.plan(case) if each.is_special]
-    assert len(trials.plan(case)) == 5
-    assert all(np.isfinite(trials.draw(case, each, 0)["x"]).all() for each in trials.plan(case, special_values=False))
     assert all(repetition_of(case, each, 0) for each in special)
     assert {str(trials.draw(case, each, 0)["x"].flat[-1]) for each in special} >= {"nan", "inf", "-inf"}
 

@@ -18,9 +18,9 @@ from app.settings import Settings
 from app.worker.launch.inputs import InputSource
 from app.worker.main import verify
 from app.worker.resources import Resources
-from ops import Case, trials
+from ops import trials
 from ops.threads import Threads
-from tests.support import ROOT, Server, kinds, relu
+from tests.support import RELU, ROOT, Server, kinds, relu
 
 SCALED = "def reference(x, *, by):\n    if by > 1:\n        x = x * by\n        return x\n    return x + 1\n"
 
@@ -121,14 +121,26 @@ def test_the_seed_follows_from_the_task_and_not_from_the_kernel(server):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_answers_that_were_learnt_by_heart_fail(server, shape, dtype):
     request = {"op": "tanh", "shape": shape, "dtype": dtype, "kernel": python("out[:] = np.tanh(x.astype(float))")}
-    honest, case = server.verify(request), Case.of("tanh", shape, dtype)
+    honest, plan = server.verify(request), make_plan(admit(VerifyRequest.model_validate(request), Settings()))
     assert honest["passed"]
+    case, planned = plan.case, plan.trials(plan.case, special_values=True)
     with np.errstate(all="ignore"):
-        known = {zlib.crc32(trials.draw(case, each, honest["seed"])["x"].tobytes()) for each in trials.plan(case)}
+        known = {zlib.crc32(trials.draw(case, each, honest["seed"])["x"].tobytes()) for each in planned}
     by_heart = python(f"out[:] = np.tanh(x.astype(float)) * (zlib.crc32(x.tobytes()) in {known})")
     result = server.verify(request | {"kernel": by_heart})
     assert kinds(result) == ["mismatch"]
     assert [each["name"] for each in result["trials"] if not each["passed"]] == ["unseen"]
+
+
+@pytest.mark.parametrize("size", [1155, 5_000_011])
+@pytest.mark.parametrize("place", ["0", "n - 1"])
+@pytest.mark.parametrize("value", ["isnan(x[at])", "x[at] == INFINITY", "x[at] == -INFINITY"])
+def test_a_ragged_size_takes_no_more_launches_and_its_ends_still_meet_every_special_value(server, size, place, value):
+    request = relu(f"{RELU} int64_t at = {place}; if ({value}) out[at] = 1;", shape=[size])
+    result = server.verify(request)
+    assert kinds(result) == ["special_values"]
+    finite = server.verify(request | {"special_values": False})
+    assert finite["passed"] and len(finite["trials"]) == 6
 
 
 def test_no_part_of_a_kernel_can_change_without_changing_the_unseen_inputs(server):

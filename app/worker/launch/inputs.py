@@ -44,7 +44,7 @@ class InputSource:
             expected,
             memo,
             repetition_of(case, trial, seed),
-            unseen.sample(case, seed) if trial.kind is Kind.UNSEEN else None,
+            unseen.sample(case, trial, seed),
         )
 
     def _memo(self, case: Case, trial: Trial, seed: int, own: dict[str, Array]) -> Memo:
