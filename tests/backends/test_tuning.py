@@ -13,7 +13,7 @@ from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from app.worker.locks import Locks, Turn
 from app.worker.main import verify
-from ops import Case, SpecError, trials
+from ops import Case, SpecError
 from tests.backends import languages
 from tests.support import HANG, RELU, Server, descendants, eventually, is_launching, relu
 
@@ -70,20 +70,20 @@ def test_tuning_fails_if_every_candidate_does(server):
     assert result["findings"][0]["count"] == 1 and result["reproducer"]
 
 
-def test_candidates_share_their_inputs_and_their_reference(resources, monkeypatch):
-    calls = []
-    for owner, name in ((trials, "draw"), (Case, "expect")):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, real=real, **named: calls.append(real) or real(*given, **named))
+def test_candidates_share_their_expected_values(resources, monkeypatch):
+    calls, expect = [], Case.expect
+    monkeypatch.setattr(Case, "expect", lambda *given: calls.append(given) or expect(*given))
     monkeypatch.setattr("app.worker.timing._MOST_LAUNCHES", 5)
+    monkeypatch.setattr("app.caches.reference_cache._LEAST_S", -1)  # even these, which are quick to compute
 
-    def work(values):
+    def work(values, seed):
         calls.clear()
-        assert verify(VerifyRequest.model_validate(relu(tune={"UNUSED": values})), resources)[0].status == "passed"
+        request = VerifyRequest.model_validate(relu(shape=[5000], tune={"UNUSED": values}, seed=seed))
+        assert verify(request, resources)[0].status == "passed"
         return len(calls)
 
-    work([1])  # the first job of a process fills a cache
-    assert work([1]) == work([1, 2, 3])
+    work([1], seed=0)  # the first job of a process also learns the op's steps
+    assert work([1], seed=1) == work([1, 2, 3], seed=2) > 10
 
 
 def tried(**fields):

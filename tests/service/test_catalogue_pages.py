@@ -62,7 +62,7 @@ def test_every_ops_starter_compiles_and_is_given_every_attr(language, compiler):
         compiler,
         "-fsyntax-only",
         "-Werror",
-        f"-I{ROOT / 'app/backends'}",
+        f"-I{ROOT / 'app/backends/c'}",
         "-x",
         language.replace("p", "+"),
         "-",
