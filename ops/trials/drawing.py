@@ -59,7 +59,7 @@ def _draw(case: Case, trial: Trial, seed: int, inputs: dict[str, Array], mapper:
         if name in planted:
             planted[name].plant(tensor, domain, trial.turn, places)
         if trial.ends_of and isinstance(edges := plantings(case, trial.ends_of.kind).get(name), Sprinkling):
-            edges.plant_ends(tensor, domain, trial.ends_of.turn)
+            edges.plant_ends(tensor, domain, trial.ends_of.turn, places)
         if domain.declared.structure and tensor.size:
             domain.declared.structure.impose(tensor, _drawing(case, trial, key))
     match trial.kind:

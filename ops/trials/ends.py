@@ -1,24 +1,28 @@
-"""Sparing the launches that would only give a tensor's first and last elements one more edge value."""
+"""Sparing the launches that would only give a tensor's ends more edge values."""
 
 from dataclasses import replace
 
 from ops.case import Case
 from ops.layout import Free
 from ops.trials.plan import Kind, Trial, plantings
+from ops.trials.planting import Sprinkling
 
 # The other trials would miss what they hold at those places.
 _CARRIERS = (Kind.SPARSE, Kind.UNSEEN)
 
 
 def with_ends_carried(case: Case, planned: list[Trial]) -> list[Trial]:
-    """Only for an elementwise op, where two edge values cost another trial no more than two elements."""
-    if not all(isinstance(dim, Free) or dim == 1 for dims in case.layout.values() for dim in dims):
+    """Only where a few edge values cost another trial little: in an elementwise op. A check may refuse all of it."""
+    if case.checked or not all(isinstance(dim, Free) or dim == 1 for dims in case.layout.values() for dim in dims):
         return planned
-    spare = [
-        each
-        for each in planned
-        if each.kind in (Kind.EDGES, Kind.SPECIAL) and each.turn
-        if all(planting.rounds <= each.turn for planting in plantings(case, each.kind).values())
-    ]
+    spare = [each for each in planned if _adds_only_ends(case, each)]
     carried = dict(zip((each for each in planned if each.kind in _CARRIERS), spare, strict=False))
     return [replace(each, ends_of=carried.get(each)) for each in planned if each not in carried.values()]
+
+
+def _adds_only_ends(case: Case, trial: Trial) -> bool:
+    if trial.kind not in (Kind.EDGES, Kind.SPECIAL) or not trial.turn:
+        return False
+    planted = plantings(case, trial.kind).values()
+    has_room = any(isinstance(each, Sprinkling) and each.is_thin for each in planted)
+    return has_room and all(each.rounds <= trial.turn for each in planted)

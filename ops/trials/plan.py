@@ -13,7 +13,6 @@ from ops.trials.values import domains
 
 _WIDE_DRAWS = 256  # a small tensor is drawn again until it has held about this many values
 _MOST_WIDE_ROUNDS = 32
-_WIDEST_VECTOR = 64
 _SMALL_ELEMENTS = 1 << 20  # up to here, another trial costs little
 
 
@@ -117,7 +116,7 @@ def _shift_rounds(case: Case) -> int:
 
 def _edge_rounds(planted: Planting, size: int, largest: int) -> int:
     """A vector kernel has a loop of its own for the largest tensor's tail, so its last element takes every value."""
-    has_tail = size == largest and size % _WIDEST_VECTOR != 0
+    has_tail = size == largest and size % planting.WIDEST_VECTOR != 0
     return max(planted.rounds, len(planted.ends) if has_tail and isinstance(planted, Sprinkling) else 1)
 
 

@@ -143,6 +143,35 @@ def test_a_ragged_size_takes_no_more_launches_and_its_ends_still_meet_every_spec
     assert finite["passed"] and len(finite["trials"]) == 6
 
 
+@pytest.mark.parametrize("size", [75, 203, 1155, 2005])
+def test_a_remainder_loop_meets_the_edge_values_of_the_rounds_that_are_spared(size):
+    plan = make_plan(admit(VerifyRequest.model_validate(relu(shape=[size], seed=1)), Settings()))
+
+    def in_the_remainder(planned):
+        """The edge values that some seed puts just before the last element."""
+        tails = [trials.draw(plan.case, each, seed)["x"][-4:-1] for each in planned for seed in range(30)]
+        edges = np.array([0.5, -2.5, -0.0, np.inf, -np.inf], np.float32).view(np.uint32)
+        return set(edges[np.isin(edges, np.concatenate(tails).view(np.uint32))].tolist())
+
+    for special in (True, False):
+        in_full = in_the_remainder(trials.plan(plan.case, special_values=special))
+        assert in_the_remainder(plan.trials(plan.case, special_values=special)) == in_full
+
+
+def test_a_fault_at_a_carried_end_shrinks(server):
+    result = server.verify(relu(f"{RELU} if (n && x[n - 1] == -INFINITY) out[n - 1] = 1;", shape=[1155], dynamic=True))
+    assert kinds(result) == ["special_values"] and result["smallest_failing"]["shape"] == [1]
+
+
+def test_a_check_that_refuses_infinities_still_judges_the_unseen_inputs(server):
+    source = (
+        "def reference(x):\n    return 2 * x\ndef valid(x, out):\n    assert (abs(out - 2 * x) <= abs(x) / 8).all()"
+    )
+    result = server.verify(scaled(reference={"source": source, "check": "valid"}, attrs={}, shape=[1155]))
+    (note,) = result["notes"]
+    assert result["passed"] and "special_values" in note and "unseen" not in note and "sparse" not in note
+
+
 def test_no_part_of_a_kernel_can_change_without_changing_the_unseen_inputs(server):
     printing = 'printf("%a\\n", x[0]); for (int64_t i = 0; i < n; i++) out[i] = x[i] < 0 ? 0 : x[i];'
     changes = [{}, {"defines": {"A": 1}}, {"files": {"a.h": ""}}, {"options": ["-O1"]}]
