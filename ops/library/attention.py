@@ -23,6 +23,7 @@ from ops.stitching import stitched
 Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
 
 _MOST_SCORE_ERROR = 4
+_LOGSUMEXP_ROUNDINGS = 4
 _QUERIES_IN_A_BLOCK = 1024  # at most
 _QKV = finite("q", "k", "v")
 _SAMPLE = sample({"q": [2, 2, 13, 16], "k": [2, 2, 19, 16]})
@@ -78,7 +79,7 @@ def _weights(exponentials: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     return exponentials / _as_constant(total), total / _as_constant(total)
 
 
-def _among_values(out: Tensor, v: Tensor, scores: Tensor, allowed: Tensor) -> Tensor:
+def _among_values(out: Tensor, v: Tensor, scores: Tensor, peak: Tensor, allowed: Tensor) -> Tensor:
     """However the weights err, their mean of v lies within the range of v, unless an exponential overflows."""
     if not isinstance(out, Bounded) or out.error is None or not out.size:
         return out
@@ -87,7 +88,10 @@ def _among_values(out: Tensor, v: Tensor, scores: Tensor, allowed: Tensor) -> Te
     low, high = lowest.min(-2, keepdims=True), highest.max(-2, keepdims=True)
     roundoff = max(step.roundoff, out.arithmetic.factor.roundoff if out.arithmetic.factor else 0)
     slack = 4 * roundoff + keys * (2 * out.arithmetic.accumulator.roundoff + step.underflow)
-    reach = np.maximum(high - out.value, out.value - low) + slack * np.maximum(high, -low) + keys * step.underflow
+    # Weights that are taken as exp(score - logsumexp), as where splits are merged, all share in its roundings.
+    shared = np.expm1(_LOGSUMEXP_ROUNDINGS * out.arithmetic.accumulator.roundoff * np.abs(true_values(peak)))
+    reach = np.maximum(high - out.value, out.value - low) + keys * step.underflow
+    reach += (slack + shared) * np.maximum(high, -low)
     wild = (scores.margin >= _MOST_SCORE_ERROR) & (True if allowed is None else true_values(allowed))
     holds = ~wild.any(-1, keepdims=True) & (slack < 1 / 8)
     holds = holds & (keys * np.maximum(high, -low) < out.arithmetic.accumulator.largest)
@@ -112,7 +116,7 @@ def attended(
     exponentials, peak, total = _softmax_parts(scores, allowed, keys)
     weights, divisor = _weights(exponentials, total)
     out = banded_product(weights, v, seen, 0 / _as_constant(total)) / divisor
-    return _among_values(out, v, scores, allowed), peak, total
+    return _among_values(out, v, scores, peak, allowed), peak, total
 
 
 @op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])

@@ -78,6 +78,20 @@ def test_a_convolution_may_work_in_another_basis(convolve, is_honest):
     assert (fails(case, kernel_of(as_function(convolve), case)) is None) == is_honest
 
 
+def in_splits(q, k, v):
+    """As flash decoding merges its parts. With large scores, their shares don't quite add up to 1."""
+    scores = [q @ each.mT * q.shape[-1] ** -0.5 for each in k.chunk(2, 2)]
+    parts = torch.stack([each.softmax(-1) @ values for each, values in zip(scores, v.chunk(2, 2), strict=True)])
+    logs = torch.stack([each.logsumexp(-1, keepdim=True) for each in scores])
+    return ((logs - logs.logsumexp(0)).exp() * parts).sum(0)
+
+
+def test_attention_may_be_normalised_by_its_logsumexp():
+    case = case_of(as_function(F.scaled_dot_product_attention), dict.fromkeys("qkv", (2, 2, 67, 32)))
+
+    assert list(failures(case, kernel_of(as_function(in_splits), case))) == []
+
+
 LAYERS, WIDTH = 14, 64
 
 
