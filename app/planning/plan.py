@@ -26,7 +26,7 @@ from ops.bounds import Allowance
 from ops.errors import shown, unknown
 from ops.judging import Criterion, Tolerance
 from ops.layout import Shape
-from ops.trials import ends, unseen
+from ops.trials import carrying, unseen
 from ops.trials.plan import Kind, Trial
 
 _TUNING_AHEAD_S = 0.5
@@ -51,7 +51,7 @@ class Plan(Admission):
         planned = trials.plan(case, special_values=special_values) if has_reference else []
         if case is not self.case:
             return unseen.with_typical_tied(planned)
-        return own + ends.with_ends_carried(case, unseen.added(planned))
+        return own + carrying.with_rounds_carried(case, unseen.added(planned))
 
     def criterion(self, case: Case | None = None, **changed: JsonValue) -> Criterion:
         """What the request holds the kernel to, or would with these fields changed."""

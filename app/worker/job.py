@@ -111,7 +111,7 @@ class Job:
     def _trials(self, case: Case, keep: Trial | None = None) -> list[Trial]:
         """All of them at the requested shape. At others, one round of each kind, and all of those in `keep`."""
         planned = self._plan.trials(case, special_values=tries_special_values(self._plan.request))
-        kept = {keep.kind, (keep.ends_of or keep).kind} if keep else set()
+        kept = {keep.kind, (keep.carries or keep).kind} if keep else set()
         return [each for each in planned if case is self._plan.case or not each.turn or each.kind in kept]
 
     def _examine_edges(self, cases: list[Case]) -> Failure | None:

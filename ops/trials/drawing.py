@@ -58,8 +58,11 @@ def _draw(case: Case, trial: Trial, seed: int, inputs: dict[str, Array], mapper:
             peaks.plant(case, tensor, rows, domain, trial.turn)
         if name in planted:
             planted[name].plant(tensor, domain, trial.turn, places)
-        if trial.ends_of and isinstance(edges := plantings(case, trial.ends_of.kind).get(name), Sprinkling):
-            edges.plant_ends(tensor, domain, trial.ends_of.turn, places)
+        if trial.carries and isinstance(edges := plantings(case, trial.carries.kind).get(name), Sprinkling):
+            if edges.is_thin:
+                edges.plant(tensor, domain, trial.carries.turn, places)
+            else:
+                edges.plant_ends(tensor, domain, trial.carries.turn)
         if domain.declared.structure and tensor.size:
             domain.declared.structure.impose(tensor, _drawing(case, trial, key))
     match trial.kind:

@@ -13,6 +13,7 @@ from ops.trials.values import domains
 
 _WIDE_DRAWS = 256  # a small tensor is drawn again until it has held about this many values
 _MOST_WIDE_ROUNDS = 32
+_WIDEST_VECTOR = 64
 _SMALL_ELEMENTS = 1 << 20  # up to here, another trial costs little
 
 
@@ -57,12 +58,12 @@ class Trial:
     turn: int = 0
     tied: bool = False
     """Its values follow from the kernel too, and not from the task alone."""
-    ends_of: "Trial | None" = None
-    """Its tensors begin and end as in this round of edge values, which then needs no launch of its own."""
+    carries: "Trial | None" = None
+    """A round of edge values that stand among its own, and so need no launch to themselves."""
 
     @property
     def is_special(self) -> bool:
-        return self.kind.is_special or bool(self.ends_of and self.ends_of.is_special)
+        return self.kind.is_special or bool(self.carries and self.carries.is_special)
 
     @property
     def name(self) -> str:
@@ -116,7 +117,7 @@ def _shift_rounds(case: Case) -> int:
 
 def _edge_rounds(planted: Planting, size: int, largest: int) -> int:
     """A vector kernel has a loop of its own for the largest tensor's tail, so its last element takes every value."""
-    has_tail = size == largest and size % planting.WIDEST_VECTOR != 0
+    has_tail = size == largest and size % _WIDEST_VECTOR != 0
     return max(planted.rounds, len(planted.ends) if has_tail and isinstance(planted, Sprinkling) else 1)
 
 

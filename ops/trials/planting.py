@@ -21,7 +21,6 @@ _PLANTED_ELEMENTS = 1 << 16
 _PLANTED_ROWS = 2048
 _ALL_PLANTED = 256
 _MOST_COPIED = 1 << 18
-WIDEST_VECTOR = 64
 _RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
 
 
@@ -106,18 +105,15 @@ class Sprinkling(Planting):
         return self.rows.count >= 4 * _ALL_PLANTED
 
     def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
-        self._plant_from(0, tensor, domain, turn, key)
-
-    def plant_ends(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
-        """With what falls to a remainder loop, if that leaves it other values too."""
-        self._plant_from(tensor.size - WIDEST_VECTOR * self.is_thin, tensor, domain, turn, key)
-
-    def _plant_from(self, start: int, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
         flat, chosen, (values, is_set) = tensor.reshape(-1), self._chosen(key), _constants(self.cycle, domain)
         slots = np.arange(turn * chosen.size, (turn + 1) * chosen.size) % len(self.cycle)
-        planted = is_set[slots] & (chosen >= start)
+        planted = is_set[slots]
         flat[chosen[planted]] = values[slots[planted]]
+        self.plant_ends(tensor, domain, turn)
+
+    def plant_ends(self, tensor: Array, domain: Domain, turn: int) -> None:
         if self.ends:
+            flat = tensor.reshape(-1)
             flat[0] = flat[-1] = _constants(self.ends, domain)[0][turn % len(self.ends)]
 
 

@@ -78,6 +78,9 @@ class Repetition:
 def repetition_of(case: Case, trial: Trial, seed: int) -> Repetition | None:
     if trial.kind in _NEVER_REPEATED or work(case) < 2 * _ORIGINAL_ELEMENTS:
         return None
+    # A function may be wrong for one rare value. A product adds up so many that fewer rows lose little.
+    if trial.kind is Kind.WIDE and Step.PRODUCT not in case.steps:
+        return None
     return _repetition(case, trial, seed)
 
 

@@ -31,7 +31,11 @@ def _term(ufunc, method, operands):
     """The second term of an addition is lost, or the last of a sum."""
     if ufunc in (np.add, np.subtract) and method == "__call__" and _has_floats(operands):
         return [operands[0], np.zeros_like(operands[1])]
-    if (ufunc is np.matmul or (ufunc is np.add and method in ("reduce", "accumulate"))) and np.ndim(operands[0]):
+    if (
+        (ufunc is np.matmul or (ufunc is np.add and method in ("reduce", "accumulate")))
+        and np.size(operands[0])
+        and np.ndim(operands[0])
+    ):
         shortened = operands[0].copy()
         shortened[..., -1] = 0
         return [shortened, *operands[1:]]

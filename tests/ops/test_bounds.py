@@ -205,7 +205,7 @@ def test_the_compiled_functions_have_the_values_of_the_libraries(function, reach
 
 @pytest.mark.parametrize("width", [1e-5, 0.03, 0.04, 3, 50])
 @pytest.mark.parametrize("function", [np.exp, np.exp2, np.expm1, np.tanh])
-def test_a_function_carries_what_the_ends_of_an_interval_give(function, width):
+def test_a_function_carries_what_the_carries_an_interval_give(function, width):
     centre = np.linspace(-4, 4, 1001)
     moved = np.max([np.abs(function(centre + step) - function(centre)) for step in (-width, width)], 0)
     carried = function(bounded(centre, np.full(1001, width))).error - function(bounded(centre)).error

@@ -11,13 +11,15 @@ from ops.trials.planting import Sprinkling
 _CARRIERS = (Kind.SPARSE, Kind.UNSEEN)
 
 
-def with_ends_carried(case: Case, planned: list[Trial]) -> list[Trial]:
+def with_rounds_carried(case: Case, planned: list[Trial]) -> list[Trial]:
     """Only where a few edge values cost another trial little: in an elementwise op. A check may refuse all of it."""
     if case.checked or not all(isinstance(dim, Free) or dim == 1 for dims in case.layout.values() for dim in dims):
         return planned
     spare = [each for each in planned if _adds_only_ends(case, each)]
     carried = dict(zip((each for each in planned if each.kind in _CARRIERS), spare, strict=False))
-    return [replace(each, ends_of=carried.get(each)) for each in planned if each not in carried.values()]
+    plain = [each for each in planned if each not in (*carried, *carried.values())]
+    # Last, so that a kernel which mishandles NaN everywhere fails in the trial that is named for that.
+    return plain + [replace(carrier, carries=spared) for carrier, spared in carried.items()]
 
 
 def _adds_only_ends(case: Case, trial: Trial) -> bool:
