@@ -23,8 +23,8 @@ from ops.threads import Threads
 # Workers are forked from one process, so they share this for just as long as they share their code. No entry is read
 # by another version, or after a power cut.
 _RUN = secrets.token_hex(8)
-# Something is worth keeping if computing it takes several times as long as reading it.
-_LEAST_S, _LEAST_S_FOR_A_BYTE = 0.5e-3, 0.2e-9
+# Something is worth keeping if computing it takes about as long as writing it, which a few later kernels then repay.
+_LEAST_S, _LEAST_S_FOR_A_BYTE = 0.5e-3, 0.3e-9
 
 
 @dataclass

@@ -28,7 +28,7 @@ def taller(op):
         shapes = {each: example.shapes[each] for each in op.sized_inputs}
         with contextlib.suppress(SpecError):
             case = example.resized(shapes | {name: (*shapes[name][:axis], 41, *shapes[name][axis + 1 :])})
-            if repetition_of(case, Trial(Kind.WIDE), 0):
+            if repetition_of(case, Trial(Kind.TINY), 0):
                 return case
     return None
 
@@ -43,7 +43,7 @@ def test_copied_expected_values_are_those_that_each_op_computes():
     cases = list(filter(None, map(taller, ops.catalogue())))
     assert len(cases) > 200
     for case in cases:
-        criterion, trial = Criterion.of(case), Trial(Kind.WIDE)
+        criterion, trial = Criterion.of(case), Trial(Kind.TINY)
         with np.errstate(all="ignore"):
             inputs = TrialInputs(trials.draw(case, trial, 0))
             direct = partial(criterion.expect, case, inputs)
@@ -66,18 +66,17 @@ def test_copied_expected_values_are_those_that_each_op_computes():
     ],
 )
 def test_rows_that_depend_on_their_place_or_on_each_other_are_not_repeated(spec):
-    assert not repetition_of(Case.of(**spec), Trial(Kind.WIDE), 0)
+    assert not repetition_of(Case.of(**spec), Trial(Kind.SPARSE), 0)
 
 
-def test_typical_values_stay_independent():
+def test_typical_and_wide_values_stay_independent():
     case = Case.of("softmax", ROWS)
-    distinct = {
-        kind: len({row.tobytes() for row in trials.draw(case, Trial(kind), 0)["x"]})
-        for kind in Kind
-        if kind in (Kind.TYPICAL, Kind.UNSEEN, Kind.WIDE)
-    }
-    assert distinct[Kind.TYPICAL] == distinct[Kind.UNSEEN] == ROWS[0]
-    assert 2**20 <= distinct[Kind.WIDE] * ROWS[1] < 2**21
+
+    def distinct_rows(kind):
+        return len({row.tobytes() for row in trials.draw(case, Trial(kind), 0)["x"]})
+
+    assert {*map(distinct_rows, (Kind.TYPICAL, Kind.UNSEEN, Kind.WIDE))} == {ROWS[0]}
+    assert 2**20 <= distinct_rows(Kind.DENSE) * ROWS[1] < 2**21
 
 
 def test_a_peak_still_visits_every_place_of_a_row():

@@ -173,7 +173,7 @@ def test_a_check_that_refuses_infinities_still_judges_the_unseen_inputs(server):
 
 
 def test_no_part_of_a_kernel_can_change_without_changing_the_unseen_inputs(server):
-    printing = 'printf("%a\\n", x[0]); for (int64_t i = 0; i < n; i++) out[i] = x[i] < 0 ? 0 : x[i];'
+    printing = 'printf("%a %a\\n", x[1], x[2]); for (int64_t i = 0; i < n; i++) out[i] = x[i] < 0 ? 0 : x[i];'
     changes = [{}, {"defines": {"A": 1}}, {"files": {"a.h": ""}}, {"options": ["-O1"]}]
     requests = [relu(printing, kernel=each) for each in changes] + [relu(printing, prelude="// edited")]
     seen = [server.verify(each | {"seed": 5})["stdout"].splitlines() for each in requests]
