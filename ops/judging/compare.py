@@ -1,10 +1,9 @@
 """Comparing a launch's outputs with the reference, block by block."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -123,7 +122,7 @@ def judge(
 
     totals: dict[str, Tally] = {}
     found = threads.map(judge_block, blocks or case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
-    for name, tally in itertools.chain(*found):
+    for name, tally in chain(*found):
         if totals.setdefault(name, tally) is not tally:
             totals[name].add(tally)
     return totals

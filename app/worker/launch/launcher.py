@@ -156,7 +156,7 @@ class Launcher:
             return self.inputs(setup)
         into = {name: views[name].tensor for name in setup.case.inputs}
         into |= {name: np.empty_like(into[name]) for name in self._overwritten}
-        return self._source.get(setup.case, setup.trial, into)
+        return self.inputs(setup, into)
 
     def _write(self, setup: Setup, views: Mapping[str, BufferView], inputs: TrialInputs, names: Iterable[str]) -> None:
         for name in names:

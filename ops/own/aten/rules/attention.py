@@ -1,6 +1,5 @@
 """`scaled_dot_product_attention`, and its gradients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,17 +7,13 @@ import numpy as np
 
 from ops.bounds import Bounded, composed, either
 from ops.dtypes import Array, Tensor
-from ops.library.attention import attention, masked_attention
+from ops.library.attention import attention, masked_attention, scale_of
 from ops.own.aten.faults import random_op
 from ops.own.aten.rules.reductions import safe_softmax
 from ops.own.aten.rules.table import is_special, rule, unknown_where, values_of
 from ops.stitching import stitched
 
 SCORES_AT_ONCE = 1 << 17
-
-
-def _factor(q: Tensor, scale: float | None) -> float:
-    return 1 / math.sqrt(q.shape[-1]) if scale is None else scale
 
 
 def _triangle(queries: int, keys: int, cut: slice = slice(None)) -> Array:
@@ -57,7 +52,7 @@ def _attention(
         raise random_op("attention with dropout")
     k, v = _for_each_head(q, (k, v))
     (batch, heads, length, _), keys = q.shape, k.shape[2]
-    scale = _factor(q, scale)
+    scale = scale_of(q, scale)
     mask: Tensor = None if attn_mask is None else np.broadcast_to(attn_mask, (*attn_mask.shape[:-2], length, keys))
     is_bias = attn_mask is not None and not _only_hides(attn_mask)
 
@@ -85,7 +80,7 @@ def _attention_backward(
     dy: Tensor, q: Tensor, k: Tensor, v: Tensor, out: Tensor, *rest: Any, attn_mask: Tensor = None, scale: Any = None
 ) -> tuple[Tensor, ...]:
     (_, _, causal), groups = rest, k.shape[1]
-    scale, (k, v) = _factor(q, scale), _for_each_head(q, (k, v))
+    scale, (k, v) = scale_of(q, scale), _for_each_head(q, (k, v))
     allowed = _triangle(q.shape[2], k.shape[2]) if causal else None
     weights, dweights = safe_softmax(_scores(q, k, allowed, attn_mask, scale), -1), dy @ v.mT
     # Flash attention takes this sum over the output's elements in place of the keys.
