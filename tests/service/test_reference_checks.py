@@ -90,7 +90,7 @@ def test_an_unwritten_element_fails_though_the_check_takes_it(server):
 @pytest.mark.parametrize(("factor", "status"), [(2, "passed"), (1, "failed")])
 def test_a_random_reference_in_pytorch(server, factor, status):
     reference = {"language": "torch", "source": DROPOUT, "check": "valid"}
-    lines = [f"out[...] = np.where(np.random.rand(99) < 0.5, 0, {factor} * x)"]
+    lines = [f"out[...] = np.where(np.random.default_rng(0).random(99) < 0.5, 0, {factor} * x)"]
     result = verified(server, reference, "x, out", lines, shape=[99])
     assert result["status"] == status, result["summary"]
 

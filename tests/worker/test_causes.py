@@ -24,6 +24,7 @@ PRELUDE = """
 import numpy as np
 np.seterr(all="ignore")
 F = np.float32
+CHANCE = np.random.default_rng(0)  # differs from launch to launch, and is the same in every run of the tests
 def f(a): return np.asarray(a).astype(F)
 def like(a, other): return f(np.asarray(a).astype(other.dtype))
 """
@@ -264,13 +265,13 @@ def test_a_harmful_step_is_called_that(server):
 @pytest.mark.parametrize(
     ("scale", "kind", "words"),
     [
-        ("(1 + np.random.default_rng().standard_normal(s_shape) / 40)", "nondeterministic", "a race"),
+        ("(1 + CHANCE.standard_normal((64, S)) / 40)", "nondeterministic", "a race"),
         ("(1 + np.nan_to_num(np.sign(f(out[..., :1])), nan=2) / 50)", "mismatch", "what the output held"),
     ],
     ids=["race", "reads the output"],
 )
 def test_causes_are_told_apart_within_the_bound(server, scale, kind, words):
-    result = server.verify(attention("bfloat16", scale=scale.replace("s_shape", "(64, S)")))
+    result = server.verify(attention("bfloat16", scale=scale))
     assert result["tensors"]["out"]["errors"]["bound_used"] < 1
     assert kinds(result)[0] == kind
     assert words in result["summary"]
