@@ -30,7 +30,8 @@ def sample(case: Case, trial: Trial, seed: int) -> list[Block] | None:
     output = case.outputs[0]
     if trial.kind is not Kind.UNSEEN or len(case.blocks) == 1 or not case.size(output):
         return None
-    places = noise.below(case.size(output), _SAMPLED_BLOCKS, noise.stream(seed, "sample")).tolist()
+    count = 1 if blocks.size(case.smallest_block[output]) >= _SAMPLED_BLOCKS * _SAMPLED_ELEMENTS else _SAMPLED_BLOCKS
+    places = noise.below(case.size(output), count, noise.stream(seed, "sample")).tolist()
     places += [0, case.size(output) - 1] if trial.carries else []
     indices = zip(*(each.tolist() for each in np.unravel_index(places, case.shapes[output])), strict=True)
     found = [blocks.around(case.layout, _SAMPLED_ELEMENTS, output, index) for index in indices]
