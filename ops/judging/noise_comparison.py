@@ -166,9 +166,10 @@ class Comparison:
         """Where it overflows, it errs by the element's whole size."""
         results = _joined([self._simulate(each, allowance, seed) for each in self._excerpts])[self._usable]
         stored = widened(results.astype(self._case.dtypes[self._name]))
-        return np.asarray(
-            np.nan_to_num((stored - self._value) / self._scale, nan=1, posinf=1, neginf=-1) * self._growth
-        )
+        errors = (stored - self._value) / self._scale
+        if not np.isfinite(errors).all():
+            np.nan_to_num(errors, copy=False, nan=1, posinf=1, neginf=-1)
+        return np.asarray(errors * self._growth)
 
     def _simulate(self, excerpt: Excerpt, allowance: Allowance, seed: int) -> Array:
         case, block = self._case, excerpt.block
@@ -183,7 +184,7 @@ class Comparison:
     def _level(self, samples: Array) -> float:
         """The root mean square in the noisier of the two forms. A few huge errors don't raise it."""
         sizes = np.abs(samples)
-        usual = np.quantile(sizes, 0.99, 1).max() if self._hides_flips else np.quantile(sizes[:2], 0.99)
+        usual = max(map(_last_percentile, sizes)) if self._hides_flips else _last_percentile(sizes[:2].ravel())
         sizes = np.minimum(sizes, 8 * max(usual, self._residuals.least_noise))
         return max(_rms(sizes[::2]), _rms(sizes[1::2]), self._residuals.least_noise * self._growth)
 
@@ -266,6 +267,13 @@ class Comparison:
 
 def _joined(parts: Sequence[Array]) -> Array:
     return np.concatenate([np.ravel(each) for each in parts])
+
+
+def _last_percentile(sizes: Array) -> float:
+    """As `np.quantile` gives it. That asks for several ranks at once, which NumPy finds ten times more slowly."""
+    rank, between = divmod(0.99 * (sizes.size - 1), 1)
+    largest = np.partition(sizes, int(rank))[int(rank) :]
+    return float(largest[0] + between * (largest[1:].min() - largest[0]) if between else largest[0])
 
 
 def _spread(of_samples: Array) -> float:
