@@ -110,7 +110,7 @@ def _correlated(windows: Tensor, w: Tensor, groups: int, data_format: str, lanes
         product = filters @ _columns(windows[:, :, cut], groups)
         return from_nchw(product.reshape(len(w), n, cut.stop - cut.start, q).swapaxes(0, 1), data_format, lanes)
 
-    step = step_for(n * c * q * r * s, w.size)
+    step = step_for(n * c * q * r * s, max(w.size, stitching.TILE_ROWS * stitching.TILE_TERMS))
     return put_off(rows, p, axis=1 if data_format == "NHWC" else 2, step=step, source=windows)
 
 
