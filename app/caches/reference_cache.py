@@ -8,7 +8,7 @@ import pickle
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, cast
@@ -16,9 +16,7 @@ from typing import Self, cast
 import numpy as np
 
 from app.caches.bounded_folder import BoundedFolder
-from ops.dtypes import Array, bits
 from ops.memo import Value
-from ops.threads import Threads
 
 # Workers are forked from one process, so they share this for just as long as they share their code. No entry is read
 # by another version, or after a power cut.
@@ -88,15 +86,6 @@ def remove_ended_runs(runs: Path) -> None:
         for path in runs.iterdir():
             with contextlib.suppress(BlockingIOError), contextlib.closing(_Lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB)):
                 shutil.rmtree(path)
-
-
-def fingerprint(tensors: Mapping[str, Array], threads: Threads) -> list[object]:
-    """Stands for tensors in a key."""
-
-    def digests(flat: Array) -> list[bytes]:
-        return threads.over(lambda chunk: hashlib.sha256(flat[chunk].data).digest(), flat.size)
-
-    return [(name, each.shape, each.dtype.name, digests(bits(each).ravel())) for name, each in tensors.items()]
 
 
 class _Lock:

@@ -1,14 +1,18 @@
 """Where a job's inputs come from, and where what is expected of them is kept."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
-from app.caches.reference_cache import Scope, fingerprint
+import numpy as np
+
+from app.caches.reference_cache import Scope
 from app.planning.calling import own_calling
 from app.planning.plan import Plan
 from app.planning.seeds import kernel_seed_of
+from app.worker.launch.buffer_view import digest
 from ops import Case, trials
 from ops.case import OpCase
-from ops.dtypes import Array
+from ops.dtypes import Array, bits
 from ops.judging import TrialInputs
 from ops.memo import Memo, afresh
 from ops.threads import Threads
@@ -56,8 +60,18 @@ class InputSource:
         steps = sorted(each.name for each in case.steps)
         described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, own_calling(case), self._given)
         # A task's `get_inputs` may make other tensors each time, so they are told by their content.
-        return self._task_cache.within(described, trial, seed, fingerprint(own, self._threads))
+        return self._task_cache.within(described, trial, seed, self._fingerprint(own))
 
     @cached_property
     def _given(self) -> list[object]:
-        return fingerprint(self._plan.case.given, self._threads)
+        return self._fingerprint(self._plan.case.given)
+
+    def _fingerprint(self, tensors: Mapping[str, Array]) -> list[object]:
+        """Stands for tensors in a key. Workers that share the cache also share the digest's key."""
+
+        def content(tensor: Array) -> object:
+            raw = bits(tensor).ravel().view(np.uint8)
+            words, rest = np.split(raw, [raw.size // 8 * 8])
+            return digest(np.require(words.view(np.uint64), requirements=("A", "W")), self._threads), rest.tobytes()
+
+        return [(name, each.shape, each.dtype.name, content(each)) for name, each in tensors.items()]
