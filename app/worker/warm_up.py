@@ -1,5 +1,9 @@
 """Imported by the workers' fork server, so that they share the libraries and the compiled loops, and start at once."""
 
+import mmap
+import re
+from pathlib import Path
+
 import numpy as np
 import scipy.special  # noqa: F401
 
@@ -22,6 +26,14 @@ def _run_every_loop(threads: Threads) -> None:
         tensor_reports(case, inputs, tallies, threads)
 
 
+def _unmap_compiler() -> None:
+    """Loading the loops has mapped tens of megabytes of LLVM, which no worker needs. A use would map them again."""
+    maps = Path("/proc/self/maps").read_bytes()
+    for start, stop in re.findall(rb"^(\w+)-(\w+) r-xp .*/libllvmlite\.so$", maps, re.MULTILINE):
+        libc.madvise(int(start, 16), int(stop, 16) - int(start, 16), mmap.MADV_DONTNEED)
+
+
 with np.errstate(all="ignore"):
     _run_every_loop(Threads(1))
+_unmap_compiler()
 libc.malloc_trim(0)
