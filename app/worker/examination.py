@@ -9,11 +9,12 @@ from app.worker.checked_outputs import check_findings
 from app.worker.errors import KernelError, UndecidedError
 from app.worker.launch.buffer_view import Digest
 from app.worker.launch.buffers import Side
+from app.worker.launch.inputs import is_tiny
 from app.worker.launch.launcher import Launched, Launcher, Refusal
 from app.worker.launch.setup import Setup
 from app.worker.tensor_reports import tensor_reports
 from kverify.results import Finding, FindingKind, NoiseTest, TensorReport, TrialReport
-from ops import Case
+from ops import Case, Expected
 from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
 from ops.judging.noise_outcome import Excess, Outcome
@@ -53,6 +54,8 @@ class Examination:
     first_digests: list[Digest] = field(default_factory=list)
     varies: bool = False
     """Equal inputs gave unequal outputs, both within the bound."""
+    ahead: dict[tuple[Case, Trial], dict[str, Expected]] = field(default_factory=dict)
+    """What is expected of trials that are yet to be judged."""
 
     def unproven(self) -> list[str]:
         """The outputs for which neither a bound nor the noise test was narrow enough to mean anything."""
@@ -90,7 +93,7 @@ def examine(
     examination = Examination(case, criterion, NoiseTrials(case, criterion, requested=case is launcher.plan.case))
     planned = list(setups(launcher, case, trials))
     if full:
-        launcher.prepare(planned[: len(trials)])
+        _prepare(launcher, planned[: len(trials)], examination)
     for position, setup in enumerate(planned):
         first = full and position == 0
         launched = _launch(launcher, setup, examination)
@@ -108,6 +111,14 @@ def examine(
         if examination.failure:
             break
     return examination
+
+
+def _prepare(launcher: Launcher, planned: Sequence[Setup], examination: Examination) -> None:
+    """Between launches, a tiny reference takes twice as long, since each pushes its code out of the caches."""
+    drawn, case, criterion = launcher.prepare(planned), examination.case, examination.criterion
+    if is_tiny(case):
+        with launcher.stopwatch.stage("judge"):
+            examination.ahead = {key: criterion.expect(case, each, case.blocks[0]) for key, each in drawn.items()}
 
 
 def checked_launch(launcher: Launcher, setup: Setup, examination: Examination) -> Launched | None:
@@ -166,6 +177,7 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
             with_stats=with_stats,
             with_residuals=for_noise,
             blocks=launched.inputs.sample,
+            known=examination.ahead.pop((case, trial), None),
         )
         if with_stats:
             examination.tensors = tensor_reports(case, launched.inputs.tensors, tallies, launcher.threads)

@@ -87,9 +87,13 @@ def judge(
     with_residuals: bool = False,
     masks: Mapping[str, Array] | None = None,
     blocks: Sequence[Block] | None = None,
+    known: dict[str, Expected] | None = None,
 ) -> dict[str, Tally]:
-    """A tally for each output, over `blocks` or else over all. The wrong elements are marked in `masks`, if given."""
-    expect: Expect = partial(criterion.expect, case, inputs)
+    """A tally for each output, over `blocks` or else over all. The wrong elements are marked in `masks`, if given.
+
+    For a case of one block, `known` may hold what the criterion expects of it.
+    """
+    expect: Expect = partial(criterion.expect, case, inputs) if known is None else lambda _: known
     # A transform's bound depends on its whole block.
     if repetition := None if criterion.transforms else inputs.repetition:
         expect = RepeatedExpectations(case, repetition, expect, threads)

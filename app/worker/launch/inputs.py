@@ -21,7 +21,12 @@ from ops.trials.plan import Kind, Trial
 from ops.trials.planting import work
 from ops.trials.repetition import repetition_of
 
-_LEAST_CACHED_ELEMENTS = 1 << 12  # a catalogue op computes fewer in about the time that looking them up takes
+_TINY_ELEMENTS = 1 << 12
+
+
+def is_tiny(case: Case) -> bool:
+    """Whether its reference is one block, which takes about as long to compute as to look up."""
+    return isinstance(case, OpCase) and work(case) < _TINY_ELEMENTS
 
 
 class InputSource:
@@ -52,7 +57,7 @@ class InputSource:
         )
 
     def _memo(self, case: Case, trial: Trial, seed: int, own: dict[str, Array]) -> Memo:
-        if not self._task_cache or (isinstance(case, OpCase) and work(case) < _LEAST_CACHED_ELEMENTS):
+        if not self._task_cache or is_tiny(case):
             return afresh
         # No other request meets a tied trial, but this one's other kernels do.
         if trial.tied and not (self._plan.candidates or self._plan.baseline):

@@ -111,15 +111,16 @@ class Launcher:
             latest = self._placements = Placements(self.plan, setup.case, setup.arrangement)
         return latest[setup.side]
 
-    def prepare(self, setups: Sequence[Setup]) -> None:
-        """For launches to come, of one case. Small inputs are drawn now, while the kernel builds and its process
-        starts. One after another, they also take half the time."""
+    def prepare(self, setups: Sequence[Setup]) -> Mapping[tuple[Case, Trial], TrialInputs]:
+        """For launches to come, of one case. Small inputs are drawn now and returned, while the kernel builds and its
+        process starts. One after another, they also take half the time."""
         placement = self.placement(setups[0])
         if placement.extent <= self._resources.private_bytes.size:
             with self.stopwatch.stage("inputs"):
                 self.process.map(placement)
                 self.process.load_ahead(placement)
                 self._drawn = {(each.case, each.trial): self.inputs(each) for each in setups}
+        return self._drawn
 
     def launch(self, setup: Setup) -> Launched:
         """Raises `KernelError` unless the kernel returns."""
