@@ -89,7 +89,7 @@ class Comparison:
         self._covered = bool(self._usable.mean() >= LEAST_COVERED)
         self._usable &= (value != 0) | (got != 0)
         self._row_length = expected[0].value.shape[-1] if expected[0].value.ndim else 1
-        self._value, self._bound, got = value[self._usable], bound[self._usable], got[self._usable]
+        self._value, self._bound, got = map(self._where_usable, (value, bound, got))
         self._typical = typical_size(self._value, self._form)
         self._scale = np.abs(self._value) + self._typical
         self._errors = (got - self._value) / self._scale
@@ -122,6 +122,9 @@ class Comparison:
             symptom = Symptom.LEANS  # that is most of the error
         excess = Excess(symptom, times, self._residuals.lean, noise, self._typical, self._excerpts)
         return Outcome(excess, decisive=True, limit_used=share)
+
+    def _where_usable(self, flat: Array) -> Array:
+        return flat if self._usable.all() else flat[self._usable]
 
     def _worst_symptom(self, count: int) -> tuple[Symptom, float, float]:
         """With the share of its limit that the kernel takes, and the noise that it is measured by."""
@@ -164,7 +167,7 @@ class Comparison:
 
     def _sample(self, allowance: Allowance, seed: int) -> Array:
         """Where it overflows, it errs by the element's whole size."""
-        results = _joined([self._simulate(each, allowance, seed) for each in self._excerpts])[self._usable]
+        results = self._where_usable(_joined([self._simulate(each, allowance, seed) for each in self._excerpts]))
         stored = widened(results.astype(self._case.dtypes[self._name]))
         errors = (stored - self._value) / self._scale
         if not np.isfinite(errors).all():
@@ -266,7 +269,7 @@ class Comparison:
 
 
 def _joined(parts: Sequence[Array]) -> Array:
-    return np.concatenate([np.ravel(each) for each in parts])
+    return np.concatenate([np.ravel(each) for each in parts]) if parts[1:] else np.ravel(parts[0])
 
 
 def _last_percentile(sizes: Array) -> float:

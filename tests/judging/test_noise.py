@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from ops.judging.noise_comparison import _last_percentile
 from tests.support import ROOT, kinds
 
 HELPERS = """import numpy as np
@@ -305,3 +307,9 @@ def test_a_fault_just_above_the_noise_of_16_bit_steps_fails_on_every_seed(server
     requests = (python(source, **spec, attrs={"min": -1.0, "max": 1.5}, seed=seed) for seed in range(6))
     statuses, summaries = verdicts(server, *requests)
     assert set(statuses) == {status}, summaries
+
+
+@pytest.mark.parametrize("size", [1, 2, 101, 102, 5000])
+def test_the_percentile_of_the_noise_is_numpys(size):
+    sizes = np.random.default_rng(size).exponential(size=size).round(2)
+    assert _last_percentile(sizes) == pytest.approx(np.quantile(sizes, 0.99), rel=1e-12)
