@@ -15,11 +15,13 @@ from app.planning.plan import make_plan
 from app.references.confined import ConfinedReference
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
-from app.worker.launch.inputs import InputSource
+from app.worker.launch.inputs import InputSource, fingerprint
 from app.worker.main import verify
 from app.worker.resources import Resources
-from ops import trials
+from ops import Case, trials
 from ops.threads import Threads
+from ops.trials import unseen
+from ops.trials.plan import Kind
 from tests.support import RELU, ROOT, Server, kinds, relu
 
 SCALED = "def reference(x, *, by):\n    if by > 1:\n        x = x * by\n        return x\n    return x + 1\n"
@@ -101,6 +103,17 @@ def test_a_task_whose_inputs_ignore_the_seed_is_judged_on_those_that_it_gave(wor
     assert first["status"] == again["status"] == "passed" and first["tensors"] != again["tensors"]
 
 
+@pytest.mark.parametrize("size", [1, 8, 27, 9001])
+def test_every_byte_of_a_tensor_counts_in_its_key(size):
+    def key(place=None):
+        tensor = np.zeros(size + 1, np.int8)[1:]  # as an upload may, it lies at an odd address
+        tensor[[] if place is None else place] = 1
+        return repr(fingerprint({"x": tensor}, Threads(1)))
+
+    places = {0, size // 2, size // 8 * 8 % size, size - 1}
+    assert key() == key() and len({key(), *map(key, places)}) == 1 + len(places)
+
+
 def test_what_is_cached_never_comes_from_memory_that_a_gpu_can_write(tmp_path):
     plan = make_plan(admit(VerifyRequest.model_validate(relu(shape=[5000])), Settings(data_dir=tmp_path)))
     on_gpu = replace(plan, program=replace(plan.program, device=replace(plan.program.device, kind="gpu")))
@@ -130,6 +143,13 @@ def test_answers_that_were_learnt_by_heart_fail(server, shape, dtype):
     result = server.verify(request | {"kernel": by_heart})
     assert kinds(result) == ["mismatch"]
     assert [each["name"] for each in result["trials"] if not each["passed"]] == ["unseen"]
+
+
+@pytest.mark.parametrize(("row", "sampled"), [(1000, 2), (300_000, 1)])
+def test_the_unseen_sample_is_one_block_where_that_holds_enough_and_moves_with_the_seed(row, sampled):
+    case = Case.of("softmax", [4096, row])
+    samples = [unseen.sample(case, trials.Trial(Kind.UNSEEN), seed) for seed in range(8)]
+    assert max(map(len, samples)) == sampled and len(set(map(repr, samples))) > 4
 
 
 @pytest.mark.parametrize("size", [1155, 5_000_011])

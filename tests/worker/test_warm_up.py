@@ -7,8 +7,8 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-EVERY_OP = """
-import numpy as np, ops, app.worker.warm_up
+EVERY_OP = r"""
+import re, numpy as np, ops, app.worker.warm_up
 from ops.judging.compare import judge
 from ops.judging.criterion import Criterion, TrialInputs
 from ops.threads import Threads
@@ -26,7 +26,8 @@ for op in ops.catalogue():
         inputs = trials.draw(case, trials.plan(case)[-1], 0)
         judge(case, Criterion.of(case), TrialInputs(inputs), outputs, Threads(1), with_stats=True)
         ops.warm_up.simulate(case, inputs)
-print(loaded() - before)
+resident = re.search(r"r-xp .*/libllvmlite.so\n(?:.*\n)+?Rss: +(\d+)", open("/proc/self/smaps").read())[1]
+print(loaded() - before, int(resident) < 20_000)
 """
 PLANNING = """
 import sys, app.api.application, app.planning.plan as planning, app.schemas.request as request, app.settings
@@ -47,8 +48,8 @@ def printed(program):
     return subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
 
-def test_no_op_leaves_a_caller_waiting_for_a_loop_to_compile():
-    assert printed(EVERY_OP) == "set()"
+def test_no_op_leaves_a_caller_waiting_for_a_loop_to_compile_and_the_compiler_is_unmapped():
+    assert printed(EVERY_OP) == "set() True"
 
 
 def test_the_api_plans_without_numba_and_scipy():

@@ -65,18 +65,19 @@ class InputSource:
         steps = sorted(each.name for each in case.steps)
         described = (case.op.inputs, case.layout, case.dtypes, case.attrs, steps, own_calling(case), self._given)
         # A task's `get_inputs` may make other tensors each time, so they are told by their content.
-        return self._task_cache.within(described, trial, seed, self._fingerprint(own))
+        return self._task_cache.within(described, trial, seed, fingerprint(own, self._threads))
 
     @cached_property
     def _given(self) -> list[object]:
-        return self._fingerprint(self._plan.case.given)
+        return fingerprint(self._plan.case.given, self._threads)
 
-    def _fingerprint(self, tensors: Mapping[str, Array]) -> list[object]:
-        """Stands for tensors in a key. Workers that share the cache also share the digest's key."""
 
-        def content(tensor: Array) -> object:
-            raw = bits(tensor).ravel().view(np.uint8)
-            words, rest = np.split(raw, [raw.size // 8 * 8])
-            return digest(np.require(words.view(np.uint64), requirements=("A", "W")), self._threads), rest.tobytes()
+def fingerprint(tensors: Mapping[str, Array], threads: Threads) -> list[object]:
+    """Stands for tensors in a key. Workers that share the cache also share the digest's secret."""
 
-        return [(name, each.shape, each.dtype.name, content(each)) for name, each in tensors.items()]
+    def content(tensor: Array) -> object:
+        raw = bits(tensor).ravel().view(np.uint8)
+        words, rest = np.split(raw, [raw.size // 8 * 8])
+        return digest(np.require(words.view(np.uint64), requirements=("A", "W")), threads), rest.tobytes()
+
+    return [(name, each.shape, each.dtype.name, content(each)) for name, each in tensors.items()]
