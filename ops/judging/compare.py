@@ -1,9 +1,10 @@
 """Comparing a launch's outputs with the reference, block by block."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from ops.judging.repeated import Expect, RepeatedExpectations
 from ops.judging.residuals import Residuals
 from ops.judging.stats import Moments
 from ops.threads import Threads
+from ops.trials.values import Mapper
+
+_Found = TypeVar("_Found")
 
 _MOST_UNBOUNDED = 0.1
 _LEAST_SHARP = 0.5
@@ -120,16 +124,28 @@ def judge(
                     part(masks[name], region).flat[wrong] = True
         return tallies
 
-    def judge_block(block: Block) -> list[tuple[str, Tally]]:
-        some = [block] if repetition else parts.of_block(case, block, transforms=criterion.transforms, sharing=True)
-        return [pair for each in some for pair in judge_part(each).items()]
+    def parts_of(block: Block) -> list[Block]:
+        return [block] if repetition else parts.of_block(case, block, transforms=criterion.transforms, sharing=True)
 
+    spread = partial(threads.map, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
     totals: dict[str, Tally] = {}
-    found = threads.map(judge_block, blocks or case.blocks, most=2 + case.nbytes // _BYTES_FOR_A_THREAD)
-    for name, tally in chain(*found):
-        if totals.setdefault(name, tally) is not tally:
-            totals[name].add(tally)
+    for tallies in _over_parts(judge_part, blocks or case.blocks, parts_of, spread):
+        for name, tally in tallies.items():
+            if totals.setdefault(name, tally) is not tally:
+                totals[name].add(tally)
     return totals
+
+
+def _over_parts(
+    work: Callable[[Block], _Found], blocks: Sequence[Block], parts_of: Callable[[Block], list[Block]], spread: Mapper
+) -> Iterator[_Found]:
+    """In order. The threads share out the blocks, or each block's parts if those are more."""
+    if len(blocks) >= len(parts_of(blocks[0])):
+        yield from chain(*spread(lambda block: list(map(work, parts_of(block))), list(blocks)))
+        return
+    for first, *others in map(parts_of, blocks):
+        yield work(first)  # alone, since it finds what they have in common
+        yield from spread(work, others)
 
 
 def _tally(
