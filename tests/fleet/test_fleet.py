@@ -107,6 +107,22 @@ def test_the_virtual_gpu_is_routed_to_and_never_takes_a_gpus_job():
     assert takers(offers, device="virtual") == takers(offers, device="cpu") == list(offers)
 
 
+def test_a_pytorch_reference_goes_only_where_pytorch_is():
+    processor = installed(Settings())["c"].devices()
+    offers = {
+        languages: Offer(devices=dict.fromkeys(languages, processor), sanitizers={each: {} for each in languages})
+        for languages in [("c",), ("torch",), ("c", "torch")]
+    }
+
+    def takers(language):
+        reference = {"language": language, "source": "def reference(x): return x"}
+        request = VerifyRequest(reference=reference, shape=[3], kernel={"source": "void kernel() {}"})
+        route = queue_name_of(admit(request, with_offers(Settings(), list(offers.values()))))
+        return [languages for languages, offer in offers.items() if route in queues_served(offer)]
+
+    assert (takers("python"), takers("torch")) == ([("c",), ("c", "torch")], [("c", "torch")])
+
+
 def test_a_kernel_id_works_at_every_replica(fleet):
     built = fleet.one.post("/builds", json=relu(prelude="// by id")).json()
     assert built["status"] == "built"
