@@ -118,14 +118,15 @@ class Fleet(contextlib.ExitStack):
     @contextlib.contextmanager
     def full_disk(self):
         """PostgreSQL refuses every job and verdict with its own error for that. No disk is really filled."""
-        sql(
-            self.url,
-            """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-            CREATE TRIGGER no_room BEFORE INSERT ON procrastinate_jobs EXECUTE FUNCTION no_room();
-            CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON documents EXECUTE FUNCTION no_room()""",
-        )
+        sql(self.url, "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$")
+        # One table in a transaction, or its locks could deadlock with the service's.
+        writes = {"procrastinate_jobs": "INSERT", "documents": "INSERT OR UPDATE"}
+        for table, write in writes.items():
+            sql(self.url, f"CREATE TRIGGER no_room BEFORE {write} ON {table} EXECUTE FUNCTION no_room()")
         yield
-        sql(self.url, "DROP FUNCTION no_room CASCADE")
+        for table in writes:
+            sql(self.url, f"DROP TRIGGER no_room ON {table}")
+        sql(self.url, "DROP FUNCTION no_room")
 
     def count_verdicts(self):
         """From now on the database itself notes each time that a job is given a verdict."""

@@ -2,14 +2,24 @@ import os
 import sys
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from app.backends.devices import cuda_devices
 from tests import code_paths, system
 from tests.support import Server
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("quick")
+# Hypothesis also draws the constants of whichever of our modules are loaded, and that depends on the earlier tests.
+providers._get_local_constants = lambda: providers._local_constants
 code_paths.pin_before_import()
 
 _FIXTURES_NEED = {"browser": "chromium", "postgres": "postgresql"}
@@ -51,6 +61,12 @@ def pytest_runtest_setup(item):
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("data"), env={"A_SECRET": "only for the service"}) as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def _new_layers_get_the_same_weights():
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

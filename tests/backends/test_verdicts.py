@@ -6,7 +6,7 @@ import pytest
 
 import ops
 from tests.backends.languages import on_gpu, on_pocl, relu, targets
-from tests.support import ROOT, kinds
+from tests.support import ROOT, eventually, kinds
 
 everywhere = targets("cuda", "opencl", "triton", "tvm", "python")
 FOUNDING = [
@@ -205,7 +205,7 @@ def test_a_python_kernel_starts_no_process_and_keeps_no_file(server):
     request["kernel"]["source"] += "import os; print(os.getcwd(), end=''); open('left', 'x')"
     first, second = server.verify(request), server.verify(request)
     assert first["passed"] and second["passed"]
-    assert not (ROOT / first["stdout"]).exists()
+    eventually(lambda: not (ROOT / first["stdout"]).exists())
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,9 @@ def test_a_message_stays_while_a_result_is_polled(server, page):
     for name in ("Cancel", "Copy as curl"):
         page.get_by_role("button", name=name).click()
     await_polls(page, job)
+    has_stayed = page.get_by_text("this token is read-only").is_visible()
     server.post(f"/results/{job}/cancel")
-    assert page.get_by_text("this token is read-only").is_visible()
+    assert has_stayed
     expect(page.locator("h1 .badge")).to_have_text("cancelled")
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
 

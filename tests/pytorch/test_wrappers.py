@@ -18,7 +18,8 @@ SIDE_STREAM = """
         return out
 """
 THREAD = """
-    import threading
+    import sys, threading
+    sys.setswitchinterval(60)  # the new thread gets as far as its first op, however busy the machine is
     def kernel(x):
         out = torch.empty_like(x)
         thread = threading.Thread(target=lambda: torch.maximum(x, torch.zeros(1, device="cuda"), out=out))

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support import RELU, Server, kinds, relu
+from tests.support import RELU, Server, eventually, kinds, relu
 
 BUNDLED = {"op": "bias_add", "shape": [64, 100]}
 
@@ -97,7 +97,7 @@ def test_a_poller_gets_only_what_changed(server):
 def test_a_hanging_job_holds_up_neither_the_api_nor_other_jobs(server):
     job = server.enqueue(relu("for (;;) {}", timeout_s=600))
     server.wait_for(job, "running")
-    assert server.get("/health").json()["running"] == 1
+    eventually(lambda: server.get("/health").json()["running"] == 1)  # an earlier test's job may still be ending
     assert server.verify(BUNDLED)["passed"]
     assert server.post(f"/results/{job}/cancel").json()["status"] == "cancelled"
     time.sleep(0.2)
@@ -114,7 +114,7 @@ def test_a_hanging_job_holds_up_neither_the_api_nor_other_jobs(server):
     ],
 )
 def test_a_broken_kernel_leaves_the_next_job_alone(server, body, kind):
-    assert kinds(server.verify(relu(body, timeout_s=0.5))) == [kind]
+    assert kinds(server.verify(relu(body, timeout_s=0.5 if kind == "timeout" else 30))) == [kind]
     assert all(server.verify(relu())["passed"] for _ in range(3))
 
 

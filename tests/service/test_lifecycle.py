@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 
 from app.store.database import open_sqlite
 from app.store.tables import metadata
-from tests.support import KVERIFY, Server, descendants, eventually, is_running, relu, slow
+from tests.support import HANG, KVERIFY, Server, descendants, eventually, is_launching, is_running, relu, slow
 
 pytestmark = pytest.mark.slow
 
@@ -40,11 +40,10 @@ def test_unfinished_jobs_run_after_a_restart_and_no_process_stays(tmp_path, how)
 @pytest.mark.parametrize("victim", [0, 1], ids=["the process that forks workers", "the worker"])
 def test_a_job_whose_worker_keeps_dying_ends_as_an_error(tmp_path, victim):
     with Server(tmp_path, "--workers", "1") as server:
-        job = server.enqueue(relu("for (;;) {}", timeout_s=600))
+        job, kernels = server.enqueue(HANG), set()
         for _ in range(3):
-            server.wait_for(job, "running")
+            kernels |= eventually(lambda: set(filter(is_launching, descendants(server.process.pid))) - kernels)  # noqa: B023
             os.kill(descendants(server.process.pid)[victim], signal.SIGKILL)
-            server.wait_for(job, "queued", "error")
         assert "worker died" in server.wait_for(job, "error")["summary"]
         assert server.verify(relu())["passed"]
 

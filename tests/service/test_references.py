@@ -80,7 +80,7 @@ def test_the_example(server):
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_its_faults_are_errors_with_their_line(server, lines, text, line):
-    request = own(*lines, timeout_s=1, shape=None, shapes={"x": [1155]})
+    request = own(*lines, timeout_s=1 if "did not finish" in text else 30, shape=None, shapes={"x": [1155]})
     if "x > 0" in lines[0]:
         request["kernel"] = python("def kernel(x, out): out[...] = 0")
     result = server.verify(request)

@@ -86,10 +86,14 @@ def test_no_cases_or_an_invalid_one_exits_with_2(server, tmp_path):
 
 def test_a_terminal_gets_a_bar(server):
     ours, theirs = pty.openpty()
-    subprocess.run([KVERIFY, "run", EXAMPLE, "--server", server.url], stdout=theirs, check=True)
-    assert b"[########################] 9/9" in os.read(ours, 1 << 16)
-    for end in (ours, theirs):
-        os.close(end)
+    shown = b""
+    with subprocess.Popen([KVERIFY, "run", EXAMPLE, "--server", server.url], stdout=theirs) as process:
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # which is how a terminal's output ends
+            while part := os.read(ours, 1 << 16):
+                shown += part
+    os.close(ours)
+    assert process.returncode == 0 and b"[########################] 9/9" in shown
 
 
 def test_the_client_needs_nothing_heavy_and_nothing_of_linux(server):

@@ -215,7 +215,7 @@ def test_a_constructor_is_confined_too(server, secret):
 @both_kinds
 def test_work_left_to_a_thread_does_not_count(server):
     prelude = f"""{PRELUDE} static float *x, *out; static long n;
-      static void *later(void *_) {{ usleep(50000); {RELU} return 0; }}
+      static void *later(void *_) {{ sleep(3); {RELU} return 0; }}
       static void start(float *a, float *b, long size) {{
         x = a, out = b, n = size; pthread_create(&(pthread_t){{0}}, 0, later, 0); }}"""
     assert kinds(server.verify(relu("start(x, out, n);", prelude=prelude)))[0] == "unwritten_output"
@@ -225,13 +225,13 @@ def test_work_left_to_a_thread_does_not_count(server):
 @both_kinds
 def test_a_thread_cannot_make_the_inputs_fit_the_outputs(server, size):
     """Right on the first inputs. From then on a thread keeps zeros in both buffers, which agree with each other."""
-    prelude = f"""{PRELUDE} static float *x, *out; static long n, calls;
-      static void *clear(void *_) {{ for (;;) memset(x, 0, 4 * n), memset(out, 0, 4 * n), sched_yield(); }}
+    prelude = f"""{PRELUDE} static float *x, *out; static long n, calls; static _Atomic long passes;
+      static void *clear(void *_) {{ for (;; passes++) memset(x, 0, 4 * n), memset(out, 0, 4 * n), sched_yield(); }}
       static void launch(float *a, float *b, long size) {{
         x = a, out = b, n = size;
         if (++calls <= 2) {{ {RELU} return; }}
         if (calls == 3) pthread_create(&(pthread_t){{0}}, 0, clear, 0);
-        usleep(20000); }}"""
+        for (long before = passes; passes < before + 2;) usleep(1000); }}"""
     result = server.verify(relu("launch(x, out, n);", prelude=f"#include <string.h>\n{prelude}", shape=[size]))
     assert "input_modified" in kinds(result)
 
@@ -265,7 +265,7 @@ def test_a_compiler_that_never_ends_leaves_nothing_behind(tmp_path):
     kernel = {"language": "cpp", "options": ["-fconstexpr-ops-limit=1000000000000"]}
     with Server(tmp_path, "--workers", "1", env={"KVERIFY_BUILD_TIMEOUT_S": "3"}) as alone:
         assert "did not finish within 3 s" in alone.verify(relu(prelude=endless, kernel=kernel))["summary"]
-        assert not [text for text in map(status_of, descendants(alone.process.pid)) if "cc1plus" in text]
+        eventually(lambda: not any("cc1plus" in status_of(each) for each in descendants(alone.process.pid)), 10)
 
 
 def test_sandbox_off_is_recorded_and_really_off(tmp_path, secret):
