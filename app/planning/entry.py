@@ -7,9 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from app.backends.c.text import DIRECTIVE
 from app.planning.libraries import functions_of
 from app.schemas.kernel import Kernel
 from app.schemas.request import Request
+from kverify.projects.c_text import COMMENT_OR_STRING
 from ops.errors import SpecError, shown
 from ops.own import task_file
 
@@ -18,10 +20,6 @@ _OTHER_NAMES = ("custom_kernel", "Model", "reference")
 """gpu-mode's entry, and those of a reference that is verified against itself."""
 _PYTHON_FUNCTION = re.compile(r"^def[ \t]+(\w+)", re.MULTILINE)
 _PYTHON_NOT_CODE = re.compile(r'#[^\n]*|""".*?(?:"""|\Z)', re.DOTALL)
-_C_NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?|'\\?.'|^[ \t]*+\#(?:\\\r?\n|/\*.*?(?:\*/|\Z)|[^\n])*+""",
-    re.DOTALL | re.MULTILINE,
-)
 _C_OPEN_SCOPE = re.compile(r"(?:\bnamespace\b\s*+(?P<name>[\w:]*+)|\bextern)\s*+\Z")
 _C_NOT_A_NAME = re.compile(r"__\w+__|__attribute|__declspec|noexcept|decltype|alignas|requires|throw")
 _CALL = re.compile(r"\b(\w++)\s*+(?:<[\w\s,:]{0,200}+>\s*+)?\(")
@@ -128,7 +126,7 @@ def _python_functions(source: str) -> Iterator[tuple[str, str, str]]:
 
 def _c_functions(source: str) -> Iterator[tuple[str, str, str]]:
     """Each one's name with its namespaces, what comes before that, and its body."""
-    code = _C_NOT_CODE.sub(" ", source)
+    code = DIRECTIVE.sub(" ", COMMENT_OR_STRING.sub(" ", source))
     scopes: list[str] = []
     depth = start = body = 0
     # A last function that lacks its brace is still found, so that the compiler's error is about that.

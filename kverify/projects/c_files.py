@@ -9,13 +9,14 @@ from pathlib import Path
 
 from kverify.errors import RequestError
 from kverify.projects import c_symbols
+from kverify.projects.c_text import COMMENT_OR_STRING
 from kverify.projects.disk import Texts, absolute, folders_above, is_file, read
 
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".cl", ".clh", ".inc", ".inl", ".ipp", ".tpp", ".tcc", ".def")
 SUFFIXES = (*SOURCES, *_HEADERS)
 
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"|<[\w./-]++>)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_COMMENT_OR_NAME = re.compile(rf"<[\w./-]++>|{COMMENT_OR_STRING.pattern}", re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*("[^"\n]+"|<[^>\n]+>|\b\w+)', re.MULTILINE)
 _HEADER_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+("[^"\n]+"|<[^>\n]+>)', re.MULTILINE)
 _SYSTEM = re.compile(
@@ -54,7 +55,7 @@ class Includes:
         computed = []
         while done < len(self.files):
             path, done = self.files[done], done + 1
-            code = _COMMENT.sub(lambda found: found[1] or " ", self._texts[path])
+            code = _COMMENT_OR_NAME.sub(lambda found: " " if found[0][0] == "/" else found[0], self._texts[path])
             for macro, header in _HEADER_MACRO.findall(code):
                 self._macros.setdefault(macro, set()).add(header)
             wanted = [(path, each) for each in _INCLUDE.findall(code)]

@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'""", re.DOTALL)
+from kverify.projects.c_text import COMMENT_OR_STRING
+
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(.*)", re.MULTILINE)
 _TOKEN = re.compile(r"\b[A-Za-z_]\w*|[{}(;=\[]")
 _TYPES = ("struct", "class", "union", "enum")
@@ -24,12 +25,12 @@ class Symbols(NamedTuple):
 
 
 def names_in(text: str) -> set[str]:
-    return set(_TOKEN.findall(_NOT_CODE.sub(" ", text)))
+    return set(_TOKEN.findall(COMMENT_OR_STRING.sub(" ", text)))
 
 
 @lru_cache(maxsize=256)
 def symbols_of(text: str) -> Symbols:
-    code = _NOT_CODE.sub(" ", text.replace("\\\n", " "))
+    code = COMMENT_OR_STRING.sub(" ", text.replace("\\\n", " "))
     found = Symbols(defaultdict(set), set())
     for directive, rest in _DIRECTIVE.findall(code):
         if directive == "define" and (words := _TOKEN.findall(rest)):

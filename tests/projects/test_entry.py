@@ -25,6 +25,7 @@ JIT = "@triton.jit\ndef {}(x):\n    {}\n\n".format
         ("c", "\ufeff#include <a.h>\r\nvoid lacks_its_brace(float *x) {\r\n", "lacks_its_brace"),
         ("c", "void a(void) {}\nvoid b(void) {}", "kernel"),
         ("cpp", "namespace a { namespace { inline int h() {} } namespace b { void run() noexcept {} } }", "a::b::run"),
+        ("cpp", "auto t = R\"(\nvoid u() {)\"; auto c = L'{';\n#define A /*\nvoid v() {} */\nvoid run() {}", "run"),
         ("cpp", 'extern "C" {\nstruct S { int f() { return 1; } };\nvoid run() {}\n}', "run"),
         ("cuda", "__device__ float gelu(float) {}\n__global__ void __launch_bounds__(64) k() { gelu(1); }", "k"),
         ("cuda", "__global__ void k() {}\nvoid launch() { k<<<1, 1>>>(); }\nint main() {}", "k"),

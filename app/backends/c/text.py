@@ -2,11 +2,8 @@
 
 import re
 
-_COMMENT_OR_STRING = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|\bR"([^\s(]{0,16})\(.*?(?:\)\1"|\Z)"""
-    r"""|"(?:\\.|[^"\\\n])*+"?|(?<!\w)'(?:\\.\w{0,8}|[^'\\\n])'""",
-    re.DOTALL,
-)
+from kverify.projects.c_text import COMMENT_OR_STRING
+
 DIRECTIVE = re.compile(r"^[ \t]*+#(?:\\\r?\n|[^\n])*+", re.MULTILINE)
 
 
@@ -16,7 +13,7 @@ def blank(text: str) -> str:
 
 def without_comments(text: str) -> str:
     """Or strings."""
-    return _COMMENT_OR_STRING.sub(lambda found: blank(found[0]), text)
+    return COMMENT_OR_STRING.sub(lambda found: blank(found[0]), text)
 
 
 def only_directives(text: str) -> str:
