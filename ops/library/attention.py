@@ -45,9 +45,13 @@ def scale_of(q: Tensor, scale: float | None) -> float:
     return 1 / math.sqrt(q.shape[-1]) if scale is None else scale
 
 
-def _scores(q: Tensor, k: Tensor, scale: float | None, softcap: float | None = None) -> Tensor:
+def scaled_product(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     # Kernels scale either q or the product. Scaling q has the wider bound, which covers both.
-    scores = (q * scale_of(q, scale)) @ k.mT
+    return (q * scale_of(q, scale)) @ k.mT
+
+
+def _scores(q: Tensor, k: Tensor, scale: float | None, softcap: float | None = None) -> Tensor:
+    scores = scaled_product(q, k, scale)
     return softcap * np.tanh(scores / softcap) if softcap else scores
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ops.bounds import Bounded, composed, either
 from ops.dtypes import Array, Tensor
-from ops.library.attention import attention, masked_attention, scale_of
+from ops.library.attention import attention, masked_attention, scale_of, scaled_product
 from ops.own.aten.faults import random_op
 from ops.own.aten.rules.reductions import safe_softmax
 from ops.own.aten.rules.table import is_special, rule, unknown_where, values_of
@@ -21,8 +21,7 @@ def _triangle(queries: int, keys: int, cut: slice = slice(None)) -> Array:
 
 
 def _scores(q: Tensor, k: Tensor, allowed: Array | None, mask: Tensor, scale: float) -> Tensor:
-    # Kernels scale either q or the product. Scaling q has the wider bound, which covers both.
-    scores = (q * scale) @ k.mT
+    scores = scaled_product(q, k, scale)
     scores = scores if mask is None else scores + mask
     return scores if allowed is None else np.where(allowed, scores, -np.inf)
 
