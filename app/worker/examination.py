@@ -19,7 +19,7 @@ from ops.judging.compare import Tally, judge
 from ops.judging.criterion import Criterion
 from ops.judging.noise_outcome import Excess, Outcome
 from ops.judging.noise_trials import NoiseTrials
-from ops.trials.plan import Kind, Trial
+from ops.trials.plan import Trial
 
 
 @dataclass
@@ -191,9 +191,8 @@ def _judge(launcher: Launcher, launched: Launched, examination: Examination, *, 
         )
     elif case.checked:
         _check(launcher, launched, examination)
-    if trial.kind is not Kind.UNSEEN:  # its limits are wide, and it only has to show a guess
-        examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
     if trial.kind.can_prove:
+        examination.quiet |= {name for name, each in outcomes.items() if each.decisive}
         examination.tallies.append(tallies)
     examination.elements += sum(each.size for each in tallies.values())
     examination.reports.append(_report(launched.setup, tallies, not examination.failure, outcomes))
