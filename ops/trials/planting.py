@@ -21,6 +21,7 @@ _PLANTED_ELEMENTS = 1 << 16
 _PLANTED_ROWS = 2048
 _ALL_PLANTED = 256
 _MOST_COPIED = 1 << 18
+_ENDS = 2
 _RUN = 64  # elements of an elementwise input that share a scale: a whole vector, however wide
 
 
@@ -67,6 +68,11 @@ class Planting:
     def rounds(self) -> int:
         return -(-len(self.cycle) // self.rows.count) if self.rows.count else 1
 
+    @property
+    def rows_needed(self) -> int:
+        """For a smaller tensor to hold all that this one does."""
+        return len(self.cycle)
+
     def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
         rows, period, chosen = self.rows, len(self.cycle), self._chosen(key)
         if not chosen.size:
@@ -98,6 +104,10 @@ class Sprinkling(Planting):
 
     ends: tuple[Pattern, ...] = ()
     """The tensor's first and last elements take one of these in each round."""
+
+    @property
+    def rows_needed(self) -> int:
+        return len(self.cycle) + _ENDS * bool(self.ends)
 
     @property
     def is_thin(self) -> bool:
@@ -145,7 +155,7 @@ def edges(case: Case, name: str, special: bool) -> Planting:
     nans = patterns.OTHER_NANS + (patterns.SIGNALLING_NANS if _converts_nan(case) else ()) if special else ()
     cycle = _combinations(values, nans, partners.index(name), len(partners))
     size = case.size(name)
-    ends = (patterns.SPECIAL_EDGES if special else patterns.FINITE_EDGES[-3:]) if size > len(cycle) + 1 else ()
+    ends = (patterns.SPECIAL_EDGES if special else patterns.FINITE_EDGES[-3:]) if size >= len(cycle) + _ENDS else ()
     return Sprinkling(Rows(size, 1, 1), cycle, ends)
 
 

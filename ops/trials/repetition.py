@@ -16,10 +16,10 @@ from ops.bounds import Step
 from ops.case import Case, OpCase
 from ops.dtypes import Array
 from ops.layout import Dims, Free, sizes
-from ops.trials import noise, peaks
+from ops.trials import noise, peaks, runs
 from ops.trials.plan import Kind, Trial, plantings
 from ops.trials.planting import Rows, work
-from ops.trials.values import Mapper, settled
+from ops.trials.values import Domain, Mapper, domains, settled
 
 _ORIGINAL_ELEMENTS = 1 << 20
 _MOST_OUTPUT_ELEMENTS = 1 << 21  # their expected values are held whole
@@ -92,10 +92,10 @@ def _repetition(case: Case, trial: Trial, seed: int) -> Repetition | None:
     original, rank, names = found
     count, period = (math.prod(each.shapes[case.outputs[0]][:rank]) for each in (case, original))
     run = min(_block_places(case, rank), -(-period // _LEAST_RUNS))
-    runs = -(-(count - period) // run)
-    starts = noise.below(period - run + 1, runs, noise.stream(seed, trial.name, "runs")).tolist()
+    copies = -(-(count - period) // run)
+    starts = noise.below(period - run + 1, copies, noise.stream(seed, trial.name, "runs")).tolist()
     # A tensor ends as its original does, since that is where patterns for the remainder loop stand.
-    starts[-1] = period - (count - period - (runs - 1) * run)
+    starts[-1] = period - (count - period - (copies - 1) * run)
     return Repetition(original, rank, names, count, period, run, starts)
 
 
@@ -148,11 +148,19 @@ def _places_needed(case: Case, kind: Kind, names: frozenset[str], count: int) ->
     first = case.layout[case.outputs[0]][0]
     largest = max(math.prod(sizes(dims)) for dims in case.layout.values() if first in dims)
     shares = [_ORIGINAL_ELEMENTS / largest]
-    shares += [len(each.cycle) / each.rows.count for name, each in plantings(case, kind).items() if name in names]
+    shares += [each.rows_needed / each.rows.count for name, each in plantings(case, kind).items() if name in names]
     for name in names.intersection(case.inputs):
+        shares.append(_values_needed(case, kind, domains(case)[name]) / case.size(name))
         if rows := Rows.along(case, name):
             shares.append(_rows_needed(kind, rows.length) * (1 + (np.dtype(bool) in case.dtypes.values())) / rows.count)
     return max(math.ceil(max(shares) * count), 2)
+
+
+def _values_needed(case: Case, kind: Kind, domain: Domain) -> int:
+    """An input with one value for each row, such as a length, runs short of them long before the others do."""
+    if domain.declared.lengths is not None and kind in (Kind.EDGES, Kind.SPECIAL):
+        return runs.seam_count(domain.declared.index_ends(case.shapes, case.attrs)[1])
+    return domain.every_value.size if kind is Kind.WIDE and not domain.declared.is_index else 0
 
 
 def _rows_needed(kind: Kind, length: int) -> int:

@@ -11,6 +11,12 @@ from ops.trials.plan import Kind, Trial
 
 _ONE_EMPTY_IN = 3
 _TILES = (64, 32, 16, 8, 4, 2, 1)
+_STEPS = 3  # just below a power of two, at it, and just above
+
+
+def seam_count(most: int) -> int:
+    """How many lengths it takes to meet every power of two, with its neighbours."""
+    return _STEPS * max(most.bit_length(), 1)
 
 
 def lengths(count: int, least: int, most: int, trial: Trial, key: np.uint64) -> Array:
@@ -23,8 +29,10 @@ def lengths(count: int, least: int, most: int, trial: Trial, key: np.uint64) -> 
         case Kind.SPARSE:
             drawn[[-1, 0]] = most, least
         case Kind.WIDE | Kind.EDGES | Kind.SPECIAL:
-            powers = 1 << noise.below(max(most.bit_length(), 1), count, key)
-            steps = (np.arange(count) + trial.turn + (trial.kind is Kind.WIDE)) % 3 - 1
+            # Each step visits the powers in turn, so no length comes twice before all have come.
+            places, width = np.arange(count), seam_count(most) // _STEPS
+            powers = 1 << (noise.below(width, _STEPS, key)[places % _STEPS] + places // _STEPS) % width
+            steps = (places + trial.turn + (trial.kind is Kind.WIDE)) % _STEPS - 1
             drawn = np.clip(powers + steps, least, most)
         case _:
             drawn[0] = most

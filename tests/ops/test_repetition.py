@@ -93,6 +93,30 @@ def test_the_last_element_still_takes_every_special_value(shape):
     assert {str(trials.draw(case, each, 0)["x"].flat[-1]) for each in special} >= {"nan", "inf", "-inf"}
 
 
+def met(case, kind, name):
+    """What an input holds in the first round of a trial that repeats."""
+    assert repetition_of(case, Trial(kind), 0)
+    return trials.draw(case, Trial(kind), 0)[name]
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_an_input_with_one_value_for_each_row_still_ends_in_nan():
+    case = Case.of("maximum", shapes={"x": [67, 70_001], "y": [67, 1]})
+    assert np.isnan(met(case, Kind.SPECIAL, "y")[-1])
+
+
+def test_lengths_still_meet_every_power_of_two_and_its_neighbours():
+    case = Case.of("paged_attention", shapes={"q": [128, 8, 64], "k_cache": [9, 16, 2, 64], "block_table": [128, 128]})
+    seams = {(1 << power) + step for power in range(11) for step in (-1, 0, 1)}
+    assert seams <= set(met(case, Kind.SPECIAL, "seq_lens").tolist())
+
+
+@pytest.mark.usefixtures("at_any_size")
+def test_an_8_bit_input_of_a_product_still_takes_every_value():
+    case = Case.of("matmul", dtype="int8", shapes={"a": [512, 8], "b": [8, 512]})
+    assert np.unique(met(case, Kind.WIDE, "a")).size == 256
+
+
 def failing_trials(case, kernel):
     for trial in trials.plan(case):
         inputs = TrialInputs(trials.draw(case, trial, 0), repetition=repetition_of(case, trial, 0))
