@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from alembic.migration import MigrationContext
 
 from app.store.database import open_sqlite
 from app.store.tables import metadata
-from tests.support import HANG, KVERIFY, Server, descendants, eventually, is_launching, is_running, relu, slow
+from tests.support import HANG, KVERIFY, Server, descendants, eventually, is_running, relu, slow
 
 pytestmark = pytest.mark.slow
 
@@ -39,10 +40,14 @@ def test_unfinished_jobs_run_after_a_restart_and_no_process_stays(tmp_path, how)
 
 @pytest.mark.parametrize("victim", [0, 1], ids=["the process that forks workers", "the worker"])
 def test_a_job_whose_worker_keeps_dying_ends_as_an_error(tmp_path, victim):
+    def has_started(times):
+        with contextlib.closing(sqlite3.connect(tmp_path / "kverify.db")) as database:
+            return database.execute("SELECT attempts FROM jobs").fetchall() == [(times,)]
+
     with Server(tmp_path, "--workers", "1") as server:
-        job, kernels = server.enqueue(HANG), set()
-        for _ in range(3):
-            kernels |= eventually(lambda: set(filter(is_launching, descendants(server.process.pid))) - kernels)  # noqa: B023
+        job = server.enqueue(HANG)
+        for attempt in (1, 2, 3):
+            eventually(partial(has_started, attempt))
             os.kill(descendants(server.process.pid)[victim], signal.SIGKILL)
         assert "worker died" in server.wait_for(job, "error")["summary"]
         assert server.verify(relu())["passed"]
