@@ -59,7 +59,8 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("data"), env={"A_SECRET": "only for the service"}) as running:
+    env = {"A_SECRET": "only for the service", "KVERIFY_BUILD_TIMEOUT_S": "300"}  # nvcc is slow on a busy machine
+    with Server(tmp_path_factory.mktemp("data"), env=env) as running:
         yield running
 
 

@@ -106,7 +106,7 @@ class Server(httpx.Client):
         )
         self.port = int(re.search(r":(\d+),", self.process.stdout.readline())[1])
         self.url = f"http://127.0.0.1:{self.port}"
-        super().__init__(base_url=self.url, timeout=120, trust_env=False)
+        super().__init__(base_url=self.url, timeout=400, trust_env=False)
 
     def verify(self, request):
         reply = self.post("/verify", json=request)
