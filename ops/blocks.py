@@ -36,6 +36,11 @@ class Part(tuple[slice, ...]):
         return f"Part({self.wanted})"
 
 
+def cuts(stop: int, step: int, start: int = 0) -> list[slice]:
+    """A range in slices of `step`. The last may be shorter."""
+    return [slice(at, min(at + step, stop)) for at in range(start, stop, step)]
+
+
 def split(layout: Layout, elements: int) -> list[Block]:
     """Blocks that cover the layout, with about `elements` of each tensor at most, where its free axes allow."""
     if all(math.prod(sizes(dims)) <= elements for dims in layout.values()):
@@ -109,9 +114,9 @@ def _steps(layout: Layout, elements: int) -> dict[Free, int]:
 
 
 def _block(layout: Layout, steps: Mapping[Free, int], starts: Mapping[Free, int]) -> Block:
-    cuts: dict[object, slice] = {axis: slice(at, min(at + steps[axis], axis.size)) for axis, at in starts.items()}
+    spans: dict[object, slice] = {axis: slice(at, min(at + steps[axis], axis.size)) for axis, at in starts.items()}
     return {
-        name: tuple(cuts.get(dim) or slice(0, size) for dim, size in zip(dims, sizes(dims), strict=True))
+        name: tuple(spans.get(dim) or slice(0, size) for dim, size in zip(dims, sizes(dims), strict=True))
         for name, dims in layout.items()
         if not name.startswith("_")
     }

@@ -4,11 +4,11 @@ An op that says `in_parts` gets such a block's inputs as `ops.bounds.stored.Stor
 unevaluated. A part is a block like any other, except that its reference gives only one slab of one output.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from ops.blocks import Block, Part, Region
+from ops.blocks import Block, Part, Region, cuts
 from ops.bounds import long_rows
 from ops.case import Case
 from ops.evaluation import Cut, InProcess
@@ -25,13 +25,13 @@ def of_block(case: Case, block: Block, *, transforms: bool = False, sharing: boo
 
     With `sharing`, what the parts have in common is found once, so they suit just one set of inputs.
     """
-    if not (cuts := applies(case, transforms=transforms) and _cuts(case)):
+    if not (ways := applies(case, transforms=transforms) and _cuts(case)):
         return [block]
     shared: dict[object, Any] | None = {} if sharing else None
     return [
         Part.of(block, case.outputs[0], {name: slab}, shared)
         for name in case.outputs
-        for slab in (_slabs(block[name], cuts[name]) if name in cuts else [block[name]])
+        for slab in (_slabs(block[name], ways[name]) if name in ways else [block[name]])
     ]
 
 
@@ -45,10 +45,9 @@ def given(case: Case, block: Block) -> Collection[str]:
     return region.wanted if isinstance(region := block[case.outputs[0]], Part) else case.outputs
 
 
-def _slabs(region: Region, cut: Cut) -> Iterator[Region]:
+def _slabs(region: Region, cut: Cut) -> list[Region]:
     (axis, step), span = cut, region[cut.axis]
-    for start in range(span.start, span.stop, step):
-        yield (*region[:axis], slice(start, min(start + step, span.stop)), *region[axis + 1 :])
+    return [(*region[:axis], each, *region[axis + 1 :]) for each in cuts(span.stop, step, span.start)]
 
 
 @lru_cache(maxsize=8)

@@ -8,9 +8,10 @@ from functools import reduce
 
 import numpy as np
 
+from ops.blocks import cuts
 from ops.bounds import Bounded, assembly, long_rows
 from ops.bounds.array import numbered
-from ops.bounds.long_rows import Long, cuts
+from ops.bounds.long_rows import Long
 from ops.bounds.products import ProductTotals, product_totals
 from ops.dtypes import Tensor
 

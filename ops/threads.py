@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from ops.blocks import cuts
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
@@ -38,6 +40,4 @@ class Threads:
 
     def over(self, work: Callable[[slice], Outcome], size: int) -> list[Outcome]:
         """`work` on each chunk of a flat array."""
-        if 0 < size <= _CHUNK:
-            return [work(slice(0, size))]
-        return self.map(work, [slice(start, min(start + _CHUNK, size)) for start in range(0, size, _CHUNK)])
+        return self.map(work, cuts(size, _CHUNK))

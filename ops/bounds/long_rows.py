@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ops.blocks import cuts
 from ops.bounds import assembly, reuse
 from ops.bounds.accumulation import Totals, totals_along
 from ops.bounds.arithmetic import Arithmetic
@@ -47,10 +48,6 @@ def operands(tensors: Sequence[Array], arithmetic: Arithmetic) -> list[Bounded]:
 
 def _spans(tensor: Any, axis: int, length: int) -> bool:
     return bool(tensor.ndim >= -axis and tensor.shape[axis] == length)
-
-
-def cuts(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def index_along(axis: int, cut: slice) -> Index:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ops.blocks import cuts
 from ops.dtypes import Array, flat_doubles
 from ops.jit import compiled
 
@@ -80,5 +81,5 @@ def upper_product(a: Sizes, b: Sizes, *, whole: bool = False) -> Array:
 def _in_float32(a: Array, b: Array) -> Array:
     if a.shape[-1] <= _TERMS_AT_ONCE:
         return product_of(a, b)
-    cuts = (slice(start, start + _TERMS_AT_ONCE) for start in range(0, a.shape[-1], _TERMS_AT_ONCE))
-    return np.asarray(sum(np.float64(a[..., cut] @ (b[..., cut, :] if b.ndim > 1 else b[cut])) for cut in cuts))
+    runs = cuts(a.shape[-1], _TERMS_AT_ONCE)
+    return np.asarray(sum(np.float64(a[..., cut] @ (b[..., cut, :] if b.ndim > 1 else b[cut])) for cut in runs))

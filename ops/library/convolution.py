@@ -14,7 +14,7 @@ import numpy as np
 from ops import stitching
 from ops.attrs import Count
 from ops.axes import Rule, axes, filled, quotient, require
-from ops.bounds.long_rows import cuts
+from ops.blocks import cuts
 from ops.declare import op, sample
 from ops.domains import finite
 from ops.dtypes import FLOATS, Array, Tensor

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ops.axes import axes, filled
+from ops.blocks import cuts
 from ops.bounds import root
 from ops.bounds.composed import logistic
 from ops.bounds.direct import at_worst, drifting, true_values
-from ops.bounds.long_rows import cuts
 from ops.bounds.recurrence import recurrence
 from ops.declare import Output, op, sample, typed
 from ops.domains import Drawing, Input, Structure, finite, positive, within
