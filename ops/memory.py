@@ -6,7 +6,7 @@ from collections.abc import Collection
 from ops.layout import Dims, Free, Layout, sizes
 
 # A piece up to this size is an ordinary block. Every job has room for those.
-_ORDINARY_ELEMENTS = 1 << 18
+ORDINARY_ELEMENTS = 1 << 18
 # For each element of a piece: its value and its bound in float64, and the temporaries of a step.
 _INPUT_BYTES, _OUTPUT_BYTES, _INTERMEDIATE_BYTES = 12, 36, 48
 _BYTES_TO_LIST_A_BLOCK = 4096
@@ -36,9 +36,9 @@ def reference_bytes(layout: Layout, inputs: Collection[str], *, in_parts: bool =
     total = 0
     for name, dims in layout.items():
         is_intermediate, elements = name.startswith("_"), uncut(dims)
-        if elements > _ORDINARY_ELEMENTS and (is_intermediate or not in_parts):
+        if elements > ORDINARY_ELEMENTS and (is_intermediate or not in_parts):
             each = _INTERMEDIATE_BYTES if is_intermediate else _INPUT_BYTES if name in inputs else _OUTPUT_BYTES
             total += elements * each
         if is_intermediate:  # small tensors can make very many blocks, as in attention
-            total += math.prod(sizes(dims)) // max(elements, _ORDINARY_ELEMENTS) * _BYTES_TO_LIST_A_BLOCK
+            total += math.prod(sizes(dims)) // max(elements, ORDINARY_ELEMENTS) * _BYTES_TO_LIST_A_BLOCK
     return total

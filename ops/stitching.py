@@ -53,15 +53,25 @@ def put_off(evaluate: Callable[[slice], Tensor], length: int, *, axis: int, step
 
     In a large block each piece is evaluated only when it is judged, so the whole never exists.
     """
+    return each_put_off(lambda cut: [evaluate(cut)], length, axis=axis, step=step, source=source)[0]
 
-    def over(span: slice) -> Tensor:
-        return _stitched(lambda cut: [evaluate(cut)], span, axis, step)[0]
+
+def each_put_off(
+    evaluate: Callable[[slice], Sequence[Tensor]], length: int, *, axis: int, step: int, source: Tensor
+) -> tuple[Tensor, ...]:
+    """As `put_off`, for several outputs of one shape."""
+
+    def over(span: slice) -> Sequence[Tensor]:
+        return _stitched(evaluate, span, axis, step)
+
+    def later(at: int) -> Tensor:
+        return numbered(Long(lambda index, _: over(index[1])[at], shape, axis - len(shape), waiting=1, step=step), ())
 
     if isinstance(source, Long) and length:
-        shape = _shape(over(slice(0, 1)), axis, length)
-        if math.prod(shape) > long_rows.LONGEST_WHOLE:
-            return numbered(Long(lambda index, _: over(index[1]), shape, axis - len(shape), waiting=1, step=step), ())
-    return over(slice(0, length))
+        firsts = over(slice(0, 1))
+        if math.prod(shape := _shape(firsts[0], axis, length)) > long_rows.LONGEST_WHOLE:
+            return tuple(map(later, range(len(firsts))))
+    return tuple(over(slice(0, length)))
 
 
 def joined_product(pairs: Iterable[tuple[Tensor, Tensor]]) -> Tensor:

@@ -38,6 +38,22 @@ class Windows:
         """The most windows that cover one cell."""
         return min(-(-self.width // self.stride), self.count)
 
+    def ends(self, windows: slice) -> tuple[int, int]:
+        """Where the first of these starts, and where the last stops. Either may lie outside the axis."""
+        return windows.start * self.stride - self.before, (windows.stop - 1) * self.stride - self.before + self.width
+
+    def around(self, cells: slice) -> slice:
+        """The windows that cover these cells, and enough others to start no later and to keep the `overlap`."""
+        first = (cells.start + self.before - max(self.width - self.stride, 0)) // self.stride
+        first = min(max(first, 0), self.count - self.overlap)
+        stop = (cells.stop - 1 + self.before) // self.stride + 1
+        return slice(first, min(max(stop, first + self.overlap), self.count))
+
+    def inside(self) -> Array:
+        """How many cells of each window are not padding."""
+        starts = np.arange(self.count) * self.stride - self.before
+        return np.asarray(np.minimum(starts + self.width, self.size) - np.maximum(starts, 0))
+
     def covering(self) -> Iterator[tuple[int, slice, slice]]:
         """For each cell of a window that is not always padding: the windows in which it is not, and where it lies."""
         for cell in range(self.width):
