@@ -7,7 +7,6 @@ from ops.bounds import long_rows
 from ops.bounds.long_rows import Index
 from ops.dtypes import Tensor
 from ops.layout import Shape
-from ops.memory import ORDINARY_ELEMENTS
 from ops.stitching import each_put_off, put_off
 from ops.windows import Pad, Pair, slide
 
@@ -37,10 +36,9 @@ class Bands:
         self._plane_cells = max(plane[0] * plane[1], 1)
 
     @property
-    def temporary(self) -> int:
-        """The elements that one plane holds at once. A small plane is one band."""
-        count, overlap = self._along.count, self._along.overlap
-        return max(self._held(min(2 * overlap, count)), min(self._held(count), ORDINARY_ELEMENTS))
+    def least_held(self) -> int:
+        """The elements of one plane's temporaries in the smallest band, with the windows that reach into it."""
+        return self._held(min(2 * self._along.overlap, self._along.count))
 
     def pooled(self, x: Tensor, pool: Callable[[Band], Sequence[Tensor]]) -> tuple[Tensor, ...]:
         """Outputs with an element for each window."""

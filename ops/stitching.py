@@ -11,6 +11,7 @@ import numpy as np
 from ops.blocks import cuts
 from ops.bounds import Bounded, assembly, long_rows
 from ops.bounds.array import numbered
+from ops.bounds.direct import known
 from ops.bounds.long_rows import Long
 from ops.bounds.products import ProductTotals, product_totals
 from ops.dtypes import Tensor
@@ -72,6 +73,15 @@ def each_put_off(
         if math.prod(shape := _shape(firsts[0], axis, length)) > long_rows.LONGEST_WHOLE:
             return tuple(map(later, range(len(firsts))))
     return tuple(over(slice(0, length)))
+
+
+def places_along(rows: Tensor) -> Tensor:
+    """`np.arange` of the last axis, which waits as a long row does."""
+
+    def over(cut: slice) -> Tensor:
+        return known(np.arange(cut.start, cut.stop), rows)
+
+    return put_off(over, rows.shape[-1], axis=0, step=long_rows.PIECE, source=rows)
 
 
 def joined_product(pairs: Iterable[tuple[Tensor, Tensor]]) -> Tensor:

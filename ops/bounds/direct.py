@@ -14,6 +14,10 @@ def true_values(tensor: Tensor) -> Array:
     return tensor.value if isinstance(tensor, Bounded) else as_operand(np.asarray(tensor))
 
 
+def is_exact(tensor: Tensor) -> bool:
+    return not isinstance(tensor, Bounded) or tensor.is_exact
+
+
 def known(values: Array, beside: Tensor, *, roundings: Array | float | None = None) -> Tensor:
     """Values that a kernel has exactly, or else as `drifting` by `roundings`."""
     if not isinstance(beside, Bounded):

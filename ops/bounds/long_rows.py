@@ -129,6 +129,8 @@ class Long(Bounded):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.where and len(args) == 3 and (lead := _lead(args)) is not None:
             return numbered(lead._put_off(function, args), args)
+        if function is np.take_along_axis and len(args) == 3 and (one := _taken_alone(*args)) is not None:
+            return numbered(one, [args[0]])
         is_plain = 0 < len(args) <= 2 and kwargs.keys() <= {"axis", "keepdims"}
         if function in _REDUCTIONS and is_plain and args[0] is self and self.is_in_pieces:
             axis = args[1] if len(args) > 1 else kwargs.get("axis")
@@ -168,6 +170,16 @@ def _lead(operands: Sequence[Any]) -> Long | None:
     """The one that sets the axis: that with the most steps waiting."""
     long = (each for each in operands if isinstance(each, Long) and each.is_in_pieces)
     return max(long, key=lambda each: each._waiting, default=None)
+
+
+def _taken_alone(a: Any, places: Any, axis: int | None) -> Bounded | None:
+    """`take_along_axis` of one known place in a row that waits. Only that place is evaluated."""
+    if not (isinstance(a, Long) and a.is_in_pieces and a._waiting and axis in (a.axis, a.axis + a.ndim)):
+        return None
+    if not (isinstance(places, Bounded) and places.shape == (1,) * a.ndim and places.is_exact):
+        return None
+    place = range(a.shape[a.axis])[places.value.item()]
+    return a._piece(index_along(a.axis, slice(place, place + 1)), {})
 
 
 def _part(tensor: Any, index: Index) -> Any:

@@ -31,7 +31,7 @@ class _RunningSums:
     def __init__(self, terms: Long) -> None:
         self._terms, self._whole, totals = terms, terms.is_float, []
         for _, piece in terms.pieces():
-            totals.append(_summands(piece).sum(terms.axis, keepdims=True))
+            totals.append(summands(piece).sum(terms.axis, keepdims=True))
             self._whole = self._whole and whole_numbers(piece)
         self._before = list(itertools.accumulate(totals, initial=np.zeros_like(totals[0])))
 
@@ -39,7 +39,7 @@ class _RunningSums:
         record(Step.SUM)
         terms, axis, arithmetic = self._terms, self._terms.axis, self._terms.arithmetic
         number, skipped = divmod(start, terms.step)
-        sums = _summands(terms[index_along(axis, slice(start - skipped, stop))]).cumsum(axis)
+        sums = summands(terms[index_along(axis, slice(start - skipped, stop))]).cumsum(axis)
         sums = sums[index_along(axis, slice(skipped, None))] + self._before[number]
         if not terms.is_float:
             return Bounded(sums[0], None, arithmetic)
@@ -50,7 +50,7 @@ class _RunningSums:
         return accumulated(total, magnitude, carried, terms.shape[axis], counts, self._whole, arithmetic)
 
 
-def _summands(terms: Bounded) -> Array:
+def summands(terms: Bounded) -> Array:
     """Stacked: the values and, for floats, their sizes and their errors, or in a simulation their squares."""
     if not terms.is_float:
         return terms.value[None]

@@ -4,23 +4,37 @@ from typing import Any
 
 import numpy as np
 
+from ops.blocks import cuts
 from ops.dtypes import Array, flat_doubles
 from ops.jit import compiled
 
 # NumPy spends longer on starting a row than on this many elements of it.
 _SHORT_ROW = 32
+_PLACES_AT_ONCE = 1 << 18
 
 
 def stable_order(values: Array, axis: int = -1) -> Array:
     """A stable `argsort`, from NumPy's unstable sorts. Only those are vectorised."""
     rows = np.moveaxis(values, axis, -1)
-    order, ranked = np.argsort(rows), np.sort(rows)
-    rises = (ranked[..., 1:] != ranked[..., :-1]) & (ranked[..., :-1] == ranked[..., :-1])  # NaNs come last, as equals
+    if rows.itemsize < 4:  # those may be slow, and bfloat16's misplaces NaN
+        rows = rows.astype(np.float32)
+    rises, order = _rises(np.sort(rows)), np.argsort(rows)
+    del rows  # a long row's copy takes much memory
     if not rises.all():
         # Each run of equals is put in order by a sort of its number and the places together.
-        runs = np.cumulative_sum(rises, axis=-1, dtype=np.int64, include_initial=True) * rows.shape[-1]
-        order = np.sort(order + runs) - runs
+        bits, before = rises.shape[-1].bit_length(), np.zeros((*order.shape[:-1], 1), np.int64)
+        for cut in cuts(rises.shape[-1], _PLACES_AT_ONCE):
+            runs = before + rises[..., cut].cumsum(-1)
+            order[..., 1:][..., cut] |= runs << bits
+            before = runs[..., -1:]
+        order.sort()
+        order &= (1 << bits) - 1
     return np.moveaxis(order, -1, axis)
+
+
+def _rises(ranked: Array) -> Array:
+    """NaNs come last, as equals."""
+    return np.asarray((ranked[..., 1:] != ranked[..., :-1]) & (ranked[..., :-1] == ranked[..., :-1]))
 
 
 def along(function: Any, values: Array, axis: Any, direction: float) -> Array:

@@ -9,8 +9,10 @@ from ops.bounds import long_rows
 from ops.bounds.arithmetic import Arithmetic
 from ops.bounds.array import Bounded
 from ops.bounds.array_methods import Move
+from ops.bounds.conversion import loads_exactly
 from ops.bounds.long_rows import Long
-from ops.dtypes import Array
+from ops.bounds.ordering import stable_order
+from ops.dtypes import Array, is_float
 from ops.layout import Shape
 
 
@@ -29,9 +31,22 @@ class Stored(Long):
     def moved(self, move: Move) -> Bounded:
         return super().moved(move) if self._writable else Stored(np.asarray(move(self._tensor)), self.arithmetic)
 
+    @property
+    def _is_as_stored(self) -> bool:
+        """Whether each element is exactly the tensor's. Choosing among them then only moves them."""
+        dtype = self._tensor.dtype
+        return not self._writable and (not is_float(dtype) or loads_exactly(dtype, self.arithmetic.accumulator))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
+        if method == "accumulate" and ufunc in (np.maximum, np.minimum) and out is None and self._is_as_stored:
+            return self.moved(lambda tensor: ufunc.accumulate(tensor, **options))
+        return super().__array_ufunc__(ufunc, method, *operands, out=out, **options)
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.pad and len(args) == 2 and kwargs.keys() <= {"constant_values"} and not self._writable:
             return self._padded(args[1], kwargs.get("constant_values", 0))
+        if function is np.argsort and len(args) == 2 and kwargs == {"stable": True} and self._is_as_stored:
+            return Stored(stable_order(self._tensor, args[1]), self.arithmetic)
         if function is np.concatenate and all(map(self._is_like, args[0])):
             return Stored(function([each._tensor for each in args[0]], *args[1:], **kwargs), self.arithmetic)
         return super().__array_function__(function, types, args, kwargs)

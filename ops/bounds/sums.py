@@ -16,7 +16,7 @@ from ops.bounds.accumulation import (
     totals_along,
     whole_numbers,
 )
-from ops.bounds.arithmetic import Step, record
+from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded, exact
 from ops.bounds.rules import apply, rule
 from ops.bounds.simulation import noise_digits
@@ -150,21 +150,42 @@ def _sum(terms: Bounded, add_up: Callable[[Array], Array], count: int | Array, s
     carried = None if terms.error is None else add_up(terms.error)
     if not terms.is_float:
         return Bounded(total, carried, terms.arithmetic)
-    if simulation := terms.arithmetic.simulation:
+    if terms.arithmetic.simulation:
         squares, arithmetic = add_up(np.square(terms.value)), terms.arithmetic
-        if scatter:
-            total = simulation.accumulated(total, squares, np.minimum(count, _ROUNDINGS_IN_MEMORY + 1), arithmetic.step)
+        total = _simulated_stores(total, squares, count, arithmetic) if scatter else total
         return simulated_sum(total, squares, count, arithmetic.accumulator, arithmetic)
     sizes = np.abs(terms.value)
     magnitude = add_up(sizes)
-    if scatter and terms.arithmetic.step.digits < terms.arithmetic.accumulator.digits:
-        step = terms.arithmetic.step
-        finite = np.where(np.isfinite(magnitude), magnitude, 0)
-        stored = np.minimum(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
-        carried = stored if carried is None else carried + stored
+    carried = _with_stores(carried, magnitude, count, terms.arithmetic) if scatter else carried
     live: Array | int = count
     if isinstance(count, np.ndarray):
         live, count = np.broadcast_to(count, total.shape), int(count.max(initial=0))
     elif count > at_random(count) and (sizes <= (zero := as_good_as_zero(terms.arithmetic))).any():
         live = additions(add_up((~(sizes + terms.margin <= zero)).astype(np.float64)), count)
     return accumulated(total, magnitude, carried, count, live, whole_numbers(terms), terms.arithmetic)
+
+
+def scattered_sum(sums: Array, counts: Array, most: int, arithmetic: Arithmetic) -> Bounded:
+    """A scatter's sums of `counts` terms, and of `most` at most, from what their `long_scans.summands` add up to."""
+    record(Step.SUM)
+    total, magnitude, third = sums
+    if arithmetic.simulation:
+        total = _simulated_stores(total, third, counts, arithmetic)
+        return simulated_sum(total, third, counts, arithmetic.accumulator, arithmetic)
+    carried = _with_stores(third, magnitude, counts, arithmetic)
+    return accumulated(total, magnitude, carried, most, counts, False, arithmetic)
+
+
+def _with_stores(carried: Array | None, magnitude: Array, count: int | Array, arithmetic: Arithmetic) -> Array | None:
+    """The terms' errors, and those of the partial sums that a scatter stores."""
+    if (step := arithmetic.step).digits >= arithmetic.accumulator.digits:
+        return carried
+    finite = np.where(np.isfinite(magnitude), magnitude, 0)
+    stored = np.minimum(count - 1, _ROUNDINGS_IN_MEMORY) * (finite * step.roundoff + step.underflow)
+    return np.asarray(stored if carried is None else carried + stored)
+
+
+def _simulated_stores(total: Array, squares: Array, count: int | Array, arithmetic: Arithmetic) -> Array:
+    assert arithmetic.simulation is not None
+    stores = np.minimum(count, _ROUNDINGS_IN_MEMORY + 1)
+    return arithmetic.simulation.accumulated(total, squares, stores, arithmetic.step)

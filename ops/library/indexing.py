@@ -1,5 +1,7 @@
 """Gathers and scatters. Indices are int64 unless dtypes says otherwise, never negative, and always in range."""
 
+import operator
+from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from ops.attrs import Count, Integer
 from ops.axes import axes, broadcast, filled
 from ops.bounds import summed
+from ops.bounds.long_scatters import Batches, by_rows, scattered
 from ops.declare import op, sample, typed
 from ops.domains import Input, indices, mask, without_overflow
 from ops.dtypes import EVERY, FLOAT8, FLOATS, NUMBERS, Tensor
@@ -25,10 +28,8 @@ def _gather_layout(x: Shape, indices: Shape, *, axis: int) -> Layout:
     return {"x": dims, "indices": places, "out": (*dims[: axis % len(x)], *places, *dims[axis % len(x) + 1 :])}
 
 
-def _add_rows(start: Tensor, places: Tensor, updates: Tensor) -> Tensor:
-    out = start.copy()
-    np.add.at(out, places, updates)
-    return out
+def _segments_of(fill: float, x: Tensor, count: int) -> Tensor:
+    return np.broadcast_to(np.full_like(x, fill, shape=()), (count, *x.shape[1:]))
 
 
 @op(
@@ -84,26 +85,29 @@ def embedding_bag(table: Tensor, ids: Tensor, *, mode: Literal["sum", "mean"] = 
     layout=_SEGMENTS,
     example=sample(count=12),
     also=["unsortedsegmentsum", "embedding_grad"],
+    in_parts=True,
 )
 def unsorted_segment_sum(x: Tensor, segments: Tensor, *, count: Count) -> Tensor:
     """out[s] is the sum of the rows of x whose segment is s, or 0 if there are none. This is embedding's gradient."""
-    return _add_rows(np.zeros_like(x, shape=(count, *x.shape[1:])), segments, x)
+    return scattered(np.add.at, _segments_of(0, x, count), segments, x)
 
 
-@op(["x", indices("segments", "count")], layout=_SEGMENTS, example=sample(count=12))
+@op(["x", indices("segments", "count")], layout=_SEGMENTS, example=sample(count=12), in_parts=True)
 def unsorted_segment_max(x: Tensor, segments: Tensor, *, count: Count) -> Tensor:
     """out[s] is the largest of the rows of x whose segment is s, or -Inf if there are none. A NaN wins."""
-    out = np.full_like(x, -np.inf, shape=(count, *x.shape[1:]))
-    np.maximum.at(out, segments, x)
-    return out
+    return scattered(np.maximum.at, _segments_of(-np.inf, x, count), segments, x)
 
 
-@op(["x", indices("indices", ("x", 0), distinct=True), "updates"], dtypes=EVERY, layout=_SCATTERED, example=_FEW_ROWS)
+@op(
+    ["x", indices("indices", ("x", 0), distinct=True), "updates"],
+    dtypes=EVERY,
+    layout=_SCATTERED,
+    example=_FEW_ROWS,
+    in_parts=True,
+)
 def scatter_update(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
     """x with row indices[i] replaced by updates[i]. No index occurs twice."""
-    out = x.copy()
-    out[places] = updates
-    return out
+    return scattered(operator.setitem, x, places, updates)
 
 
 @op(
@@ -112,18 +116,17 @@ def scatter_update(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
     layout=_SCATTERED,
     example=_ROWS,
     also=["index_add"],
+    in_parts=True,
 )
 def scatter_add(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
     """x with updates[i] added to row indices[i]. Repeated indices add up, in any order."""
-    return _add_rows(x, places, updates)
+    return scattered(np.add.at, x, places, updates)
 
 
-@op(["x", indices("indices", ("x", 0)), "updates"], dtypes=NUMBERS, layout=_SCATTERED, example=_ROWS)
+@op(["x", indices("indices", ("x", 0)), "updates"], dtypes=NUMBERS, layout=_SCATTERED, example=_ROWS, in_parts=True)
 def scatter_max(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
     """x with row indices[i] raised to at least updates[i]. A NaN wins."""
-    out = x.copy()
-    np.maximum.at(out, places, updates)
-    return out
+    return scattered(np.maximum.at, x, places, updates)
 
 
 @op(
@@ -151,7 +154,12 @@ def one_hot(places: Tensor, *, depth: Count, on_value: float = 1.0, off_value: f
     return np.where(places[..., None] == np.arange(depth), on_value, off_value)
 
 
-@op([Input("x", below=("x", -1), distinct=True)], dtypes=("int32", "int64"), layout=axes(x="... N", out="... N"))
+@op(
+    [Input("x", below=("x", -1), distinct=True)],
+    dtypes=("int32", "int64"),
+    layout=axes(x="... N", out="... N"),
+    in_parts=True,
+)
 def invert_permutation(x: Tensor) -> Tensor:
     """out[..., x[..., i]] = i, for permutations along the last axis."""
     return np.argsort(x, -1, stable=True)
@@ -162,10 +170,16 @@ def invert_permutation(x: Tensor) -> Tensor:
     dtypes=("int32", "int64"),
     layout=axes(x="N", out="_b", _b=lambda s: s.bins),
     example=sample([999], bins=37),
+    in_parts=True,
 )
 def bincount(x: Tensor, *, bins: Count) -> Tensor:
     """How often each number below `bins` occurs in x."""
-    return summed(x, lambda numbers: np.bincount(numbers, minlength=bins), len(x))
+
+    def counts(cut: slice, batches: Batches) -> Tensor:
+        count = partial(np.bincount, minlength=cut.stop - cut.start)
+        return reduce(np.add, (summed(numbers, count, len(x)) for numbers, _ in batches))
+
+    return by_rows(counts, x, (bins,))
 
 
 @op(["x", mask("mask")], layout=broadcast("x", "mask"), example=sample({"x": [5, 9, 33], "mask": [9, 33]}, value=-7))

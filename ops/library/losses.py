@@ -14,6 +14,7 @@ from ops.declare import op, plain, sample
 from ops.domains import Input, finite, indices, within
 from ops.dtypes import Tensor
 from ops.library.activations import softplus
+from ops.stitching import places_along
 
 Label = Annotated[int, Field(strict=True, ge=-(1 << 31), lt=1 << 31, description="an integer")]
 
@@ -98,21 +99,21 @@ def _surprise(logits: Tensor, labels: Tensor) -> Tensor:
     return either(shifted, composed.logsumexp(logits, -1) - _at_labels(logits, labels))
 
 
-@op(_LABELLED, layout=_CLASSES, also=["sparse_softmax_cross_entropy_with_logits"])
+@op(_LABELLED, layout=_CLASSES, also=["sparse_softmax_cross_entropy_with_logits"], in_parts=True)
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """logsumexp(logits) - logits[label] for each row, with classes on the last axis. No label is ignored."""
     return _surprise(logits, labels)
 
 
-@op([*_LABELLED, *finite("dy")], layout=_CLASS_GRADIENTS)
+@op([*_LABELLED, *finite("dy")], layout=_CLASS_GRADIENTS, in_parts=True)
 def cross_entropy_grad(logits: Tensor, labels: Tensor, dy: Tensor) -> Tensor:
     """(softmax(logits) - one_hot(label)) dy."""
     chances = _chances(logits)
-    chosen, dy = labels[..., None] == np.arange(logits.shape[-1]), dy[..., None]
+    chosen, dy = labels[..., None] == places_along(logits), dy[..., None]
     return either((chances - chosen) * dy, chances * dy - chosen * dy)
 
 
-@op(_IGNORABLE, layout=_CLASSES, example=_SMOOTHED)
+@op(_IGNORABLE, layout=_CLASSES, example=_SMOOTHED, in_parts=True)
 def smoothed_cross_entropy(
     logits: Tensor, labels: Tensor, *, ignore_index: Label = -100, label_smoothing: Fraction = 0.0
 ) -> Tensor:
@@ -132,7 +133,7 @@ def smoothed_cross_entropy_grad(
 ) -> Tensor:
     """(softmax(logits) - (1 - s) one_hot(label) - s / classes) dy, and 0 in a row whose label is ignore_index."""
     chances, classes = _chances(logits), logits.shape[-1]
-    chosen, dy = (labels[..., None] == np.arange(classes)) * (1 - label_smoothing), dy[..., None]
+    chosen, dy = (labels[..., None] == places_along(logits)) * (1 - label_smoothing), dy[..., None]
     chances = chances - label_smoothing / classes
     gradient = either((chances - chosen) * dy, chances * dy - chosen * dy)
     return np.where(labels[..., None] != ignore_index, gradient, 0)
@@ -144,7 +145,7 @@ def nll_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return -_at_labels(logits, labels)
 
 
-@op(_LABELLED, layout=_CLASSES)
+@op(_LABELLED, layout=_CLASSES, in_parts=True)
 def focal_loss(logits: Tensor, labels: Tensor, *, gamma: Epsilon = 2.0) -> Tensor:
     """-(1 - p)^gamma log(p) for each row, where p is softmax(logits)[label]."""
     loss = _surprise(logits, labels)

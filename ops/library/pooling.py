@@ -28,7 +28,8 @@ def _pool_layout(x: Shape, *, kernel: Pair, stride: Pair, pad: Pad) -> Layout:
     return {
         "x": (n, c1, Along(x[2]), Along(x[3]), c0),
         "out": (n, c1, Along(down.count), Along(across.count), c0),
-        "_band": (n, c1, _summed_bands(x, kernel, stride, pad).temporary, c0),
+        "_column_sums": (n, c1, Along(down.count), Along(x[3]), c0),
+        "_band": (n, c1, _summed_bands(x, kernel, stride, pad).least_held, c0),
     }
 
 
@@ -74,6 +75,11 @@ def _check_cover(known: Any) -> None:
         require(covered and each.size, "attrs.pad", "expected every window to cover a cell of x")
 
 
+def _window_cells(known: Any) -> int:
+    kernel, _, _ = trimmed((known.H, known.W), known.kernel, known.stride, known.pad)
+    return math.prod(each.count for each in counts(known)) * math.prod(kernel)
+
+
 def _bands(plane: Shape, kernel: Pair, stride: Pair, pad: Pad, data_format: str) -> Bands:
     return Bands(plane, *trimmed(plane, kernel, stride, pad), data_format)
 
@@ -82,9 +88,11 @@ def _pooling(**tensors: Any) -> Rule:
     sizes: dict[str, Any] = {
         "P": lambda s: counts(s)[0].count,
         "Q": lambda s: counts(s)[1].count,
-        "_held": lambda s: _bands((s.H, s.W), s.kernel, s.stride, s.pad, s.data_format).temporary,
+        "_held": lambda s: _bands((s.H, s.W), s.kernel, s.stride, s.pad, s.data_format).least_held,
+        "CELLS": _window_cells,
     }
-    return axes(check=_check_cover, x=_PLANES, **sizes, **tensors, _band=image("n c _held 1", "c0"))
+    temporaries: dict[str, Any] = {"_windows": image("n c CELLS 1", "c0"), "_band": image("n c _held 1", "c0")}
+    return axes(check=_check_cover, x=_PLANES, **sizes, **tensors, **temporaries)
 
 
 def _candidates(x: Tensor, kernel: Pair, stride: Pair, pad: Pad, data_format: str) -> Tensor:

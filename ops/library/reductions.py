@@ -7,8 +7,10 @@ import numpy as np
 from ops.answers import Answer, valid_places
 from ops.attrs import Count, Integer
 from ops.axes import axes, require, rowwise
-from ops.bounds import composed, root
-from ops.bounds.direct import true_values
+from ops.blocks import cuts
+from ops.bounds import composed, long_rows, root
+from ops.bounds.direct import is_exact, known, true_values
+from ops.bounds.long_rows import index_along
 from ops.bounds.long_scans import running_sums
 from ops.declare import Output, op, sample, typed
 from ops.domains import without_overflow
@@ -150,13 +152,13 @@ def cumprod(x: Tensor, *, axis: Integer = -1) -> Tensor:
     return x.cumprod(axis)
 
 
-@op(dtypes=NUMBERS, layout=_SCAN)
+@op(dtypes=NUMBERS, layout=_SCAN, in_parts=True)
 def cummax(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The largest element so far along an axis. A NaN wins from there on."""
     return np.maximum.accumulate(x, axis)
 
 
-@op(dtypes=NUMBERS, layout=_SCAN)
+@op(dtypes=NUMBERS, layout=_SCAN, in_parts=True)
 def cummin(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The smallest element so far along an axis. A NaN wins from there on."""
     return np.minimum.accumulate(x, axis)
@@ -167,6 +169,21 @@ def _ranked(x: Tensor, axis: int, descending: bool, count: int | None = None) ->
     first = (slice(None),) * (axis % x.ndim) + (slice(count),)
     values, order = (np.flip(each, axis) if descending else each for each in (np.sort(x, axis), order))
     return values[first], order[first]
+
+
+def _first_ranked(x: Tensor, axis: int, descending: bool, count: int) -> tuple[Tensor, Tensor]:
+    """As `_ranked`. In a long row, only the first of each piece can be among them."""
+    length = x.shape[axis]
+    if length <= long_rows.LONGEST_WHOLE or count > long_rows.PIECE // 4 or not is_exact(x):
+        return _ranked(x, axis, descending, count)
+    row, axis = true_values(x), axis % x.ndim - x.ndim
+    firsts = [
+        _ranked(known(row[index_along(axis, cut)], x), axis, descending, count)[1] + cut.start
+        for cut in cuts(length, long_rows.PIECE)
+    ]
+    places = np.sort(true_values(np.concatenate(firsts, axis)), axis)
+    values, order = _ranked(np.take_along_axis(x, places, axis), axis, descending, count)
+    return values, np.take_along_axis(places, order, axis)
 
 
 def _nearest_indices(answer: Answer) -> Array:
@@ -185,7 +202,7 @@ def _nearest_values(answer: Answer) -> Tensor:
     if answer.attrs["sorted"]:
         return answer.usual
     x, attrs = answer.inputs["x"], answer.attrs
-    usual = _ranked(true_values(x), attrs["axis"], attrs["largest"], attrs["k"])[1]
+    usual = _first_ranked(true_values(x), attrs["axis"], attrs["largest"], attrs["k"])[1]
     return np.take_along_axis(x, _nearest_indices(answer._replace(usual=usual)), attrs["axis"])
 
 
@@ -209,7 +226,7 @@ def topk(
     """The k largest (or smallest) elements along an axis, the most extreme first, and their indices. NaN is the
     largest. Any of several equal elements may be taken, in any order, but none twice. If sorted is false, the k may
     come in any order, as long as values and indices have the same."""
-    return _ranked(x, axis, largest, k)
+    return _first_ranked(x, axis, largest, k)
 
 
 @op(outputs=["values", _INDICES], dtypes=NUMBERS + UNSIGNED, layout=rowwise("x", "values", "indices"))
@@ -218,7 +235,7 @@ def sort(x: Tensor, *, axis: Integer = -1, descending: bool = False) -> tuple[Te
     return _ranked(x, axis, descending)
 
 
-@op(outputs=[typed("int64")], dtypes=NUMBERS + UNSIGNED, layout=_SCAN)
+@op(outputs=[typed("int64")], dtypes=NUMBERS + UNSIGNED, layout=_SCAN, in_parts=True)
 def stable_argsort(x: Tensor, *, axis: Integer = -1) -> Tensor:
     """The indices that sort along an axis, smallest first and NaN last. Equal elements keep their order."""
     return np.argsort(x, axis, stable=True)

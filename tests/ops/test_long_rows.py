@@ -71,6 +71,17 @@ def test_a_long_row_is_never_widened_whole(op):
     assert peak < 8 * case.size("x")
 
 
+def test_the_top_of_a_long_row_is_found_without_sorting_it_whole():
+    case = Case.of("topk", [2_000_003], attrs={"k": 5})
+    inputs = trials.draw(case, Trial(Kind.TYPICAL), 0)
+    tracemalloc.start()
+    values = case.expect(inputs)["values"].value
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert values.tolist() == np.sort(inputs["x"])[:-6:-1].tolist()
+    assert peak < 16 * case.size("x")
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
 def test_patterns_planted_in_place_are_those_planted_in_a_copy(dtype, monkeypatch):
     case = Case.of("reduce_max", [3, 70_001], dtype)
