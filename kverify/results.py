@@ -4,7 +4,7 @@ import enum
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, computed_field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 
 class Model(BaseModel):
@@ -43,7 +43,7 @@ class Element(Model):
     got: int | float
     expected: int | float
     bound: float
-    inputs: dict[str, int | float] = {}
+    inputs: dict[str, int | float] = Field(default_factory=dict)
     """For an elementwise op, the input values behind this element."""
 
 
@@ -67,7 +67,7 @@ class Finding(Model):
     what: str | None = None
     accepted_with: dict[str, JsonValue] | None = None
     """Request fields with which the kernel was seen to pass."""
-    worst: list[Element] = []
+    worst: list[Element] = Field(default_factory=list)
     error_map: ErrorMap | None = None
     access: Literal["read", "write"] | None = None
     offset: int | None = None
@@ -136,7 +136,7 @@ class TrialReport(Model):
     not_judged: int = 0
     decisive: bool = False
     """The bound or the noise test was narrow enough that a wrong result would have failed."""
-    noise: dict[str, NoiseTest] = {}
+    noise: dict[str, NoiseTest] = Field(default_factory=dict)
     """By output, where the noise test ended with this trial."""
 
 
@@ -158,7 +158,7 @@ class BuildResult(Model):
     summary: str
     id: str | None = None
     """For `"kernel": {"id": ...}`. Null unless it was built."""
-    findings: list[Finding] = []
+    findings: list[Finding] = Field(default_factory=list)
     build: BuildReport | None = None
 
 
@@ -193,15 +193,15 @@ class Launch(Model):
     language: str
     count: int
     """In one call of the entry."""
-    configs: list[str] = []
+    configs: list[str] = Field(default_factory=list)
     """Those of its `@triton.autotune` that were verified."""
 
 
 class Activity(Model):
     """What a PyTorch kernel or a host launcher did in one call, by its own process's account."""
 
-    launches: list[Launch] = []
-    torch_ops: dict[str, int] = {}
+    launches: list[Launch] = Field(default_factory=list)
+    torch_ops: dict[str, int] = Field(default_factory=dict)
     """The PyTorch ops that computed for it, and how often. Views and allocations are left out."""
 
 
@@ -235,20 +235,20 @@ class Verdict(Model):
 
     status: Status
     summary: str
-    findings: list[Finding] = []
-    notes: list[str] = []
-    untried: list[Untried] = []
+    findings: list[Finding] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    untried: list[Untried] = Field(default_factory=list)
     """What a pass did not try, and could have."""
-    unchecked: list[str] = []
+    unchecked: list[str] = Field(default_factory=list)
     """The checks that this device could not give."""
     activity: Activity | None = None
-    sizes: dict[str, int] = {}
+    sizes: dict[str, int] = Field(default_factory=dict)
     """A task file's module-level sizes that differed from its own, as they were verified."""
     reference_line: int | None = None
     """For an `error` in your own reference: the line of its source."""
-    tensors: dict[str, TensorReport] = {}
+    tensors: dict[str, TensorReport] = Field(default_factory=dict)
     """From the failing trial, or else from the first: the uploaded or the typical one."""
-    trials: list[TrialReport] = []
+    trials: list[TrialReport] = Field(default_factory=list)
     smallest_failing: FailingShape | None = None
     build: BuildReport | None = None
     timing: Timing | None = None
@@ -259,7 +259,7 @@ class Verdict(Model):
     sandbox: Literal["on", "off"] | None = None
     confinement: Literal["landlock", "namespaces"] | None = None
     """How the sandbox hid the host's files."""
-    timings_ms: dict[str, float] = {}
+    timings_ms: dict[str, float] = Field(default_factory=dict)
 
 
 class Brief(Model):
@@ -306,4 +306,4 @@ class Problem(Model):
 
 class Refusal(Model):
     detail: str
-    errors: list[Problem] = []
+    errors: list[Problem] = Field(default_factory=list)

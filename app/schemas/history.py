@@ -27,7 +27,7 @@ class Place(Model):
     suite: str | None = None
     group: str | None = None
     name: str | None = None
-    tags: list[str] = Field([])
+    tags: list[str] = Field(default_factory=list)
     xfail: str | None = None
     """Why its suite expects it to fail."""
 
@@ -70,7 +70,7 @@ class SuiteBrief(Model):
     labels: dict[str, str]
     created_at: datetime
     counts: dict[Status, int]
-    xfail: dict[Status, int] = Field({})
+    xfail: dict[Status, int] = Field(default_factory=dict)
     """How many of `counts` were expected to fail."""
 
     @computed_field  # type: ignore[prop-decorator]

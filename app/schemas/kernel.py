@@ -35,11 +35,11 @@ MAX_SOURCE_CHARACTERS = 1 << 20
 class Supports(Strict):
     """What a kernel claims to handle. It is tested on all that it claims, and on nothing else."""
 
-    fixed: list[Line] = Field([], max_length=32)
+    fixed: list[Line] = Field(default_factory=list, max_length=32)
     """Expressions, such as `x.shape[4]`, that keep their value at every edge shape."""
-    multiple_of: dict[Line, Annotated[StrictInt, Field(ge=1, le=1 << 16)]] = Field({}, max_length=32)
+    multiple_of: dict[Line, Annotated[StrictInt, Field(ge=1, le=1 << 16)]] = Field(default_factory=dict, max_length=32)
     """Expressions, such as `x.shape[1]` or `x.size`, and what each must be a multiple of."""
-    at_most: dict[Line, Dimension] = Field({}, max_length=32)
+    at_most: dict[Line, Dimension] = Field(default_factory=dict, max_length=32)
     """Expressions, and the largest value of each."""
     empty: bool = False
     """Dimensions of 0."""
@@ -58,18 +58,18 @@ class Kernel(Strict):
     that kernel's."""
     bundled: bool = False
     """In place of `source`: the op's bundled kernel in this language."""
-    library: Annotated[list[UploadId], BeforeValidator(listed), Field(max_length=16)] = Field([])
+    library: Annotated[list[UploadId], BeforeValidator(listed), Field(max_length=16)] = Field(default_factory=list)
     """In place of `source`, or beside it: prebuilt shared libraries, by id. The form part `library` fills this in."""
     source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_CHARACTERS)] = Field("", validate_default=True)
     entry: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:<>, ]*$")] | None = None
     """The function to call. Default: the one named `kernel`, else the one named like the op, else the only one."""
-    files: Files = Field({})
+    files: Files = Field(default_factory=dict)
     """Other files of the project, by their paths from its root. C-family sources among them are built too."""
-    optional_files: Annotated[list[FilePath], Field(max_length=500), FailFast()] = Field([])
+    optional_files: Annotated[list[FilePath], Field(max_length=500), FailFast()] = Field(default_factory=list)
     """C and C++ sources among `files` that need not compile, unless the entry reaches a symbol that is then missing."""
     path: FilePath | None = None
     """Where `source` lies among `files`, for its relative includes and imports. Default: in the root."""
-    include: Folders = Field([])
+    include: Folders = Field(default_factory=list)
     """Folders among `files` in which to look for headers, or for Python's imports."""
     args: Annotated[list[Line | None], Field(max_length=100)] | None = None
     """A tensor's name is a pointer to it; `type:expression` is a scalar. There are also `null`, `scratch:type[size]`,
@@ -78,17 +78,17 @@ class Kernel(Strict):
     """The output that the entry returns."""
     init: Annotated[Line, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*$")] | None = None
     """In C and C++: a function with no parameters, to call once before the entry."""
-    zeroed: list[Name] = Field([], max_length=32)
+    zeroed: list[Name] = Field(default_factory=list, max_length=32)
     """Outputs that the caller promises to clear, as for atomics."""
-    defines: dict[Identifier, Define] = Field({}, max_length=100)
+    defines: dict[Identifier, Define] = Field(default_factory=dict, max_length=100)
     """Macros (Triton: constexpr arguments; Python and TVM: globals). A value that starts with `=` is an expression."""
-    options: list[Line] = Field([], max_length=50)
+    options: list[Line] = Field(default_factory=list, max_length=50)
     """Compiler flags."""
-    inplace: dict[Name, Name] = Field({})
+    inplace: dict[Name, Name] = Field(default_factory=dict)
     """Outputs that share an input's buffer, as in `{"var_out": "var"}`."""
-    overwrites: list[Name] = Field([], max_length=32)
+    overwrites: list[Name] = Field(default_factory=list, max_length=32)
     """Inputs that the kernel may change, and that hold no output afterwards."""
-    supports: Supports = Supports()
+    supports: Supports = Field(default_factory=Supports)
     grid: Extents | None = None
     """How many groups to launch, as numbers or expressions. Default: a thread for each element of the first output."""
     block: Extents | None = None

@@ -33,7 +33,7 @@ class Reference(Strict):
     source: Annotated[str, StringConstraints(min_length=1, max_length=MAX_REFERENCE_CHARACTERS)]
     entry: Identifier = Field("", validate_default=True)
     """Default: `reference`. For PyTorch, `Model` or `ref_kernel` if the source has one."""
-    files: Files = Field({})
+    files: Files = Field(default_factory=dict)
     """Other files that `source` imports, by their paths beside it."""
     check: Identifier | None = None
     """A function of the inputs and outputs, by name, that asserts. It replaces the comparison for those outputs."""

@@ -48,15 +48,15 @@ class Request(Strict):
     op: LowerName | None = Field(None, validate_default=True)
     shape: Shape | None = None
     """The first input's shape."""
-    shapes: dict[Name, Shape] = Field({})
+    shapes: dict[Name, Shape] = Field(default_factory=dict)
     """By input name, the shapes that don't follow from the first."""
     dtype: DTypeName = "float32"
-    dtypes: dict[Name, DTypeName] = Field({})
+    dtypes: dict[Name, DTypeName] = Field(default_factory=dict)
     """Overrides by tensor name."""
-    attrs: dict[Name, JsonValue] = Field({})
-    domains: dict[Name, Domain] = Field({})
+    attrs: dict[Name, JsonValue] = Field(default_factory=dict)
+    domains: dict[Name, Domain] = Field(default_factory=dict)
     """By input name, the values that the trials keep to."""
-    sizes: dict[SizeName, Dimension] = Field({}, max_length=100)
+    sizes: dict[SizeName, Dimension] = Field(default_factory=dict, max_length=100)
     """For a task file: other values for its module-level sizes. One in a tuple is named like `input_shape[0]`."""
     backward: bool = False
     """Verifies the gradients too, against the reference's autograd."""
@@ -68,7 +68,9 @@ class Request(Strict):
     """The arithmetic that the kernel is allowed. Default: float32, or float64 for float64 tensors."""
     strict: bool = False
     """The kernel claims float32 inside: only its outputs and a matrix product's operands may round to 16 bits."""
-    allow: list[Annotated[Literal["fast_math", "transforms"], BeforeValidator(lower)]] = Field([], max_length=2)
+    allow: list[Annotated[Literal["fast_math", "transforms"], BeforeValidator(lower)]] = Field(
+        default_factory=list, max_length=2
+    )
     """`fast_math`: a GPU's approximate instructions. `transforms`: errors relative to the largest output, as in FFT and
     Winograd convolutions."""
     tolerance: Tolerance | None = None
@@ -84,10 +86,10 @@ class Request(Strict):
     thorough: bool = False
     """Turns on every check that applies to this kernel. Without it, a pass lists them in `untried`."""
     tune: dict[Identifier, Annotated[list[Define], Field(min_length=1, max_length=1000), FailFast()]] = Field(
-        {}, max_length=32
+        default_factory=dict, max_length=32
     )
     """Each combination is added to `kernel.defines`, verified and timed."""
-    restrictions: list[Line] = Field([], max_length=32)
+    restrictions: list[Line] = Field(default_factory=list, max_length=32)
     """Expressions, such as `TILE * UNROLL <= 256`, that a combination must meet."""
     budget: Annotated[StrictInt, Field(ge=1, le=1000)] = 64
     """The most combinations to try. From more, a seeded sample is taken."""
@@ -98,7 +100,7 @@ class Request(Strict):
     use one; for CUDA and Triton, else the virtual GPU."""
     timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
     """The limit for one launch."""
-    labels: dict[Name, Annotated[Line, BeforeValidator(label_text)]] = Field({}, max_length=50)
+    labels: dict[Name, Annotated[Line, BeforeValidator(label_text)]] = Field(default_factory=dict, max_length=50)
 
     @classmethod
     def stored(cls, text: str) -> Self:

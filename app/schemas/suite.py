@@ -29,7 +29,7 @@ class CaseHead(Strict):
     """Its identity from commit to commit. Default: made of its op, dtype, shapes, attrs and file."""
     group: Name
     """Names are unique within a group. Default: the suite's name."""
-    tags: list[Name] = Field([], max_length=50)
+    tags: list[Name] = Field(default_factory=list, max_length=50)
     xfail: Line | None = None
     """Why it is expected to fail. Its failure then counts as a pass of the suite, and its pass as a failure."""
 
