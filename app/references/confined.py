@@ -59,6 +59,7 @@ class ConfinedReference:
             "attrs": dict(case.attrs),
             "sizes": request.sizes if case.inputs else self._task_sizes(budget),
             "backward": request.backward,
+            "threads": self._settings.threads,
         }
         described = self._cache(("describe", asked), lambda: self._describe(case, uploaded, asked))
         self._calling = described[0].calling

@@ -44,8 +44,8 @@ _FORK_SERVERS = {
 class Reply(BaseModel):
     survey: Survey | None = None
     description: Description | None = None
-    sizes: dict[SizeName, int] = Field({}, max_length=1000)
-    choices: dict[str, Choices] = {}
+    sizes: dict[SizeName, int] = Field(default_factory=dict, max_length=1000)
+    choices: dict[str, Choices] = Field(default_factory=dict)
     violation: Violation | None = None
     error: str | None = None
     line: int | None = None

@@ -1,7 +1,7 @@
 """Running a PyTorch reference on ordinary tensors, to learn what it takes and gives."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,6 +23,8 @@ from ops.own.description import MOST_MODULE_TENSORS, OTHER_SAMPLES, Description,
 
 Tensors = dict[str, Any]
 
+_WORTH_THREADS = 1 << 20  # elements
+
 
 @dataclass(frozen=True)
 class Asked:
@@ -40,6 +42,7 @@ class Asked:
     attrs: Mapping[str, Any]
     sizes: dict[str, int]
     backward: bool
+    threads: int
 
 
 class Describer:
@@ -52,6 +55,7 @@ class Describer:
         self._target: Any = None
         self._inputs: Tensors = {}
         self._has_run = False
+        self._threads = 1
         self._undefined = 0
         """How many NaNs it gives for its own inputs."""
         self._own: list[str] = []
@@ -63,6 +67,8 @@ class Describer:
         attrs = self._make_target()
         taken = self._take_arguments(attrs)
         self._take_state()
+        if sum(each.numel() for each in self._inputs.values()) >= _WORTH_THREADS:
+            self._threads = self._asked.threads
         outputs = self._take_outputs(taken)
         samples = self._infer_domains(taken)
         if self._asked.backward:
@@ -169,7 +175,7 @@ class Describer:
         return {name: each.clone() if name in changed else each for name, each in self._inputs.items()}
 
     def _forward(self, tensors: Tensors) -> Any:
-        with torch.no_grad():
+        with torch.no_grad(), _on_threads(self._threads):
             return invocation.forward(self._target, self._calling, tensors)
 
     def _first_run(self) -> tuple[Tensors, Any]:
@@ -211,6 +217,9 @@ class Describer:
         self._undefined = _undefined(returned)
         again = dict(invocation.tensors_in(self._forward(self._copies())))
         if not (self._checks_all(returned) or all(_same(each, again.get(path)) for path, each in found.items())):
+            if self._threads > 1:  # they may add in another order each time
+                self._threads = 1
+                return self._take_outputs(taken)
             with RefusingRandomness(initialisers_too=True):
                 self._forward(self._copies())
             raise ReferenceFaultError(f"it gave two results for the same inputs, which no kernel can match; {WAY_OUT}")
@@ -289,6 +298,19 @@ class Describer:
         found = invocation.outputs_of(self._target, calling, self._copies())
         calling.gradients = {name: output for name, output in calling.gradients.items() if found[output] is not None}
         return {name: found[name] for name in calling.gradients.values()}
+
+
+@contextlib.contextmanager
+def _on_threads(count: int) -> Iterator[None]:
+    """Inputs and parameters are still made on one, so that they come out as in the kernel's process."""
+    if count == (usual := torch.get_num_threads()):
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def _undefined(returned: Any) -> int:

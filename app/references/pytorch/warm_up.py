@@ -27,7 +27,7 @@ Model = nn.Sequential(
 def _run_task(*, backward: bool) -> None:
     source, float32 = Source("torch", _TASK, "Model", {}), np.dtype("float32")
     measured(source, {})
-    description, _ = Describer(source, Asked({}, (), (), (), "float32", {}, {}, {}, backward)).describe()
+    description, _ = Describer(source, Asked({}, (), (), (), "float32", {}, {}, {}, backward, 1)).describe()
     dtypes = dict.fromkeys(description.inputs, float32)
     entry = on_arrays(source.run({}).Model, description.calling, dtypes, ())
     function = Function(entry, tuple(map(Input, dtypes)), float32, dtypes, {})
