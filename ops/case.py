@@ -28,7 +28,7 @@ from ops.memory import uncut
 # the interpreter's lock. Matrix products need larger blocks to reuse their operands.
 _BLOCK_ELEMENTS = 5 << 16  # with room, so that a size just past a power of two is not halved once more
 _PRODUCT_BLOCK_ELEMENTS = (1 << 19, 1 << 21)
-_LEAST_ROWS = 64
+_LEAST_ROWS, _PRODUCT_ROWS = 64, 256
 _MOST_STEPS_KEPT = 1024
 _STEPS: dict[object, frozenset[Step]] = {}
 
@@ -124,14 +124,22 @@ class Case:
     def blocks(self) -> list[Block]:
         if Step.PRODUCT not in self.steps:
             return blocks.split(self.layout, _BLOCK_ELEMENTS)
+        operand = max(uncut(self.layout[name]) for name in self.inputs)
         if rows := [uncut(dims) for name, dims in self.layout.items() if name.startswith("_")]:
             # Each block of attention reads all the keys. It takes enough queries to make that worthwhile.
-            operand = max(uncut(self.layout[name]) for name in self.inputs)
-            return blocks.split(self.layout, max(min(_LEAST_ROWS * max(rows), operand // 2), _BLOCK_ELEMENTS))
+            enough = min(_LEAST_ROWS * max(rows), operand // 2) if self.in_parts else operand // 2
+            return blocks.split(self.layout, max(enough, _BLOCK_ELEMENTS))
         if sum(self.size(name) > uncut(self.layout[name]) for name in self.inputs) < 2:  # all blocks share the other
             return blocks.split(self.layout, _BLOCK_ELEMENTS)
         least, most = _PRODUCT_BLOCK_ELEMENTS
+        if self.in_parts and all(uncut(self.layout[name]) == 1 for name in self.outputs):
+            # A matrix product in parts: however long its rows are, they take no more memory.
+            most = max(most, _PRODUCT_ROWS * operand)
         return blocks.split(self.layout, min(max(max(map(self.size, self.shapes)) // 4, least), most))
+
+    @property
+    def in_parts(self) -> bool:
+        return isinstance(self.evaluator, InProcess) and self.evaluator.op.in_parts
 
     @cached_property
     def steps(self) -> frozenset[Step]:

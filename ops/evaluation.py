@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _TIMES_THE_VALUES, _NEARLY_ALL = 4, 0.9
 # Values may be small because their terms cancel, and a few of them by chance.
 _LEAST_SIZE, _FEW = 2.0**-8, 16
+# Without their bounds, values can be held whole in a block so many times as large.
+_TIMES_FOR_VALUES_ALONE = 4
 
 
 class Expected(NamedTuple):
@@ -103,7 +105,8 @@ class InProcess:
 
     def values(self, case: "Case", inputs: Mapping[str, Array], region: Region) -> dict[str, Array]:
         results: Mapping[str, Tensor]
-        if isinstance(region, Part) or self._is_large(inputs, region):  # only bounded arrays can wait
+        if isinstance(region, Part) or self._is_large(inputs, region, _TIMES_FOR_VALUES_ALONE):
+            # Only bounded arrays can wait.
             with np.errstate(all="ignore"):
                 results = {name: each.value for name, each in self._results(case, inputs, DEFAULT, region).items()}
         else:
@@ -183,11 +186,10 @@ class InProcess:
             results = self.op.evaluate(operands, case.attrs, region)
         return dict(zip(case.outputs, map(operands[0].lift, results), strict=True))
 
-    def _is_large(self, inputs: Mapping[str, Array], region: Region) -> bool:
+    def _is_large(self, inputs: Mapping[str, Array], region: Region, times: int = 1) -> bool:
         """Whether this block is one to evaluate in parts."""
-        return (
-            self.op.in_parts and max(size(region), *(each.size for each in inputs.values())) > long_rows.LONGEST_WHOLE
-        )
+        most = times * long_rows.LONGEST_WHOLE
+        return self.op.in_parts and max(size(region), *(each.size for each in inputs.values())) > most
 
 
 def _expected(case: "Case", output: Output, result: Bounded) -> Expected:

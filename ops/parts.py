@@ -17,7 +17,7 @@ from ops.memory import uncut
 
 def applies(case: Case, *, transforms: bool = False) -> bool:
     """With `transforms`, an element's bound depends on all others of its block."""
-    return isinstance(case.evaluator, InProcess) and case.evaluator.op.in_parts and not transforms
+    return case.in_parts and not transforms
 
 
 def of_block(case: Case, block: Block, *, transforms: bool = False, sharing: bool = False) -> list[Block]:

@@ -19,6 +19,7 @@ from ops.dtypes import Tensor
 PIECE_ELEMENTS = 1 << 16
 # Smaller tiles of a matrix product spend more time on their operands than on multiplying.
 TILE_ROWS, TILE_COLUMNS, TILE_TERMS = 256, 1024, 1024
+_WHOLE_TILES = 8
 
 
 def step_for(each: int, least: int = 0) -> int:
@@ -92,6 +93,15 @@ def joined_product(pairs: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
     if arithmetic is None:
         return reduce(np.add, itertools.starmap(np.matmul, pairs))
     return numbered(reduce(ProductTotals.plus, itertools.starmap(product_totals, pairs)).bounded(arithmetic), ())
+
+
+def long_product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`. In a large block, a long sum takes its operands one run of terms at a time."""
+    if not isinstance(a, Long) or (terms := a.shape[-1]) <= _WHOLE_TILES * TILE_TERMS:
+        return a @ b
+    runs = cuts(terms, max(step_for((a.size + b.size) // terms), TILE_TERMS))
+    pairs = ((a[..., cut], b[..., cut, :]) for cut in runs)
+    return joined_product(pairs) if a.is_float else reduce(np.add, itertools.starmap(np.matmul, pairs))
 
 
 def tiled_product(a: Tensor, b: Tensor) -> Tensor:

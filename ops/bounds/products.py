@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ops.blocks import cuts
 from ops.bounds.accumulation import accumulated, simulated_sum, totals_along, whole_numbers
 from ops.bounds.arithmetic import Arithmetic, Step, record
 from ops.bounds.array import Bounded
@@ -13,6 +14,8 @@ from ops.bounds.lazy import lazy
 from ops.bounds.magnitudes import Sizes, product_of, upper_product
 from ops.bounds.rules import rule
 from ops.dtypes import Array, Tensor
+
+_ROWS_IN_A_RUN = 2048
 
 
 @rule("matmul")
@@ -28,20 +31,42 @@ def _product(_: object, a: Bounded, b: Bounded) -> Bounded:
     return Bounded(_of_integers(a.value, b.value), error, a.arithmetic)
 
 
-def banded_product(a: Tensor, b: Tensor, band: slice, zeros: Tensor) -> Tensor:
+class Columns:
+    """A matrix, with what bounds need to know of its whole columns. That is found once, for any number of bands."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self.matrix = matrix
+        self._reaches: dict[tuple[int, int], Array] = {}
+
+    @lazy
+    def limits(self) -> tuple[Array, Array]:
+        """The least and the most that an element may be."""
+        value, error = self.matrix.value, self.matrix.error
+        lowest, highest = (value, value) if error is None else (value - error, value + error)
+        return lowest.min(-2, keepdims=True), highest.max(-2, keepdims=True)
+
+    def reach_outside(self, band: slice) -> Array:
+        """The most that the sizes of the other rows may add up to."""
+        rows = self.matrix.shape[-2]
+        before = [(each.start, each.stop) for each in cuts(band.start, _ROWS_IN_A_RUN)]
+        after = [(rows - each.stop, rows - each.start) for each in cuts(rows - band.stop, _ROWS_IN_A_RUN)]
+        for start, stop in {*before, *after} - self._reaches.keys():
+            self._reaches[start, stop] = totals_along(self.matrix[..., start:stop, :], -2, keepdims=True).reach
+        return np.asarray(sum(self._reaches[each] for each in (*before, *after)))
+
+
+def banded_product(a: Tensor, b: Columns, band: slice, zeros: Tensor) -> Tensor:
     """The product with b of a matrix that is zero outside a band of columns. `a` is that band.
 
     The bound is that of the whole product, since a kernel may well compute it. `zeros` stands for the columns that are
     left out, with their error.
     """
-    terms, inside = b.shape[-2], b[..., band, :]
+    terms, inside = b.matrix.shape[-2], b.matrix[..., band, :]
     if not isinstance(a, Bounded) or a.shape[-1] == terms:
         return a @ inside
     totals = product_totals(a, inside)._replace(terms=terms)
     if (error := _as_factor(zeros).error) is not None:
-        outside = (b[..., : band.start, :], b[..., band.stop :, :])
-        carried = error * sum(totals_along(each, -2, keepdims=True).reach for each in outside)
-        totals = totals._replace(carried=_plus(carried, totals.carried))
+        totals = totals._replace(carried=_plus(error * b.reach_outside(band), totals.carried))
     return totals.bounded(a.arithmetic)
 
 

@@ -13,7 +13,7 @@ from ops.attrs import Count, Number
 from ops.axes import axes, filled, quotient
 from ops.bounds import Bounded, either
 from ops.bounds.direct import true_values
-from ops.bounds.products import banded_product
+from ops.bounds.products import Columns, banded_product
 from ops.bounds.sums import banded_sum
 from ops.declare import op, sample
 from ops.domains import finite, mask, within
@@ -24,7 +24,7 @@ Scale = Annotated[Number | None, Field(description="a finite number, or null for
 
 _MOST_SCORE_ERROR = 4
 _LOGSUMEXP_ROUNDINGS = 4
-_QUERIES_IN_A_BLOCK = 1024  # at most
+_QUERIES_AT_ONCE = 256  # in a sliding window
 _QKV = finite("q", "k", "v")
 _SAMPLE = sample({"q": [2, 2, 13, 16], "k": [2, 2, 19, 16]})
 _HEADS: dict[str, Any] = {
@@ -37,7 +37,7 @@ _HEADS: dict[str, Any] = {
 }
 _WINDOWED: dict[str, Any] = _HEADS | {
     "_scores": "b h l _w",
-    "_w": lambda known: min(known._s, known.window + _QUERIES_IN_A_BLOCK),
+    "_w": lambda known: min(known._s, known.window + _QUERIES_AT_ONCE),
 }
 
 
@@ -83,13 +83,11 @@ def _weights(exponentials: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     return exponentials / _as_constant(total), total / _as_constant(total)
 
 
-def _among_values(out: Tensor, v: Tensor, scores: Tensor, peak: Tensor, allowed: Tensor) -> Tensor:
+def _among_values(out: Tensor, v: Columns, scores: Tensor, peak: Tensor, allowed: Tensor) -> Tensor:
     """However the weights err, their mean of v lies within the range of v, unless an exponential overflows."""
     if not isinstance(out, Bounded) or out.error is None or not out.size:
         return out
-    step, keys = out.arithmetic.step, v.shape[-2]
-    lowest, highest = (v.value, v.value) if v.error is None else (v.value - v.error, v.value + v.error)
-    low, high = lowest.min(-2, keepdims=True), highest.max(-2, keepdims=True)
+    step, keys, (low, high) = out.arithmetic.step, v.matrix.shape[-2], v.limits
     roundoff = max(step.roundoff, out.arithmetic.factor.roundoff if out.arithmetic.factor else 0)
     slack = 4 * roundoff + keys * (2 * out.arithmetic.accumulator.roundoff + step.underflow)
     # Weights that are taken as exp(score - logsumexp), as where splits are merged, all share in its roundings.
@@ -114,10 +112,14 @@ def attended(
     q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None, softcap: float | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """softmax(scores) v, and each row's peak and sum of exponentials. A row with no key has 0, -Inf and 1."""
-    seen = _seen(allowed, keys := k.shape[-2])
+    seen = _seen(allowed, k.shape[-2])
     allowed = None if allowed is None else allowed[..., seen].copy()
-    scores = _scores(q, k[..., seen, :], scale, softcap)
-    exponentials, peak, total = _softmax_parts(scores, allowed, keys)
+    return _over_keys(_scores(q, k[..., seen, :], scale, softcap), allowed, Columns(v), seen)
+
+
+def _over_keys(scores: Tensor, allowed: Tensor, v: Columns, seen: slice) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores and the mask are those of the keys that are `seen`. All others are masked."""
+    exponentials, peak, total = _softmax_parts(scores, allowed, v.matrix.shape[-2])
     weights, divisor = _weights(exponentials, total)
     out = banded_product(weights, v, seen, 0 / _as_constant(total)) / divisor
     return _among_values(out, v, scores, peak, allowed), peak, total
@@ -145,8 +147,18 @@ def sliding_window_attention(
     q: Tensor, k: Tensor, v: Tensor, *place: Tensor, window: Count, scale: Scale = None
 ) -> Tensor:
     """attention in which query i sees keys i - window + 1 to i. A query that sees none gives 0."""
-    keys = np.arange(k.shape[2])
-    return attended(q, k, v, scale, (keys <= place[2]) & (keys > place[2] - window))[0]
+    values, keys = Columns(v), k.shape[2]
+
+    def of_queries(cut: slice) -> list[Tensor]:
+        queries = place[2][..., cut, :]
+        first = min(max(int(queries.min(initial=keys + window)) - window + 1, 0), keys - 1)
+        seen = slice(first, min(int(queries.max(initial=first)) + 1, keys))
+        near = np.arange(seen.start, seen.stop)
+        allowed = (near <= queries) & (near > queries - window)
+        return [_over_keys(_scores(q[:, :, cut], k[:, :, seen], scale), allowed, values, seen)[0]]
+
+    each = q.shape[0] * q.shape[1] * min(keys, window + _QUERIES_AT_ONCE)
+    return stitched(of_queries, q.shape[2], axis=2, each=each, least=each * _QUERIES_AT_ONCE)[0]
 
 
 @op([*_QKV, mask("mask")], layout=axes(**_HEADS, mask="b 1 l S", S=lambda s: s._s), example=_SAMPLE)

@@ -6,7 +6,7 @@ from ops.bounds import root
 from ops.declare import Output, op, sample
 from ops.domains import Drawing, Input, Structure, finite
 from ops.dtypes import FLOATS, Array, Tensor
-from ops.stitching import tiled_product
+from ops.stitching import long_product, tiled_product
 
 _FACTOR = 1 << 12
 _AB = sample({"a": [33, 65], "b": [65, 37]})
@@ -18,10 +18,11 @@ _AB = sample({"a": [33, 65], "b": [65, 37]})
     dtypes=(*FLOATS, "int8"),
     layout=axes(a="m K", b="K n", out="m n"),
     example=_AB,
+    in_parts=True,
 )
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product of a [m, k] and b [k, n]. int8 gives int32."""
-    return a @ b
+    return long_product(a, b)
 
 
 @op(
@@ -29,10 +30,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     layout=axes(a="... m K", b="... K n", out="... m n"),
     example=sample({"a": [3, 17, 33], "b": [3, 33, 19]}),
     also=["batchmatmul", "bmm"],
+    in_parts=True,
 )
 def batch_matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix products of a [..., m, k] and b [..., k, n], whose leading axes are equal."""
-    return a @ b
+    return long_product(a, b)
 
 
 @op(
@@ -40,20 +42,22 @@ def batch_matmul(a: Tensor, b: Tensor) -> Tensor:
     layout=axes(x="... K", w="n K", bias="n", out="... n"),
     example=sample({"x": [33, 65], "w": [37, 65]}),
     also=["linear", "fc"],
+    in_parts=True,
 )
 def dense(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     """x w^T + bias, for x [..., k] and w [n, k]."""
-    return x @ w.T + bias
+    return long_product(x, w.T) + bias
 
 
 @op(
     finite("a", "b", "c"),
     layout=axes(a="m K", b="K n", c="m n", out="m n"),
     example=_AB | {"attrs": {"alpha": 0.7, "beta": -1.5}},
+    in_parts=True,
 )
 def gemm(a: Tensor, b: Tensor, c: Tensor, *, alpha: Number = 1.0, beta: Number = 1.0) -> Tensor:
     """alpha a b + beta c."""
-    return alpha * (a @ b) + beta * c
+    return alpha * long_product(a, b) + beta * c
 
 
 @op(["a", "x"], layout=axes(a="m K", x="K", out="m"))

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.special import erf
 
 from ops import Case, trials
-from ops.bounds import Arithmetic, Bounded, UnboundedCallError, magnitudes
+from ops.bounds import Arithmetic, Bounded, UnboundedCallError, magnitudes, products
 from ops.bounds.magnitudes import Sizes, upper_product
 from ops.bounds.ordering import stable_order
-from ops.bounds.products import banded_product
+from ops.bounds.products import Columns, banded_product
 from ops.bounds.recurrence import recurrence
 from ops.library import attention
 from ops.trials.plan import Kind
@@ -146,21 +146,38 @@ def test_an_unbounded_factor_spoils_its_row_of_a_large_product():
 @pytest.mark.parametrize("kind", ["typical", "wide", "sparse_integers"])
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_skipping_the_keys_that_no_query_sees_leaves_the_bound_as_it_is(dtype, kind, monkeypatch):
-    shapes = {"q": [1, 2, 40, 16], "k": [1, 2, 300, 16]}
-    case = Case.of("sliding_window_attention", dtype=dtype, shapes=shapes, attrs={"window": 9})
-    inputs = trials.draw(case, trials.Trial(Kind(kind)), 5)
-    inputs["q"], region = inputs["q"][:, :, 20:], (slice(0, 1), slice(0, 2), slice(20, 40), slice(0, 16))
-    value, bound = case.expect(inputs, region=region)["out"]
+    monkeypatch.setattr(products, "_ROWS_IN_A_RUN", 37)
+    shapes = {"q": [1, 2, 900, 16], "k": [1, 2, 600, 16]}  # the last queries see no key
+    window = Case.of("sliding_window_attention", dtype=dtype, shapes=shapes, attrs={"window": 9})
+    masked = Case.of("masked_attention", dtype=dtype, shapes=shapes)
+    inputs = trials.draw(window, trials.Trial(Kind(kind)), 5)
+    distances = np.subtract.outer(np.arange(900), np.arange(600))
+    inputs["mask"] = ((distances >= 0) & (distances < 9))[None, None]
+    value, bound = window.expect(inputs)["out"]
     monkeypatch.setattr(attention, "_seen", lambda _, keys: slice(0, keys))
-    whole = case.expect(inputs, region=region)["out"]
+    whole = masked.expect(inputs)["out"]
     np.testing.assert_allclose(bound, whole.bound, rtol=3e-3)
     assert (np.abs(value - whole.value) <= 1e-6 * bound).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "attrs"),
+    [
+        ("matmul", lambda size: {"a": [509, size], "b": [size, 515]}, {}),
+        ("dense", lambda size: {"x": [509, size], "w": [515, size]}, {}),
+        ("sliding_window_attention", lambda size: dict.fromkeys("qk", (1, 1, size, 64)), {"window": 256}),
+    ],
+)
+def test_longer_operands_are_not_read_more_often(name, shapes, attrs):
+    usual, long = (Case.of(name, shapes=shapes(size), attrs=attrs) for size in (16_001, 160_001))
+    assert len(long.blocks) <= 2 * len(usual.blocks)
 
 
 def test_an_unbounded_row_outside_the_band_spoils_a_product_as_it_would_in_full():
     error = np.zeros((5, 3))
     error[4, 1] = np.inf
-    product = banded_product(bounded(np.ones((2, 2))), bounded(np.ones((5, 3)), error), slice(0, 2), 0 / bounded([3]))
+    columns = Columns(bounded(np.ones((5, 3)), error))
+    product = banded_product(bounded(np.ones((2, 2))), columns, slice(0, 2), 0 / bounded([3]))
     assert np.isinf(product.error).tolist() == [[False, True, False]] * 2
 
 

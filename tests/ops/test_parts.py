@@ -31,6 +31,12 @@ POOLS = [
 FORMATS = {"NCHW": ([1, 2], []), "NHWC": ([1], [2]), "NC1HWC0": ([1, 1], [2])}
 SCATTERS = ("scatter_add", "scatter_max", "scatter_update")
 CROSS_ENTROPIES = ("cross_entropy", "cross_entropy_grad", "smoothed_cross_entropy", "focal_loss")
+LONG_PRODUCTS = {
+    "matmul": {"a": [5, 333], "b": [333, 7]},
+    "batch_matmul": {"a": [2, 5, 333], "b": [2, 333, 7]},
+    "dense": {"x": [2, 5, 333], "w": [7, 333]},
+    "gemm": {"a": [5, 333], "b": [333, 7]},
+}
 CASES = [
     *((op.name, {"dtype": "float32" if "float32" in op.dtypes else op.dtypes[0], **op.example}, {}) for op in IN_PARTS),
     # Here a result that the reference goes on to use may be rounded first.
@@ -80,6 +86,12 @@ CASES = [
         for name in SCATTERS
         for dtype, places in (("float16", "uint64"), ("int32", "int16"))
     ),
+    *(
+        (name, {"dtype": dtype, **sample(shapes)}, allowance)
+        for name, shapes in LONG_PRODUCTS.items()
+        for dtype, allowance in (("float32", {}), ("float32", {"precision": "tf32"}), ("bfloat16", {}))
+    ),
+    ("matmul", {"dtype": "int8", **sample(LONG_PRODUCTS["matmul"])}, {}),
     ("scatter_add", sample({"x": [333], "indices": [0]}), {}),
     *(("unsorted_segment_sum", {"dtype": "bfloat16", **sample([333], count=count)}, {}) for count in (1, 3, 200)),
     *(("bincount", {"dtype": "int32", **sample([333], bins=bins)}, {}) for bins in (1, 200)),
@@ -138,6 +150,7 @@ def test_parts_give_what_the_whole_gives(name, spec, allowance, shrink):
     ("name", "spec"),
     [
         ("cumsum", sample([4000])),
+        ("matmul", sample({"a": [33, 333], "b": [333, 37]})),
         ("scatter_add", sample({"x": [1000], "indices": [9000]})),
         *((name, ops.get(name).example) for name in ("matmul_grad", "conv_backprop_filter")),
     ],
@@ -153,7 +166,8 @@ def test_parts_are_simulated_with_the_noise_of_the_whole(name, spec, shrink):
 
     whole = noise(case.blocks)
     shrink()
-    assert len(some := parts.of_output(case, case.blocks[0], first, sharing=True)) > 1
+    some = parts.of_output(case, case.blocks[0], first, sharing=True)
+    assert (len(some) > 1) == (name != "matmul")  # whose sum is cut, and not its output
     assert noise(some) == pytest.approx(whole, rel=0.2)
 
 
@@ -172,6 +186,7 @@ LARGE = [
     ("maxpool", sample([1, 1, 1, 1 << 18], **POOL)),
     ("avgpool_grad", sample([1, 1, 512, 512, 1], **POOL)),
     ("matmul_grad", sample({"a": [512, 384], "b": [384, 256]})),
+    ("matmul", sample({"a": [33, 1 << 14], "b": [1 << 14, 35]})),
     ("group_norm", sample([1, 16, 128, 128], groups=4)),
     ("paged_attention", sample({"q": [2, 2, 32], "k_cache": [256, 16, 2, 32], "block_table": [2, 4]})),
 ]

@@ -317,6 +317,22 @@ def test_a_reference_that_fails(server, forward, text, line):
     assert text in result["summary"]
 
 
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        # As a sum whose threads add in any order: it varies only while there are several.
+        ("x + (torch.get_num_threads() > 1) * __import__('random').random()", "passed"),
+        ("x + __import__('random').random()", "error"),
+    ],
+    ids=["by its threads", "by itself"],
+)
+def test_a_large_reference_is_random_only_if_it_varies_on_one_thread(server, result, status):
+    reference = task(f"x: {result}", "torch.rand(1024, 1025)")
+    verdict = verified(server, reference, numpy("x, out", "out[...] = x"))
+    assert verdict["status"] == status, verdict["summary"]
+    assert ("two results for the same inputs" in verdict["summary"]) == (status == "error")
+
+
 def test_what_only_running_shows_to_be_wrong(server):
     def summary(reference, **fields):
         return verified(server, reference, numpy("x, out", "pass"), **fields)["summary"]
