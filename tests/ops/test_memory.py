@@ -104,7 +104,7 @@ def test_no_attr_makes_a_reference_take_more_than_it_declares():
         ({"op": "softmax", "shape": [1 << 24], "tolerance": {"rtol": 1e-3, "atol": 0}}, False),
         ({"op": "sort", "shape": [1 << 24]}, True),
         ({"op": "maxpool", "shape": [1, 1, 4096, 4096], "attrs": {"kernel": [3, 3], "stride": [2, 2]}}, False),
-        ({"op": "maxpool", "shape": [1, 1, 4096, 4096], "attrs": {"kernel": [31, 31]}}, True),
+        ({"op": "maxpool", "shape": [1, 1, 4096, 4096], "attrs": {"kernel": [9, 9]}}, True),
         ({"op": "conv2d", **IMAGE}, False),
         ({"op": "conv2d", **IMAGE, "allow": ["transforms"]}, True),
     ],

@@ -61,7 +61,7 @@ def test_small_tensors_are_refused_if_their_reference_needs_too_much(request_):
 def test_no_edge_shape_needs_more_than_the_limit():
     request = {"op": "maxpool", "shape": [1, 1, 2, 2], "attrs": {"kernel": [999, 999], "pad": "SAME"}}
     plan = make_plan(admit(VerifyRequest(**request, kernel=ZEROS, dynamic=True), Settings(max_tensor_bytes="50MB")))
-    assert 0 < max(reference_bytes(each.layout, each.inputs) for each in edge_cases(plan)) <= 50e6
+    assert 0 < max(reference_bytes(each.layout, each.inputs, in_parts=True) for each in edge_cases(plan)) <= 50e6
 
 
 @pytest.mark.parametrize(
