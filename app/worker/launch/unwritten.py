@@ -11,6 +11,7 @@ from app.worker.launch.launcher import Launched, Launcher
 from app.worker.launch.setup import Setup
 from app.worker.regions import error_map, locate, share_of
 from kverify.results import Finding, FindingKind
+from ops.blocks import chunks
 from ops.dtypes import Array, bits
 
 
@@ -20,8 +21,9 @@ def keep_poisoned(launcher: Launcher, launched: Launched, marks: Mapping[str, Ar
         output = launched.outputs[name]
         if name in launcher.plan.kernel.inplace:
             marked[...] = False
-        else:
-            np.equal(bits(output), poison(output.dtype, launched.setup.poison_turn), out=marked, where=marked)
+            continue
+        for some, held in chunks(marked, bits(output), writing=True):
+            np.logical_and(some, held == poison(output.dtype, launched.setup.poison_turn), out=some)
 
 
 def confirm_unwritten(launcher: Launcher, setup: Setup, marks: Mapping[str, Array]) -> None:
