@@ -127,7 +127,9 @@ class Case:
         operand = max(uncut(self.layout[name]) for name in self.inputs)
         if rows := [uncut(dims) for name, dims in self.layout.items() if name.startswith("_")]:
             # Each block of attention reads all the keys. It takes enough queries to make that worthwhile.
-            enough = min(_LEAST_ROWS * max(rows), operand // 2) if self.in_parts else operand // 2
+            keys = max(uncut((dim,)) for name in self.inputs for dim in self.layout[name])
+            is_windowed = max(rows) < keys and not self.in_parts
+            enough = operand // 2 if is_windowed else min(_LEAST_ROWS * max(rows), operand // 2)
             return blocks.split(self.layout, max(enough, _BLOCK_ELEMENTS))
         if sum(self.size(name) > uncut(self.layout[name]) for name in self.inputs) < 2:  # all blocks share the other
             return blocks.split(self.layout, _BLOCK_ELEMENTS)
