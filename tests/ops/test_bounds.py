@@ -153,11 +153,17 @@ def test_skipping_the_keys_that_no_query_sees_leaves_the_bound_as_it_is(dtype, k
     inputs = trials.draw(window, trials.Trial(Kind(kind)), 5)
     distances = np.subtract.outer(np.arange(900), np.arange(600))
     inputs["mask"] = ((distances >= 0) & (distances < 9))[None, None]
-    value, bound = window.expect(inputs)["out"]
+    some = slice(20, 40)
+    block = inputs | {name: inputs[name][:, :, some] for name in ("q", "mask")}
+    region = (slice(0, 1), slice(0, 2), some, slice(0, 16))
+    skipping = [(slice(None), window.expect(inputs))]
+    skipping += [(some, each.expect(block, region=region)) for each in (window, masked)]
     monkeypatch.setattr(attention, "_seen", lambda _, keys: slice(0, keys))
     whole = masked.expect(inputs)["out"]
-    np.testing.assert_allclose(bound, whole.bound, rtol=3e-3)
-    assert (np.abs(value - whole.value) <= 1e-6 * bound).all()
+    for queries, expected in skipping:
+        value, bound = expected["out"]
+        np.testing.assert_allclose(bound, whole.bound[:, :, queries], rtol=3e-3)
+        assert (np.abs(value - whole.value[:, :, queries]) <= 1e-6 * bound).all()
 
 
 @pytest.mark.parametrize(
