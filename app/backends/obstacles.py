@@ -25,8 +25,8 @@ _OBSTACLES = {
         "this worker lacks the header <{name}>, or keeps it where a build may not read"
     ),
 }
-# Quotes of the source and plain errors in it, whose own text may be about any of this.
-_QUOTED = re.compile(r"^( *\d* \| (?! *# *include)|\S+:\d+:\d+: (error|warning|note): ).*\n", re.MULTILINE)
+# Quotes of the source, which are indented or numbered, and plain errors in it. Their own text may be about any of this.
+_QUOTED = re.compile(r"^(?![\d \t|]*# *include)([ \t]|\d+ \| |\S+:\d+:\d+: (error|warning|note): ).*\n", re.MULTILINE)
 
 
 def unfinished(finished: Finished, timeout_s: float) -> Built:

@@ -130,6 +130,8 @@ def test_an_instruction_that_the_processor_lacks_is_named(server):
         relu('puts("out of memory") oops;'),
         relu('_Static_assert(0, "Killed signal terminated program: out of memory");'),
         relu("_Float16 half = absent;"),
+        languages.relu("cuda", last='printf("out of memory") oops;'),
+        languages.relu("triton", last='tl.static_print("out of memory", absent)'),
     ],
 )
 def test_the_kernels_own_mistakes_that_look_alike_fail(server, request_):
