@@ -48,6 +48,13 @@ def test_a_kernel_for_half_is_no_obstacle_to_its_neighbour(server):
     assert result["passed"], result["summary"]
 
 
+@pytest.mark.parametrize("for_the_host", [["-Xcompiler", "-fPIC"], ["--compiler-options", "-pipe"]])
+def test_a_flag_for_the_hosts_compiler_leaves_the_next_flag_alone(server, for_the_host):
+    body = "out[i] = x[i] < 0 ? FLOOR : x[i];"
+    result = server.verify(request("cuda", "", body, [], options=[*for_the_host, "-DFLOOR=0", *for_the_host]))
+    assert result["passed"], result["summary"]
+
+
 def test_a_cuda_source_without_its_last_brace_is_told_so(server):
     unclosed = request("cuda", "", "if (n) {", [])
     (finding,) = server.verify(unclosed)["findings"]

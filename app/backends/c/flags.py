@@ -30,16 +30,20 @@ _REFUSED_OPTION = re.compile(r"-(W[alp],|fplugin|fpass-plugin|fsanitize|fmodule-
 _SYSTEM_HEADERS = re.compile(r"/usr(/local)?/include(/.*)?")
 
 
-def essential_flags(options: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Each flag that can change the code, with its position, and joined to its value. Raises `SpecError`."""
+def essential_flags(options: Sequence[str], with_value: str = "--param") -> Iterator[tuple[int, str]]:
+    """Each flag that can change the code, with its position, and joined to its value. Raises `SpecError`.
+
+    `with_value` matches the compiler's own flags that are joined to the next word by "=".
+    """
     remaining = enumerate(options)
     for position, option in remaining:
-        if option in (*_PATH_FLAGS, *_DROPPED_WITH_VALUE, "-D", "-U", "--param"):
+        by_equals = re.fullmatch(with_value, option)
+        if by_equals or option in (*_PATH_FLAGS, *_DROPPED_WITH_VALUE, "-D", "-U"):
             if not (value := next(remaining, (0, ""))[1]):
                 raise SpecError(f"kernel.options[{position}]", f"expected a value after {option}")
             if option in _DROPPED_WITH_VALUE:
                 continue
-            option += f"={value}" if option == "--param" else value
+            option += f"={value}" if by_equals else value
         names_source = "-c" in options and not option.startswith("-") and option.endswith((*SOURCE_LANGUAGES, ".cu"))
         if flag := next((each for each in _PATH_FLAGS if option.startswith(each)), None):
             yield position, flag + _in_job(option.removeprefix(flag).strip(), position)

@@ -14,7 +14,7 @@ from app.backends.c.family import STDINT, directives, empty_definition
 from app.backends.c.flags import essential_flags
 from app.backends.c.text import DIRECTIVE, without_comments
 from app.backends.cuda import toolkit
-from app.backends.cuda.flags import for_nvcc, for_nvrtc, own_arch
+from app.backends.cuda.flags import TAKES_A_VALUE, for_nvcc, for_nvrtc, own_arch
 from app.backends.cuda.nvidia import NvidiaBackend
 from app.backends.devices import Device
 from app.backends.hosted import python_needs, with_host_code_on_gpu
@@ -157,7 +157,7 @@ def _flags(program: Program) -> list[str]:
     return [
         *(f"--pre-include=cuda_{name}.h" for name in needed),
         *(["-lineinfo"] if program.sanitize or program.device.is_virtual else []),
-        *for_nvcc(essential_flags(program.options), "kernel.options"),
+        *for_nvcc(essential_flags(program.options, TAKES_A_VALUE), "kernel.options"),
     ]
 
 

@@ -9,7 +9,7 @@ from app.backends.project import FOLDER
 from ops.errors import SpecError, shown
 
 _FIRST_WITH_OWN_FEATURES = 90
-_TAKES_A_VALUE = re.compile(
+TAKES_A_VALUE = (
     r"--?(gencode|generate-code|arch|gpu-architecture|code|gpu-code|Xptxas|ptxas-options|Xcompiler|compiler-options"
     r"|Xcudafe|Xfatbin|maxrregcount|std|threads|t|ccbin|diag-suppress|ftz|fmad|prec-div|prec-sqrt|x|rdc|optimize)"
 )
@@ -67,6 +67,6 @@ def _joined(options: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     for position, option in remaining:
         if option in ("-D", "-U", "-I", "-L"):
             option += next(remaining, (0, ""))[1]
-        elif _TAKES_A_VALUE.fullmatch(option):
+        elif re.fullmatch(TAKES_A_VALUE, option):
             option += f"={next(remaining, (0, ''))[1]}"
         yield position, option
