@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from app.virtual_gpu.datatypes import DTYPES
 WINDOWS = {"shared": 0x7E10 << 48, "local": 0x7E20 << 48, "const": 0x7E30 << 48}
 """Where each state space lies among generic addresses. Parameters and a module's variables are in the last."""
 WINDOW_BYTES = 1 << 32
+_CARRY = -1
+"""Stands for the carry flag among the numbers of registers."""
 
 
 class Register(NamedTuple):
@@ -57,6 +60,11 @@ class Instruction:
     def types(self) -> list[str]:
         return [each for each in self.modifiers if each in DTYPES]
 
+    @property
+    def reaches_memory(self) -> bool:
+        """Any that can change."""
+        return any(isinstance(each, Address) and each.space != "const" for each in self.operands)
+
     def option(self, *choices: str) -> str | None:
         return next((each for each in self.modifiers if each in choices), None)
 
@@ -84,22 +92,41 @@ class Program:
 
     @cached_property
     def deciding(self) -> Deciding:
+        return self._depended_on(self._branches())
+
+    @cached_property
+    def loop_state(self) -> set[int]:
+        """The registers that can end a loop. One may do so by way of memory, as when it sets a shared flag."""
+        if not self.deciding.reads_memory:
+            return self.deciding.registers
+        stores = [each for each in self._in_loops() if each.name not in ("ld", "ldu") and each.reaches_memory]
+        return self._depended_on([*self._branches(), *stores]).registers
+
+    def _branches(self) -> list[Instruction]:
+        return [each for each in self.instructions if each.name in ("bra", "exit", "bar", "barrier")]
+
+    def _in_loops(self) -> Iterator[Instruction]:
+        """Those that a branch jumps back over."""
+        start = len(self.instructions)
+        for position, each in reversed(list(enumerate(self.instructions))):
+            start = min([start, *each.targets])
+            if start <= position:
+                yield each
+
+    def _depended_on(self, users: list[Instruction]) -> Deciding:
         writers = defaultdict(list)
-        pending = []
         for each in self.instructions:
-            for number in each.writes:
+            for number in each.writes + [_CARRY] * ("cc" in each.modifiers):
                 writers[number].append(each)
-            if each.name in ("bra", "exit", "bar", "barrier"):
-                pending += each.reads
+        pending = [number for each in users for number in each.reads]
         registers, reads_memory = set(), False
         while pending:
             if (number := pending.pop()) not in registers:
                 registers.add(number)
                 for each in writers[number]:
-                    pending += each.reads
-                    reads_memory |= each.name == "clock"
-                    reads_memory |= any(isinstance(it, Address) and it.space != "const" for it in each.operands)
-        return Deciding(registers, reads_memory)
+                    pending += each.reads + [_CARRY] * (each.name in ("addc", "subc", "madc"))
+                    reads_memory |= each.name == "clock" or each.reaches_memory
+        return Deciding(registers - {_CARRY}, reads_memory)
 
     @cached_property
     def watches_other_blocks(self) -> bool:

@@ -149,6 +149,21 @@ IDIOMS = {
         X[:128] + 4095,
         [ENDLESS, ENDLESS, ENDLESS],
     ),
+    "a loop that a flag in memory ends": (
+        """__shared__ volatile int done; int steps = 0;
+        do { steps += x[0] + 1; __syncthreads(); done = F == 1 ? x[0] < 0 : steps >= 200 * (x[0] + 1); __syncthreads();
+        } while (!done);
+        if (!t) out[b] = steps;""",
+        [200 * (X[0] + 1)] * 4,
+        [ENDLESS],
+    ),
+    "a loop that a carry ends": (
+        """unsigned low = 0, high = 0;
+        while (!high) asm("add.cc.u32 %0, %0, %2; addc.u32 %1, %1, 0;" : "+r"(low), "+r"(high) : "r"(n << 13));
+        if (!t) out[b] = high;""",
+        [1] * 4,
+        [],
+    ),
     "malloc": (
         """if (t >= 8) return; volatile int *p = (int *)malloc(16);
         for (int i = 0; i < n / 512 + (F == 1); i++) p[i] = x[4 * t + i];

@@ -23,12 +23,12 @@ class Repetition:
         self._memory: object = None
 
     def recurs(self, masks: Iterable[Array], place: Hashable = None) -> bool:
-        batch, deciding = self._batch, self._batch.launch.program.deciding
-        control = place, _digest([*masks, *(batch.registers[each] for each in deciding.registers)])
+        batch, program = self._batch, self._batch.launch.program
+        control = place, _digest([*masks, *(batch.registers[each] for each in program.loop_state)])
         if control != self._control:
             self._control, self._memory = control, None
             return False
-        if not deciding.reads_memory:
+        if not program.deciding.reads_memory:
             return True
         memory = (
             batch.memory.changes,
