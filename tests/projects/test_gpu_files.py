@@ -48,7 +48,7 @@ def test_a_kernel_for_half_is_no_obstacle_to_its_neighbour(server):
     assert result["passed"], result["summary"]
 
 
-@pytest.mark.parametrize("for_the_host", [["-Xcompiler", "-fPIC"], ["--compiler-options", "-pipe"]])
+@pytest.mark.parametrize("for_the_host", [["-Xcompiler", "-fPIC"], ["--compiler-options", "-fpic"]])
 def test_a_flag_for_the_hosts_compiler_leaves_the_next_flag_alone(server, for_the_host):
     body = "out[i] = x[i] < 0 ? FLOOR : x[i];"
     result = server.verify(request("cuda", "", body, [], options=[*for_the_host, "-DFLOOR=0", *for_the_host]))
