@@ -14,7 +14,7 @@ from app.virtual_gpu.memory.local_memory import LocalMemory
 from app.virtual_gpu.memory.shared_memory import SharedMemory
 from app.virtual_gpu.memory.threads import Threads
 from app.virtual_gpu.program import Program, aligned
-from app.virtual_gpu.special_registers import Dimensions, special_value
+from app.virtual_gpu.special_registers import GRID_REGISTERS, Dimensions, special_value
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Launch:
     memory: GlobalMemory
     heap: Heap
     clock: Clock
+    is_cooperative: bool
     printed: int = 0
 
 
@@ -52,9 +53,9 @@ class Batch:
         self.registers: list[Any] = [None] * launch.program.register_count
         blocks = first_block + np.arange(block_count)[:, None]
         for name, register in launch.program.specials.items():
-            self.registers[register.number] = special_value(
-                name, launch.grid, launch.block, launch.shared_bytes, blocks, threads
-            )
+            value = special_value(name, launch.grid, launch.block, launch.shared_bytes, blocks, threads)
+            is_unset = name in GRID_REGISTERS and not launch.is_cooperative
+            self.registers[register.number] = np.zeros_like(value) if is_unset else value
         self.memory = launch.memory
         self.warps = Warps(launch.clock, self.shape)
         self.shared = SharedMemory(launch.program, launch.shared_bytes, self.shape, self.warps, self.memory.doubts)

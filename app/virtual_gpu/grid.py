@@ -41,7 +41,7 @@ def run_grid(launch: Launch, segments: list[Segment]) -> None:
             scheduler = Scheduler(Batch(launch, started, min(size, blocks - started)), segments[0])
             resident.appendleft(scheduler.run(lags=staggers and not started))
             started += size
-        elif started < blocks and "%envreg1" in program.specials:
+        elif started < blocks and program.may_sync_grid:
             most = _MOST_RESIDENT_THREADS // threads
             raise Fault("launch", f"grid.sync() needs all {blocks:,} blocks to run at once, and at most {most:,} can")
         before, waits = (launch.memory.changes, len(resident)), []
@@ -51,5 +51,5 @@ def run_grid(launch: Launch, segments: list[Segment]) -> None:
                 resident.append(batch)
         is_full = started >= blocks or len(resident) * size * threads >= _MOST_RESIDENT_THREADS
         is_still = before == (launch.memory.changes, len(resident)) and None not in waits
-        if waits and is_full and is_still and not (started < blocks and "%envreg1" in program.specials):
+        if waits and is_full and is_still and not (started < blocks and program.may_sync_grid):
             raise endless_loop(waits[0] or 0)

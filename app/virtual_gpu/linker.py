@@ -8,10 +8,19 @@ from app.virtual_gpu.datatypes import DTYPES
 from app.virtual_gpu.errors import MALFORMED, UnsupportedError
 from app.virtual_gpu.merging import with_merged_products
 from app.virtual_gpu.parser import Function, Scope, Source, Statement, Variable
-from app.virtual_gpu.program import Address, Instruction, Operand, Program, Region, Register, aligned, literal
+from app.virtual_gpu.program import (
+    DYNAMIC_SHARED_START,
+    Address,
+    Instruction,
+    Operand,
+    Program,
+    Region,
+    Register,
+    aligned,
+    literal,
+)
 from app.virtual_gpu.special_registers import CLOCKS, NAMES
 
-DYNAMIC_SHARED_START = 1024
 _GAP = 256  # between shared arrays, so that running over the end of one is seen
 _RESERVED = Region("the scratch space of cooperative groups", 128, 640)
 _MOST_INSTRUCTIONS = 400_000

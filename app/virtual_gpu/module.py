@@ -14,7 +14,7 @@ from app.virtual_gpu.errors import MALFORMED, Fault, UnsupportedError
 from app.virtual_gpu.flow import Segment, segments_of
 from app.virtual_gpu.grid import run_grid
 from app.virtual_gpu.instructions.operands import constant
-from app.virtual_gpu.linker import DYNAMIC_SHARED_START, Linker
+from app.virtual_gpu.linker import Linker
 from app.virtual_gpu.memory.global_memory import Allocation, GlobalMemory
 from app.virtual_gpu.memory.heap import Heap
 from app.virtual_gpu.parser import Function, Source, Variable
@@ -42,6 +42,10 @@ class Module:
         """The kind ("f", "u", "s" or "b") and the size in bytes of each."""
         return [(each.type[0], each.size) for each in self._kernel(name).parameters]
 
+    def static_shared_bytes(self, name: str, dynamic_bytes: int) -> int:
+        """`dynamic_bytes` only spares linking the kernel again for its launch."""
+        return self._link(name, dynamic_bytes)[0].static_shared_bytes
+
     def variable(self, name: str) -> Allocation:
         found = next((each for each in self._variables if each.name == name), None)
         if found is None:
@@ -56,15 +60,14 @@ class Module:
         shared_bytes: int,
         arguments: Sequence[bytes],
         allocations: Sequence[Allocation],
+        *,
+        cooperative: bool = True,
     ) -> None:
         kernel = self._kernel(name)
         if [len(each) for each in arguments] != [each.size for each in kernel.parameters]:
             raise ValueError(f"{name} takes arguments of {[each.size for each in kernel.parameters]} bytes")
         grid, block = _dimensions("grid", grid, limits.LARGEST_GRID), _dimensions("block", block, limits.LARGEST_BLOCK)
-        if (name, shared_bytes) not in self._linked:
-            program = Linker(self._source, self._places, shared_bytes).link(kernel)
-            self._linked[name, shared_bytes] = program, segments_of(program)
-        program, segments = self._linked[name, shared_bytes]
+        program, segments = self._link(name, shared_bytes)
         _check_limits(kernel, program, block, shared_bytes)
         passed = [
             Allocation(
@@ -82,10 +85,20 @@ class Module:
         )
         try:
             with np.errstate(all="ignore"):
-                run_grid(Launch(program, grid, block, shared_bytes, memory, self._heap, clock), segments)
+                run_grid(Launch(program, grid, block, shared_bytes, memory, self._heap, clock, cooperative), segments)
         except Fault as fault:
+            if fault.kind == "trap" and not cooperative and program.may_sync_grid:
+                fault.args = (
+                    f"{fault} (grid.sync() needs cudaLaunchCooperativeKernel, and this launch is a plain one)",
+                )
             fault.placed(self._source.sites.listed())
             raise
+
+    def _link(self, name: str, shared_bytes: int) -> tuple[Program, list[Segment]]:
+        if (name, shared_bytes) not in self._linked:
+            program = Linker(self._source, self._places, shared_bytes).link(self._kernel(name))
+            self._linked[name, shared_bytes] = program, segments_of(program)
+        return self._linked[name, shared_bytes]
 
     def _kernel(self, name: str) -> Function:
         kernel = self._source.functions.get(name)
@@ -134,7 +147,7 @@ def _dimensions(what: str, sizes: Sequence[int], largest: Dimensions) -> Dimensi
 
 
 def _check_limits(kernel: Function, program: Program, block: Dimensions, shared_bytes: int) -> None:
-    static = sum(each.size for each in program.shared if each.start > DYNAMIC_SHARED_START)
+    static = program.static_shared_bytes
     for amount, most, what in (
         (
             math.prod(block),

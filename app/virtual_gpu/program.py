@@ -14,6 +14,7 @@ from app.virtual_gpu.datatypes import DTYPES
 WINDOWS = {"shared": 0x7E10 << 48, "local": 0x7E20 << 48, "const": 0x7E30 << 48}
 """Where each state space lies among generic addresses. Parameters and a module's variables are in the last."""
 WINDOW_BYTES = 1 << 32
+DYNAMIC_SHARED_START = 1024
 _CARRY = -1
 """Stands for the carry flag among the numbers of registers."""
 
@@ -89,6 +90,14 @@ class Program:
     dynamic_shared: str | None = None
     local_bytes: int = 0
     is_triton: bool = False
+
+    @property
+    def static_shared_bytes(self) -> int:
+        return sum(each.size for each in self.shared if each.start > DYNAMIC_SHARED_START)
+
+    @property
+    def may_sync_grid(self) -> bool:
+        return "%envreg1" in self.specials
 
     @cached_property
     def deciding(self) -> Deciding:

@@ -13,13 +13,14 @@ Dimensions = tuple[int, int, int]
 CLOCKS = {"%clock", "%clock64", "%globaltimer", "%globaltimer_lo"}
 GRID_WORKSPACE = WINDOWS["const"] + 256
 """What a cooperative launch passes to `grid.sync()`."""
+GRID_REGISTERS = ("%envreg1", "%envreg2")
+"""They hold its upper and its lower half. In any other launch they are 0, and `grid.sync()` traps."""
 _CONSTANTS = {
     "%nwarpid": 64,
     "%nsmid": MULTIPROCESSORS,
     "%gridid": 1,
     "%envreg0": 0,
-    "%envreg1": GRID_WORKSPACE >> 32,
-    "%envreg2": GRID_WORKSPACE & 0xFFFFFFFF,
+    **dict(zip(GRID_REGISTERS, divmod(GRID_WORKSPACE, 1 << 32), strict=True)),
 }
 _OF_THREAD: dict[str, Callable[[Array], Array]] = {
     "%laneid": lambda threads: threads % WARP,

@@ -73,6 +73,32 @@ BODIES = {
     ),
     "too large a block": ("clamp<<<1, 2048>>>(x, out, n);", "block: expected sizes"),
     "shared memory that was not asked for": ("clamp<<<grid, 128, 65536>>>(x, out, n);", "cudaFuncSetAttribute"),
+    "static and dynamic shared memory that fit together": ("staged<<<grid, 128, 16 << 10>>>(x, out, n);", None),
+    "static and dynamic shared memory that don't": (
+        "staged<<<grid, 128, 17 << 10>>>(x, out, n);",
+        "cudaFuncSetAttribute",
+    ),
+    "static and dynamic shared memory that was asked for": (
+        "CHECK(cudaFuncSetAttribute(staged, cudaFuncAttributeMaxDynamicSharedMemorySize, 17 << 10));"
+        "staged<<<grid, 128, 17 << 10>>>(x, out, n);",
+        None,
+    ),
+    "a grid's barrier in a cooperative launch": (
+        "void *args[] = {&x, &out, &n}; CHECK(cudaLaunchCooperativeKernel((void *)together, grid, 128, args));",
+        None,
+    ),
+    "a grid's barrier in a launch with that attribute": (
+        "cudaLaunchAttribute all[2] = {{cudaLaunchAttributePriority}, {cudaLaunchAttributeCooperative}};"
+        "all[1].val.cooperative = 1; cudaLaunchConfig_t how = {dim3(grid), dim3(128), 0, 0, all, 2};"
+        "CHECK(cudaLaunchKernelEx(&how, together, x, out, n));",
+        None,
+    ),
+    "a grid's barrier in a plain launch": ("together<<<grid, 128>>>(x, out, n);", "cudaLaunchCooperativeKernel"),
+    "a copy within the device, which the host does not wait for": (
+        "CHECK(cudaMemcpy(room, x, 4 * n, cudaMemcpyDeviceToDevice));"
+        "clamp<<<grid, 128, 0, a>>>(room, out, n); cudaDeviceSynchronize();",
+        "a race, or memory never initialised",
+    ),
     "an exit": ("exit(3);", "exit(3)"),
     "cuBLAS": ("cublasSscal(handle, n, &one, out, 1);", "error: cublasSscal"),
     "a function that no file defines": ("elsewhere(n);", "error: elsewhere(int)"),
@@ -82,6 +108,17 @@ CASES = "".join(f"  if (which == {at}) {{ {body} }}\n" for at, (body, _) in enum
 LAUNCHER = f"""{KERNELS}#include <vector>
 #include <cublas_v2.h>
 #include <nvtx3/nvToolsExt.h>
+#include <cooperative_groups.h>
+__global__ void staged(const float *x, float *out, int n) {{
+  __shared__ volatile float tile[8192];
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) {{ tile[i] = x[i]; out[i] = tile[i] < 0 ? 0 : tile[i]; }}
+}}
+__global__ void together(const float *x, float *out, int n) {{
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  cooperative_groups::this_grid().sync();
+  if (i < n) out[i] = x[i] < 0 ? 0 : x[i];
+}}
 void elsewhere(int);
 cublasHandle_t handle = nullptr;
 float one;

@@ -106,13 +106,15 @@ class VirtualDevice:
         geometry: tuple[Sequence[int], Sequence[int], int],
         values: Sequence[bytes],
         stream: int,
+        *,
+        cooperative: bool = True,
     ) -> None:
         """`geometry` is the grid, the block and the bytes of dynamic shared memory."""
 
         def run() -> None:
             tell(EMULATING)
             try:
-                module.launch(name, *geometry, values, self.allocations())
+                module.launch(name, *geometry, values, self.allocations(), cooperative=cooperative)
             except Fault as fault:
                 fault.args = fault.args if fault.line else (f"{plain_name(name)}: {fault}",)
                 raise

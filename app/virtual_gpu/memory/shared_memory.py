@@ -9,10 +9,9 @@ from app.virtual_gpu.checks.races import Doubt, RaceDetector
 from app.virtual_gpu.checks.unwritten import UnwrittenBytes
 from app.virtual_gpu.datatypes import Array
 from app.virtual_gpu.errors import Access
-from app.virtual_gpu.linker import DYNAMIC_SHARED_START
 from app.virtual_gpu.memory.global_memory import Update
 from app.virtual_gpu.memory.threads import Strength, Threads, check_alignment, out_of_bounds, unit
-from app.virtual_gpu.program import Program, aligned
+from app.virtual_gpu.program import DYNAMIC_SHARED_START, Program, aligned
 
 
 def _readable(name: str) -> str:

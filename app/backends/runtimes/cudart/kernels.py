@@ -18,7 +18,9 @@ _WRAPPER = struct.Struct("8xQ")
 _FATBIN = struct.Struct("6xHQ")
 _IMAGE = struct.Struct("H2xIQ")
 _PTX = 1
-_LAUNCH_CONFIGURATION = struct.Struct("6IQQ")
+_LAUNCH_CONFIGURATION = struct.Struct("6IQQQI")
+_ATTRIBUTE = struct.Struct("I4xi60x")
+_COOPERATIVE = 2
 _MAX_DYNAMIC_SHARED = 8
 _RESERVED_SHARED = 1 << 10
 
@@ -47,8 +49,20 @@ class _Code:
 class _Symbol:
     code: _Code
     name: str
-    most_shared: int = limits.DEFAULT_SHARED_BYTES
+    most_shared: int | None = None
+    """The dynamic shared memory that the host has asked for."""
     variable: Allocation | None = None
+
+    def check_shared(self, dynamic: int) -> None:
+        static = self.code.module.static_shared_bytes(self.name, dynamic)
+        most = max(limits.DEFAULT_SHARED_BYTES - static, 0) if self.most_shared is None else self.most_shared
+        if dynamic > most:
+            beside = f" beside its {static:,} static ones" if static else ""
+            raise Fault(
+                "launch",
+                f"{plain_name(self.name)} is launched with {dynamic:,} bytes of dynamic shared memory, and may have "
+                f"{most:,}{beside}; cudaFuncSetAttribute raises that, up to {limits.SHARED_BYTES - static:,} on sm_80",
+            )
 
 
 def _read(layout: struct.Struct, address: int) -> tuple[int, ...]:
@@ -105,26 +119,32 @@ class KernelCalls:
         put_word(result, on_host)
 
     def cudaLaunchKernel(self, on_host: int, grid: Dim3, block: Dim3, slots: int, shared: int, stream: Stream) -> int:
-        kernel = self._symbol(on_host)
-        if not all(grid):  # as for an empty tensor, where code that ignores the error is right
-            return self._errors.failed(INVALID_CONFIGURATION)
-        if shared > kernel.most_shared:
-            raise Fault(
-                "launch",
-                f"{plain_name(kernel.name)} is launched with {shared:,} bytes of dynamic shared memory, and may have "
-                f"{kernel.most_shared:,}; cudaFuncSetAttribute raises that, up to {limits.SHARED_BYTES:,} on sm_80",
-            )
-        sizes = [size for _, size in kernel.code.module.parameters(kernel.name)]
-        addresses = (ctypes.c_uint64 * len(sizes)).from_address(slots) if sizes else ()
-        values = [ctypes.string_at(address, size) for address, size in zip(addresses, sizes, strict=True)]
-        self._device.launch("cuda", kernel.code.module, kernel.name, (grid, block, shared), values, stream)
-        return 0
+        return self._launch(on_host, (grid, block, shared), slots, stream, cooperative=False)
 
-    cudaLaunchCooperativeKernel = cudaLaunchKernel
+    def cudaLaunchCooperativeKernel(
+        self, on_host: int, grid: Dim3, block: Dim3, slots: int, shared: int, stream: Stream
+    ) -> int:
+        return self._launch(on_host, (grid, block, shared), slots, stream, cooperative=True)
 
     def cudaLaunchKernelExC(self, configuration: int, on_host: int, slots: int) -> int:
-        *sizes, shared, stream = _read(_LAUNCH_CONFIGURATION, configuration)
-        return self.cudaLaunchKernel(on_host, Dim3(*sizes[:3]), Dim3(*sizes[3:]), slots, shared, as_stream(stream))
+        *sizes, shared, stream, listed, count = _read(_LAUNCH_CONFIGURATION, configuration)
+        attributes = dict(_ATTRIBUTE.iter_unpack(ctypes.string_at(listed, count * _ATTRIBUTE.size)))
+        geometry = Dim3(*sizes[:3]), Dim3(*sizes[3:]), shared
+        return self._launch(on_host, geometry, slots, as_stream(stream), cooperative=bool(attributes.get(_COOPERATIVE)))
+
+    def _launch(
+        self, on_host: int, geometry: tuple[Dim3, Dim3, int], slots: int, stream: Stream, *, cooperative: bool
+    ) -> int:
+        kernel, (grid, _, shared) = self._symbol(on_host), geometry
+        if not all(grid):  # as for an empty tensor, where code that ignores the error is right
+            return self._errors.failed(INVALID_CONFIGURATION)
+        kernel.check_shared(shared)
+        module = kernel.code.module
+        sizes = [size for _, size in module.parameters(kernel.name)]
+        addresses = (ctypes.c_uint64 * len(sizes)).from_address(slots) if sizes else ()
+        values = [ctypes.string_at(address, size) for address, size in zip(addresses, sizes, strict=True)]
+        self._device.launch("cuda", module, kernel.name, geometry, values, stream, cooperative=cooperative)
+        return 0
 
     def cudaFuncSetAttribute(self, on_host: int, attribute: Int, value: Int) -> int:
         if attribute != _MAX_DYNAMIC_SHARED:

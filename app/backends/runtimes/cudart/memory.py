@@ -109,7 +109,12 @@ class MemoryCalls:
 
     def cudaMemcpy(self, target: int, source: int, size: int, kind: Int) -> None:
         self.cudaMemcpyAsync(target, source, size, kind, _DEFAULT)
-        self._streams.synchronise(self._streams.record(_DEFAULT))
+        self._wait_for_copy(target, source)
+
+    def _wait_for_copy(self, target: int, source: int) -> None:
+        """Even a plain cudaMemcpy returns at once if it stays within the device."""
+        if not (target in DEVICE_ADDRESSES and source in DEVICE_ADDRESSES):
+            self._streams.synchronise(self._streams.record(_DEFAULT))
 
     def cudaMemcpy2DAsync(
         self, target: int, to_pitch: int, source: int, pitch: int, width: int, height: int, kind: Int, stream: Stream
@@ -121,7 +126,7 @@ class MemoryCalls:
         self, target: int, to_pitch: int, source: int, pitch: int, width: int, height: int, kind: Int
     ) -> None:
         self.cudaMemcpy2DAsync(target, to_pitch, source, pitch, width, height, kind, _DEFAULT)
-        self._streams.synchronise(self._streams.record(_DEFAULT))
+        self._wait_for_copy(target, source)
 
     def cudaMemsetAsync(self, target: int, value: Int, size: int, stream: Stream) -> None:
         if size:
