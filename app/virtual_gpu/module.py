@@ -1,8 +1,9 @@
 """Loads a module's variables, and launches its kernels."""
 
+import contextlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -25,15 +26,22 @@ _GAP = 4096
 _REFERENCE = re.compile(r"(?:(0x[0-9A-Fa-f]+)\()?(generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(\d+))?\)?")
 
 
+@contextlib.contextmanager
+def _unsupported_if_malformed(what: str) -> Iterator[None]:
+    """Any other exception could pass through a PyTorch kernel's Python, and be taken for its own."""
+    try:
+        yield
+    except MALFORMED as error:
+        raise UnsupportedError(f"the virtual GPU can't read {what} in the PTX: {error}") from error
+
+
 class Module:
     def __init__(self, ptx: str, source_file: str = "kernel.cu", files: Mapping[str, str] | None = None) -> None:
         """`files` has the user's other files: for how each one's path ends, what a fault is to call it."""
-        try:
+        with _unsupported_if_malformed("a declaration"):
             self._source = Source(ptx, source_file, files or {})
             self._places: dict[Variable, Address] = {}
             self._variables = self._load_variables()
-        except MALFORMED as error:
-            raise UnsupportedError(f"the virtual GPU can't read a declaration in the PTX: {error}") from error
         self._linked: dict[tuple[str, int], tuple[Program, list[Segment]]] = {}
         self._heap = Heap()
         np.empty(30 << 20, np.uint8)  # once freed, stops glibc from mapping fresh pages for every register
@@ -84,7 +92,7 @@ class Module:
             has_copies=program.is_triton,
         )
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), _unsupported_if_malformed("an instruction"):
                 run_grid(Launch(program, grid, block, shared_bytes, memory, self._heap, clock, cooperative), segments)
         except Fault as fault:
             if fault.kind == "trap" and not cooperative and program.may_sync_grid:
@@ -96,8 +104,9 @@ class Module:
 
     def _link(self, name: str, shared_bytes: int) -> tuple[Program, list[Segment]]:
         if (name, shared_bytes) not in self._linked:
-            program = Linker(self._source, self._places, shared_bytes).link(self._kernel(name))
-            self._linked[name, shared_bytes] = program, segments_of(program)
+            with _unsupported_if_malformed("the kernel's code"):
+                program = Linker(self._source, self._places, shared_bytes).link(self._kernel(name))
+                self._linked[name, shared_bytes] = program, segments_of(program)
         return self._linked[name, shared_bytes]
 
     def _kernel(self, name: str) -> Function:

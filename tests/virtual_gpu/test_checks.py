@@ -175,6 +175,8 @@ def test_a_missing_instruction_matters_only_when_it_is_reached():
         "bra nowhere;",
         "mov.u32 %r0, missing;",
         "bar.sync;",
+        "bar.red.popc %r0, 0, 1;",
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 %r0;",
         "{",
         "st.u32 [];",
     ],
