@@ -5,15 +5,16 @@ from functools import partial
 from cuda.bindings import driver
 
 from app.backends.runtimes import cuda
-from app.backends.runtimes.host_entry import HostEntry, tell_activity
+from app.backends.runtimes.host_entry import HostEntry
 from app.backends.runtimes.mirror import Mirror
+from app.backends.runtimes.reports import UNCHECKED_ON_HARDWARE, tell_activity
 from app.sandbox.kernel_host import Call, Launch, Load, clocked
 
 _STREAM = 0  # the default one, which waits for every blocking stream
 _IDLE_WAIT_NS = 50_000
 """A wait for a device that has nothing left to do takes less."""
 _UNCHECKED = (
-    "races, and reads outside a tensor, unless they change a result: the virtual GPU finds those",
+    UNCHECKED_ON_HARDWARE,
     "the launcher's own allocations, its order of streams, and work that it leaves on a side stream",
 )
 

@@ -1,17 +1,13 @@
 """Calls the host function of a CUDA library, on either kind of GPU."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from app.backends.runtimes import c
 from app.backends.runtimes.exchange import read_artifact
 from app.backends.runtimes.mirror import extent, host_bytes
-from app.backends.runtimes.reports import tell
-from app.sandbox.kernel_host import ACTIVITY, Call
-
-_MOST_LISTED = 100
+from app.sandbox.kernel_host import Call
 
 
 class HostEntry:
@@ -34,11 +30,3 @@ class HostEntry:
         if self._returns:
             output = host_bytes(call.arguments[-1].value, extent(call.arguments[-1]))
             output[:] = self._returned[: output.size]
-
-
-def tell_activity(launched: Mapping[tuple[str, str], int], unchecked: Sequence[str] = ()) -> None:
-    launches = [
-        {"name": name[:200], "language": language, "count": count} for (language, name), count in launched.items()
-    ]
-    activity = {"launches": launches[:_MOST_LISTED], "torch_ops": {}}
-    tell(ACTIVITY + json.dumps({"activity": activity, "unchecked": unchecked, "configs": 1}).encode())

@@ -4,11 +4,15 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NoReturn
 
 from app.sandbox.fork_server import CHANNEL
-from app.sandbox.kernel_host import BROKEN, COMPILED, COMPILING, RAISED, KernelFaultError
+from app.sandbox.kernel_host import ACTIVITY, BROKEN, COMPILED, COMPILING, RAISED, KernelFaultError
+
+UNCHECKED_ON_HARDWARE = "races, and reads outside a tensor, unless they change a result: the virtual GPU finds those"
+_MOST_LISTED = 100
 
 
 class Found(KernelFaultError):
@@ -24,6 +28,27 @@ class Found(KernelFaultError):
 
 def tell(message: bytes) -> None:
     os.write(CHANNEL, message)
+
+
+def tell_activity(
+    launched: Mapping[tuple[str, str], int],
+    unchecked: Iterable[str] = (),
+    *,
+    torch_ops: Counter[str] | None = None,
+    verified_configs: Mapping[str, list[str]] | None = None,
+    configs: int = 1,
+    notes: Iterable[str] = (),
+    hints: Iterable[str] = (),
+) -> None:
+    """What host code did in one call. `launched` goes by language and name, and `verified_configs` by name."""
+    launches = [
+        {"name": name[:200], "language": language, "count": count, "configs": (verified_configs or {}).get(name, [])}
+        for (language, name), count in launched.items()
+    ]
+    ops = dict(torch_ops.most_common(_MOST_LISTED)) if torch_ops else {}
+    activity = {"launches": launches[:_MOST_LISTED], "torch_ops": ops}
+    remarks = {"unchecked": [*unchecked], "notes": [*notes], "hints": [*hints]}
+    tell(ACTIVITY + json.dumps({"activity": activity, "configs": configs, **remarks}).encode())
 
 
 def give_up(error: BaseException) -> NoReturn:

@@ -8,7 +8,8 @@ from app.backends.nvcc.files import MAIN
 from app.backends.runtimes import virtual
 from app.backends.runtimes.cudart.calls import Runtime
 from app.backends.runtimes.exchange import read_artifact
-from app.backends.runtimes.host_entry import HostEntry, tell_activity
+from app.backends.runtimes.host_entry import HostEntry
+from app.backends.runtimes.reports import tell_activity
 from app.backends.runtimes.virtual_device import VirtualDevice
 from app.sandbox.kernel_host import DEVICE_ADDRESSES, Call, Load
 from app.virtual_gpu import Allocation, Fault

@@ -18,7 +18,7 @@ from app.backends.runtimes.pytorch.observer import Observer
 from app.backends.runtimes.pytorch.tensors import same_bits
 from app.backends.runtimes.pytorch.threads import Threads
 from app.backends.runtimes.pytorch.triton_driver import VirtualDriver
-from app.backends.runtimes.reports import Found
+from app.backends.runtimes.reports import UNCHECKED_ON_HARDWARE, Found
 from app.backends.runtimes.virtual_device import Streams, VirtualDevice
 from app.sandbox.kernel_host import Call
 from app.virtual_gpu import Allocation
@@ -110,10 +110,7 @@ class RealGpu(Processor):
         self._stream = torch.cuda.current_stream()
         triton.knobs.runtime.launch_enter_hook = self._count
         remarks.unchecked |= dict.fromkeys(
-            [
-                "races, and reads outside a tensor, unless they change a result: the virtual GPU finds those",
-                "work left on a side stream, unless it was still running at the return",
-            ]
+            [UNCHECKED_ON_HARDWARE, "work left on a side stream, unless it was still running at the return"]
         )
 
     def _count(self, metadata: Any) -> None:

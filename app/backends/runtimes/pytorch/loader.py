@@ -1,7 +1,6 @@
 """Loads a PyTorch kernel, and calls it on the worker's buffers."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -26,13 +25,11 @@ from app.backends.runtimes.pytorch.fake_cuda import FakeCuda
 from app.backends.runtimes.pytorch.memory import Memory, raw
 from app.backends.runtimes.pytorch.observer import Observer
 from app.backends.runtimes.pytorch.tensors import Tensors, layout_of
-from app.backends.runtimes.reports import Found, compiling, tell
+from app.backends.runtimes.reports import Found, compiling, tell, tell_activity
 from app.backends.runtimes.user_code import blamed, entry_of
-from app.sandbox.kernel_host import ACTIVITY, COMPILED, COMPILING, Argument, Call, KernelFaultError, Launch, Load
+from app.sandbox.kernel_host import COMPILED, COMPILING, Argument, Call, KernelFaultError, Launch, Load
 from ops.own.invocation import seed_all
 from ops.own.task_file import with_sizes
-
-_MOST_LISTED = 100
 
 
 def _warm_up() -> None:
@@ -110,7 +107,7 @@ class _Kernel:
                 raise
             finally:
                 if not call.timed:
-                    tell(ACTIVITY + json.dumps(self._activity()).encode())
+                    self._tell_activity()
 
     def _called(self, call: Call) -> int:
         order, tensors, entry = self._order, self._tensors, self._entry
@@ -151,19 +148,13 @@ class _Kernel:
         )
         self._memory.poisons = {each.dtype: raw(each)[(0,) * each.ndim].clone() for each in blanks if each.numel()}
 
-    def _activity(self) -> dict[str, Any]:
-        configs = self._configs.verified
-        launches = [
-            {"name": name[:200], "language": language, "count": count, "configs": configs.get(name, [])}
-            for (language, name), count in self._place.launched.items()
-        ]
-        return {
-            "activity": {
-                "launches": launches[:_MOST_LISTED],
-                "torch_ops": dict(self._observer.counts.most_common(_MOST_LISTED)),
-            },
-            "unchecked": [*remarks.unchecked],
-            "notes": [*remarks.notes.values()],
-            "hints": [*remarks.hints, *(self._entry.state.hints() if self._entry.state else ())],
-            "configs": self._configs.most,
-        }
+    def _tell_activity(self) -> None:
+        tell_activity(
+            self._place.launched,
+            remarks.unchecked,
+            torch_ops=self._observer.counts,
+            verified_configs=self._configs.verified,
+            configs=self._configs.most,
+            notes=remarks.notes.values(),
+            hints=[*remarks.hints, *(self._entry.state.hints() if self._entry.state else ())],
+        )
