@@ -13,6 +13,7 @@ from typing import Any
 from app.backends.base import Parameter, Program, check_options
 from app.backends.devices import VIRTUAL_GPU, Device, cpu, cuda_devices
 from app.backends.hosted import HostedBackend, is_installed, python_needs, with_host_code_on_gpu
+from app.backends.nvcc import torch_files
 from app.backends.python import DTYPE_NAMES, PythonBackend, definition
 from app.sandbox.children import NUMPY_ENVIRONMENT
 from app.sandbox.jail import Needs
@@ -33,7 +34,7 @@ _ENVIRONMENT = {
 
 @cache
 def _is_built_for_cuda() -> bool:
-    return Path(str(metadata.distribution("torch").locate_file("torch/lib/libtorch_cuda.so"))).exists()
+    return (torch_files.folder() / "lib/libtorch_cuda.so").exists()
 
 
 class TorchBackend(HostedBackend):

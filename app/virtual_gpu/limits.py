@@ -1,5 +1,6 @@
 """The limits of the A100 that the virtual GPU stands for."""
 
+MEMORY_BYTES = 40 << 30
 MULTIPROCESSORS = 108
 RESIDENT_THREADS, RESIDENT_BLOCKS = 2048, 32
 """Of one multiprocessor."""

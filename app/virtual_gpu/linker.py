@@ -74,7 +74,6 @@ class Linker:
         self._places = dict(places)
         self._shared_top = DYNAMIC_SHARED_START + dynamic_shared_bytes
         self._program = Program()
-        self._function_numbers = {name: number for number, name in enumerate(source.functions, 1)}
 
     def link(self, kernel: Function) -> Program:
         self._inline(kernel, _Frame((kernel.name,), 0))
@@ -154,7 +153,7 @@ class Linker:
             for callee in self._source.functions.values():
                 fits = (len(callee.results), len(callee.parameters)) == (len(results), len(arguments))
                 if fits and callee.name not in frame.callers and not callee.is_entry:
-                    number = self._function_numbers[callee.name]
+                    number = self._source.function_addresses[callee.name]
                     self._emit(Instruction("setp", ["ne", "u64"], [differs, pointer, number], None, line))
                     other = self._emit(Instruction("bra", [], [], differs, line))
                     self._enter(callee, results, arguments, line, frame)
@@ -222,7 +221,7 @@ class Linker:
                     self._program.shared.append(_RESERVED)
                 return _RESERVED.start + _RESERVED.size * name.endswith(("end", "cap"))
             if name not in NAMES:
-                return self._function_numbers[name]
+                return self._source.function_addresses[name]
             if name not in self._program.specials:
                 self._program.specials[name] = self._new_register(4)
             return self._program.specials[name]

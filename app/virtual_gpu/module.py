@@ -144,7 +144,7 @@ class Module:
             place = self._places[target]
             value = place.offset + int(offset or 0) + (WINDOWS.get(place.space or "", 0) if is_generic else 0)
         else:
-            value = list(self._source.functions).index(name) + 1 if name in self._source.functions else 0
+            value = self._source.function_addresses.get(name, 0)
         return value >> (int(byte_mask, 16).bit_length() - 8) & 0xFF if byte_mask else value
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from app.virtual_gpu.datatypes import DTYPES
 from app.virtual_gpu.errors import UnsupportedError
@@ -113,6 +114,11 @@ class Source:
                     self._function(found)
             else:
                 self._declare(self._next()[3] or "", self.scope)
+
+    @cached_property
+    def function_addresses(self) -> dict[str, int]:
+        """What a pointer to each holds."""
+        return {name: number for number, name in enumerate(self.functions, 1)}
 
     def _next(self) -> tuple[str | None, ...]:
         found = _ITEM.match(self._text, self._position)

@@ -3,11 +3,11 @@
 import ctypes
 
 from app.backends.runtimes.cudart.words import Int, put_int, put_word
+from app.virtual_gpu import limits
 
 INVALID_VALUE, INVALID_CONFIGURATION, INVALID_DEVICE = 1, 9, 101
 
 _VERSION = 13000
-_MEMORY_BYTES = 40 << 30
 _ERRORS = {
     code: [ctypes.create_string_buffer(text) for text in texts]
     for code, *texts in (
@@ -57,8 +57,8 @@ class DeviceCalls:
     cudaDriverGetVersion = cudaRuntimeGetVersion
 
     def cudaMemGetInfo(self, free: int, total: int) -> None:
-        put_word(free, _MEMORY_BYTES)
-        put_word(total, _MEMORY_BYTES)
+        put_word(free, limits.MEMORY_BYTES)
+        put_word(total, limits.MEMORY_BYTES)
 
     def _only_tunes(self) -> None:
         """These change no result."""

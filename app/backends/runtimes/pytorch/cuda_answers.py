@@ -15,18 +15,19 @@ from app.backends.runtimes import virtual_device
 from app.backends.runtimes.pytorch import remarks
 from app.backends.runtimes.pytorch.fake_cuda import FakeCuda, mark_on_host
 from app.backends.runtimes.virtual_device import DEFAULT_STREAM, Streams
+from app.virtual_gpu import limits
 
 A100 = SimpleNamespace(
     name="NVIDIA A100 (virtual)",
     major=8,
     minor=0,
-    total_memory=40 << 30,
-    multi_processor_count=108,
-    max_threads_per_multi_processor=2048,
-    max_threads_per_block=1024,
+    total_memory=limits.MEMORY_BYTES,
+    multi_processor_count=limits.MULTIPROCESSORS,
+    max_threads_per_multi_processor=limits.RESIDENT_THREADS,
+    max_threads_per_block=limits.BLOCK_THREADS,
     regs_per_multiprocessor=65536,
-    shared_memory_per_block=48 << 10,
-    shared_memory_per_block_optin=163 << 10,
+    shared_memory_per_block=limits.DEFAULT_SHARED_BYTES,
+    shared_memory_per_block_optin=limits.SHARED_BYTES,
     shared_memory_per_multiprocessor=164 << 10,
     L2_cache_size=40 << 20,
     warp_size=32,
