@@ -4,14 +4,10 @@ import ast
 import copy
 import dis
 import inspect
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from types import CodeType
-from typing import Any
 
-from kverify.callables.scopes import File, bound_by, first_line, statements_of
-from kverify.projects.disk import MOST_FILES
+from kverify.callables.scopes import File, first_line
 
 Node = ast.stmt | ast.expr
 
@@ -110,27 +106,3 @@ def completes(statement: ast.stmt, name: str) -> bool:
         if len(parts) > 1 and parts[-1].startswith("register") and name in (parts[0], *first[:1]):
             return True
     return False
-
-
-def settings_in(holder: ast.Module | ast.ClassDef) -> dict[str, Any]:
-    """The constants that a module or a class assigns, and that its own code never changes."""
-    changing = {name for each in ast.walk(holder) if isinstance(each, ast.Global) for name in each.names}
-    counts = Counter(name for each in statements_of(holder) for name in bound_by(each))
-    return {
-        name: each.value.value
-        for each in holder.body
-        if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, ast.Constant)
-        for name in bound_by(each)
-        if counts[name] == 1 and name not in changing
-    }
-
-
-@lru_cache(maxsize=MOST_FILES)
-def settings_of(file: File) -> dict[str, Any]:
-    return settings_in(file.tree)
-
-
-def changed(written: Mapping[str, Any], namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """The plain values that are no longer as written, as after `monkeypatch.setattr`."""
-    now = {name: namespace.get(name) for name in written if not name.startswith("__")}
-    return {name: each for name, each in now.items() if type(each) in (bool, int, float, str) and each != written[name]}

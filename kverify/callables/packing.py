@@ -70,7 +70,7 @@ def task_functions(reference: Any) -> dict[str, Any]:
 
 def _packed(script: Script, fields: dict[str, Any]) -> Packed:
     collected = from_python(script.text()[0], script.field, fields, script.folders)
-    script.keep_changed_settings(set(collected.origins.values()))
+    script.keep_changed_constants(set(collected.origins.values()))
     collected.fields["source"], lines = script.text()
     if script.data:
         data = "".join(f'{name} = "{text}"\n' for name, text in script.data.items())

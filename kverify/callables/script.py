@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from kverify.callables import excerpts, scopes, values
+from kverify.callables import constants, excerpts, scopes, values
 from kverify.callables.excerpts import Node
 from kverify.callables.scopes import NoSourceError, Scope
 from kverify.callables.source import Source
@@ -107,7 +107,7 @@ class Script(Source):
                 node, scope = scopes.of_function(value)
                 name = wanted if isinstance(node, ast.Lambda) else node.name
                 name = self._copy(excerpts.undecorated(node), scope, value, name, self._defaults(node, value))
-                self._set(name, excerpts.changed(dict.fromkeys(vars(value)), vars(value)))
+                self._set(name, constants.changed(dict.fromkeys(vars(value)), vars(value)))
                 if len(wrapped) > 1:  # callers go by the signature of what it wraps
                     self.write(f"{name}.__wrapped__ = {self.expression(wrapped[1])}")
                 return name
@@ -125,12 +125,12 @@ class Script(Source):
         name = self._copy(node, scope, kind, node.name, computed)
         own = {each for statement in node.body for each in scopes.bound_by(statement)}
         added = dict.fromkeys(each for each in vars(kind) if each not in own and not each.startswith("_"))
-        self._set(name, excerpts.changed(added | excerpts.settings_in(node), vars(kind)))
+        self._set(name, constants.changed(added | constants.written_in(node), vars(kind)))
         return name
 
-    def _set(self, name: str, settings: Mapping[str, Any]) -> None:
-        for setting, value in settings.items():
-            self.write(f"{name}.{setting} = {values.literal(value)}")
+    def _set(self, name: str, texts: Mapping[str, str]) -> None:
+        for member, text in texts.items():
+            self.write(f"{name}.{member} = {text}")
 
     def _defaults(self, node: scopes.Function, function: FunctionType) -> dict[ast.expr, str]:
         """They were computed when it was defined, as in `lambda x, eps=eps: ...`."""
@@ -278,16 +278,11 @@ class Script(Source):
         meaning = self._meanings[name]
         return meaning is value or (values.literal(value) or 0) == values.literal(meaning)
 
-    def keep_changed_settings(self, files: Collection[Path]) -> None:
+    def keep_changed_constants(self, files: Collection[Path]) -> None:
         """Sets in the modules that are sent what this process has set in them, before anything is made of them."""
-        endings = tuple({each.name for each in files})  # PyTorch loads too many modules to make a path for each
-        for name, module in sorted(sys.modules.copy().items()) if files else ():
-            namespace = getattr(module, "__dict__", {})
-            file = str(namespace.get("__file__"))
-            if file.endswith(endings) and namespace.get("__name__") == name and Path(file) in files:
-                changed = excerpts.changed(excerpts.settings_of(scopes.of_module(module).file), namespace)
-                for setting, value in changed.items():
-                    self.write_first(f"{self.imported(name)}.{setting} = {values.literal(value)}")
+        for module, texts in constants.changed_in(files):
+            for path, text in texts.items():
+                self.write_first(f"{self.imported(module)}.{path} = {text}")
 
 
 def _member(holder: Any, path: list[str]) -> Any:

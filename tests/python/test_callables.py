@@ -273,6 +273,37 @@ def test_a_module_is_sent_whole_with_its_imports_and_its_changed_settings(tmp_pa
     assert ("relu_2.TOP = 6" in kernel["source"], "FAST" in kernel["source"]) == (True, False)
 
 
+def test_every_form_of_a_changed_constant_is_set_again(tmp_path):
+    own = """from . import LOW as FLOOR, KEPT
+SIGN, TILE = -1, (4, 1 << 4)
+CAP: int = 2**10
+ON = 1
+class Rows:
+    BY = -0.5
+    ready = False
+    def prepare(cls): cls.ready = True
+def relu(x, out): pass
+"""
+    files = {
+        "rows/__init__.py": "from .limits import LOW, KEPT",
+        "rows/limits.py": "LOW = 0\nKEPT = -3",
+        "rows/a.py": own,
+    }
+    with on_path(tmp_path, files):
+        from rows import a
+
+        def set_again():
+            source = kverify.prepare(a.relu, op="relu", shape=[3]).spec["kernel"]["source"]
+            return {line for line in source.splitlines() if " = " in line}
+
+        a.Rows.prepare(a.Rows)
+        assert set_again() == set()
+        changes = {"FLOOR": 1, "SIGN": 1, "TILE": (8,), "CAP": None, "ON": True}
+        vars(a).update(changes)
+        a.Rows.BY = 2.0
+        assert set_again() == {"a.Rows.BY = 2.0", *(f"a.{name} = {value}" for name, value in changes.items())}
+
+
 def test_an_installed_package_is_sent_unless_it_would_not_work_in_part(tmp_path):
     files = {"pure/__init__.py": "import helper, tables\ndef f(x, out): pass", "helper.py": ""}
     files |= {"tables/__init__.py": "", "tables/sizes.json": "{}"}
