@@ -113,8 +113,20 @@ def _array(script: Writer, value: Any, wanted: str) -> str | None:
     if value.size <= _MOST_SPELLED:
         flat = _call(script, f"{numpy}.array", value.ravel().tolist())[:-1]
     else:
-        flat = f"{numpy}.frombuffer({_content(script, value)}"
-    return script.assigned(wanted or "array", value, f"{flat}, {kind}).reshape({value.shape})")
+        flat = f"{numpy}.frombuffer({_content(script, tensors.as_array(value, script.field))}"
+    text = f"{flat}, {kind}).reshape({value.shape})"
+    if not _keeps_strides(script, value):
+        return script.assigned(wanted or "array", value, text)
+    reaches = [(size - 1) * stride for size, stride in zip(value.shape, value.strides, strict=True)]
+    room, first = sum(map(abs, reaches)) + dtype.itemsize, -sum(each for each in reaches if each < 0)
+    strided = f"{numpy}.ndarray({value.shape}, {kind}, bytearray({room}), {first}, {value.strides})"
+    script.write(f"{(name := script.assigned(wanted or 'array', value, strided))}[...] = {text}")
+    return name
+
+
+def _keeps_strides(script: Writer, tensor: Any) -> bool:
+    """A kernel may rely on the layout of a tensor that it holds, or be wrong about it. A reference goes by values."""
+    return script.field != "reference" and not tensors.is_contiguous(tensor)
 
 
 def _pytorch(script: Writer, value: Any, wanted: str) -> str | None:
@@ -133,16 +145,29 @@ def _pytorch(script: Writer, value: Any, wanted: str) -> str | None:
     return _compiled(script, value, wanted)
 
 
-def _tensor(script: Writer, tensor: Any, torch: Any) -> str:
+def _contiguous(script: Writer, tensor: Any, *, is_blank: bool) -> str:
     name, dtype, shape = script.imported("torch"), script.expression(tensor.dtype), tuple(tensor.shape)
-    if id(tensor) in script.blank:
-        text = f"{name}.zeros({shape}, dtype={dtype})"
-    elif tensor.numel() <= _MOST_SPELLED:
-        text = f"{name}.tensor({script.expression(tensor.flatten().tolist())}, dtype={dtype}).reshape({shape})"
+    if is_blank:
+        return f"{name}.zeros({shape}, dtype={dtype})"
+    if tensor.numel() <= _MOST_SPELLED:
+        return f"{name}.tensor({script.expression(tensor.flatten().tolist())}, dtype={dtype}).reshape({shape})"
+    content = _content(script, tensors.as_array(tensor, script.field))
+    return f"{name}.frombuffer({content}, dtype={dtype}).reshape({shape})"
+
+
+def _tensor(script: Writer, tensor: Any, torch: Any) -> str:
+    name, is_blank = script.imported("torch"), id(tensor) in script.blank
+    moved = ".cuda()" * (tensor.is_cuda and script.field != "reference")
+    if tensor.layout is torch.strided and _keeps_strides(script, tensor):
+        shape, strides = tuple(tensor.shape), tensor.stride()
+        # Nothing can be copied into an axis that is expanded.
+        own = tensor[tuple(slice(None if each else 1) for each in strides)]
+        room = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        text = f"{name}.zeros({room}, dtype={script.expression(tensor.dtype)}){moved}"
+        text += f".as_strided({tuple(own.shape)}, {strides}).copy_({_contiguous(script, own, is_blank=is_blank)})"
+        text += f".expand({shape})" * (own.shape != shape)
     else:
-        content = _content(script, tensors.as_array(tensor, script.field))
-        text = f"{name}.frombuffer({content}, dtype={dtype}).reshape({shape})"
-    text += ".cuda()" * (tensor.is_cuda and script.field != "reference")
+        text = _contiguous(script, tensor, is_blank=is_blank) + moved
     if isinstance(tensor, torch.nn.Parameter):
         return f"{name}.nn.Parameter({text}{'' if tensor.requires_grad else ', requires_grad=False'})"
     return text

@@ -179,7 +179,14 @@ def test_a_long_array_leaves_the_source_readable(monkeypatch):
     weights = np.linspace(0, 1, 5000).reshape(50, 100).T
     again, source, _ = remade(lambda x: x * weights, monkeypatch)
     np.testing.assert_array_equal(again(2), 2 * weights)
-    assert len(source) < 300
+    assert len(source) < 400
+
+
+def test_a_held_array_keeps_its_strides(monkeypatch):
+    whole = np.arange(400.0).reshape(20, 20)
+    held = [whole.T, whole[::-2, 3:6], np.broadcast_to(whole[0], (5, 20)), whole.astype(">f4")]
+    for again, own in zip(remade(lambda: held, monkeypatch)[0](), held, strict=True):
+        assert (again.strides, again.tolist()) == (own.strides, own.tolist())
 
 
 def test_each_copied_line_knows_its_origin():

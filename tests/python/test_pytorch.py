@@ -45,6 +45,13 @@ def test_a_module_keeps_its_state_its_ties_and_its_hooks(monkeypatch):
     assert (again[2].weight is again[0].weight, again.training) == (True, False)
 
 
+def test_a_held_tensor_keeps_its_strides(monkeypatch):
+    whole = torch.arange(400.0).reshape(20, 20)
+    held = [torch.nn.Parameter(whole.T), whole[::2, 3:6], whole[:, :1].expand(20, 7)]
+    for again, own in zip(remade(lambda: held, monkeypatch)[0](), held, strict=True):
+        assert (type(again), again.stride(), again.tolist()) == (type(own), own.stride(), own.tolist())
+
+
 def test_pytorchs_own_callables_and_tritons_values_are_made_again():
     for function in (
         F.gelu,
