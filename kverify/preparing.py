@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Unpack
 
 from kverify import languages, tensors
@@ -34,15 +35,19 @@ class Request:
     """For its result, on what did not travel."""
 
 
-def prepare(kernel: Code | None = None, **keywords: Unpack[Keywords]) -> Request:
+def prepare(kernel: Code | EllipsisType = ..., **keywords: Unpack[Keywords]) -> Request:
     """What `verify` would send. Nothing runs. Raises `RequestError`."""
+    if kernel is None:  # as after a failed import, when the bundled kernel's pass would be taken for the caller's
+        raise RequestError("kernel", "is None; to verify an op's bundled kernel, leave it out")
     spec: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
     server = spec.pop("server", None) or os.environ.get("KVERIFY_SERVER")
     own = {name: spec.pop(name) for name in KernelKeywords.__annotations__ if name in spec}
-    given = {"reference": spec.pop("reference", None), "kernel": kernel, "baseline": spec.pop("baseline", None)}
+    reference, baseline = (spec.pop(name, None) for name in ("reference", "baseline"))
+    given = {"reference": reference, "kernel": None if kernel is ... else kernel, "baseline": baseline}
     inputs, expected, check = (spec.pop(name, None) for name in ("inputs", "expected", "check"))
     more = {"reference": {"check": check} if check else {}, "kernel": own, "baseline": {}}
-    reference = given["reference"]
+    if callable(check) and not callable(reference):
+        raise RequestError("check", "needs a function as `reference`; with a source, name a function in that source")
     call = _call(reference, inputs, spec)
     parameters = _uploaded_parameters(reference, call)
     uploaded = {name: each for name, each in (call.tensors if call else {}).items() if each is not ...} | parameters
@@ -57,7 +62,7 @@ def prepare(kernel: Code | None = None, **keywords: Unpack[Keywords]) -> Request
             spec[holder], places[holder] = packing.as_kernel(code, holder, more[holder], spec, call or Call(), blank)
         elif code is not None or more[holder]:
             places[holder] = _add_text_or_file(spec, holder, code, more[holder], uploads)
-            if call and not call.is_plain and spec[holder].get("language") == "torch":
+            if call and call.not_plain and spec[holder].get("language") == "torch":
                 raise RequestError(holder, "a source takes only tensors and plain values as `inputs`; pass a function")
     return Request(_as_json(spec), server, uploads, places, _layout_notes(uploaded))
 
@@ -76,6 +81,11 @@ def _call(reference: Any, inputs: Any, spec: dict[str, Any]) -> Call | None:
     declared = dict.fromkeys(spec.get("shapes", ()), ...) | dict(spec.get("attrs", {}))
     if not callable(reference):
         call = Call.of(() if inputs is None else inputs, None, {})
+        if (reference is not None or "op" in spec) and (others := call.not_plain):
+            problem = (
+                "expected a tensor, or a finite number, a text or a list of them, unless `reference` is a function"
+            )
+            raise RequestError(f"inputs.{others[0]}", problem)
         attrs = dict(spec.get("attrs", {})) | call.attrs
     elif inputs is None and not {"shape", "shapes"} & spec.keys() and packing.task_functions(reference):
         return None

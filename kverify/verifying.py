@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from types import EllipsisType
 from typing import Any, Unpack
 
 from pydantic import ValidationError
@@ -15,27 +16,30 @@ from kverify.errors import CheckError, RequestError, ServiceError
 from kverify.keywords import Code, Keywords
 from kverify.preparing import Request, prepare
 
+Verifiable = Code | Request | EllipsisType
+"""With none, it is the op's bundled kernel."""
+
 _AT_ONCE = 16
 
 
-def verify(kernel: Code | Request | None = None, **keywords: Unpack[Keywords]) -> Result:
+def verify(kernel: Verifiable = ..., **keywords: Unpack[Keywords]) -> Result:
     """The result, whatever the verdict. Raises `RequestError` and `ServiceError`."""
     __tracebackhide__ = True
     return _Job(kernel, keywords).run()
 
 
-def check(kernel: Code | Request | None = None, **keywords: Unpack[Keywords]) -> Result:
+def check(kernel: Verifiable = ..., **keywords: Unpack[Keywords]) -> Result:
     """As `verify`, but anything other than a pass raises `CheckError`, which is an `AssertionError`."""
     __tracebackhide__ = True
     return _passed(verify(kernel, **keywords))
 
 
-def verify_async(kernel: Code | Request | None = None, **keywords: Unpack[Keywords]) -> Coroutine[Any, Any, Result]:
+def verify_async(kernel: Verifiable = ..., **keywords: Unpack[Keywords]) -> Coroutine[Any, Any, Result]:
     """As `verify`. The arguments are read at once, and cancelling the task cancels the job."""
     return _Job(kernel, keywords).awaited()
 
 
-def check_async(kernel: Code | Request | None = None, **keywords: Unpack[Keywords]) -> Coroutine[Any, Any, Result]:
+def check_async(kernel: Verifiable = ..., **keywords: Unpack[Keywords]) -> Coroutine[Any, Any, Result]:
     """As `check`."""
     job = _Job(kernel, keywords)
 
@@ -69,7 +73,7 @@ def _passed(result: Result) -> Result:
 
 
 class _Job:
-    def __init__(self, kernel: Code | Request | None, keywords: Keywords) -> None:
+    def __init__(self, kernel: Verifiable, keywords: Keywords) -> None:
         __tracebackhide__ = True
         if isinstance(kernel, Request) and keywords:
             raise RequestError(next(iter(keywords)), "can't be added to a prepared request; give it to `prepare`")

@@ -105,9 +105,13 @@ class Call:
         return found
 
     @property
-    def is_plain(self) -> bool:
-        """Whether a request holds all of it, with no value that only a source can."""
-        return all(each is ... or tensors.is_tensor(each) or _is_attr(each) for each in self._values.values())
+    def not_plain(self) -> list[str]:
+        """The names of the values that only a source can hold, and no field of a request."""
+        return [
+            name
+            for name, each in self._values.items()
+            if not (each is ... or tensors.is_tensor(each) or _is_attr(each))
+        ]
 
     def written(self, script: Script) -> tuple[list[str], str]:
         """The parameters of a function that takes the tensors and the attrs, and the arguments that it passes on."""

@@ -33,7 +33,7 @@ def as_reference(function: Any, given: Mapping[str, Any], call: Call | None, bla
     if call is None:
         for name in filter(task_functions(function).__contains__, _TASK_FUNCTIONS):
             script.bind(name, task_functions(function)[name])
-    elif not call.is_plain or not (_is_stateful(function) or _is_plain_def(function, entry, script)):
+    elif call.not_plain or not (_is_stateful(function) or _is_plain_def(function, entry, script)):
         entry = calls.forwarding(script, function, call, "reference")
     named = {"check": script.name(given["check"], "check")} if callable(given.get("check")) else {}
     return _packed(script, {**given, **named, "language": language, "entry": entry})
@@ -56,7 +56,7 @@ def as_kernel(
             attrs = {name: each for name, each in (request.get("attrs") or {}).items() if name in own}
             call = Call.by_name(function, attrs)
         entry = calls.storing(script, function, call)
-    elif language == "torch" and (not call.is_plain or is_called_as_given):
+    elif language == "torch" and (call.not_plain or is_called_as_given):
         entry = calls.forwarding(script, function, call, "kernel")
     return _packed(script, {**given, "language": language, "entry": entry})
 

@@ -140,6 +140,13 @@ def test_the_async_form_runs_several_and_cancels(served):
         (relu, {"op": "relu", "inputs": 3}, "inputs: expected a tensor"),
         (relu, {"op": "relu", "inputs": np.ones(3, complex)}, "expected real numbers or bools, got complex128"),
         (relu, {"reference": lambda x, w: x, "shape": [1]}, "shapes.w: is required"),
+        (None, {"op": "relu", "shape": [1]}, "kernel: is None"),
+        (
+            relu,
+            {"op": "relu", "inputs": {"x": np.ones(3), "top": np.inf}},
+            "inputs.top: expected a tensor, or a finite",
+        ),
+        (relu, {"op": "relu", "shape": [1], "check": relu}, "check: needs a function as `reference`"),
         ("absent.c", {"op": "relu"}, "kernel.file: can't read"),
         (7, {"op": "relu"}, "kernel: expected a function, a module, a path or a source, got 7"),
     ],
