@@ -19,6 +19,7 @@ SUFFIXES = (*SOURCES, *_HEADERS)
 _COMMENT_OR_NAME = re.compile(rf"<[\w./-]++>|{COMMENT_OR_STRING.pattern}", re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*("[^"\n]+"|<[^>\n]+>|\b\w+)', re.MULTILINE)
 _HEADER_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+("[^"\n]+"|<[^>\n]+>)', re.MULTILINE)
+_DIRECTIVE = re.compile(r'^[ \t]*#[ \t]*(include[ \t]*["<]|ifndef \w+\s*$|pragma once)', re.MULTILINE)
 _SYSTEM = re.compile(
     r"/usr/(local/)?(include|lib|cuda)|/opt/(rocm|cuda|nvidia)|.*/(site|dist)-packages/(torch|nvidia)/"
 )
@@ -94,9 +95,10 @@ class Includes:
     def _check(self, path: Path, by: Path, header: str) -> None:
         """A generated kernel could ask for a key file, and have the compiler print it."""
         real = path.resolve()
-        # As in Eigen/Core.
-        is_bare_header = not real.suffix and real == path and ".." not in header and header[0] == "<"
-        if real.suffix.lower() not in SUFFIXES and not (is_bare_header and "/." not in f"/{header[1:]}"):
+        is_bare = not real.suffix and real == path and header[0] == "<" and "/." not in f"/{header[1:]}"
+        # Eigen/Core has no ending, but neither has deploy/id_rsa.
+        is_bare_header = is_bare and _DIRECTIVE.search(read(path, f"{self._texts.field}.files"))
+        if real.suffix.lower() not in SUFFIXES and not is_bare_header:
             problem = f"{by.name} includes {real}, which is not named like a source or a header"
             raise RequestError(f"{self._texts.field}.files", f"{problem}; to send it, name it in `files` or --file")
 

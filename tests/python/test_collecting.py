@@ -16,6 +16,7 @@ RELU = {"op": "relu", "shape": [9], "kernel": {"args": ["x", "out", "int64:x.siz
 PROJECT = {
     ".git/HEAD": "",
     ".env": "SECRET=1",
+    "deploy/key": "# include this in no commit\nSECRET",
     "src/relu.c": """#include "rows.h"
 #include "../common/count.h"
 #include <lib/floor.h>
@@ -62,12 +63,17 @@ def test_a_lone_source_is_sent_as_before(tmp_path):
     assert collected(tmp_path / "k.c") == {"language": "c", "source": "#include <math.h>\n"}
 
 
-@pytest.mark.parametrize("header", ['"../.env"', '"link.h"', "<../.env>", '"../.git/HEAD"'])
+@pytest.mark.parametrize("header", ['"../.env"', '"link.h"', "<../.env>", '"../.git/HEAD"', "<deploy/key>"])
 def test_an_include_gets_nothing_but_sources(tmp_path, header):
     written(tmp_path, PROJECT | {"src/k.c": f"#include {header}"})
     (tmp_path / "src/link.h").symlink_to(tmp_path / ".env")
     with pytest.raises(kverify.RequestError, match=r"k\.c includes .*, which is not named like a source"):
         collected(tmp_path / "src/k.c", include=["../include"])
+
+
+def test_a_header_needs_no_ending(tmp_path):
+    written(tmp_path, {"k.cpp": "#include <Eigen/Core>", "Eigen/Core": "// Eigen\n#ifndef EIGEN_CORE\n#endif"})
+    assert list(collected(tmp_path / "k.cpp")["files"]) == ["Eigen/Core"]
 
 
 def test_an_absolute_include_is_left_to_the_compiler(tmp_path):
