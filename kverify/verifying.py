@@ -84,7 +84,7 @@ class _Job:
         __tracebackhide__ = True
         with contextlib.closing(Client(self._request.server)) as client:
             answer = client.verify(self._post)
-        places.relocate(answer, *(self._request.places.get(each, places.Places()) for each in ("kernel", "reference")))
+        places.relocate(answer, self._request.places)
         try:
             result = Result.model_validate(answer)
         except ValidationError as error:

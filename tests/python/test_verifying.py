@@ -177,7 +177,17 @@ def test_a_function_may_check_what_has_many_right_answers():
 
     asked = {"reference": lambda x: x + 0, "check": is_permutation, "shape": [6], "special_values": False}
     assert kverify.verify(lambda x: x[::-1], **asked)
-    assert not kverify.verify(lambda x: x[[0, 0, 1, 2, 3, 4]], **asked)
+    result, line = kverify.verify(lambda x: x[[0, 0, 1, 2, 3, 4]], **asked), line_of(is_permutation, "assert")
+    assert (result.status, result.findings[0].file, result.findings[0].line) == ("failed", __file__, line)
+    assert f"test_verifying.py, line {line}: assert" in result.summary
+
+
+def test_a_baselines_fault_is_placed_in_the_callers_file():
+    def broken(x, out):
+        raise ValueError
+
+    notes = kverify.check(relu, op="relu", shape=[5], baseline=broken, benchmark=True).notes
+    assert f"test_verifying.py, line {line_of(broken, 'raise')}: ValueError" in " ".join(notes)
 
 
 def test_the_text_says_what_a_device_could_not_check_and_in_which_file_a_fault_lies():
