@@ -123,6 +123,31 @@ def test_a_pytorch_reference_goes_only_where_pytorch_is():
     assert (takers("python"), takers("torch")) == ([("c",), ("c", "torch")], [("c", "torch")])
 
 
+def test_a_baseline_goes_only_where_its_language_has_the_kernels_device():
+    gpu, processor = Device("cuda:0", "gpu", "B200", "cuda", arch="sm_100"), installed(Settings())["c"].devices()[0]
+    machines = {
+        "no torch": {"triton": [gpu]},
+        "torch for the processor": {"triton": [gpu], "torch": [processor]},
+        "both": {"triton": [gpu], "torch": [gpu]},
+    }
+    offers = {
+        name: Offer(devices=devices, sanitizers={each: {gpu.name: []} for each in devices})
+        for name, devices in machines.items()
+    }
+
+    def takers(language):
+        kernel, baseline = (
+            {"language": "triton", "bundled": True},
+            {"language": language, "source": "def kernel(): ..."},
+        )
+        request = VerifyRequest(op="bias_add", shape=[3, 5], kernel=kernel, baseline=baseline, benchmark=True)
+        route = queue_name_of(admit(request, with_offers(Settings(), list(offers.values()))))
+        return [name for name, offer in offers.items() if route in queues_served(offer)]
+
+    assert (takers("triton"), takers("torch")) == (list(machines), ["both"])
+    assert max(map(len, queues_served(offers["both"]))) <= 40
+
+
 def test_a_kernel_id_works_at_every_replica(fleet):
     built = fleet.one.post("/builds", json=relu(prelude="// by id")).json()
     assert built["status"] == "built"
