@@ -19,7 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 # Hypothesis also draws the constants of whichever of our modules are loaded, and that depends on the earlier tests.
-providers._get_local_constants = lambda: providers._local_constants
+# It has no setting for this. Patched so, a release that renames the function stops the run.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", lambda: providers._local_constants)
 code_paths.pin_before_import()
 
 _FIXTURES_NEED = {"browser": "chromium", "postgres": "postgresql"}
