@@ -16,7 +16,7 @@ _RANKS = {Status.PASSED: 0, Status.INCONCLUSIVE: 1, Status.ERROR: 2, Status.FAIL
 
 
 def tune(plan: Plan, resources: Resources, device: Device, source: InputSource) -> tuple[Verdict, bytes | None]:
-    """The best candidate's verdict, with the table. If none passes, that of the first."""
+    """The best candidate's verdict, with the table. If none passes, the first of those that came nearest."""
     stopwatch = Stopwatch()
     with stopwatch.stage("build"):
         jobs = deque(Job(each, resources, device, source) for _, each in plan.candidates)
