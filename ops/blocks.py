@@ -2,14 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ops.dtypes import Array
-from ops.layout import Free, Layout, sizes
+from ops.layout import Free, Layout, sizes, uncut
 
+# A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
+# the interpreter's lock.
+ORDINARY = 5 << 16  # with room, so that a size just past a power of two is not halved once more
+_LEAST_FOR_PRODUCTS, _MOST_FOR_PRODUCTS, _MOST_READS = 1 << 19, 1 << 21, 4
 _CHUNK = 1 << 18
 
 Region = tuple[slice, ...]
@@ -50,6 +54,26 @@ def split(layout: Layout, elements: int) -> list[Block]:
     steps = _steps(layout, max(elements, max(shared, default=0) // 2))
     starts = itertools.product(*(range(0, max(axis.size, 1), step) for axis, step in steps.items()))
     return [_block(layout, steps, dict(zip(steps, start, strict=True))) for start in starts]
+
+
+def for_product(layout: Layout, inputs: Collection[str], rows: int) -> int:
+    """The `elements` to `split` by, for work that multiplies matrices. A block may outgrow the cache for `rows` rows.
+
+    Blocks grow until their reads of a shared input come to no more than a few times the largest tensor.
+    """
+
+    def read(name: str, steps: Mapping[Free, int]) -> int:
+        times = math.prod(-(-axis.size // step) for axis, step in steps.items() if axis not in layout[name])
+        return times * totals[name]
+
+    totals = {name: math.prod(sizes(dims)) for name, dims in layout.items()}
+    largest, most = max(totals.values()), max(_MOST_FOR_PRODUCTS, rows * max(uncut(layout[name]) for name in inputs))
+    # An intermediate has to stay in the cache, and where just one input is cut, small blocks lose nothing.
+    starts_small = any(name[0] == "_" for name in layout) or sum(totals[n] > uncut(layout[n]) for n in inputs) < 2
+    elements = ORDINARY if starts_small else min(max(largest // _MOST_READS, _LEAST_FOR_PRODUCTS), _MOST_FOR_PRODUCTS)
+    while elements < most and any(read(name, _steps(layout, elements)) > _MOST_READS * largest for name in inputs):
+        elements = min(2 * elements, most)
+    return elements
 
 
 def around(layout: Layout, elements: int, tensor: str, index: tuple[int, ...]) -> Block:
@@ -97,16 +121,13 @@ def chunks(*tensors: Array, writing: bool = False) -> Iterator[tuple[Array, ...]
 
 def _steps(layout: Layout, elements: int) -> dict[Free, int]:
     steps = {dim: max(dim.size, 1) for dims in layout.values() for dim in dims if isinstance(dim, Free)}
-    tensors = [
-        ([dim for dim in dims if isinstance(dim, Free)], math.prod(sizes(tuple(d for d in dims if d not in steps))))
-        for dims in layout.values()
-    ]
+    tensors = [([dim for dim in dims if isinstance(dim, Free)], uncut(dims)) for dims in layout.values()]
     while True:
         largest, axis = elements, None
-        for free, uncut in tensors:
+        for free, whole in tensors:
             # Cutting the outermost axis first keeps a block contiguous.
             outermost = next((dim for dim in free if steps[dim] > 1), None)
-            if outermost and (size := uncut * math.prod(map(steps.__getitem__, free))) > largest:
+            if outermost and (size := whole * math.prod(map(steps.__getitem__, free))) > largest:
                 largest, axis = size, outermost
         if axis is None:
             return steps

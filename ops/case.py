@@ -22,13 +22,9 @@ from ops.dtypes import Array, DType
 from ops.errors import ReferenceFaultError, SpecError
 from ops.evaluation import Evaluator, Expected, InProcess, Sample, as_stored
 from ops.layout import Layout, Shape, sizes
-from ops.memory import uncut
 
-# A block's float64 temporaries should stay in the cache, yet each pass must be long enough that threads seldom wait for
-# the interpreter's lock. Matrix products need larger blocks to reuse their operands.
-_BLOCK_ELEMENTS = 5 << 16  # with room, so that a size just past a power of two is not halved once more
-_PRODUCT_BLOCK_ELEMENTS = (1 << 19, 1 << 21)
-_LEAST_ROWS, _PRODUCT_ROWS = 64, 256
+# The rows of each operand that a block of a long product takes. In parts, their length costs no memory.
+_ROWS_HELD_WHOLE, _ROWS_IN_PARTS = 64, 256
 _MOST_STEPS_KEPT = 1024
 _STEPS: dict[object, frozenset[Step]] = {}
 
@@ -123,21 +119,9 @@ class Case:
     @cached_property
     def blocks(self) -> list[Block]:
         if Step.PRODUCT not in self.steps:
-            return blocks.split(self.layout, _BLOCK_ELEMENTS)
-        operand = max(uncut(self.layout[name]) for name in self.inputs)
-        if rows := [uncut(dims) for name, dims in self.layout.items() if name.startswith("_")]:
-            # Each block of attention reads all the keys. It takes enough queries to make that worthwhile.
-            keys = max(uncut((dim,)) for name in self.inputs for dim in self.layout[name])
-            is_windowed = max(rows) < keys and not self.in_parts
-            enough = operand // 2 if is_windowed else min(_LEAST_ROWS * max(rows), operand // 2)
-            return blocks.split(self.layout, max(enough, _BLOCK_ELEMENTS))
-        if sum(self.size(name) > uncut(self.layout[name]) for name in self.inputs) < 2:  # all blocks share the other
-            return blocks.split(self.layout, _BLOCK_ELEMENTS)
-        least, most = _PRODUCT_BLOCK_ELEMENTS
-        if self.in_parts and all(uncut(self.layout[name]) == 1 for name in self.outputs):
-            # A matrix product in parts: however long its rows are, they take no more memory.
-            most = max(most, _PRODUCT_ROWS * operand)
-        return blocks.split(self.layout, min(max(max(map(self.size, self.shapes)) // 4, least), most))
+            return blocks.split(self.layout, blocks.ORDINARY)
+        rows = _ROWS_IN_PARTS if self.in_parts else _ROWS_HELD_WHOLE
+        return blocks.split(self.layout, blocks.for_product(self.layout, self.inputs, rows))
 
     @property
     def in_parts(self) -> bool:

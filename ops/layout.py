@@ -8,6 +8,7 @@ A layout gives each tensor a tuple of dimensions, of three kinds:
 - a plain number: neither. Each block sees it whole.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -36,6 +37,11 @@ def free(shape: Shape) -> Dims:
 
 def sizes(dims: Dims) -> Shape:
     return tuple(dim if isinstance(dim, int) else dim.size for dim in dims)
+
+
+def uncut(dims: Dims) -> int:
+    """A tensor's elements in the smallest block."""
+    return math.prod(sizes(tuple(dim for dim in dims if not isinstance(dim, Free))))
 
 
 def require_rank(shape: Shape, ranks: Collection[int], why: str, field: str = "shape") -> None:

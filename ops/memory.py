@@ -3,18 +3,13 @@
 import math
 from collections.abc import Collection
 
-from ops.layout import Dims, Free, Layout, sizes
+from ops.layout import Free, Layout, sizes, uncut
 
 # A piece up to this size is an ordinary block. Every job has room for those.
 _ORDINARY_ELEMENTS = 1 << 18
 # For each element of a piece: its value and its bound in float64, and the temporaries of a step.
 _INPUT_BYTES, _OUTPUT_BYTES, _INTERMEDIATE_BYTES = 12, 36, 48
 _BYTES_TO_LIST_A_BLOCK = 4096
-
-
-def uncut(dims: Dims) -> int:
-    """A tensor's elements in the smallest block."""
-    return math.prod(sizes(tuple(dim for dim in dims if not isinstance(dim, Free))))
 
 
 def with_temporary(layout: Layout, elements: int) -> Layout:

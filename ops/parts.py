@@ -12,7 +12,7 @@ from ops.blocks import Block, Part, Region, cuts
 from ops.bounds import long_rows
 from ops.case import Case
 from ops.evaluation import Cut, InProcess
-from ops.memory import uncut
+from ops.layout import uncut
 
 
 def applies(case: Case, *, transforms: bool = False) -> bool:

@@ -86,34 +86,40 @@ def places_along(rows: Tensor) -> Tensor:
 
 
 def joined_product(pairs: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
-    """One matrix product of floats, from its operands cut along the sum. It has the bound of the whole sum."""
-    first = next(pairs := iter(pairs))
-    arithmetic = first[0].arithmetic if isinstance(first[0], Bounded) else None
-    pairs = itertools.chain([first], pairs)
-    if arithmetic is None:
+    """One matrix product, from its operands cut along the sum. It has the bound of the whole sum."""
+    a, b = next(pairs := iter(pairs))
+    pairs = itertools.chain([(a, b)], pairs)
+    if not (isinstance(a, Bounded) and (a.is_float or b.is_float)):
         return reduce(np.add, itertools.starmap(np.matmul, pairs))
-    return numbered(reduce(ProductTotals.plus, itertools.starmap(product_totals, pairs)).bounded(arithmetic), ())
+    return numbered(reduce(ProductTotals.plus, itertools.starmap(product_totals, pairs)).bounded(a.arithmetic), ())
+
+
+def product_in_runs(factors: Callable[[slice], tuple[Tensor, Tensor]], length: int, *, source: Tensor) -> Tensor:
+    """The matrix product of `factors(slice(0, length))`, whose places each give some terms of its sum.
+
+    In a large block, of which `source` is an input, large operands are made one run of places at a time.
+    """
+    if isinstance(source, Long) and length:
+        a, b = factors(slice(0, 1))
+        if length * max(a.size, b.size) > _WHOLE_TILES * TILE_ROWS * TILE_TERMS:
+            step = max(step_for(a.size + b.size, TILE_ROWS * TILE_TERMS), TILE_TERMS // a.shape[-1])
+            return joined_product(map(factors, cuts(length, step)))
+    return np.matmul(*factors(slice(0, length)))
 
 
 def long_product(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b`. In a large block, a long sum takes its operands one run of terms at a time."""
-    if not isinstance(a, Long) or (terms := a.shape[-1]) <= _WHOLE_TILES * TILE_TERMS:
-        return a @ b
-    runs = cuts(terms, max(step_for((a.size + b.size) // terms), TILE_TERMS))
-    pairs = ((a[..., cut], b[..., cut, :]) for cut in runs)
-    return joined_product(pairs) if a.is_float else reduce(np.add, itertools.starmap(np.matmul, pairs))
+    """`a @ b`, in runs."""
+    return product_in_runs(lambda terms: (a[..., terms], b[..., terms, :]), a.shape[-1], source=a)
 
 
 def tiled_product(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` for two matrices of floats, as an output that is `put_off`."""
-    if not isinstance(a, Long) or not len(b):
+    """`a @ b` for two matrices, as an output that is `put_off`."""
+    if not isinstance(a, Long):
         return a @ b
 
     def some_rows(rows: slice) -> Tensor:
-        def tile(columns: slice) -> list[Tensor]:
-            return [joined_product((a[rows, terms], b[terms, columns]) for terms in cuts(len(b), TILE_TERMS))]
-
-        return _stitched(tile, slice(0, b.shape[1]), 1, TILE_COLUMNS)[0]
+        whole = slice(0, b.shape[1])
+        return _stitched(lambda columns: [long_product(a[rows], b[:, columns])], whole, 1, TILE_COLUMNS)[0]
 
     return put_off(some_rows, len(a), axis=0, step=TILE_ROWS, source=a)
 

@@ -41,8 +41,12 @@ class Columns:
     @lazy
     def limits(self) -> tuple[Array, Array]:
         """The least and the most that an element may be."""
-        value, error = self.matrix.value, self.matrix.error
-        lowest, highest = (value, value) if error is None else (value - error, value + error)
+        lowest, highest = zip(*map(self._limits_in, cuts(self.matrix.shape[-2], _ROWS_IN_A_RUN)), strict=True)
+        return np.min(lowest, 0), np.max(highest, 0)
+
+    def _limits_in(self, rows: slice) -> tuple[Array, Array]:
+        run = self.matrix[..., rows, :]
+        lowest, highest = (run.value,) * 2 if run.error is None else (run.value - run.error, run.value + run.error)
         return lowest.min(-2, keepdims=True), highest.max(-2, keepdims=True)
 
     def reach_outside(self, band: slice) -> Array:

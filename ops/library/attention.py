@@ -17,7 +17,7 @@ from ops.bounds.products import Columns, banded_product
 from ops.bounds.sums import banded_sum
 from ops.declare import op, sample
 from ops.domains import finite, mask, within
-from ops.dtypes import Tensor
+from ops.dtypes import Array, Tensor
 from ops.stitching import stitched
 
 Scale = Annotated[Number | None, Field(description="a finite number, or null for 1 / sqrt(D)")]
@@ -108,17 +108,29 @@ def _seen(allowed: Tensor, keys: int) -> slice:
     return slice(seen[0], seen[-1] + 1) if seen.size else slice(0, 1)
 
 
-def attended(
-    q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None, softcap: float | None = None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """softmax(scores) v, and each row's peak and sum of exponentials. A row with no key has 0, -Inf and 1."""
+def within_reach(places: Array, keys: int, behind: int, ahead: int) -> tuple[slice, Array]:
+    """For queries at these places, which each see so many keys on either side: the keys that any of them sees, or else
+    one, and the mask over those."""
+    first = int(np.clip(places.min(initial=keys + behind) - behind, 0, keys - 1))
+    seen = slice(first, int(np.clip(places.max(initial=first - ahead) + ahead + 1, first + 1, keys)))
+    near = np.arange(seen.start, seen.stop)
+    return seen, (near >= places - behind) & (near <= places + ahead)
+
+
+def attended(q: Tensor, k: Tensor, v: Tensor, scale: float | None, allowed: Tensor = None) -> Tensor:
+    """softmax(scores) v."""
     seen = _seen(allowed, k.shape[-2])
-    allowed = None if allowed is None else allowed[..., seen].copy()
-    return _over_keys(_scores(q, k[..., seen, :], scale, softcap), allowed, Columns(v), seen)
+    return attended_over(seen, q, k, Columns(v), scale, None if allowed is None else allowed[..., seen].copy())[0]
 
 
-def _over_keys(scores: Tensor, allowed: Tensor, v: Columns, seen: slice) -> tuple[Tensor, Tensor, Tensor]:
-    """The scores and the mask are those of the keys that are `seen`. All others are masked."""
+def attended_over(
+    seen: slice, q: Tensor, k: Tensor, v: Columns, scale: float | None, allowed: Tensor, softcap: float | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As `attended`, with a mask over the keys that are `seen`. All others are masked.
+
+    Also gives each row's peak and sum of exponentials. A row with no key has 0, -Inf and 1.
+    """
+    scores = _scores(q, k[..., seen, :], scale, softcap)
     exponentials, peak, total = _softmax_parts(scores, allowed, v.matrix.shape[-2])
     weights, divisor = _weights(exponentials, total)
     out = banded_product(weights, v, seen, 0 / _as_constant(total)) / divisor
@@ -128,13 +140,13 @@ def _over_keys(scores: Tensor, allowed: Tensor, v: Columns, seen: slice) -> tupl
 @op(_QKV, layout=axes(**_HEADS), example=_SAMPLE, also=["scaled_dot_product_attention"])
 def attention(q: Tensor, k: Tensor, v: Tensor, *, scale: Scale = None) -> Tensor:
     """softmax(scale q k^T) v."""
-    return attended(q, k, v, scale)[0]
+    return attended(q, k, v, scale)
 
 
 @op(_QKV, layout=axes(**_HEADS), positions=(2,), example=_SAMPLE)
 def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Scale = None) -> Tensor:
     """attention in which query i sees keys 0 to i. Where L and S differ, the mask is aligned at the top left."""
-    return attended(q, k, v, scale, np.arange(k.shape[2]) <= place[2])[0]
+    return attended(q, k, v, scale, np.arange(k.shape[2]) <= place[2])
 
 
 @op(
@@ -142,6 +154,7 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor, *place: Tensor, scale: Sca
     layout=axes(**_WINDOWED),
     positions=(2,),
     example=_SAMPLE | {"attrs": {"window": 5}},
+    in_parts=True,
 )
 def sliding_window_attention(
     q: Tensor, k: Tensor, v: Tensor, *place: Tensor, window: Count, scale: Scale = None
@@ -150,12 +163,8 @@ def sliding_window_attention(
     values, keys = Columns(v), k.shape[2]
 
     def of_queries(cut: slice) -> list[Tensor]:
-        queries = place[2][..., cut, :]
-        first = min(max(int(queries.min(initial=keys + window)) - window + 1, 0), keys - 1)
-        seen = slice(first, min(int(queries.max(initial=first)) + 1, keys))
-        near = np.arange(seen.start, seen.stop)
-        allowed = (near <= queries) & (near > queries - window)
-        return [_over_keys(_scores(q[:, :, cut], k[:, :, seen], scale), allowed, values, seen)[0]]
+        seen, allowed = within_reach(place[2][..., cut, :], keys, window - 1, 0)
+        return [attended_over(seen, q[:, :, cut], k, values, scale, allowed)[0]]
 
     each = q.shape[0] * q.shape[1] * min(keys, window + _QUERIES_AT_ONCE)
     return stitched(of_queries, q.shape[2], axis=2, each=each, least=each * _QUERIES_AT_ONCE)[0]
@@ -164,7 +173,7 @@ def sliding_window_attention(
 @op([*_QKV, mask("mask")], layout=axes(**_HEADS, mask="b 1 l S", S=lambda s: s._s), example=_SAMPLE)
 def masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, *, scale: Scale = None) -> Tensor:
     """attention over the keys where mask [batch, 1, L, S] is true. A fully masked row gives 0."""
-    return attended(q, k, v, scale, mask)[0]
+    return attended(q, k, v, scale, mask)
 
 
 def _group_scores(known: Any) -> int:
@@ -203,7 +212,7 @@ def grouped_query_attention(
     allowed = np.tile(np.arange(keys) <= place[2], (heads // groups, 1)) if causal else None
 
     def some_groups(cut: slice) -> list[Tensor]:
-        return [attended(rows[:, cut], k[:, cut], v[:, cut], scale, allowed)[0]]
+        return [attended(rows[:, cut], k[:, cut], v[:, cut], scale, allowed)]
 
     return stitched(some_groups, groups, axis=1, each=batch * rows.shape[2] * keys)[0].reshape(q.shape)
 

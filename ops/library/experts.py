@@ -18,6 +18,7 @@ from ops.bounds.ordering import stable_order
 from ops.declare import Output, op, sample, typed
 from ops.domains import Input, finite, offsets, within
 from ops.dtypes import Array, Tensor
+from ops.stitching import long_product
 
 Scoring = Callable[[Mapping[str, Tensor], Mapping[str, Any]], tuple[Tensor, Tensor]]
 """From the inputs and the attrs: the scores that become weights, and those that choose the experts."""
@@ -213,8 +214,10 @@ def moe_align_block_size(topk_ids: Tensor, *, num_experts: Count, block_size: Co
     positions=True,
     example=sample({"x": [33, 65], "w": [4, 37, 65]}),
     also=["grouped_gemm"],
+    in_parts=True,
 )
 def grouped_matmul(x: Tensor, w: Tensor, ends: Tensor, *place: Tensor) -> Tensor:
     """x w[e]^T for the rows of x from offsets[e] up to offsets[e + 1]. An expert may have none."""
     owners = np.searchsorted(true_values(ends)[1:-1], place[0].ravel(), "right")
-    return np.concatenate([x[owners == expert] @ w[expert].T for expert in np.unique(owners)])
+    groups = zip(*np.unique(owners, return_index=True, return_counts=True), strict=True)
+    return np.concatenate([long_product(x[first : first + count], w[expert].T) for expert, first, count in groups])

@@ -11,6 +11,7 @@ from ops.bounds.direct import known, true_values
 from ops.declare import op, sample
 from ops.domains import Drawing, Input, Structure
 from ops.dtypes import Array, Tensor
+from ops.stitching import product_in_runs
 
 _FLOAT32 = ("float32",)
 _Q4_BYTES, _Q8_BYTES = 18, 34
@@ -92,10 +93,11 @@ def vec_dot_q8_0_q8_0(x: Tensor, y: Tensor) -> Tensor:
     dtypes=_FLOAT32,
     layout=axes(w="n B 18", x="m B 34", out="m n"),
     example=sample({"w": [37, 5, _Q4_BYTES], "x": [9, 5, _Q8_BYTES]}),
+    in_parts=True,
 )
 def mul_mat_q4_0_q8_0(w: Tensor, x: Tensor) -> Tensor:
     """x w^T, for n rows of weights in q4_0 and m rows of activations in q8_0."""
-    return _numbers(x) @ _numbers(w).T
+    return product_in_runs(lambda cut: (_numbers(x[:, cut]), _numbers(w[:, cut]).T), x.shape[1], source=x)
 
 
 @op([_q4_0("x")], dtypes=_FLOAT32, layout=axes(x="... 18", out="... 32"), example=sample([33, _Q4_BYTES]))

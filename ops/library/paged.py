@@ -4,7 +4,7 @@ A cache is [pages, page size, heads, D], and row b of block_table lists the page
 repeat. Shared heads, window, softcap and lse are as in varlen_attention_with_lse.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ from ops.library.serving import (
 def _decode(
     q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor, seq_lens: Tensor, scoring: Scoring
 ) -> tuple[Tensor, Tensor]:
-    def of_sequence(query: Tensor, pages: Array, length: int) -> tuple[Tensor, Tensor]:
+    def of_sequence(query: Tensor, pages: Array, length: int) -> Sequence[Tensor]:
         page, slot = np.divmod(np.arange(length), k_cache.shape[1])
         k, v = (cache[pages[page], slot] for cache in (k_cache, v_cache))
         return attended_sequence(query[None], k, v, np.array([length - 1]), scoring)

@@ -11,6 +11,7 @@ from ops.declare import op, sample, typed
 from ops.domains import Input, finite, scalar, within
 from ops.dtypes import FLOAT8, Tensor
 from ops.layout import Layout, Shape, free
+from ops.stitching import long_product, product_in_runs
 
 ZeroPoint = Annotated[int, Field(strict=True, ge=-128, le=255, description="an integer from -128 to 255")]
 Bits = Annotated[int, Field(strict=True, ge=2, le=16, description="an integer from 2 to 16")]
@@ -91,20 +92,22 @@ def dequantize_per_channel(x: Tensor, scale: Tensor, *, axis: Integer = 0) -> Te
     dtypes=("int8", *FLOAT8),
     layout=axes(a="m K", b="K n", a_scale="m", b_scale="n", out="m n"),
     example=sample({"a": [33, 65], "b": [65, 37]}),
+    in_parts=True,
 )
 def scaled_matmul(a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor) -> Tensor:
     """(a b)[i, j] a_scale[i] b_scale[j]. int8 sums are exact; float8 sums accumulate in the request's precision."""
-    return (a @ b) * a_scale[:, None] * b_scale
+    return long_product(a, b) * a_scale[:, None] * b_scale
 
 
 @op(
     ["x", Input("w", dtype="int8"), within("scale", 1 / 128, 1 / 16, finite=True)],
     layout=axes(x="m K", w="n K", scale="n", out="m n"),
     example=sample({"x": [33, 65], "w": [37, 65]}),
+    in_parts=True,
 )
 def weight_only_matmul(x: Tensor, w: Tensor, scale: Tensor) -> Tensor:
     """x (w scale)^T, for int8 weights [n, k] with one scale for each row."""
-    return x @ (w * scale[:, None]).T
+    return product_in_runs(lambda cut: (x[:, cut], (w[:, cut] * scale[:, None]).T), x.shape[1], source=x)
 
 
 def _grid(low: Tensor, high: Tensor, bits: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,6 +7,7 @@ lse is the natural logarithm of the sum of exp(score). Where there is no key it 
 FlashAttention 2.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ from pydantic import Field
 from ops.attrs import Count, Positive
 from ops.axes import Rule, axes, filled, quotient
 from ops.bounds.direct import true_values, unspecified
+from ops.bounds.products import Columns
 from ops.declare import Output, op, sample, typed
 from ops.domains import Drawing, Input, Structure, finite, offsets
 from ops.dtypes import Array, Tensor
-from ops.library.attention import Scale, attended
+from ops.library.attention import Scale, attended_over, within_reach
 from ops.stitching import stitched
 
 Window = Annotated[Count | None, Field(description="an integer, 1 or more, or null for all keys")]
@@ -36,19 +38,25 @@ class Scoring(NamedTuple):
     causal: bool = True
 
 
-def attended_sequence(q: Tensor, k: Tensor, v: Tensor, places: Array, scoring: Scoring) -> tuple[Tensor, Tensor]:
+def attended_sequence(q: Tensor, k: Tensor, v: Tensor, places: Array, scoring: Scoring) -> Sequence[Tensor]:
     """out [L, H, D] and lse [L, H] for one sequence. `places` are those of its queries among its keys."""
     (length, heads, depth), (keys, groups, width) = q.shape, v.shape
     if not keys:
         return np.zeros_like(q, shape=(length, heads, width)), np.full_like(q, -np.inf, shape=(length, heads))
-    behind = places[:, None] - np.arange(keys)
-    allowed = ((behind >= 0) | (not scoring.causal)) & (np.abs(behind) < (scoring.window or np.inf))
-    # The heads of a group are stacked, as the rows of one product.
-    rows = q.reshape(length, groups, -1, depth).swapaxes(0, 1).reshape(groups, -1, depth)
-    mask = None if allowed.all() else np.repeat(allowed, heads // groups, 0)
-    out, peak, total = attended(rows, k.swapaxes(0, 1), v.swapaxes(0, 1), scoring.scale, mask, scoring.softcap)
-    out, lse = (each.reshape(groups, length, -1).swapaxes(0, 1) for each in (out, peak + np.log(total)))
-    return out.reshape(length, heads, width), lse.reshape(length, heads)
+    k, values = k.swapaxes(0, 1), Columns(v.swapaxes(0, 1))
+    reach = scoring.window - 1 if scoring.window else keys + int(np.abs(places).max())
+
+    def of_queries(cut: slice) -> list[Tensor]:
+        seen, allowed = within_reach(places[cut, None], keys, reach, 0 if scoring.causal else reach)
+        count = len(allowed)
+        mask = None if allowed.sum() == count * keys else np.repeat(allowed, heads // groups, 0)
+        # The heads of a group are stacked, as the rows of one product.
+        rows = q[cut].reshape(count, groups, -1, depth).swapaxes(0, 1).reshape(groups, -1, depth)
+        out, peak, total = attended_over(seen, rows, k, values, scoring.scale, mask, scoring.softcap)
+        out, lse = (each.reshape(groups, count, -1).swapaxes(0, 1) for each in (out, peak + np.log(total)))
+        return [out.reshape(count, heads, width), lse.reshape(count, heads)]
+
+    return stitched(of_queries, length, axis=0, each=heads * keys, least=k.size)
 
 
 def marking_empty(lse: Tensor, empty_lse: str) -> Tensor:
@@ -69,13 +77,8 @@ def _varlen(
 
     def of_sequence(at: int, start: int, count: int) -> Any:
         keys = slice(k_ends[at], k_ends[at + 1])
-        queries, its_k, its_v = q[start : start + count], k[keys], v[keys]
-        places = tokens[start : start + count] - q_ends[at + 1] + len(its_k)
-
-        def some(cut: slice) -> tuple[Tensor, Tensor]:
-            return attended_sequence(queries[cut], its_k, its_v, places[cut], scoring)
-
-        return stitched(some, count, axis=0, each=q.shape[1] * len(its_k), least=its_k.size)
+        places = tokens[start : start + count] - q_ends[at + 1] + keys.stop - keys.start
+        return attended_sequence(q[start : start + count], k[keys], v[keys], places, scoring)
 
     outs, lses = zip(*map(of_sequence, *np.unique(sequences, return_index=True, return_counts=True)), strict=True)
     return np.concatenate(outs), np.concatenate(lses).T

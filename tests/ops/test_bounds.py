@@ -1,11 +1,15 @@
 """The rules of the bounded array, both ways: honest evaluations fit, and faults don't."""
 
+from dataclasses import replace
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import erf
 
+import ops
 from ops import Case, trials
 from ops.bounds import Arithmetic, Bounded, UnboundedCallError, magnitudes, products
 from ops.bounds.magnitudes import Sizes, upper_product
@@ -171,12 +175,31 @@ def test_skipping_the_keys_that_no_query_sees_leaves_the_bound_as_it_is(dtype, k
     [
         ("matmul", lambda size: {"a": [509, size], "b": [size, 515]}, {}),
         ("dense", lambda size: {"x": [509, size], "w": [515, size]}, {}),
+        ("weight_only_matmul", lambda size: {"x": [509, size], "w": [515, size]}, {}),
+        ("mxfp4_matmul", lambda size: {"a": [509, size - 1], "b": [515, size - 1]}, {}),
+        ("grouped_matmul", lambda size: {"x": [509, size], "w": [2, 515, size]}, {}),
         ("sliding_window_attention", lambda size: dict.fromkeys("qk", (1, 1, size, 64)), {"window": 256}),
     ],
 )
 def test_longer_operands_are_not_read_more_often(name, shapes, attrs):
     usual, long = (Case.of(name, shapes=shapes(size), attrs=attrs) for size in (16_001, 160_001))
     assert len(long.blocks) <= 2 * len(usual.blocks)
+
+
+def test_a_long_product_that_is_held_whole_still_takes_many_rows_in_a_block():
+    case = Case.of(replace(ops.get("matmul"), in_parts=False), shapes={"a": [509, 160_001], "b": [160_001, 512]})
+    assert [cut.stop for cut in case.blocks[0]["out"]] == [64, 64]
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_packed_sequence_in_a_window_is_not_read_again_for_each_run_of_queries(causal, monkeypatch):
+    added_up = Mock(wraps=products.totals_along)
+    monkeypatch.setattr(products, "totals_along", added_up)
+    monkeypatch.setattr(products, "_ROWS_IN_A_RUN", 16)
+    shapes = {"q": [1500, 1, 4], "k": [1500, 1, 4], "cu_seqlens": [2]}
+    case = Case.of("varlen_self_attention", shapes=shapes, attrs={"window": 9, "causal": causal})
+    case.expect(trials.draw(case, trials.Trial(Kind.TYPICAL), 0))
+    assert sum(call.args[0].size for call in added_up.call_args_list) < 4 * case.size("v")  # of 35 runs
 
 
 def test_an_unbounded_row_outside_the_band_spoils_a_product_as_it_would_in_full():

@@ -37,6 +37,11 @@ LONG_PRODUCTS = {
     "dense": {"x": [2, 5, 333], "w": [7, 333]},
     "gemm": {"a": [5, 333], "b": [333, 7]},
 }
+LONG_QUANTISED = {
+    "scaled_matmul": {"dtype": "int8", **sample(LONG_PRODUCTS["matmul"])},
+    "awq_matmul": sample({"x": [3, 320], "qweight": [320, 2]}, group_size=32),
+    "mul_mat_q4_0_q8_0": sample({"w": [7, 9, 18], "x": [5, 9, 34]}),
+}
 CASES = [
     *((op.name, {"dtype": "float32" if "float32" in op.dtypes else op.dtypes[0], **op.example}, {}) for op in IN_PARTS),
     # Here a result that the reference goes on to use may be rounded first.
@@ -92,6 +97,9 @@ CASES = [
         for dtype, allowance in (("float32", {}), ("float32", {"precision": "tf32"}), ("bfloat16", {}))
     ),
     ("matmul", {"dtype": "int8", **sample(LONG_PRODUCTS["matmul"])}, {}),
+    *((name, spec, {}) for name, spec in LONG_QUANTISED.items()),
+    ("gptq_matmul", sample({"x": [3, 360], "qweight": [45, 16]}, group_size=12), {}),  # groups that split words
+    ("scaled_matmul", {"dtype": "e4m3", **sample(LONG_PRODUCTS["matmul"])}, {}),
     ("scatter_add", sample({"x": [333], "indices": [0]}), {}),
     *(("unsorted_segment_sum", {"dtype": "bfloat16", **sample([333], count=count)}, {}) for count in (1, 3, 200)),
     *(("bincount", {"dtype": "int32", **sample([333], bins=bins)}, {}) for bins in (1, 200)),
@@ -187,6 +195,8 @@ LARGE = [
     ("avgpool_grad", sample([1, 1, 512, 512, 1], **POOL)),
     ("matmul_grad", sample({"a": [512, 384], "b": [384, 256]})),
     ("matmul", sample({"a": [33, 1 << 14], "b": [1 << 14, 35]})),
+    ("weight_only_matmul", sample({"x": [33, 1 << 14], "w": [35, 1 << 14]})),
+    ("mxfp4_matmul", sample({"a": [33, 1 << 14], "b": [35, 1 << 14]})),
     ("group_norm", sample([1, 16, 128, 128], groups=4)),
     ("paged_attention", sample({"q": [2, 2, 32], "k_cache": [256, 16, 2, 32], "block_table": [2, 4]})),
 ]
