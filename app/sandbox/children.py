@@ -92,6 +92,7 @@ class ForkServer:
         environment = {**environment, "LD_PRELOAD": f"{PRELOADED}{library}"} if library else environment
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
+        self._loaded: set[int] = set()
         kind = "trusted" if trusted else "namespaces" if namespaces else "limited"
         with theirs:
             self._process = subprocess.Popen(
@@ -110,6 +111,12 @@ class ForkServer:
                 return int(messages.receive(self._control)[0])
             except (OSError, EOFError) as error:
                 raise SandboxError(f"the fork server is gone: {error}") from error
+
+    def keep_loaded(self, library: int) -> None:
+        """So that each child finds it mapped and linked already."""
+        if library not in self._loaded:
+            self.ask("load", None, [library])
+            self._loaded.add(library)
 
     @property
     def alive(self) -> bool:

@@ -17,13 +17,14 @@ from types import ModuleType
 from typing import Any
 
 from app.sandbox import confine, landlock, messages, namespaces, scratch
+from app.sandbox.loading import open_library
 
 CHANNEL = 3
 """A child's descriptor for talking to the worker. 1 and 2 are its output."""
 MOST_TASKS = 1024
 FILE_BYTES = 256 << 20
 PRELOADED = "/proc/self/./fd/"
-"""Before the descriptor of a library in LD_PRELOAD. The dot keeps that name apart from those of later libraries."""
+"""Before the descriptor of a library that the server loads. The dot keeps that name apart from those of children's."""
 
 _OPEN_FILES = 256
 _USUAL_KEPT_S = 1
@@ -44,6 +45,8 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
             if command == "fork":
                 reply: int | None = _fork(argument, descriptors, usual, trusted)
                 children[reply or 0] = argument[-1]
+            elif command == "load":
+                reply = _load(*descriptors)
             elif command == "freeze":
                 reply = _freeze(argument)
             else:
@@ -159,6 +162,14 @@ def _write(path: str, content: bytes) -> None:
     descriptor = os.open(path, os.O_WRONLY)
     os.write(descriptor, content)
     os.close(descriptor)
+
+
+def _load(library: int) -> int:
+    """Only a speed-up. Each child opens the same file again, and reports what goes wrong."""
+    with contextlib.suppress(OSError):
+        open_library(f"{PRELOADED}{library}")
+    os.close(library)
+    return 0
 
 
 def _freeze(child: int) -> int:

@@ -117,9 +117,14 @@ class Jail:
     def needs_rename_library(self) -> bool:
         return 0 < self.landlock_abi < landlock.FIRST_ABI_THAT_MOVES_FILES
 
-    def start(self, module: str, needs: Needs, *arguments: Any) -> Child:
-        """Fork a child that runs `module.main(confine, *arguments)`. It must call `confine` before untrusted code."""
+    def start(self, module: str, needs: Needs, *arguments: Any, library: int | None = None) -> Child:
+        """Fork a child that runs `module.main(confine, *arguments)`. It must call `confine` before untrusted code.
+
+        `library` is a trusted one that the child is going to load.
+        """
         self._check_hidden(needs.readable)
+        if library:
+            self._server(needs).keep_loaded(library)
         return self._start(module, needs, scratch.make() if needs.scratch else None, *arguments)
 
     def _start(self, module: str, needs: Needs, folder: str | None, *arguments: Any) -> Child:

@@ -66,6 +66,7 @@ class Resources:
         self._spare: tuple[tuple[str, Needs], Child] | None = None
         self._last_host: tuple[str, Needs] | None = None
         self._retired: Child | None = None
+        self._sealed: tuple[bytes, int] | None = None
 
     def _build_library(self, name: str) -> int:
         backend = installed(self.settings).get("c")
@@ -112,9 +113,21 @@ class Resources:
             files = (needs.readable, needs.writable, self.jail.landlock_abi) if self.jail.landlock_abi else None
             child = self.jail.start(wrapped_host.__name__, needs, needs.wrapper, loader, files)
         else:
-            child = self.jail.start(kernel_host.__name__, needs, loader, sanitized)
+            child = self.jail.start(kernel_host.__name__, needs, loader, sanitized, library=self._trap)
         child.send(None, [self._trap])
         return child
+
+    def sealed(self, library: bytes) -> int:
+        """A descriptor of it, until the next call. A suite's cases mostly load the same one."""
+        if self._sealed is None or self._sealed[0] != library:
+            self._drop_sealed()
+            self._sealed = library, sealed_copy(library)
+        return self._sealed[1]
+
+    def _drop_sealed(self) -> None:
+        if self._sealed:
+            os.close(self._sealed[1])
+            self._sealed = None
 
     def retire(self, child: Child) -> None:
         """End a process without waiting for that."""
@@ -150,6 +163,7 @@ class Resources:
     def rest(self) -> None:
         """Give back the memory that was kept for more jobs like the last."""
         self.grow_arena(0)
+        self._drop_sealed()
         libc.malloc_trim(0)
 
     def _drop_spare(self) -> None:
@@ -166,4 +180,5 @@ class Resources:
         self.locks.close()
         self.reference_cache.close()
         self.arena.close()
+        self._drop_sealed()
         os.close(self._trap)

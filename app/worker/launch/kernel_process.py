@@ -1,6 +1,5 @@
 """The worker's side of the process that runs a kernel."""
 
-import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,6 @@ from app.backends.base import Specialisation
 from app.backends.devices import Device
 from app.planning.plan import Plan
 from app.sandbox import kernel_host, scratch
-from app.sandbox.arena import sealed_copy
 from app.sandbox.children import Child, SandboxError
 from app.sandbox.limits import OverLimitError
 from app.settings import usable_cores
@@ -119,11 +117,7 @@ class KernelProcess:
             running.loaded, running.loading = running.loading, None
 
     def _hand_over(self, running: _Running, wanted: Specialisation) -> None:
-        library = sealed_copy(self._builds.artifact(wanted))
-        try:
-            running.child.send(("load",), [library])
-        finally:
-            os.close(library)
+        running.child.send(("load",), [self._resources.sealed(self._builds.artifact(wanted))])
         running.loading = wanted
         running.resume()
 
