@@ -33,6 +33,11 @@ class Body:
     files: dict[str, list[TensorFile]] = field(default_factory=dict)
     blanks: set[str] = field(default_factory=set)
 
+    @property
+    def is_short(self) -> bool:
+        """With all its sources, so that no write of it to a worker has to wait."""
+        return sum(len(text) for text, _ in self.texts.values()) <= _LIGHT_BYTES
+
     def spec(self) -> dict[str, Any]:
         """With its sources."""
         texts, part = self.texts, "body" if "body" in self.texts else "spec"

@@ -1,5 +1,6 @@
 """Submitting jobs."""
 
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -45,7 +46,10 @@ async def verify(
             checked = await run_in_threadpool(_with_uploads, body, service)
         else:
             checked = await body.read_as(VerifyRequest)
-    submitted = await run_in_threadpool(service.submit, checked, idempotency_key, awaited=waiting.wait)
+    with service.head_start(checked) if body.is_short and not idempotency_key else nullcontext() as begun:
+        submitted = await run_in_threadpool(
+            service.submit, checked, idempotency_key, awaited=waiting.wait, head_start=begun
+        )
     return await answer(submitted, waiting, service)
 
 

@@ -1,5 +1,6 @@
 """One try at a job, and the rules around it. The embedded pool and a fleet's machines both go by these."""
 
+import contextlib
 import logging
 import math
 import threading
@@ -85,6 +86,7 @@ class WorkerSlot:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._worker: WorkerHandle | None = None
+        self._sent_ahead: Order | None = None
 
     @property
     def is_ready(self) -> bool:
@@ -98,6 +100,13 @@ class WorkerSlot:
             worker.wait_until_ready()
             self._worker = worker
         return self._worker
+
+    def send_ahead(self, order: Order) -> None:
+        """From another thread, while this slot's own is idle. Its next `run` has to be of this order."""
+        with contextlib.suppress(Exception):  # `run` then sends it, and meets the same
+            if self._worker:
+                self._worker.send(order)
+                self._sent_ahead = order
 
     def run(self, attempt: Attempt, order: Order, on_start: Callable[[], None] = lambda: None) -> Outcome | Retry:
         with logs.about(order.job_id):
@@ -116,7 +125,9 @@ class WorkerSlot:
         outcome, needed_bytes = None, None
         try:
             if attempt._assign(worker):
-                worker.send(order)
+                if self._sent_ahead is not order:
+                    worker.send(order)
+                self._sent_ahead = None
                 on_start()
                 outcome = Outcome(*worker.receive())
         except MoreMemoryNeeded as needed:
@@ -134,7 +145,7 @@ class WorkerSlot:
         return outcome
 
     def close(self) -> None:
-        worker, self._worker = self._worker, None
+        worker, self._worker, self._sent_ahead = self._worker, None, None
         if worker:
             worker.close()
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from app.schemas.history import Record, SuiteBrief
-from app.schemas.request import BuildRequest, Request
+from app.schemas.orders import Order
+from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Change, Idempotency, StoredJob
@@ -37,6 +38,16 @@ def promised() -> Future[Any]:
 
 
 @dataclass(eq=False)
+class HeadStart:
+    """A job that a worker has begun while the service still checks it."""
+
+    order: Order
+    memory_bytes: int
+    ticket: "Future[Ticket | None]" = field(default_factory=promised)
+    """None if the job is refused."""
+
+
+@dataclass(eq=False)
 class Ticket:
     job: StoredJob
     memory_bytes: int = 0
@@ -45,6 +56,7 @@ class Ticket:
     queue_name: str = ""
     is_awaited: bool = False
     """Its caller hears nothing before the verdict."""
+    head_start: HeadStart | None = None
     done: Future[Record] = field(default_factory=promised)
     """Set once the verdict is stored."""
     verdict: Change | None = None
@@ -85,6 +97,12 @@ class Dispatcher(Protocol):
 
     def fetch(self, request: Request) -> None:
         """Bring the uploads and the kernel that a request names to this machine, if another has them."""
+
+    def head_start(self, request: VerifyRequest) -> HeadStart | None:
+        """Begin a short request at once, if nothing else is going on. It does not block.
+
+        The caller has to submit a ticket that names the result, or else to set the result's `ticket` to None.
+        """
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         """Store jobs and run them. No suite holds up single jobs."""

@@ -19,12 +19,13 @@ from app.dispatch.attempt import (
     room_beside,
     start_slots,
 )
-from app.dispatch.dispatcher import CANCELLED, FAILED_FAST, BuildTicket, Counts, StoppingError, Ticket
+from app.dispatch.dispatcher import CANCELLED, FAILED_FAST, BuildTicket, Counts, HeadStart, StoppingError, Ticket
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
+from app.planning.admission import new_job_id
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.orders import Order
-from app.schemas.request import Request
+from app.schemas.request import Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
@@ -37,6 +38,8 @@ _CANCEL_WAIT_S = 30
 # Until its caller is answered, nobody knows a job's id. So one that is done within this time is written only once.
 _QUICK_S = 0.1
 
+_Work = Ticket | BuildTicket | HeadStart
+
 
 class Pool:
     def __init__(self, settings: Settings, store: JobStore) -> None:
@@ -44,14 +47,15 @@ class Pool:
         self._store = store
         self._recorder = Recorder(store, self._announce)
         self._lock = threading.RLock()
-        self._idle: list[threading.Condition] = []
+        self._idle: dict[WorkerSlot, threading.Condition] = {}
         """The worker that finished last is woken first, since its memory is ready."""
         self.stopping = False
         self._tickets: dict[str, Ticket] = {}
         """Until their verdict is stored."""
         self._undecided: set[Ticket] = set()
         self._lanes = Lanes()
-        self._running: dict[Ticket | BuildTicket, Attempt] = {}
+        self._running: dict[_Work, Attempt] = {}
+        self._head_starts: dict[WorkerSlot, tuple[_Work, Attempt]] = {}
         self._builds: deque[BuildTicket] = deque()
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -92,19 +96,31 @@ class Pool:
     def fetch(self, request: Request) -> None:
         """There is no other machine."""
 
+    def head_start(self, request: VerifyRequest) -> HeadStart | None:
+        with self._lock:
+            if self.stopping or self._running or self.counts().queued or not (self._idle and self._recorder.has_room()):
+                return None
+            slot, woken = self._idle.popitem()
+            # Its size is not known yet. So no other job starts, and a worker hands it back if it is large.
+            begun = HeadStart(Order(request, new_job_id(), reserved_bytes=0), self.settings.max_tensor_bytes)
+            slot.send_ahead(begun.order)
+            self._head_starts[slot] = self._started(begun, 0)
+            woken.notify()
+            return begun
+
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
-        if suite or once:
+        if once:  # a retry may have overtaken it, and only the store can tell
             self._store.add([ticket.job for ticket in tickets], suite, once)
             self.put(tickets)
             return
 
         def start() -> float:
-            patience_s = _QUICK_S if tickets[0].is_awaited and self._idle else 0
+            patience_s = _QUICK_S if tickets[0].is_awaited and (self._idle or tickets[0].head_start) else 0
             self.put(tickets)
             return patience_s
 
         try:
-            self._recorder.add(tickets[0].job, start)
+            self._recorder.add([ticket.job for ticket in tickets], suite, start)
         except BaseException:
             with self._lock:
                 self._cancel(tickets, CANCELLED)
@@ -122,8 +138,12 @@ class Pool:
             if not self.stopping:
                 self._tickets |= {ticket.id: ticket for ticket in tickets}
                 self._undecided.update(tickets)
-                self._lanes.add(tickets)
-                self._wake(len(tickets))
+                if tickets and (begun := tickets[0].head_start):
+                    self._running[tickets[0]] = self._running.pop(begun)
+                    begun.ticket.set_result(tickets[0])
+                else:
+                    self._lanes.add(tickets)
+                self._wake(sum(self._lanes.lengths()))
 
     def watch(self, job_id: str) -> Future[Record] | None:
         if self.stopping:
@@ -147,46 +167,51 @@ class Pool:
     def _serve(self, slot: WorkerSlot) -> None:
         while not self.stopping:
             try:
-                if taken := self._take():
+                if taken := self._take(slot):
                     self._attend(*taken, slot)
             except Exception:
                 logger.exception("a worker could not take or finish a job")
                 self._closed.wait(_RECHECK_S)
 
-    def _attend(self, ticket: Ticket | BuildTicket, attempt: Attempt, slot: WorkerSlot) -> None:
+    def _attend(self, work: _Work, attempt: Attempt, slot: WorkerSlot) -> None:
+        work = (work.ticket.result() or work) if isinstance(work, HeadStart) else work
         try:
-            if isinstance(ticket, BuildTicket):
-                self._build(ticket, attempt, slot)
-            else:
-                self._run(ticket, attempt, slot)
+            match work:
+                case Ticket():
+                    self._run(work, attempt, slot)
+                case BuildTicket():
+                    self._build(work, attempt, slot)
+                case HeadStart():  # its worker refuses it too, and nobody needs that answer
+                    slot.run(attempt, work.order)
         finally:
             with self._lock:
-                del self._running[ticket]
+                del self._running[work]
                 if any(self._lanes.lengths()):
                     self._wake(len(self._idle))
 
-    def _take(self) -> tuple[Ticket | BuildTicket, Attempt] | None:
+    def _take(self, slot: WorkerSlot) -> tuple[_Work, Attempt] | None:
         with self._lock:
             while not self.stopping:
+                if slot in self._head_starts:
+                    return self._head_starts.pop(slot)
                 if self._builds:
                     return self._started(self._builds.popleft(), 0)
                 ticket = self._lanes.upcoming()
                 if ticket and self._can_start(ticket):
                     self._lanes.start(ticket)
                     return self._started(ticket, ticket.job.attempts)
-                self._idle.append(woken := threading.Condition(self._lock))
+                self._idle[slot] = woken = threading.Condition(self._lock)
                 woken.wait(_RECHECK_S if any(self._lanes.lengths()) else None)
-                if woken in self._idle:
-                    self._idle.remove(woken)
+                self._idle.pop(slot, None)
             return None
 
-    def _started(self, ticket: Ticket | BuildTicket, earlier: int) -> tuple[Ticket | BuildTicket, Attempt]:
-        self._running[ticket] = Attempt(earlier)
-        return ticket, self._running[ticket]
+    def _started(self, work: _Work, earlier: int) -> tuple[_Work, Attempt]:
+        self._running[work] = Attempt(earlier)
+        return work, self._running[work]
 
     def _wake(self, count: int) -> None:
         for _ in range(min(count, len(self._idle))):
-            self._idle.pop().notify()
+            self._idle.popitem()[1].notify()
 
     def _can_start(self, ticket: Ticket) -> bool:
         room = room_beside((each.memory_bytes for each in self._running), self.settings)
@@ -199,14 +224,15 @@ class Pool:
         ticket.done.set_result(as_built(ended.verdict) if isinstance(ended, Outcome) else lost)
 
     def _run(self, ticket: Ticket, attempt: Attempt, slot: WorkerSlot) -> None:
-        job = ticket.job
+        job, begun, ticket.head_start = ticket.job, ticket.head_start, None
+        order = begun.order if begun else Order(job.request, ticket.id, ticket.memory_bytes)
 
         def count() -> None:
             job.attempts += 1
             self._mark(ticket, Status.RUNNING, attempt=1)
 
         try:
-            self._settle(ticket, attempt, slot.run(attempt, Order(job.request, ticket.id, ticket.memory_bytes), count))
+            self._settle(ticket, attempt, slot.run(attempt, order, count))
         except Exception as problem:  # as for a verdict that can't be written out
             with logs.about(ticket.id):
                 self._settle(ticket, attempt, mishap(problem))

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 
+from app.schemas.history import SuiteBrief
 from app.store.jobs import Change, JobStore, StoredJob
 from kverify.results import Status
 
@@ -17,11 +18,18 @@ _MOST_WAITING_BYTES = 64 << 20
 
 
 class _New:
-    """A job that is not in the store yet, so that its changes have to wait."""
+    """Jobs that are not in the store yet, so that their changes have to wait."""
 
-    def __init__(self) -> None:
-        self.change: Change | None = None
+    def __init__(self, count: int) -> None:
+        self.changes: dict[str, Change] = {}
         self.decided = threading.Event()
+        self._undecided = count
+
+    def hold(self, change: Change) -> None:
+        self.changes[change.result.id] = _after(self.changes.get(change.result.id), change)
+        self._undecided -= change.is_verdict
+        if not self._undecided:
+            self.decided.set()
 
 
 def _after(earlier: Change | None, change: Change) -> Change:
@@ -47,9 +55,7 @@ class Recorder:
         job_id = change.result.id
         with self._changed:
             if new := self._new.get(job_id):
-                new.change = _after(new.change, change)
-                if change.is_verdict:
-                    new.decided.set()
+                new.hold(change)
                 return
             if urgent or not self._pending:
                 self._changed.notify_all()
@@ -57,22 +63,23 @@ class Recorder:
             self._waiting_bytes += len(change.reproducer or b"")
             self._urgent |= urgent
 
-    def add(self, job: StoredJob, start: Callable[[], float]) -> None:
-        """Stores a job that starts meanwhile. `start` says how long its verdict may be awaited, to share the write."""
+    def add(self, jobs: Sequence[StoredJob], suite: SuiteBrief | None, start: Callable[[], float]) -> None:
+        """Stores jobs that start meanwhile. `start` says how long their verdicts may be awaited, to share the write."""
+        new = _New(len(jobs))
         with self._changed:
-            new = self._new[job.result.id] = _New()
-        stored = None
+            self._new |= dict.fromkeys((job.result.id for job in jobs), new)
+        stored: list[Change] = []
         try:
-            verdict = new.change if new.decided.wait(start()) else None
-            self._store.add([job], verdicts=[verdict] if verdict else [])
-            stored = verdict
+            verdicts = [new.changes[job.result.id] for job in jobs] if new.decided.wait(start()) else []
+            self._store.add(jobs, suite, verdicts=verdicts)
+            stored = verdicts
         finally:
             with self._changed:
-                del self._new[job.result.id]
-                if new.change and not stored:
-                    self.record(new.change, urgent=new.change.result.status is not Status.RUNNING)
-        if stored:
-            self._on_stored([stored])
+                for job in jobs:
+                    del self._new[job.result.id]
+                for change in () if stored else new.changes.values():
+                    self.record(change, urgent=change.result.status is not Status.RUNNING)
+        self._on_stored(stored)
 
     @property
     def is_alive(self) -> bool:

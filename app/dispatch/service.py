@@ -11,7 +11,7 @@ from typing import NamedTuple
 from alembic.util import CommandError
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from app.dispatch.dispatcher import Dispatcher, Ticket
+from app.dispatch.dispatcher import Dispatcher, HeadStart, Ticket
 from app.dispatch.pool import Pool
 from app.dispatch.tickets import build_ticket, resumed, suite_tickets, ticket_for
 from app.dispatch.worker_handle import WORKER_FORKS, StartError
@@ -55,13 +55,32 @@ class Service:
         self.dispatcher.build(ticket)
         return ticket.done
 
+    @contextlib.contextmanager
+    def head_start(self, request: VerifyRequest) -> Iterator[HeadStart | None]:
+        """Around the `submit` of a short request with no key, so that a worker need not wait for the checks.
+
+        Only for an op: other work is slow to plan, which a large job would have to do twice.
+        """
+        begun = self.dispatcher.head_start(request) if request.op and not (request.tune or request.uploads) else None
+        try:
+            yield begun
+        finally:
+            if begun and not begun.ticket.done():
+                begun.ticket.set_result(None)
+
     def submit(
-        self, request: VerifyRequest, key: str | None = None, place: Place | None = None, *, awaited: bool = False
+        self,
+        request: VerifyRequest,
+        key: str | None = None,
+        place: Place | None = None,
+        *,
+        awaited: bool = False,
+        head_start: HeadStart | None = None,
     ) -> Submitted:
         """Where the verdict is `awaited` in any case, this may return only with it."""
 
         def start(once: Idempotency | None) -> Submitted:
-            ticket = ticket_for(request, self.dispatcher, place)
+            ticket = ticket_for(request, self.dispatcher, place, head_start=head_start)
             ticket.is_awaited = awaited
             self._enqueue([ticket], None, once)
             return Submitted(ticket.id, ticket.verdict)

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from app.dispatch.dispatcher import BuildTicket, Dispatcher, StoppingError, Ticket
+from app.dispatch.dispatcher import BuildTicket, Dispatcher, HeadStart, StoppingError, Ticket
 from app.dispatch.queue_names import queue_name_of
 from app.planning.admission import Admission, admit, admit_build
 from app.planning.libraries import with_libraries
@@ -50,15 +50,20 @@ def build_ticket(request: BuildRequest, dispatcher: Dispatcher) -> BuildTicket:
 
 
 def ticket_for(
-    request: VerifyRequest, dispatcher: Dispatcher, place: Place | None = None, deadline: float | None = None
+    request: VerifyRequest,
+    dispatcher: Dispatcher,
+    place: Place | None = None,
+    deadline: float | None = None,
+    head_start: HeadStart | None = None,
 ) -> Ticket:
     """Raises `SpecError`. The job holds its kernel's source, not its id, so that it runs anywhere and at any time."""
     _fetch(request, dispatcher)
     admission = admit(request, dispatcher.settings)
-    build, queued = _build_key(admission, deadline), admission.queued_result()
+    build = _build_key(admission, deadline)
+    queued = admission.queued_result(head_start.order.job_id if head_start else None)
     result = Record(**vars(queued), **vars(place_of(admission, queued, place)))
     job = StoredJob(request.model_copy(update={"kernel": admission.request.kernel, "seed": admission.seed}), result)
-    return Ticket(job, admission.memory_bytes, build, queue_name_of(admission))
+    return Ticket(job, admission.memory_bytes, build, queue_name_of(admission), head_start=head_start)
 
 
 def resumed(jobs: Sequence[StoredJob], settings: Settings) -> list[Ticket]:

@@ -75,10 +75,10 @@ class Admission:
         """A request's own reference has to be run for that, which only a worker does."""
         return _knows_outputs(self.case)
 
-    def queued_result(self) -> Result:
+    def queued_result(self, job_id: str | None = None) -> Result:
         case = self.case
         return Result(
-            id=uuid.uuid4().hex,
+            id=job_id or new_job_id(),
             status=Status.QUEUED,
             summary=Status.QUEUED.value,
             op=case.op.name,
@@ -91,6 +91,10 @@ class Admission:
             seed=self.seed,
             created_at=datetime.now(UTC),
         )
+
+
+def new_job_id() -> str:
+    return uuid.uuid4().hex
 
 
 def admit(

@@ -18,6 +18,7 @@ from app.settings import Settings
 from app.store.jobs import JobStore
 from kverify.client import Client
 from kverify.errors import ServiceError
+from ops import SpecError
 from tests.support import ROOT, Server, eventually, relu
 
 pytestmark = pytest.mark.slow
@@ -39,9 +40,12 @@ def raise_once(monkeypatch, owner, name, error):
     monkeypatch.setattr(owner, name, raising)
 
 
-def verdict(service):
-    job = service.submit(VerifyRequest(**relu())).id
+def stored(service, job):
     return eventually(lambda: service.store.finished([job]))[job]
+
+
+def verdict(service):
+    return stored(service, service.submit(VerifyRequest(**relu())).id)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +90,47 @@ def test_a_quick_verdict_that_can_not_be_stored_is_not_given(service, patient, m
         awaited(service, relu())
     eventually(lambda: not service.dispatcher._tickets)
     assert awaited(service, relu()).verdict.result.passed
+
+
+def with_head_start(service, request):
+    eventually(lambda: service.dispatcher._idle)
+    request = VerifyRequest(**request)
+    with service.head_start(request) as begun:
+        assert begun
+        return service.submit(request, awaited=True, head_start=begun).id
+
+
+def test_a_request_that_is_refused_after_its_head_start_costs_no_worker(service):
+    (slot,) = eventually(lambda: list(service.dispatcher._idle))
+    worker = slot.make_ready()
+    with pytest.raises(SpecError, match="attrs"):
+        with_head_start(service, relu(attrs={"slope": 2}))
+    result = stored(service, with_head_start(service, relu(shape=[3, 7])))
+    assert (result.status, result.trials[0].shape) == ("passed", [3, 7])
+    assert slot.make_ready() is worker
+
+
+def test_a_large_job_gives_up_its_head_start_until_its_memory_is_set_aside(service, monkeypatch):
+    sent, send = [], WorkerHandle.send
+    monkeypatch.setattr(WorkerHandle, "send", lambda self, order: (sent.append(order), send(self, order)))
+    assert stored(service, with_head_start(service, relu(shape=[3001, 3001]))).status == "passed"
+    assert [each.reserved_bytes for each in sent] == [0, 2 * 4 * 3001**2]
+
+
+def test_a_head_start_changes_no_trial(service):
+    request = {"op": "softmax", "shape": [5, 9]}
+    usual = stored(service, service.submit(VerifyRequest(**request)).id)
+    begun = stored(service, with_head_start(service, request))
+    assert (begun.seed, begun.trials, begun.tensors) == (usual.seed, usual.trials, usual.tensors)
+
+
+def test_a_suite_that_can_not_be_stored_leaves_nothing_running(service, monkeypatch):
+    counts = service.store.count_by_status()
+    raise_once(monkeypatch, JobStore, "add", OSError("the disk is full"))
+    with pytest.raises(OSError, match="full"):
+        service.submit_suite({"defaults": {"op": "relu"}, "matrix": {"shape": [[size] for size in range(1, 40)]}})
+    eventually(lambda: not service.dispatcher._tickets and service.dispatcher._idle)
+    assert service.store.count_by_status() == counts and verdict(service).status == "passed"
 
 
 def test_a_build_is_answered_after_an_exception(service, monkeypatch):

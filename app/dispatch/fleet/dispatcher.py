@@ -23,7 +23,7 @@ from app.dispatch.fleet.listener import listen
 from app.dispatch.fleet.queue import Work
 from app.dispatch.fleet.roster import Member
 from app.schemas.history import Record, SuiteBrief
-from app.schemas.request import Request
+from app.schemas.request import Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store import files
@@ -99,6 +99,9 @@ class FleetDispatcher:
             if path not in self._just_fetched or not path.exists():
                 files.pull(self._store.engine, path)
                 self._just_fetched.add(path)
+
+    def head_start(self, request: VerifyRequest) -> None:
+        """Its workers only see what is stored."""
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         # By its place in its suite, so that single jobs go first and suites interleave.
