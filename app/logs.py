@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from pythonjsonlogger.json import JsonFormatter
 
 from app.schemas.history import Record
+from app.schemas.report import Details
 from app.settings import Settings
 from kverify.results import Status
 
@@ -44,8 +45,8 @@ def _name_job(record: logging.LogRecord) -> bool:
     return True
 
 
-def finished(result: Record) -> None:
+def finished(result: Record, details: Details) -> None:
     """A kernel's own text stays out: only a summary that the service wrote is logged."""
     fields = {"job_id": result.id, "status": result.status, "op": result.op, "language": result.language}
     ours = {"summary": result.summary} if result.status is Status.ERROR else {}
-    _jobs.info("job finished", extra=fields | ours | {"suite_id": result.suite, "ms": result.timings_ms.get("total")})
+    _jobs.info("job finished", extra=fields | ours | {"suite_id": result.suite, "ms": details.figures["total_ms"]})

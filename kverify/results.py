@@ -1,7 +1,7 @@
 """What a caller gets back. It is strict JSON: NaN and infinities are the strings "NaN", "Infinity" and "-Infinity"."""
 
 import enum
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
@@ -288,15 +288,6 @@ class Result(Verdict, Brief):
     precision: str
     reproducer: str | None = None
     """Where to download the failing trial's tensors."""
-
-    def concluded(self, verdict: Verdict, *, has_reproducer: bool = False) -> "Result":
-        link = f"/results/{self.id}/reproducer" if has_reproducer else None
-        known = vars(verdict) | {"finished_at": datetime.now(UTC), "reproducer": link}
-        if self.op.startswith("task:") and (tensors := list(verdict.tensors.values())):
-            # Only running a task shows its inputs.
-            main = next((each for each in tensors if "float" in each.dtype), tensors[0])
-            known |= {"shape": tensors[0].shape, "dtype": main.dtype}
-        return self.model_copy(update=known)
 
 
 class Problem(Model):

@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from app.dispatch.service import Service
 from app.schemas.fields import Line, Strict
 from app.schemas.history import Record
+from app.store.jobs import StoredResult
 from kverify.results import UNFINISHED
 from ops.errors import shown
 
@@ -90,9 +91,14 @@ async def stored_result(service: Service, job_id: str) -> Record:
     return Record.model_validate_json(found(text, "result", job_id))
 
 
-async def verdict_of(service: Service, job_id: str) -> Record:
+async def state_of(service: Service, job_id: str) -> StoredResult:
+    result = await stored_result(service, job_id)
+    return StoredResult(result.status, result.model_dump_json())
+
+
+async def verdict_of(service: Service, job_id: str) -> StoredResult:
     while not (watched := service.dispatcher.watch(job_id)):
-        if (result := await stored_result(service, job_id)).status not in UNFINISHED:
+        if (result := await state_of(service, job_id)).status not in UNFINISHED:
             return result
         await asyncio.sleep(_RECHECK_S)
     return await asyncio.wrap_future(watched)

@@ -106,5 +106,5 @@ async def replay(
     original = vars(await stored_result(service, result_id))
     place = Place.model_validate(original | {"suite": None, "replay_of": result_id})
     stored = found(await run_in_threadpool(service.store.request_json, result_id), "result", result_id)
-    submitted = await run_in_threadpool(lambda: service.submit(VerifyRequest.stored(stored), idempotency_key, place))
-    return await answer(submitted, waiting, service)
+    replay_id = await run_in_threadpool(lambda: service.submit(VerifyRequest.stored(stored), idempotency_key, place))
+    return await answer(replay_id, waiting, service)

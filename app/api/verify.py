@@ -7,13 +7,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api.body import PARTS, Body, posted
-from app.api.common import IdempotencyKey, Running, Waiting, json_response, stored_result, verdict_of
+from app.api.common import IdempotencyKey, Running, Waiting, json_response, state_of, verdict_of
 from app.api.examples import EXAMPLES
-from app.dispatch.service import Service, Submitted
+from app.dispatch.service import Service
 from app.planning import upload_intake
 from app.schemas.history import Record
 from app.schemas.request import VerifyRequest
-from kverify.results import Refusal
+from kverify.results import Refusal, Status
 
 router = APIRouter(tags=["verify"])
 
@@ -47,10 +47,8 @@ async def verify(
         else:
             checked = await body.read_as(VerifyRequest)
     with service.head_start(checked) if body.is_short and not idempotency_key else nullcontext() as begun:
-        submitted = await run_in_threadpool(
-            service.submit, checked, idempotency_key, awaited=waiting.wait, head_start=begun
-        )
-    return await answer(submitted, waiting, service)
+        job_id = await run_in_threadpool(service.submit, checked, idempotency_key, head_start=begun)
+    return await answer(job_id, waiting, service)
 
 
 def _with_uploads(body: Body, service: Service) -> VerifyRequest:
@@ -60,8 +58,7 @@ def _with_uploads(body: Body, service: Service) -> VerifyRequest:
         raise HTTPException(503, "the upload can't be stored just now; is the disk full?") from error
 
 
-async def answer(submitted: Submitted, waiting: Waiting, service: Service) -> Response:
-    verdict = submitted.verdict
-    result = verdict.result if verdict else await (verdict_of if waiting.wait else stored_result)(service, submitted.id)
-    content = verdict.written[1] if verdict else result
-    return json_response(content, waiting.status(passed=result.passed), {"Location": f"/results/{submitted.id}"})
+async def answer(job_id: str, waiting: Waiting, service: Service) -> Response:
+    result = await (verdict_of if waiting.wait else state_of)(service, job_id)
+    status = waiting.status(passed=result.status is Status.PASSED)
+    return json_response(result.json, status, {"Location": f"/results/{job_id}"})

@@ -12,8 +12,9 @@ from app import logs
 from app.dispatch.worker_handle import StartError, WorkerHandle, WorkerLostError
 from app.schemas.history import Place
 from app.schemas.orders import MoreMemoryNeeded, Order
+from app.schemas.report import Report
 from app.settings import Settings
-from kverify.results import BuildResult, Status, Verdict
+from kverify.results import BuildResult, Status
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ MOST_ATTEMPTS = 3
 
 
 class Outcome(NamedTuple):
-    verdict: Verdict | BuildResult
+    verdict: Report | BuildResult
     reproducer: bytes | None = None
 
 
@@ -33,7 +34,7 @@ class Retry(NamedTuple):
 
 
 def error(summary: str) -> Outcome:
-    return Outcome(Verdict(status=Status.ERROR, summary=summary))
+    return Outcome(Report(Status.ERROR, summary))
 
 
 def mishap(problem: Exception) -> Outcome:
@@ -42,7 +43,7 @@ def mishap(problem: Exception) -> Outcome:
     return error(f"the service could not finish this job: {problem!a}"[:500])
 
 
-def as_built(verdict: Verdict | BuildResult) -> BuildResult:
+def as_built(verdict: Report | BuildResult) -> BuildResult:
     """A build that never reached its worker ends as a job would, and that becomes its answer."""
     return verdict if isinstance(verdict, BuildResult) else BuildResult(status="error", summary=verdict.summary)
 
@@ -53,7 +54,7 @@ def room_beside(running_bytes: Iterable[int], settings: Settings) -> float:
     return settings.max_tensor_bytes - in_use if in_use else math.inf
 
 
-def ends_suite(verdict: Verdict, place: Place, *, fail_fast: bool) -> bool:
+def ends_suite(verdict: Report, place: Place, *, fail_fast: bool) -> bool:
     """Whether the cases that have not started are now cancelled."""
     return fail_fast and verdict.status is (Status.PASSED if place.xfail else Status.FAILED)
 

@@ -5,16 +5,17 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from app.schemas.history import Record, SuiteBrief
+from app.schemas.history import SuiteBrief
 from app.schemas.orders import Order
+from app.schemas.report import Report
 from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
-from app.store.jobs import Change, Idempotency, StoredJob
-from kverify.results import BuildResult, Status, Verdict
+from app.store.jobs import Idempotency, StoredJob, StoredResult
+from kverify.results import BuildResult, Status
 
-CANCELLED = Verdict(status=Status.CANCELLED, summary="cancelled before a verdict")
-FAILED_FAST = Verdict(status=Status.CANCELLED, summary="not run, since another case failed (fail-fast)")
+CANCELLED = Report(Status.CANCELLED, "cancelled before a verdict")
+FAILED_FAST = Report(Status.CANCELLED, "not run, since another case failed (fail-fast)")
 
 
 class UnavailableError(RuntimeError):
@@ -54,13 +55,9 @@ class Ticket:
     build: Hashable = None
     """Equal for jobs that can share a build."""
     queue_name: str = ""
-    is_awaited: bool = False
-    """Its caller hears nothing before the verdict."""
     head_start: HeadStart | None = None
-    done: Future[Record] = field(default_factory=promised)
+    done: Future[StoredResult] = field(default_factory=promised)
     """Set once the verdict is stored."""
-    verdict: Change | None = None
-    """As the service's own pool has stored it."""
 
     @property
     def id(self) -> str:
@@ -109,7 +106,7 @@ class Dispatcher(Protocol):
 
     def build(self, ticket: BuildTicket) -> None: ...
 
-    def watch(self, job_id: str) -> Future[Record] | None:
+    def watch(self, job_id: str) -> Future[StoredResult] | None:
         """None if the job has finished or is not known here: then ask the store. It does not block."""
 
     def cancel(self, job_ids: Sequence[str]) -> None:

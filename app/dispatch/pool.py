@@ -23,20 +23,19 @@ from app.dispatch.dispatcher import CANCELLED, FAILED_FAST, BuildTicket, Counts,
 from app.dispatch.lanes import Lanes
 from app.dispatch.recorder import Recorder
 from app.planning.admission import new_job_id
-from app.schemas.history import Record, SuiteBrief
+from app.schemas.history import SuiteBrief
 from app.schemas.orders import Order
+from app.schemas.report import Report
 from app.schemas.request import Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
-from app.store.jobs import Change, Idempotency, JobStore, concluded, marked
-from kverify.results import BuildResult, Status, Verdict
+from app.store.jobs import Change, Idempotency, JobStore, StoredResult, concluded, marked
+from kverify.results import BuildResult, Status
 
 logger = logging.getLogger(__name__)
 
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
-# Until its caller is answered, nobody knows a job's id. So one that is done within this time is written only once.
-_QUICK_S = 0.1
 
 _Work = Ticket | BuildTicket | HeadStart
 
@@ -109,18 +108,15 @@ class Pool:
             return begun
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
+        jobs = [ticket.job for ticket in tickets]
         if once:  # a retry may have overtaken it, and only the store can tell
-            self._store.add([ticket.job for ticket in tickets], suite, once)
+            self._store.add(jobs, suite, once)
             self.put(tickets)
             return
-
-        def start() -> float:
-            patience_s = _QUICK_S if tickets[0].is_awaited and (self._idle or tickets[0].head_start) else 0
-            self.put(tickets)
-            return patience_s
-
         try:
-            self._recorder.add([ticket.job for ticket in tickets], suite, start)
+            with self._recorder.holding([ticket.id for ticket in tickets]):
+                self.put(tickets)
+                self._store.add(jobs, suite)
         except BaseException:
             with self._lock:
                 self._cancel(tickets, CANCELLED)
@@ -145,7 +141,7 @@ class Pool:
                     self._lanes.add(tickets)
                 self._wake(sum(self._lanes.lengths()))
 
-    def watch(self, job_id: str) -> Future[Record] | None:
+    def watch(self, job_id: str) -> Future[StoredResult] | None:
         if self.stopping:
             raise StoppingError(job_id)
         return ticket.done if (ticket := self._tickets.get(job_id)) else None
@@ -156,7 +152,7 @@ class Pool:
             self._cancel(tickets, CANCELLED)
         wait([ticket.done for ticket in tickets], _CANCEL_WAIT_S)
 
-    def _cancel(self, tickets: Sequence[Ticket], verdict: Verdict) -> None:
+    def _cancel(self, tickets: Sequence[Ticket], verdict: Report) -> None:
         self._lanes.remove(tickets)
         for ticket in tickets:
             if attempt := self._running.get(ticket):
@@ -247,7 +243,7 @@ class Pool:
                         ticket.memory_bytes = memory_bytes or ticket.memory_bytes
                         self._mark(ticket, Status.QUEUED, attempt=uncounted)
                         self._lanes.put_back(ticket)
-            case Outcome(Verdict() as verdict, reproducer):
+            case Outcome(Report() as verdict, reproducer):
                 self._conclude(ticket, verdict, reproducer)
 
     def _mark(self, ticket: Ticket, status: Status, attempt: int) -> None:
@@ -257,7 +253,7 @@ class Pool:
                 # A quick job's verdict overtakes the news that it is running, which saves a write.
                 self._recorder.record(Change(result, attempt=attempt), urgent=status is Status.QUEUED)
 
-    def _conclude(self, ticket: Ticket, verdict: Verdict, reproducer: bytes | None = None) -> None:
+    def _conclude(self, ticket: Ticket, verdict: Report, reproducer: bytes | None = None) -> None:
         """Whoever comes second, be it a cancellation or a worker, changes nothing."""
         change = concluded(ticket.job.result, verdict, reproducer)
         with self._lock:
@@ -275,6 +271,5 @@ class Pool:
                 with self._lock:
                     ticket = self._tickets.pop(change.result.id, None)
                 if ticket:
-                    ticket.verdict = change
-                    ticket.done.set_result(change.result)
-                logs.finished(change.result)
+                    ticket.done.set_result(change.stored)
+                logs.finished(change.result, change.details)

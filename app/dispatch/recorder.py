@@ -1,12 +1,12 @@
 """Storing changes in batches, on a thread of its own, so that no worker waits for the disk."""
 
+import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from app.schemas.history import SuiteBrief
-from app.store.jobs import Change, JobStore, StoredJob
+from app.store.jobs import Change, JobStore
 from kverify.results import Status
 
 logger = logging.getLogger(__name__)
@@ -15,21 +15,6 @@ _LINGER_S = 0.1
 _RETRY_S = 1.0
 _LARGEST_BATCH = 500
 _MOST_WAITING_BYTES = 64 << 20
-
-
-class _New:
-    """Jobs that are not in the store yet, so that their changes have to wait."""
-
-    def __init__(self, count: int) -> None:
-        self.changes: dict[str, Change] = {}
-        self.decided = threading.Event()
-        self._undecided = count
-
-    def hold(self, change: Change) -> None:
-        self.changes[change.result.id] = _after(self.changes.get(change.result.id), change)
-        self._undecided -= change.is_verdict
-        if not self._undecided:
-            self.decided.set()
 
 
 def _after(earlier: Change | None, change: Change) -> Change:
@@ -44,7 +29,7 @@ class Recorder:
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._pending: dict[str, Change] = {}
-        self._new: dict[str, _New] = {}
+        self._held: dict[str, Change | None] = {}
         self._waiting_bytes = 0
         self._urgent = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -54,8 +39,8 @@ class Recorder:
         """It replaces the job's earlier change, if that is still waiting. Unless urgent, it waits for company."""
         job_id = change.result.id
         with self._changed:
-            if new := self._new.get(job_id):
-                new.hold(change)
+            if job_id in self._held:
+                self._held[job_id] = _after(self._held[job_id], change)
                 return
             if urgent or not self._pending:
                 self._changed.notify_all()
@@ -63,23 +48,17 @@ class Recorder:
             self._waiting_bytes += len(change.reproducer or b"")
             self._urgent |= urgent
 
-    def add(self, jobs: Sequence[StoredJob], suite: SuiteBrief | None, start: Callable[[], float]) -> None:
-        """Stores jobs that start meanwhile. `start` says how long their verdicts may be awaited, to share the write."""
-        new = _New(len(jobs))
+    @contextlib.contextmanager
+    def holding(self, job_ids: Sequence[str]) -> Iterator[None]:
+        """Keeps back the changes to jobs that are still being stored, so that they can run meanwhile."""
         with self._changed:
-            self._new |= dict.fromkeys((job.result.id for job in jobs), new)
-        stored: list[Change] = []
+            self._held |= dict.fromkeys(job_ids)
         try:
-            verdicts = [new.changes[job.result.id] for job in jobs] if new.decided.wait(start()) else []
-            self._store.add(jobs, suite, verdicts=verdicts)
-            stored = verdicts
+            yield
         finally:
             with self._changed:
-                for job in jobs:
-                    del self._new[job.result.id]
-                for change in () if stored else new.changes.values():
+                for change in filter(None, [self._held.pop(job) for job in job_ids]):
                     self.record(change, urgent=change.result.status is not Status.RUNNING)
-        self._on_stored(stored)
 
     @property
     def is_alive(self) -> bool:

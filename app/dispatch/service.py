@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import NamedTuple
 
 from alembic.util import CommandError
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
@@ -22,7 +21,7 @@ from app.schemas.request import BuildRequest, VerifyRequest
 from app.settings import Settings
 from app.store import suites
 from app.store.database import open_postgresql, open_sqlite
-from app.store.jobs import Change, Idempotency, JobStore
+from app.store.jobs import Idempotency, JobStore
 from app.suites.expansion import Fields, digest
 from kverify.results import BuildResult
 from ops import SpecError
@@ -30,12 +29,6 @@ from ops import SpecError
 
 class QueueFullError(RuntimeError):
     pass
-
-
-class Submitted(NamedTuple):
-    id: str
-    verdict: Change | None = None
-    """If that is stored already."""
 
 
 class Service:
@@ -73,34 +66,27 @@ class Service:
         request: VerifyRequest,
         key: str | None = None,
         place: Place | None = None,
-        *,
-        awaited: bool = False,
         head_start: HeadStart | None = None,
-    ) -> Submitted:
-        """Where the verdict is `awaited` in any case, this may return only with it."""
-
-        def start(once: Idempotency | None) -> Submitted:
+    ) -> str:
+        def start(once: Idempotency | None) -> str:
             ticket = ticket_for(request, self.dispatcher, place, head_start=head_start)
-            ticket.is_awaited = awaited
             self._enqueue([ticket], None, once)
-            return Submitted(ticket.id, ticket.verdict)
+            return ticket.id
 
         return self._once(key, lambda: request.model_dump(exclude_defaults=True), start)
 
     def submit_suite(self, body: Fields, key: str | None = None) -> str:
-        def start(once: Idempotency | None) -> Submitted:
+        def start(once: Idempotency | None) -> str:
             suite, tickets = suite_tickets(body, self.dispatcher)
             self._enqueue(tickets, suite, once)
-            return Submitted(suite.id)
+            return suite.id
 
-        return self._once(key, lambda: ["suite", body], start).id
+        return self._once(key, lambda: ["suite", body], start)
 
     def cancel_suite(self, suite_id: str) -> None:
         self.dispatcher.cancel(suites.unfinished_jobs(self.store, suite_id))
 
-    def _once(
-        self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], Submitted]
-    ) -> Submitted:
+    def _once(self, key: str | None, content: Callable[[], object], start: Callable[[Idempotency | None], str]) -> str:
         if key is None:
             return start(None)
         once = Idempotency(key, digest(json.dumps(content(), default=str)))
@@ -113,7 +99,7 @@ class Service:
         earlier_digest, target = used
         if earlier_digest != once.digest:
             raise SpecError("Idempotency-Key", "was used with another request; give each request its own key")
-        return Submitted(target)
+        return target
 
     def _enqueue(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         self._check_room(in_suite=suite is not None)

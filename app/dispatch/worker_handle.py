@@ -9,9 +9,10 @@ from app.caches.reference_cache import remove_ended_runs
 from app.sandbox.children import NUMPY_ENVIRONMENT, ForkServer, SandboxError, import_path
 from app.sandbox.process_handle import ProcessHandle
 from app.schemas.orders import MoreMemoryNeeded, Order
+from app.schemas.report import Report
 from app.settings import Settings
 from kverify.errors import ServiceError
-from kverify.results import BuildResult, Verdict
+from kverify.results import BuildResult
 
 _SECRETS = ("KVERIFY_TOKEN", "KVERIFY_DATABASE_URL", "PGPASSWORD")
 
@@ -82,7 +83,7 @@ class WorkerHandle:
         except OSError as error:
             raise WorkerLostError from error
 
-    def receive(self) -> tuple[Verdict | BuildResult, bytes | None]:
+    def receive(self) -> tuple[Report | BuildResult, bytes | None]:
         """Raises `WorkerLostError` and `MoreMemoryNeeded`."""
         try:
             answer = self._connection.recv()

@@ -45,16 +45,6 @@ class Listed(Brief, Place):
 class Record(Result, Place):
     """A whole result."""
 
-    def listed(self) -> Listed:
-        timing = self.timing or (self.tuning and self.tuning.best and self.tuning.best.timing)
-        figures = {
-            "finding": self.findings[0].kind if self.findings else None,
-            "bound_used": max((each.bound_used for each in self.trials if each.bound_used is not None), default=None),
-            "total_ms": self.timings_ms.get("total"),
-            "timing": timing and timing.model_dump(),
-        }
-        return Listed.model_validate(vars(self) | figures)
-
 
 class ResultPage(Model):
     items: list[Listed]

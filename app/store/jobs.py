@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 from sqlalchemy import Connection, Engine, Select, bindparam, func, insert, select, update
 
 from app.schemas.history import Record, SuiteBrief
+from app.schemas.report import NO_DETAILS, Details, Report
 from app.schemas.request import VerifyRequest
 from app.store.tables import (
     clock,
@@ -22,7 +23,7 @@ from app.store.tables import (
     reproducers,
     suites,
 )
-from kverify.results import UNFINISHED, Status, Verdict
+from kverify.results import UNFINISHED, Status
 
 _TICK = update(clock).values(tick=clock.c.tick + bindparam("ticks")).returning(clock.c.tick)
 _STATUSES = select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(bindparam("jobs", expanding=True)))
@@ -50,9 +51,16 @@ class StoredJob:
     fail_fast: bool = False
 
 
+class StoredResult(NamedTuple):
+    status: Status
+    json: str
+
+
 @dataclass
 class Change:
     result: Record
+    """Without its details."""
+    details: Details = NO_DETAILS
     reproducer: bytes | None = None
     attempt: int = 0
     """What to add to the job's count of attempts."""
@@ -64,16 +72,21 @@ class Change:
     @cached_property
     def written(self) -> tuple[dict[str, object], str]:
         """Its columns and its document. A quick job's "running" is replaced before anyone asks for them."""
-        return _changing_columns(self.result), self.result.model_dump_json()
+        result, brief = self.result, self.details.listed_with(self.result).model_dump_json()
+        return {"status": result.status.value, "dtype": result.dtype, "brief": brief}, self.details.json_with(result)
+
+    @property
+    def stored(self) -> StoredResult:
+        return StoredResult(self.result.status, self.written[1])
 
 
 def marked(result: Record, status: Status) -> Record:
     return result.model_copy(update={"status": status, "summary": status.value})
 
 
-def concluded(result: Record, verdict: Verdict, reproducer: bytes | None) -> Change:
+def concluded(result: Record, report: Report, reproducer: bytes | None) -> Change:
     """Raises `ValueError` for a verdict that can't be written out, so that it fails alone and not with its batch."""
-    change = Change(cast(Record, result.concluded(verdict, has_reproducer=reproducer is not None)), reproducer)
+    change = Change(report.outline(result, has_reproducer=reproducer is not None), report.details, reproducer)
     _ = change.written
     return change
 
@@ -105,11 +118,10 @@ class JobStore:
         suite: SuiteBrief | None = None,
         once: Idempotency | None = None,
         within: Connection | None = None,
-        verdicts: Sequence[Change] = (),
     ) -> None:
-        """All or nothing, with their `verdicts` if they have them. Raises `IntegrityError` if the key has been used."""
-        states = verdicts or [Change(job.result) for job in new]
-        rows = [_fixed_columns(each.result) | each.written[0] | {"attempts": each.attempt} for each in states]
+        """All or nothing. Raises `IntegrityError` if the key has been used."""
+        states = [Change(job.result) for job in new]
+        rows = [_fixed_columns(each.result) | each.written[0] | {"attempts": 0} for each in states]
         texts = [
             {
                 "job_id": job.result.id,
@@ -130,7 +142,6 @@ class JobStore:
                 _ADD_JOBS, [row | {"position": at, "revision": tick} for at, row in enumerate(rows, first)]
             )
             connection.execute(_ADD_DOCUMENTS, texts)
-            _add_reproducers(connection, verdicts)
             if labelled := [
                 {"position": at, "name": name, "value": label_key(value)}
                 for at, owner in enumerate(owners, first)
@@ -155,8 +166,9 @@ class JobStore:
                 [each.written[0] | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
             )
             connection.execute(_REWRITE, [{"job": job, "result": each.written[1]} for job, each in live])
-            _add_reproducers(connection, made := [each for _, each in live])
-            return made
+            if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
+                connection.execute(insert(reproducers), archives)
+            return [each for _, each in live]
 
     def used(self, key: str) -> tuple[str, str] | None:
         """The digest of what was posted with an idempotency key, and the id that it got."""
@@ -185,11 +197,11 @@ class JobStore:
             rows = connection.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status))
             return {status: count for status, count in rows}  # noqa: C416
 
-    def finished(self, ids: Sequence[str]) -> dict[str, Record]:
-        query = select(jobs.c.id, documents.c.result).join(documents).where(jobs.c.status.not_in(UNFINISHED))
+    def finished(self, ids: Sequence[str]) -> dict[str, StoredResult]:
+        query = select(jobs.c.id, jobs.c.status, documents.c.result).join(documents)
         with self.engine.connect() as connection:
-            rows = connection.execute(query.where(jobs.c.id.in_(ids))).all()
-        return {job: Record.model_validate_json(result) for job, result in rows}
+            rows = connection.execute(query.where(jobs.c.id.in_(ids), jobs.c.status.not_in(UNFINISHED))).all()
+        return {job: StoredResult(Status(status), result) for job, status, result in rows}
 
     def unfinished(self) -> list[StoredJob]:
         """Oldest first."""
@@ -205,11 +217,6 @@ class JobStore:
         self.engine.dispose()
 
 
-def _add_reproducers(connection: Connection, changes: Sequence[Change]) -> None:
-    if archives := [{"job_id": each.result.id, "archive": each.reproducer} for each in changes if each.reproducer]:
-        connection.execute(insert(reproducers), archives)
-
-
 def _fixed_columns(result: Record) -> dict[str, object]:
     return {
         "id": result.id,
@@ -219,7 +226,3 @@ def _fixed_columns(result: Record) -> dict[str, object]:
         "suite_id": result.suite,
         "replay_of": result.replay_of,
     }
-
-
-def _changing_columns(result: Record) -> dict[str, object]:
-    return {"status": result.status.value, "dtype": result.dtype, "brief": result.listed().model_dump_json()}

@@ -4,6 +4,7 @@ import contextlib
 
 from app.planning.admission import admit
 from app.planning.plan import check_ahead
+from app.schemas.report import Report
 from app.schemas.request import VerifyRequest
 from app.settings import Settings
 from app.worker.main import verify
@@ -18,4 +19,5 @@ def verify_in_process(request: VerifyRequest, settings: Settings) -> Result:
     queued = admission.queued_result()
     with contextlib.closing(Resources(settings)) as resources:
         verdict, _ = verify(request, resources)
-    return queued.concluded(verdict)
+    report = Report.of(verdict)
+    return Result.model_validate_json(report.details.json_with(report.outline(queued)))

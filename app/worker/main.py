@@ -25,6 +25,7 @@ from app.sandbox import scratch
 from app.sandbox.children import KilledError, SandboxError
 from app.sandbox.fork_server import CHANNEL
 from app.schemas.orders import MoreMemoryNeeded, Order
+from app.schemas.report import Report
 from app.schemas.request import BuildRequest, Request, VerifyRequest
 from app.settings import Settings
 from app.worker.build_only import build_only
@@ -122,14 +123,17 @@ def build(request: BuildRequest, resources: Resources) -> BuildResult:
         return BuildResult(status="error", summary=_summary(error, "build"))
 
 
-def _answer(order: Order, resources: Resources) -> tuple[Verdict | BuildResult, bytes | None] | MoreMemoryNeeded:
+def _answer(order: Order, resources: Resources) -> tuple[Report | BuildResult, bytes | None] | MoreMemoryNeeded:
     if isinstance(order.request, BuildRequest):
         return build(order.request, resources), None
     assert isinstance(order.request, VerifyRequest)
     try:
-        return verify(order.request, resources, order.reserved_bytes)
+        verdict, reproducer = verify(order.request, resources, order.reserved_bytes)
+        return Report.of(verdict), reproducer
     except MoreMemoryNeeded as needed:
         return needed
+    except ValueError as error:
+        return Report(Status.ERROR, _summary(error, "job")), None
 
 
 def main(_: Callable[[], None]) -> None:

@@ -211,7 +211,7 @@ def test_uploads_travel_with_their_job(fleet, tmp_path, monkeypatch):
     (first.uploads_dir / name).write_bytes(content)
     for settings in (first, second):
         with running(settings) as service:
-            fleet.one.wait_for(service.submit(VerifyRequest.model_validate(relu())).id, "passed")
+            fleet.one.wait_for(service.submit(VerifyRequest.model_validate(relu())), "passed")
     assert (second.uploads_dir / name).read_bytes() == content
     with running(first) as service:
         files.pull(service.store.engine, first.uploads_dir / "unknown")

@@ -8,7 +8,6 @@ import pytest
 from fastapi import HTTPException
 
 from app.api.operation import ready
-from app.dispatch import pool
 from app.dispatch.lanes import Lanes
 from app.dispatch.pool import Pool
 from app.dispatch.service import running
@@ -18,6 +17,7 @@ from app.settings import Settings
 from app.store.jobs import JobStore
 from kverify.client import Client
 from kverify.errors import ServiceError
+from kverify.results import Result
 from ops import SpecError
 from tests.support import ROOT, Server, eventually, relu
 
@@ -41,11 +41,11 @@ def raise_once(monkeypatch, owner, name, error):
 
 
 def stored(service, job):
-    return eventually(lambda: service.store.finished([job]))[job]
+    return Result.model_validate_json(eventually(lambda: service.store.finished([job]))[job].json)
 
 
 def verdict(service):
-    return stored(service, service.submit(VerifyRequest(**relu())).id)
+    return stored(service, service.submit(VerifyRequest(**relu())))
 
 
 @pytest.mark.parametrize(
@@ -65,31 +65,16 @@ def test_the_only_worker_goes_on_after_an_exception(service, monkeypatch, owner,
     assert verdict(service).passed and ready(service)
 
 
-@pytest.fixture
-def patient(monkeypatch):
-    """However slow this machine is, an awaited job counts as quick."""
-    monkeypatch.setattr(pool, "_QUICK_S", 60)
+def test_a_verdict_that_comes_before_its_job_is_stored_is_kept(service, monkeypatch):
+    add = JobStore.add
 
+    def add_late(*arguments):
+        eventually(lambda: not service.dispatcher._undecided)
+        add(*arguments)
 
-def awaited(service, request):
-    eventually(lambda: service.dispatcher._idle)
-    return service.submit(VerifyRequest(**request), awaited=True)
-
-
-def test_a_quick_job_is_stored_with_its_verdict_in_one_write(service, patient):
-    before = service.store.revision()
-    job, verdict = awaited(service, relu() | {"kernel": {"source": "void kernel(float *x, float *out) {}"}})
-    assert service.store.revision() == before + 1
-    assert verdict.result.status == "failed" and service.store.result_json(job) == verdict.result.model_dump_json()
-    assert service.store.reproducer(job)
-
-
-def test_a_quick_verdict_that_can_not_be_stored_is_not_given(service, patient, monkeypatch):
-    raise_once(monkeypatch, JobStore, "add", OSError("the disk is full"))
-    with pytest.raises(OSError, match="full"):
-        awaited(service, relu())
-    eventually(lambda: not service.dispatcher._tickets)
-    assert awaited(service, relu()).verdict.result.passed
+    monkeypatch.setattr(JobStore, "add", add_late)
+    job = service.submit(VerifyRequest(**relu("")))
+    assert stored(service, job).status == "failed" and service.store.reproducer(job)
 
 
 def with_head_start(service, request):
@@ -97,7 +82,7 @@ def with_head_start(service, request):
     request = VerifyRequest(**request)
     with service.head_start(request) as begun:
         assert begun
-        return service.submit(request, awaited=True, head_start=begun).id
+        return service.submit(request, head_start=begun)
 
 
 def test_a_request_that_is_refused_after_its_head_start_costs_no_worker(service):
@@ -119,7 +104,7 @@ def test_a_large_job_gives_up_its_head_start_until_its_memory_is_set_aside(servi
 
 def test_a_head_start_changes_no_trial(service):
     request = {"op": "softmax", "shape": [5, 9]}
-    usual = stored(service, service.submit(VerifyRequest(**request)).id)
+    usual = stored(service, service.submit(VerifyRequest(**request)))
     begun = stored(service, with_head_start(service, request))
     assert (begun.seed, begun.trials, begun.tensors) == (usual.seed, usual.trials, usual.tensors)
 

@@ -22,13 +22,13 @@ from app.dispatch.fleet import ledger, queue, roster
 from app.dispatch.fleet.listener import listen
 from app.dispatch.fleet.queue import Work
 from app.dispatch.fleet.roster import Member
-from app.schemas.history import Record, SuiteBrief
+from app.schemas.history import SuiteBrief
 from app.schemas.request import Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store import files
 from app.store.database import migrate
-from app.store.jobs import Idempotency, JobStore
+from app.store.jobs import Idempotency, JobStore, StoredResult
 from ops import SpecError
 
 logger = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class FleetDispatcher:
         self._count("queued_alone", 1)
         self._watch(work.id, ticket.done, is_build=True)
 
-    def watch(self, job_id: str) -> Future[Record]:
+    def watch(self, job_id: str) -> Future[StoredResult]:
         return self._watch(job_id, promised(), is_build=False)
 
     def cancel(self, job_ids: Sequence[str]) -> None:

@@ -14,11 +14,12 @@ from app.dispatch.dispatcher import FAILED_FAST
 from app.dispatch.fleet import queue, roster
 from app.dispatch.fleet.queue import Entry, Work
 from app.schemas.history import Record
+from app.schemas.report import Report
 from app.schemas.request import BuildRequest
 from app.store import suites
 from app.store.jobs import Change, JobStore, concluded, marked, unfinished_among
 from app.store.tables import builds, documents
-from kverify.results import BuildResult, Status, Verdict
+from kverify.results import BuildResult, Status
 
 logger = logging.getLogger(__name__)
 
@@ -114,15 +115,15 @@ class Ledger:
     def _conclude(self, connection: Connection, ids: Sequence[str], outcome: Outcome, *, ran: bool) -> set[str]:
         """Gives the fail-fast suites that now have a failure."""
         verdict, reproducer = outcome
-        jobs = unfinished_among(connection, ids) if isinstance(verdict, Verdict) else []
+        jobs = unfinished_among(connection, ids) if isinstance(verdict, Report) else []
         if len(jobs) < len(ids):
             built = as_built(verdict)
             connection.execute(update(builds).where(builds.c.id.in_(ids)).values(result=built.model_dump_json()))
-        if not jobs or not isinstance(verdict, Verdict):
+        if not jobs or not isinstance(verdict, Report):
             return set()
         changes = [concluded(result, verdict, reproducer) for result, _ in jobs]
         if ran:
             changes[0].attempt = _uncounted(jobs[0][0])
         for change in self.store.change(changes, connection):
-            logs.finished(change.result)
+            logs.finished(change.result, change.details)
         return {result.suite for result, fast in jobs if result.suite and ends_suite(verdict, result, fail_fast=fast)}
