@@ -21,12 +21,12 @@ STORE_FAILED = "the store can't be used just now; is its database down, or its d
 _RECHECK_S = 0.05
 
 
-async def _service(request: Request) -> Service:
+async def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
 
 
-Running = Annotated[Service, Depends(_service)]
+Running = Annotated[Service, Depends(service_of)]
 Tick = Annotated[int, Field(ge=0, lt=1 << 63)]
 IdempotencyKey = Annotated[
     str | None,

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api.body import PARTS, Body, posted
-from app.api.common import IdempotencyKey, Running, Waiting, json_response, state_of, verdict_of
+from app.api.common import IdempotencyKey, Waiting, json_response, service_of, state_of, verdict_of
 from app.api.examples import EXAMPLES
 from app.dispatch.service import Service
 from app.planning import upload_intake
@@ -38,9 +38,10 @@ ANSWERS: dict[int | str, dict[str, Any]] = {
 
 @router.post("/verify", responses=ANSWERS, openapi_extra={"requestBody": _BODY})
 async def verify(
-    request: Request, waiting: Annotated[Waiting, Query()], service: Running, idempotency_key: IdempotencyKey = None
+    request: Request, waiting: Annotated[Waiting, Query()], idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Build a kernel, launch it, and compare it with the op's reference or with your own."""
+    service = await service_of(request)  # as a dependency, it would show in a small job's time
     async with posted(request) as body:
         if body.files:
             checked = await run_in_threadpool(_with_uploads, body, service)

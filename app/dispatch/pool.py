@@ -272,4 +272,3 @@ class Pool:
                     ticket = self._tickets.pop(change.result.id, None)
                 if ticket:
                     ticket.done.set_result(change.stored)
-                logs.finished(change.result, change.details)

@@ -6,12 +6,14 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from app import logs
 from app.store.jobs import Change, JobStore
 from kverify.results import Status
 
 logger = logging.getLogger(__name__)
 
 _LINGER_S = 0.1
+_ANSWERING_S = 0.002
 _RETRY_S = 1.0
 _LARGEST_BATCH = 500
 _MOST_WAITING_BYTES = 64 << 20
@@ -80,6 +82,15 @@ class Recorder:
                 with self._changed:
                     self._waiting_bytes -= sum(len(each.reproducer or b"") for each in batch)
                 self._on_stored(batch)
+                self._log(batch)
+
+    def _log(self, stored: Sequence[Change]) -> None:
+        """The callers' answers go first, and they need the interpreter's lock."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._urgent or self._closing.is_set(), _ANSWERING_S)
+        for change in stored:
+            if change.is_verdict:
+                logs.finished(change.result, change.details)
 
     def _take(self) -> list[Change]:
         with self._changed:

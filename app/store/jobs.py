@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import Connection, Engine, Select, bindparam, func, insert, select, update
+from sqlalchemy import Connection, Engine, Select, bindparam, func, insert, or_, select, update
 
 from app.schemas.history import Record, SuiteBrief
 from app.schemas.report import NO_DETAILS, Details, Report
@@ -26,8 +26,11 @@ from app.store.tables import (
 from kverify.results import UNFINISHED, Status
 
 _TICK = update(clock).values(tick=clock.c.tick + bindparam("ticks")).returning(clock.c.tick)
-_STATUSES = select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(bindparam("jobs", expanding=True)))
-_CHANGE = update(jobs).where(jobs.c.id == bindparam("job")).values(attempts=jobs.c.attempts + bindparam("attempt"))
+_CHANGE = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"), or_(*(jobs.c.status == each for each in UNFINISHED)))
+    .values(attempts=jobs.c.attempts + bindparam("attempt"))
+)
 _REWRITE = update(documents).where(documents.c.job_id == bindparam("job"))
 _UNFINISHED = (
     select(documents.c.result, suites.c.fail_fast)
@@ -156,16 +159,13 @@ class JobStore:
     def change(self, changes: Sequence[Change], within: Connection | None = None) -> list[Change]:
         """At most one change a job. Gives those made: a verdict is final, so a finished job stays as it is."""
         with self.writing(within=within) as (connection, tick):
-            statuses = connection.execute(_STATUSES, {"jobs": [each.result.id for each in changes]})
-            unfinished = {job for job, status in statuses if status in UNFINISHED}
-            live = {each.result.id: each for each in changes if each.result.id in unfinished}.items()
-            if not live:
-                return []
-            connection.execute(
-                _CHANGE,
-                [each.written[0] | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live],
-            )
-            connection.execute(_REWRITE, [{"job": job, "result": each.written[1]} for job, each in live])
+            live = [(each.result.id, each) for each in changes]
+            rows = [each.written[0] | {"job": job, "attempt": each.attempt, "revision": tick} for job, each in live]
+            if rows and connection.execute(_CHANGE, rows).rowcount != len(rows):
+                made = set(connection.scalars(select(jobs.c.id).where(jobs.c.revision == tick)))
+                live = [(job, each) for job, each in live if job in made]
+            if live:
+                connection.execute(_REWRITE, [{"job": job, "result": each.written[1]} for job, each in live])
             if archives := [{"job_id": job, "archive": each.reproducer} for job, each in live if each.reproducer]:
                 connection.execute(insert(reproducers), archives)
             return [each for _, each in live]
