@@ -157,7 +157,8 @@ class _Host:
         return {"sizes": task_sizes(self._source, chosen, Budget(*budget), Budget(*limit))}, {}
 
     def _describe(self, inputs: Arrays, **asked: Any) -> tuple[Reply, Arrays]:
-        from app.references.pytorch.describing import Asked, Describer
+        from app.references.pytorch.describing import Describer
+        from app.references.pytorch.target import Asked
 
         description, self._samples = Describer(self._source, Asked(inputs, **asked)).describe()
         return {"description": description.model_dump()}, {}

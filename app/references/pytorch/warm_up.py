@@ -4,8 +4,9 @@ import sys
 
 import numpy as np
 
-from app.references.pytorch.describing import Asked, Describer
+from app.references.pytorch.describing import Describer
 from app.references.pytorch.reference import on_arrays
+from app.references.pytorch.target import Asked
 from app.references.pytorch.work import measured
 from app.references.source import Source
 from ops.declare import Input
