@@ -9,9 +9,9 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
@@ -40,9 +40,9 @@ class Scope:
     share: _Share
     name: bytes = b""
 
-    def within(self, *parts: object) -> Self:
+    def within(self, *parts: object) -> "Scope":
         """The parts' `repr` must show all that tells them apart."""
-        return replace(self, name=hashlib.sha256(self.name + repr(parts).encode()).digest())
+        return Scope(self.folder, self.share, hashlib.sha256(self.name + repr(parts).encode()).digest())
 
     def __call__(self, key: object, compute: Callable[[], Value]) -> Value:
         name = self.within(key).name.hex()

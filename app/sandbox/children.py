@@ -104,18 +104,19 @@ class ForkServer:
                 start_new_session=True,
             )
 
-    def ask(self, command: str, argument: object, descriptors: Sequence[int] = ()) -> int:
+    def ask(self, command: str, argument: object, descriptors: Sequence[int] = ()) -> Any:
         with self._lock:
             try:
                 messages.send(self._control, (command, argument), descriptors)
-                return int(messages.receive(self._control)[0])
+                return messages.receive(self._control)[0]
             except (OSError, EOFError) as error:
                 raise SandboxError(f"the fork server is gone: {error}") from error
 
     def keep_loaded(self, library: int) -> None:
         """So that each child finds it mapped and linked already."""
         if library not in self._loaded:
-            self.ask("load", None, [library])
+            if problem := self.ask("load", None, [library]):
+                raise SandboxError(f"this worker can't load a library: {problem}")
             self._loaded.add(library)
 
     @property
@@ -144,7 +145,7 @@ class Child:
         self._exit_code: int | None = None
         try:
             order = (module, policy and tuple(policy), arguments, limits.folder)
-            self.pid = server.ask("fork", order, [out_end, err_end, theirs.fileno()])
+            self.pid: int = server.ask("fork", order, [out_end, err_end, theirs.fileno()])
         except SandboxError:
             self._release()
             self._remove_folder()

@@ -24,8 +24,9 @@ CHANNEL = 3
 MOST_TASKS = 1024
 FILE_BYTES = 256 << 20
 PRELOADED = "/proc/self/./fd/"
-"""Before the descriptor of a library that the server loads. The dot keeps that name apart from those of children's."""
+"""Before the descriptor in LD_PRELOAD. The loader knows a library by its path, so a dot keeps that one apart."""
 
+_LOADED_LATER = "/proc/self/fd/./"
 _OPEN_FILES = 256
 _USUAL_KEPT_S = 1
 _STOP_AGAIN_S = 0.1
@@ -43,8 +44,8 @@ def serve(control: socket.socket, *, trusted: bool) -> None:
         while True:
             (command, argument), descriptors = messages.receive(control)
             if command == "fork":
-                reply: int | None = _fork(argument, descriptors, usual, trusted)
-                children[reply or 0] = argument[-1]
+                reply: object = (child := _fork(argument, descriptors, usual, trusted))
+                children[child] = argument[-1]
             elif command == "load":
                 reply = _load(*descriptors)
             elif command == "freeze":
@@ -164,12 +165,15 @@ def _write(path: str, content: bytes) -> None:
     os.close(descriptor)
 
 
-def _load(library: int) -> int:
-    """Only a speed-up. Each child opens the same file again, and reports what goes wrong."""
-    with contextlib.suppress(OSError):
-        open_library(f"{PRELOADED}{library}")
-    os.close(library)
-    return 0
+def _load(library: int) -> str:
+    """For all later children. Returns what went wrong, if anything did."""
+    try:
+        open_library(f"{_LOADED_LATER}{library}", os.RTLD_NOW | os.RTLD_GLOBAL)
+    except OSError as error:
+        return str(error)
+    finally:
+        os.close(library)
+    return ""
 
 
 def _freeze(child: int) -> int:

@@ -120,18 +120,19 @@ class Jail:
     def start(self, module: str, needs: Needs, *arguments: Any, library: int | None = None) -> Child:
         """Fork a child that runs `module.main(confine, *arguments)`. It must call `confine` before untrusted code.
 
-        `library` is a trusted one that the child is going to load.
+        `library` is a trusted one that the child finds loaded.
         """
         self._check_hidden(needs.readable)
+        server = self._server(needs)
         if library:
-            self._server(needs).keep_loaded(library)
-        return self._start(module, needs, scratch.make() if needs.scratch else None, *arguments)
+            server.keep_loaded(library)
+        return self._start(server, module, needs, scratch.make() if needs.scratch else None, *arguments)
 
-    def _start(self, module: str, needs: Needs, folder: str | None, *arguments: Any) -> Child:
+    def _start(self, server: ForkServer, module: str, needs: Needs, folder: str | None, *arguments: Any) -> Child:
         needs = replace(needs, writable=(*needs.writable, folder)) if folder else needs
         spawning = needs.spawning or bool(needs.wrapper) or not self.confinement
         limits = Limits(folder, self._scratch_bytes, spawning, self.memory if needs.spawning else None)
-        return Child(self._server(needs), module, self._policy(needs), limits, *arguments)
+        return Child(server, module, self._policy(needs), limits, *arguments)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -153,7 +154,7 @@ class Jail:
 
     def _finish(self, runner: str, needs: Needs, folder: Path, name: str, *arguments: Any) -> Finished:
         self._check_hidden(needs.readable)
-        child = self._start(runner, replace(needs, spawning=True), str(folder), *arguments)
+        child = self._start(self._server(needs), runner, replace(needs, spawning=True), str(folder), *arguments)
         try:
             started = child.receive(_START_TIMEOUT_S) == run_command.STARTING and child.receive(self.timeout_s) is None
             child.limits.check(child.pid)

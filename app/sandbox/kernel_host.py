@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from app.sandbox import messages
 from app.sandbox.confine import libc, limit_growth
 from app.sandbox.fork_server import CHANNEL, imported
-from app.sandbox.loading import address_of, open_library
+from app.sandbox.loading import EVERY_LIBRARY, address_of
 from app.sandbox.mapping import HUGE_PAGE, prefault, reserve, share, whole_huge_pages
 
 GUARD = 64 << 20
@@ -141,7 +141,9 @@ def _sanitizer_marks(name: str, spans: Sequence[tuple[int, int]]) -> None:
 
 
 def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> None:
+    """trap.c has to be loaded already, for all to see."""
     loader = imported(loader_module)
+    prepare = _Prepare(address_of(EVERY_LIBRARY, b"kverify_prepare"))
     channel = socket.SocketType(*_CHANNEL_KIND, 0, CHANNEL)
     pages_in_use = os.open("/proc/self/statm", os.O_RDONLY)
     confine()
@@ -151,10 +153,6 @@ def main(confine: Callable[[], None], loader_module: str, sanitized: bool) -> No
             return messages.receive(channel)
         except EOFError:
             os._exit(0)
-
-    # The descriptor stays open: the loader would take another library under the same path for this one.
-    _, (trap,) = receive()
-    prepare = _Prepare(address_of(open_library(f"/proc/self/fd/{trap}"), b"kverify_prepare"))
 
     while isinstance((order := receive())[0], str):  # the address of a GPU that its job is about to wait for
         getattr(loader, "open_ahead", str)(order[0])

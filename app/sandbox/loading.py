@@ -5,6 +5,9 @@ import os
 
 from app.sandbox.confine import libc
 
+EVERY_LIBRARY = 0
+"""RTLD_DEFAULT: the handle that stands for all that were loaded with RTLD_GLOBAL."""
+
 _dlopen = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)(("dlopen", libc))
 _dlsym = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(("dlsym", libc))
 _dlerror = ctypes.CFUNCTYPE(ctypes.c_char_p)(("dlerror", libc))

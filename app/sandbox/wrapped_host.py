@@ -2,12 +2,15 @@
 
 import json
 import os
+import socket
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from app.sandbox import kernel_host, landlock
+from app.sandbox import kernel_host, landlock, messages
 from app.sandbox.confine import Policy
+from app.sandbox.fork_server import CHANNEL
+from app.sandbox.loading import open_library
 
 
 def main(
@@ -27,5 +30,14 @@ def _narrow() -> None:
         landlock.enforce(Policy(b"", tuple(readable), (*writable, "."), landlock_abi=abi))
 
 
+def _load_trap() -> None:
+    """The fork server's copy went with the old program. The descriptor stays open, or the loader would take the next
+    library under that path for this one."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, os.dup(CHANNEL)) as channel:
+        _, (trap,) = messages.receive(channel)
+    open_library(f"/proc/self/fd/{trap}", os.RTLD_NOW | os.RTLD_GLOBAL)
+
+
 if __name__ == "__main__":
+    _load_trap()
     kernel_host.main(_narrow, sys.argv[1], sanitized=True)

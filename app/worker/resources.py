@@ -109,11 +109,10 @@ class Resources:
         return self._spare is not None and self._spare[0] == host and self._spare[1].alive
 
     def _fork(self, loader: str, needs: Needs, *, sanitized: bool = False) -> Child:
-        if needs.wrapper:
-            files = (needs.readable, needs.writable, self.jail.landlock_abi) if self.jail.landlock_abi else None
-            child = self.jail.start(wrapped_host.__name__, needs, needs.wrapper, loader, files)
-        else:
-            child = self.jail.start(kernel_host.__name__, needs, loader, sanitized, library=self._trap)
+        if not needs.wrapper:
+            return self.jail.start(kernel_host.__name__, needs, loader, sanitized, library=self._trap)
+        files = (needs.readable, needs.writable, self.jail.landlock_abi) if self.jail.landlock_abi else None
+        child = self.jail.start(wrapped_host.__name__, needs, needs.wrapper, loader, files)
         child.send(None, [self._trap])
         return child
 
