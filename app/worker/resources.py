@@ -163,6 +163,7 @@ class Resources:
         """Give back the memory that was kept for more jobs like the last."""
         self.grow_arena(0)
         self._drop_sealed()
+        self.build_cache.forget()
         libc.malloc_trim(0)
 
     def _drop_spare(self) -> None:

@@ -25,9 +25,12 @@ def test_the_cache_keeps_to_its_limit_and_survives_damage(tmp_path):
         entries = list((tmp_path / "builds").iterdir())
         assert 0 < sum(entry.stat().st_size for entry in entries) <= 60_000
         assert small.verify(request)["build"]["cached"]
-        for entry in entries:
+        assert small.verify(relu())["passed"]
+        assert small.verify(relu())["build"]["cached"]  # which is now the one in memory
+        for entry in (tmp_path / "builds").iterdir():
             entry.write_bytes(entry.read_bytes()[:2000])
-        assert small.verify(request)["passed"]
+        again = small.verify(request)
+        assert again["passed"] and not again["build"]["cached"]
 
 
 def test_defines_and_scalars_reach_the_kernel(server):

@@ -24,8 +24,20 @@ class BuildCache:
         self._folder = BoundedFolder(folder, limit)
         self._jail = jail
         self._parts_at_once = min(threads, _MOST_PARTS_AT_ONCE)
+        self._latest: tuple[Recipe, Built] | None = None
 
     def cached(self, recipe: Recipe) -> Built | None:
+        """The latest stays in memory until `forget`, since a suite's cases mostly ask for the same one."""
+        if (latest := self._latest) and latest[0] == recipe:
+            return latest[1]
+        if built := self._read(recipe):
+            self._latest = recipe, built
+        return built
+
+    def forget(self) -> None:
+        self._latest = None
+
+    def _read(self, recipe: Recipe) -> Built | None:
         try:
             with self._folder.open(_name(recipe)) as file:
                 content = file.read()
