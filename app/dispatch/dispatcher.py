@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from app.schemas.history import SuiteBrief
 from app.schemas.orders import Order
 from app.schemas.report import Report
-from app.schemas.request import BuildRequest, Request, VerifyRequest
+from app.schemas.request import Request, VerifyRequest
 from app.schemas.workers import Host
 from app.settings import Settings
 from app.store.jobs import Idempotency, StoredJob, StoredResult
@@ -56,6 +56,7 @@ class Ticket:
     """Equal for jobs that can share a build."""
     queue_name: str = ""
     head_start: HeadStart | None = None
+    built_ahead: "BuildTicket | None" = None
     done: Future[StoredResult] = field(default_factory=promised)
     """Set once the verdict is stored."""
 
@@ -70,8 +71,9 @@ class Ticket:
 
 @dataclass(eq=False)
 class BuildTicket:
-    request: BuildRequest
-    queue_name: str
+    request: Request
+    """For one to verify, the build only fills the cache."""
+    queue_name: str = ""
     memory_bytes: int = 0
     done: Future[BuildResult] = field(default_factory=promised)
 
@@ -100,6 +102,9 @@ class Dispatcher(Protocol):
 
         The caller has to submit a ticket that names the result, or else to set the result's `ticket` to None.
         """
+
+    def build_ahead(self, request: VerifyRequest) -> BuildTicket | None:
+        """Begin a case's build while its suite is checked, if nothing else is going on. It does not block."""
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         """Store jobs and run them. No suite holds up single jobs."""

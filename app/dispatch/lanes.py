@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Sequence
 
-from app.dispatch.dispatcher import Ticket
+from app.dispatch.dispatcher import BuildTicket, Ticket
 
 # A worker does not say when its build is done. After this long it is, or else waiting for it no longer pays.
 _BUILD_WAIT_S = 2.0
@@ -15,9 +15,9 @@ class Lanes:
 
     def __init__(self) -> None:
         self._lanes: OrderedDict[str | None, deque[Ticket]] = OrderedDict()
-        self._builders: dict[Ticket, float | None] = {}
-        """The first case of each build in a suite, with when it started."""
-        self._builder_of: dict[Ticket, Ticket] = {}
+        self._builders: dict[Ticket | BuildTicket, float | None] = {}
+        """The first case of each build in a suite, and builds that went ahead of theirs, with when each started."""
+        self._builder_of: dict[Ticket | BuildTicket, Ticket | BuildTicket] = {}
 
     def lengths(self) -> tuple[int, int]:
         """Of the single jobs' lane, and of all others."""
@@ -36,6 +36,8 @@ class Lanes:
                 self._builders[builder] = None
                 if builder is not ticket:
                     self._builder_of[ticket] = builder
+                elif ticket.built_ahead:
+                    self._builder_of[ticket] = ticket.built_ahead
         for ticket in sorted(tickets, key=lambda each: each in self._builder_of):
             self._lanes.setdefault(ticket.suite, deque()).append(ticket)
 
@@ -49,9 +51,12 @@ class Lanes:
         self._lanes.move_to_end(ticket.suite)
         self._unqueue(ticket)
         if ticket in self._builders:
-            self._builders[ticket] = time.monotonic()
+            self.note_build(ticket)
 
-    def forget(self, ticket: Ticket) -> None:
+    def note_build(self, ticket: Ticket | BuildTicket) -> None:
+        self._builders[ticket] = time.monotonic()
+
+    def forget(self, ticket: Ticket | BuildTicket) -> None:
         self._builders.pop(ticket, None)
         self._builder_of.pop(ticket, None)
 

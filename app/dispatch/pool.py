@@ -97,7 +97,7 @@ class Pool:
 
     def head_start(self, request: VerifyRequest) -> HeadStart | None:
         with self._lock:
-            if self.stopping or self._running or self.counts().queued or not (self._idle and self._recorder.has_room()):
+            if not self._is_quiet():
                 return None
             slot, woken = self._idle.popitem()
             # Its size is not known yet. So no other job starts, and a worker hands it back if it is large.
@@ -106,6 +106,18 @@ class Pool:
             self._head_starts[slot] = self._started(begun, 0)
             woken.notify()
             return begun
+
+    def build_ahead(self, request: VerifyRequest) -> BuildTicket | None:
+        with self._lock:
+            if not self._is_quiet():
+                return None
+            self.build(ticket := BuildTicket(request))
+            self._lanes.note_build(ticket)
+            return ticket
+
+    def _is_quiet(self) -> bool:
+        is_busy = self.stopping or self._running or self.counts().queued
+        return bool(self._idle) and not is_busy and self._recorder.has_room()
 
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         jobs = [ticket.job for ticket in tickets]
@@ -215,7 +227,9 @@ class Pool:
 
     def _build(self, ticket: BuildTicket, attempt: Attempt, slot: WorkerSlot) -> None:
         """A build is not stored, so it is not tried again either."""
-        ended = slot.run(attempt, Order(ticket.request))
+        ended = slot.run(attempt, Order(ticket.request, builds_only=True))
+        with self._lock:
+            self._lanes.forget(ticket)
         lost = BuildResult(status="error", summary="its worker ended before this build did; post it again")
         ticket.done.set_result(as_built(ended.verdict) if isinstance(ended, Outcome) else lost)
 

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
 from app.dispatch.dispatcher import Dispatcher, HeadStart, Ticket
 from app.dispatch.pool import Pool
-from app.dispatch.tickets import build_ticket, resumed, suite_tickets, ticket_for
+from app.dispatch.tickets import build_ticket, is_quick_to_plan, resumed, suite_tickets, ticket_for
 from app.dispatch.worker_handle import WORKER_FORKS, StartError
 from app.planning.admission import admit
 from app.planning.plan import make_plan
@@ -50,11 +50,8 @@ class Service:
 
     @contextlib.contextmanager
     def head_start(self, request: VerifyRequest) -> Iterator[HeadStart | None]:
-        """Around the `submit` of a short request with no key, so that a worker need not wait for the checks.
-
-        Only for an op: other work is slow to plan, which a large job would have to do twice.
-        """
-        begun = self.dispatcher.head_start(request) if request.op and not (request.tune or request.uploads) else None
+        """Around the `submit` of a short request with no key, so that a worker need not wait for the checks."""
+        begun = self.dispatcher.head_start(request) if is_quick_to_plan(request) else None
         try:
             yield begun
         finally:

@@ -32,6 +32,12 @@ from ops.errors import SpecError, shown
 
 _MOST_SUITE_CANDIDATES = 100_000
 _LONGEST_SUITE_CHECK_S = 30
+_CASES_OF_A_LONG_SUITE = 32
+
+
+def is_quick_to_plan(request: VerifyRequest) -> bool:
+    """Whether a worker may well do that twice, for the sake of starting early."""
+    return bool(request.op) and not (request.tune or request.uploads)
 
 
 def _fetch(request: Request, dispatcher: Dispatcher) -> None:
@@ -143,6 +149,8 @@ def suite_tickets(body: Fields, dispatcher: Dispatcher) -> tuple[SuiteBrief, lis
         ticket.job.fail_fast = head.fail_fast
         tickets.append(ticket)
         cost.add(ticket.job.request, case.origin)
+        if len(tickets) == _CASES_OF_A_LONG_SUITE and is_quick_to_plan(first := tickets[0].job.request):
+            tickets[0].built_ahead = dispatcher.build_ahead(first)
     counts = {Status.QUEUED: len(tickets)}
     brief = SuiteBrief(id=suite_id, name=head.name, labels=labels, created_at=datetime.now(UTC), counts=counts)
     if expected := sum(bool(each.job.result.xfail) for each in tickets):

@@ -11,6 +11,8 @@ class Order(NamedTuple):
     job_id: str | None = None
     reserved_bytes: float = math.inf
     """The memory that was set aside for this job."""
+    builds_only: bool = False
+    """Even for a request to verify."""
 
 
 class MoreMemoryNeeded(Exception):

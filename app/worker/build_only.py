@@ -19,6 +19,7 @@ def build_only(plan: Plan, resources: Resources) -> BuildResult:
         status: Literal["error", "failed"] = "error" if excuse else "failed"
         return BuildResult(status=status, summary=excuse or str(error), findings=[error.finding], build=build.report())
     # With its entry, since the default depends on the op of the request.
-    kernel_id = kept_kernels.keep(plan.kernel.model_copy(update={"entry": plan.program.entry}), resources.settings)
+    kernel = plan.kernel.model_copy(update={"entry": plan.program.entry})
+    kernel_id = None if plan.launches else kept_kernels.keep(kernel, resources.settings)
     summary = "the kernel builds; it was not launched, so nothing is verified"
     return BuildResult(status="built", summary=summary, id=kernel_id, build=build.report())

@@ -114,17 +114,18 @@ def _verify(request: VerifyRequest, resources: Resources, reserved_bytes: float)
         return verdict, reproducer
 
 
-def build(request: BuildRequest, resources: Resources) -> BuildResult:
+def build(request: Request, resources: Resources) -> BuildResult:
+    admitted = admit_build if isinstance(request, BuildRequest) else admit
     try:
         cache = resources.reference_cache.for_job(task_of(request))
-        with resources.locks.working(), _planned(request, resources, admit_build, cache) as plan:
+        with resources.locks.working(), _planned(request, resources, admitted, cache) as plan:
             return _twice_if_killed(lambda: build_only(plan, resources))
     except Exception as error:
         return BuildResult(status="error", summary=_summary(error, "build"))
 
 
 def _answer(order: Order, resources: Resources) -> tuple[Report | BuildResult, bytes | None] | MoreMemoryNeeded:
-    if isinstance(order.request, BuildRequest):
+    if order.builds_only or isinstance(order.request, BuildRequest):
         return build(order.request, resources), None
     assert isinstance(order.request, VerifyRequest)
     try:

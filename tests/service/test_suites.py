@@ -27,6 +27,23 @@ def test_a_suites_cases_share_one_build(server):
     assert server.get(f"/suites/{run['id']}", params={"since": run["revision"]}).json()["cases"] == []
 
 
+@pytest.mark.slow
+def test_a_long_suite_is_built_once_while_it_is_checked(tmp_path):
+    with Server(tmp_path, "--workers", "2") as own:
+        run = own.post("/suites", json={"defaults": relu(), "matrix": sizes(40)}).json()
+        assert run["counts"] == {"passed": 40}
+        assert all(own.result(case["id"])["build"]["cached"] for case in run["cases"])
+
+        broken = own.post("/suites", json={"defaults": relu("no C"), "matrix": sizes(33)}).json()
+        assert [case["finding"] for case in broken["cases"]] == ["build_error"] * 33
+
+        invalid = [{"shape": [size]} for size in [*range(100, 140), -1]]
+        assert own.post("/suites", json={"defaults": HANGING, "cases": invalid}).status_code == 422
+        eventually(lambda: own.get("/health").json()["running"] == 0)
+        assert len(own.get("/results?limit=100").json()["items"]) == 73
+    assert not (tmp_path / "kernels").exists()
+
+
 def test_an_inconclusive_case_is_no_pass(server):
     cases = [relu(), {"op": "sigmoid", "shape": [99], "tolerance": {"atol": 9}}]
     reply = server.post("/suites?gate=true", json={"cases": cases})

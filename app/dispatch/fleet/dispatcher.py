@@ -103,6 +103,9 @@ class FleetDispatcher:
     def head_start(self, request: VerifyRequest) -> None:
         """Its workers only see what is stored."""
 
+    def build_ahead(self, request: VerifyRequest) -> None:
+        """Each machine has its own build cache."""
+
     def submit(self, tickets: Sequence[Ticket], suite: SuiteBrief | None, once: Idempotency | None) -> None:
         # By its place in its suite, so that single jobs go first and suites interleave.
         works = [

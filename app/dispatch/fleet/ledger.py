@@ -15,7 +15,7 @@ from app.dispatch.fleet import queue, roster
 from app.dispatch.fleet.queue import Entry, Work
 from app.schemas.history import Record
 from app.schemas.report import Report
-from app.schemas.request import BuildRequest
+from app.schemas.request import Request
 from app.store import suites
 from app.store.jobs import Change, JobStore, concluded, marked, unfinished_among
 from app.store.tables import builds, documents
@@ -52,7 +52,7 @@ class Ledger:
                 connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
             yield connection
 
-    def add_build(self, work: Work, request: BuildRequest) -> None:
+    def add_build(self, work: Work, request: Request) -> None:
         row = {"id": work.id, "created_s": int(time.time()), "request": request.model_dump_json(exclude_defaults=True)}
         with self.engine.begin() as connection:
             connection.execute(insert(builds), row)
