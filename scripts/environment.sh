@@ -56,9 +56,11 @@ environment() {
     cp "$checkout/constraints.txt" "$venv/"
     [[ $extras != *cuda12* ]] || sed -i '/^cuda-bindings==/d' "$venv/constraints.txt" # the pin is for CUDA 13
     # Isolated, or pip would take a package on the caller's PYTHONPATH as installed.
-    (cd "$checkout" && "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check \
+    (cd "$checkout" && "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-compile \
       --constraint "$venv/constraints.txt" --editable ".${extras:+[$extras]}" >&2) ||
       die "the install failed; the next start tries again"
+    # pip would do this on one core. Like pip, pass over files that don't compile.
+    "$venv/bin/python" -I -W ignore -m compileall -qq -j 0 "$venv/lib" || true
     printf '%s\n' "$purpose" "$pins" >"$stamp"
   fi
   exec {lock}>&-
