@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 _RECHECK_S = 0.25
 _CANCEL_WAIT_S = 30
+_REFUSAL_WAIT_S = 0.25
 
 _Work = Ticket | BuildTicket | HeadStart
 
@@ -189,8 +190,8 @@ class Pool:
                     self._run(work, attempt, slot)
                 case BuildTicket():
                     self._build(work, attempt, slot)
-                case HeadStart():  # its worker refuses it too, and nobody needs that answer
-                    slot.run(attempt, work.order)
+                case HeadStart():
+                    _drop(work, attempt, slot)
         finally:
             with self._lock:
                 del self._running[work]
@@ -286,3 +287,13 @@ class Pool:
                     ticket = self._tickets.pop(change.result.id, None)
                 if ticket:
                     ticket.done.set_result(change.stored)
+
+
+def _drop(refused: HeadStart, attempt: Attempt, slot: WorkerSlot) -> None:
+    """Its worker mostly refuses it too. One that goes on is ended, since it holds up all other jobs."""
+    timer = threading.Timer(_REFUSAL_WAIT_S, attempt.stop)
+    timer.start()
+    try:
+        slot.run(attempt, refused.order)
+    finally:
+        timer.cancel()

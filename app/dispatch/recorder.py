@@ -78,11 +78,11 @@ class Recorder:
 
     def _serve(self) -> None:
         while batch := self._take():
-            if self._keep_trying(batch):
+            if (made := self._keep_trying(batch)) is not None:
                 with self._changed:
                     self._waiting_bytes -= sum(len(each.reproducer or b"") for each in batch)
                 self._on_stored(batch)
-                self._log(batch)
+                self._log(made)
 
     def _log(self, stored: Sequence[Change]) -> None:
         """The callers' answers go first, and they need the interpreter's lock."""
@@ -100,13 +100,12 @@ class Recorder:
             self._urgent = bool(self._pending)
             return batch
 
-    def _keep_trying(self, batch: Sequence[Change]) -> bool:
-        """Verdicts are kept until the store takes them, as it may not while the disk is full."""
+    def _keep_trying(self, batch: Sequence[Change]) -> list[Change] | None:
+        """The changes made, or None on closing. Verdicts wait until the store takes them, as when the disk is full."""
         while True:
             try:
-                self._store.change(batch)
-                return True
+                return self._store.change(batch)
             except Exception:
                 logger.exception("%d changes could not be stored", len(batch))
             if self._closing.wait(_RETRY_S):
-                return False
+                return None

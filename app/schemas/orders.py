@@ -16,7 +16,7 @@ class Order(NamedTuple):
 
 
 class MoreMemoryNeeded(Exception):
-    """Its own reference's outputs make a job much larger than it seemed, so it has to wait for room again."""
+    """A job has to wait for room: its own reference's outputs make it much larger, or it began before it was sized."""
 
     def __init__(self, memory_bytes: int) -> None:
         super().__init__(memory_bytes)

@@ -95,6 +95,13 @@ def test_a_request_that_is_refused_after_its_head_start_costs_no_worker(service)
     assert slot.make_ready() is worker
 
 
+def test_a_refused_head_start_that_its_worker_goes_on_with_holds_up_nobody(service):
+    baseline = relu()["kernel"] | {"args": ["x", "out", "int64:nothing.size"]}
+    with pytest.raises(SpecError, match="baseline"):
+        with_head_start(service, relu("for (;;) {}", timeout_s=3600, benchmark=True, baseline=baseline))
+    assert verdict(service).passed
+
+
 def test_a_large_job_gives_up_its_head_start_until_its_memory_is_set_aside(service, monkeypatch):
     sent, send = [], WorkerHandle.send
     monkeypatch.setattr(WorkerHandle, "send", lambda self, order: (sent.append(order), send(self, order)))
@@ -109,13 +116,15 @@ def test_a_head_start_changes_no_trial(service):
     assert (begun.seed, begun.trials, begun.tensors) == (usual.seed, usual.trials, usual.tensors)
 
 
-def test_a_suite_that_can_not_be_stored_leaves_nothing_running(service, monkeypatch):
+def test_a_suite_that_can_not_be_stored_leaves_nothing_running(service, monkeypatch, caplog):
+    caplog.set_level("INFO", "app.jobs")
     counts = service.store.count_by_status()
     raise_once(monkeypatch, JobStore, "add", OSError("the disk is full"))
     with pytest.raises(OSError, match="full"):
         service.submit_suite({"defaults": {"op": "relu"}, "matrix": {"shape": [[size] for size in range(1, 40)]}})
     eventually(lambda: not service.dispatcher._tickets and service.dispatcher._idle)
     assert service.store.count_by_status() == counts and verdict(service).status == "passed"
+    assert "cancelled" not in [vars(each).get("status") for each in caplog.records]
 
 
 def test_a_build_is_answered_after_an_exception(service, monkeypatch):
