@@ -12,7 +12,6 @@ class Order(NamedTuple):
     reserved_bytes: float = math.inf
     """The memory that was set aside for this job."""
     builds_only: bool = False
-    """Even for a request to verify."""
 
 
 class MoreMemoryNeeded(Exception):

@@ -125,7 +125,7 @@ def build(request: Request, resources: Resources) -> BuildResult:
 
 
 def _answer(order: Order, resources: Resources) -> tuple[Report | BuildResult, bytes | None] | MoreMemoryNeeded:
-    if order.builds_only or isinstance(order.request, BuildRequest):
+    if order.builds_only:
         return build(order.request, resources), None
     assert isinstance(order.request, VerifyRequest)
     try:

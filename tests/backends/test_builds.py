@@ -111,7 +111,7 @@ def test_a_worker_builds_and_its_kernel_id_is_reused(resources):
     worker = WorkerHandle(resources.settings)
     try:
         worker.wait_until_ready()
-        worker.send(Order(BuildRequest.model_validate(relu("tvm"))))
+        worker.send(Order(BuildRequest.model_validate(relu("tvm")), builds_only=True))
         first, _ = worker.receive()
     finally:
         worker.close()

@@ -233,7 +233,10 @@ class Node:
             request = _REQUESTS[turn.entry.work.kind].stored(turn.request_json)
             for upload in request.upload_ids:
                 self._persist(functools.partial(files.pull, self._engine, self._settings.uploads_dir / upload))
-            ended = slot.run(turn.attempt, Order(request, turn.entry.work.id, turn.entry.work.memory_bytes))
+            work = turn.entry.work
+            ended = slot.run(
+                turn.attempt, Order(request, work.id, work.memory_bytes, isinstance(request, BuildRequest))
+            )
             match ended:
                 case Outcome(BuildResult(id=str(kernel))):
                     self._persist(functools.partial(files.push, self._engine, self._settings.kernels_dir / kernel))
