@@ -111,8 +111,8 @@ class Sprinkling(Planting):
 
     @property
     def is_thin(self) -> bool:
-        """Whether three in four elements keep their own values."""
-        return self.rows.count >= 4 * _ALL_PLANTED
+        """Whether at least half of the elements keep their own values."""
+        return self.rows.count >= 2 * _ALL_PLANTED
 
     def plant(self, tensor: Array, domain: Domain, turn: int, key: np.uint64) -> None:
         flat, chosen, (values, is_set) = tensor.reshape(-1), self._chosen(key), _constants(self.cycle, domain)
