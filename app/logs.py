@@ -1,9 +1,7 @@
 """Logs, as one JSON object a line on standard error."""
 
-import contextlib
 import logging
 import threading
-from collections.abc import Iterator
 from contextvars import ContextVar
 
 from pythonjsonlogger.json import JsonFormatter
@@ -12,6 +10,7 @@ from app.schemas.history import Record
 from app.schemas.report import Details
 from app.settings import Settings
 from kverify.results import Status
+from ops.scoped import Scoped
 
 logger = logging.getLogger(__name__)
 _jobs = logging.getLogger("app.jobs")
@@ -29,14 +28,9 @@ def configure(settings: Settings) -> None:
     threading.excepthook = lambda ended: logger.critical("a thread ended", exc_info=ended.exc_value)
 
 
-@contextlib.contextmanager
-def about(job_id: str | None) -> Iterator[None]:
+def about(job_id: str | None) -> Scoped[str | None]:
     """Whatever this thread logs meanwhile names the job."""
-    earlier = _job_id.set(job_id)
-    try:
-        yield
-    finally:
-        _job_id.reset(earlier)
+    return Scoped(_job_id, job_id)
 
 
 def _name_job(record: logging.LogRecord) -> bool:

@@ -123,7 +123,7 @@ class Case:
         rows = _ROWS_IN_PARTS if self.in_parts else _ROWS_HELD_WHOLE
         return blocks.split(self.layout, blocks.for_product(self.layout, self.inputs, rows))
 
-    @property
+    @cached_property
     def in_parts(self) -> bool:
         return isinstance(self.evaluator, InProcess) and self.evaluator.op.in_parts
 

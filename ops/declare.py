@@ -118,12 +118,12 @@ class Op(Signature):
     def reads_position(self, axis: int) -> bool:
         return self.positions if isinstance(self.positions, bool) else axis in self.positions
 
+    @np.errstate(all="ignore")
     def evaluate(self, inputs: Sequence[Any], attrs: Mapping[str, Any], region: Sequence[slice]) -> tuple[Any, ...]:
         """Run the reference on the inputs that lie under `region` of the first output."""
         grid = np.ogrid[tuple(region)] if self.positions else ()
         positions = [each if self.reads_position(axis) else None for axis, each in enumerate(grid)]
-        with np.errstate(all="ignore"):
-            results = self.reference(*inputs, *positions, **attrs)
+        results = self.reference(*inputs, *positions, **attrs)
         return results if isinstance(results, tuple) else (results,)
 
     def __call__(self, *inputs: Array, **attrs: object) -> Any:

@@ -56,6 +56,7 @@ def name_of(dtype: DType) -> str:
     return dtype.name
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     # NumPy files ml_dtypes' types under kind "V", so ask the other way round.
     return dtype.kind not in "iub"
@@ -69,12 +70,16 @@ def widened(values: Array) -> Array:
     if values.itemsize > 2:
         if values.size > _SHORT_ROW > values.shape[-1]:  # NumPy starts a row three times sooner to copy than to convert
             values = np.ascontiguousarray(values)
-        with np.errstate(invalid="ignore"):  # a signalling NaN
-            return values.astype(np.float64, copy=False)
+        return _as_doubles(values)
     # NumPy converts narrow floats one at a time.
     wide = np.empty(values.shape)
     _widen(np.require(bits(values), requirements=("C", "W")).reshape(-1), *_encoding(values.dtype), wide.reshape(-1))
     return wide
+
+
+@np.errstate(invalid="ignore")  # a signalling NaN
+def _as_doubles(values: Array) -> Array:
+    return values.astype(np.float64, copy=False)
 
 
 def unwrapped(values: Array, dtype: DType) -> Array:

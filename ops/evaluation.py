@@ -82,13 +82,12 @@ class Evaluator(Protocol):
 class InProcess:
     op: Op
 
+    @np.errstate(all="ignore")
     def expect(
         self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region
     ) -> dict[str, Expected]:
-        with np.errstate(all="ignore"):
-            results = self._results(case, inputs, allowance, region)
-            wanted = (output for output in case.op.outputs if output.name in results)
-            return {output.name: _expected(case, output, results[output.name]) for output in wanted}
+        results = self._results(case, inputs, allowance, region)
+        return {out.name: _expected(case, out, results[out.name]) for out in case.op.outputs if out.name in results}
 
     def simulate(
         self, case: "Case", inputs: Mapping[str, Array], allowance: Allowance, region: Region, sample: Sample

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-import ops
 from app.schemas.reference import Domain
 from app.schemas.request import Request
-from ops import SpecError
+from ops import Op, SpecError, get
 from ops.domains import Input
 from ops.dtypes import is_float, parse
 from ops.errors import shown, unknown
@@ -39,9 +38,9 @@ def own_input(name: str, request: Request) -> Input:
     return _with_upload(Input(name, **fields, dtype="int64" if limits else None), request)
 
 
-def narrowed_op(name: str, request: Request) -> ops.Op:
+def narrowed_op(name: str, request: Request) -> Op:
     """An op of the catalogue, with the inputs that the request gives or narrows. Raises `SpecError`."""
-    op = ops.get(name)
+    op = get(name)
     names = [each.name for each in op.inputs]
     for named in request.domains:
         if named not in names:

@@ -88,6 +88,8 @@ class ToldSizes:
 
     def _free_in_product(self, variables: set[Place]) -> set[Place]:
         """Where only their product is told: all if the op can't tell them apart, else the number of rows."""
+        if not variables:
+            return set()
         tensors = [
             [self._variable(name, axis) for axis, size in enumerate(shape) if size != 1]
             for name, shape in self._case.shapes.items()

@@ -20,6 +20,7 @@ from ops.errors import unknown
 
 MAX_RANK = 8
 
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f]")
 _LANGUAGE_ALIASES = {"c++": "cpp", "cxx": "cpp", "cu": "cuda", "cl": "opencl", "py": "python", "pytorch": "torch"}
 
 
@@ -45,7 +46,7 @@ def label_text(value: Any) -> Any:
 
 
 def _one_line(text: str) -> str:
-    if re.search(r"[\x00-\x08\x0a-\x1f]", text):
+    if _CONTROL.search(text):
         raise PydanticCustomError("one_line", "expected one line of text, with no control characters")
     return text
 

@@ -62,7 +62,8 @@ def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_ent
         nonlocal values, characters
         if isinstance(value, str):
             characters += len(value)
-            _check_text(value)
+            if not value.isascii():
+                _check_text(value)
         elif isinstance(value, dict | list):
             values += len(value)
             if depth == DEEPEST:
@@ -90,7 +91,7 @@ def measured(whole: Any, field: str, *, most_values: int = MOST_VALUES, most_ent
 
 
 def _check_text(text: str) -> None:
-    if not text.isascii() and (found := _SURROGATE.search(text)):
+    if found := _SURROGATE.search(text):
         raise _Fault(f"holds {ascii(found[0])[1:-1]}, which is half of a surrogate pair and no character")
 
 

@@ -207,7 +207,7 @@ def _check(launcher: Launcher, launched: Launched, examination: Examination) -> 
 
 def _pool_noise(launcher: Launcher, setup: Setup, examination: Examination) -> None:
     while examination.noise.wants_another and not examination.failure:
-        setup = replace(setup.with_other_poison(), trial=replace(setup.trial, turn=setup.trial.turn + 1))
+        setup = setup.with_other_poison()._replace(trial=setup.trial._replace(turn=setup.trial.turn + 1))
         checked_launch(launcher, setup, examination)
 
 
@@ -236,10 +236,10 @@ def _probe_ends(launcher: Launcher, setup: Setup, examination: Examination) -> N
     device = launcher.plan.program.device
     if device.is_gpu or device.is_virtual or launcher.plan.backend.compiles_for_shapes:
         return
-    aligned = launcher.placement(replace(setup, side=Side.END)).buffers
+    aligned = launcher.placement(setup._replace(side=Side.END)).buffers
     if all(each.start + each.length == each.window_length for each in aligned.values()):
         return
-    flush = replace(setup, side=Side.FLUSH)
+    flush = setup._replace(side=Side.FLUSH)
     try:
         launcher.launch(flush)
     except KernelError as error:

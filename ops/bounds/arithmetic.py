@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ops.dtypes import FLOAT8, DType, Format, format_of, is_float, name_of
+from ops.scoped import Scoped
 
 if TYPE_CHECKING:
     from ops.bounds.simulation import Simulation
@@ -119,11 +120,8 @@ _recorded: ContextVar[set[Step] | None] = ContextVar("recorded", default=None)
 @contextmanager
 def recording() -> Iterator[set[Step]]:
     steps: set[Step] = set()
-    token = _recorded.set(steps)
-    try:
+    with Scoped(_recorded, steps):
         yield steps
-    finally:
-        _recorded.reset(token)
 
 
 def record(step: Step) -> None:

@@ -5,8 +5,7 @@ refused. Source that is run with `builtins()` imports stand-ins, whose construct
 """
 
 import builtins as python_builtins
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
@@ -18,18 +17,14 @@ from ops.bounds import composed
 from ops.bounds.arithmetic import Arithmetic
 from ops.bounds.array import Bounded
 from ops.dtypes import is_float
+from ops.scoped import Scoped
 
 _active: ContextVar[Arithmetic | None] = ContextVar("active", default=None)
 
 
-@contextmanager
-def bounding(arithmetic: Arithmetic) -> Iterator[None]:
+def bounding(arithmetic: Arithmetic) -> Scoped[Arithmetic | None]:
     """Outside this, the stand-ins are plain NumPy."""
-    token = _active.set(arithmetic)
-    try:
-        yield
-    finally:
-        _active.reset(token)
+    return Scoped(_active, arithmetic)
 
 
 def _constructor(make: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,12 +4,12 @@ A kernel that computes in float32 may still store a 16-bit output, and go on fro
 sum and norm do. Calls are numbered as they are made, so a second run can round the results that the first one reused.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ops.dtypes import Format
+from ops.scoped import Scoped
 
 
 @dataclass
@@ -23,10 +23,5 @@ class Calls:
 current: ContextVar[Calls | None] = ContextVar("calls", default=None)
 
 
-@contextmanager
-def numbering(calls: Calls | None) -> Iterator[None]:
-    token = current.set(calls)
-    try:
-        yield
-    finally:
-        current.reset(token)
+def numbering(calls: Calls | None) -> Scoped[Calls | None]:
+    return Scoped(current, calls)

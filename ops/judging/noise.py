@@ -7,7 +7,7 @@ simulated, so the cost stays flat.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ops import Case
 from ops.bounds import Step
@@ -45,18 +45,13 @@ def elements_needed(so_far: Residuals) -> int:
 def examine(case: Case, criterion: Criterion, name: str, excerpts: Sequence[Excerpt], leniency: Leniency) -> Outcome:
     roundoff = lean_roundoff(case, criterion.allowance, name)
     groups = [group for group in _grouped(excerpts, roundoff) if any(each.residuals.elements for each in group)]
-    totals = [pooled(each.residuals for each in group) for group in groups]
-    measures: tuple[Callable[[Residuals], float], ...] = (
-        lambda each: each.rms / each.least_noise / TIMES_NOISE / leniency.slack if each.squares else 0.0,
-        lambda each: each.largest / each.least_noise / TIMES_AT_ONE_ELEMENT / leniency.slack if each.squares else 0.0,
-        lambda each: abs(each.lean) / (roundoff / 2) / leniency.slack,
-    )
-    worst = [max(range(len(totals)), key=lambda at: share(totals[at])) for share in measures if totals]
-    doubtful = dict.fromkeys(at for at, share in zip(worst, measures, strict=False) if share(totals[at]) > 1)
+    shares = [_limits_used(pooled(each.residuals for each in group), roundoff, leniency) for group in groups]
+    by_limit = list(zip(*shares, strict=True))
+    doubtful = dict.fromkeys(each.index(max(each)) for each in by_limit if max(each) > 1)
     whole = pooled(each.residuals for each in excerpts)
     covered = whole.elements >= LEAST_COVERED * (whole.elements + whole.overflowed)
     decisive = covered and whole.least_noise < DECISIVE_BELOW * whole.size
-    used = [] if doubtful else [share(totals[at]) for at, share in zip(worst, measures, strict=False)]
+    used = [] if doubtful else list(map(max, by_limit))
     for at in doubtful:
         outcome = Comparison(case, criterion, name, groups[at], leniency).outcome()
         if outcome.excess:
@@ -64,6 +59,15 @@ def examine(case: Case, criterion: Criterion, name: str, excerpts: Sequence[Exce
         decisive &= outcome.decisive
         used += [] if outcome.limit_used is None else [outcome.limit_used]
     return Outcome(None, decisive, max(used, default=None))
+
+
+def _limits_used(errors: Residuals, roundoff: float, leniency: Leniency) -> tuple[float, float, float]:
+    """The shares of the limits on noise, on one element's error and on lean, if the kernel may round only once."""
+    lean, least = abs(errors.lean) / (roundoff / 2) / leniency.slack, errors.least_noise
+    if not errors.squares:
+        return 0.0, 0.0, lean
+    noise, largest = errors.rms / least / TIMES_NOISE, errors.largest / least / TIMES_AT_ONE_ELEMENT
+    return noise / leniency.slack, largest / leniency.slack, lean
 
 
 def _grouped(excerpts: Sequence[Excerpt], roundoff: float) -> Iterator[Sequence[Excerpt]]:

@@ -1,7 +1,5 @@
 """Sparing the launches that would only give a tensor's ends more edge values."""
 
-from dataclasses import replace
-
 from ops.case import Case
 from ops.layout import Free
 from ops.trials.plan import Kind, Trial, plantings
@@ -19,7 +17,7 @@ def with_rounds_carried(case: Case, planned: list[Trial]) -> list[Trial]:
     carried = dict(zip((each for each in planned if each.kind in _CARRIERS), spare, strict=False))
     plain = [each for each in planned if each not in (*carried, *carried.values())]
     # Last, so that a kernel which mishandles NaN everywhere fails in the trial that is named for that.
-    return plain + [replace(carrier, carries=spared) for carrier, spared in carried.items()]
+    return plain + [carrier._replace(carries=spared) for carrier, spared in carried.items()]
 
 
 def _adds_only_ends(case: Case, trial: Trial) -> bool:

@@ -37,10 +37,10 @@ def draw(
 
 def _draw(case: Case, trial: Trial, seed: int, inputs: dict[str, Array], mapper: Mapper, whole: Case) -> None:
     """The trials were planned for `whole`, of which `case` may be a part."""
-    planted = plantings(case, trial.kind)
-    places = noise.stream(seed, trial.name)
+    planted, trial_name = plantings(case, trial.kind), trial.name
+    places = noise.stream(seed, trial_name)
     for name, domain in domains(case).items():
-        tensor, key = inputs[name], noise.stream(seed, trial.name, name)
+        tensor, key = inputs[name], noise.stream(seed, trial_name, name)
         if name in case.given:
             tensor[...] = case.given[name]
             continue

@@ -1,8 +1,8 @@
 """Which trials a case needs."""
 
 import enum
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from ops.bounds import Step
 from ops.case import Case
@@ -52,8 +52,7 @@ _PROVE_NOTHING = (Kind.SPARSE, Kind.EDGES, Kind.SCORES, Kind.SENTINELS, Kind.UNS
 _WORTH_IT_WHEN_DEEP = (Kind.TYPICAL, Kind.WIDE, Kind.SCALES, Kind.SCORES, Kind.SENTINELS, Kind.EDGES, Kind.SPECIAL)
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(NamedTuple):
     kind: Kind
     turn: int = 0
     tied: bool = False

@@ -66,7 +66,7 @@ class Planting:
 
     @property
     def rounds(self) -> int:
-        return -(-len(self.cycle) // self.rows.count) if self.rows.count else 1
+        return -(-len(self.cycle) // count) if (count := self.rows.count) else 1
 
     @property
     def rows_needed(self) -> int:
@@ -78,7 +78,8 @@ class Planting:
         if not chosen.size:
             return
         view, (outer, inner) = rows.of(tensor), np.divmod(chosen, rows.inner)
-        cycle = [self.cycle[(turn * chosen.size + slot) % period] for slot in range(min(period, chosen.size))]
+        first = turn * chosen.size % period
+        cycle = (self.cycle[first:] + self.cycle[:first])[: chosen.size]
         if chosen.size * rows.length > _MOST_COPIED:
             for slot, (at, within) in enumerate(zip(outer, inner, strict=True)):
                 cycle[slot % period](Canvas(view[at, None, :, within], domain, admitted=True))
@@ -90,12 +91,12 @@ class Planting:
 
     def _chosen(self, key: np.uint64) -> Array:
         """Rows that are spread over the tensor."""
-        rows = self.rows
-        sample = min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(rows.length, 1), max(rows.count // 16, _ALL_PLANTED))
-        count = min(rows.count, max(len(self.cycle), sample))
-        if count == rows.count:
+        total = self.rows.count
+        sample = min(_PLANTED_ROWS, _PLANTED_ELEMENTS // max(self.rows.length, 1), max(total // 16, _ALL_PLANTED))
+        count = min(total, max(len(self.cycle), sample))
+        if count == total:
             return np.arange(count)
-        return np.arange(count) * rows.count // count + noise.below(rows.count // count, count, key)
+        return np.arange(0, count * total, total) // count + noise.below(total // count, count, key)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The trials that are tied to the kernel, so that it can't pass with answers that it has learnt by heart."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ops import blocks
@@ -22,7 +20,7 @@ def added(planned: list[Trial]) -> list[Trial]:
 
 def with_typical_tied(planned: list[Trial]) -> list[Trial]:
     """For the many edge shapes, which so need no more launches."""
-    return [replace(each, tied=each.kind is Kind.TYPICAL) for each in planned]
+    return [each._replace(tied=each.kind is Kind.TYPICAL) for each in planned]
 
 
 def sample(case: Case, trial: Trial, seed: int) -> list[Block] | None:

@@ -1,9 +1,9 @@
 """The values that an input may hold, and the distributions drawn from them."""
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -15,7 +15,7 @@ from ops.domains import Input, reads_as_signed
 from ops.dtypes import Array, DType, bits, format_of, integer_range, is_float, stored_nans, widened
 from ops.trials import noise
 
-Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 _CHUNK = 1 << 18
 # Where a reference rounds, values stay between these powers of two: far past float16's range on both sides, yet a
@@ -31,7 +31,7 @@ _WIDE_INTEGERS = 2048
 LEVEL, LEVEL_SPREAD = 2.0, 1 / 8
 
 
-class Values(enum.Enum):
+class Values(enum.StrEnum):
     TYPICAL = enum.auto()
     WIDE = enum.auto()
     TINY = enum.auto()
@@ -194,13 +194,13 @@ def domains(case: Case) -> dict[str, Domain]:
 
 def fill(tensor: Array, values: Values, domain: Domain, key: np.uint64, mapper: Mapper = map) -> Array:
     """With independent draws."""
-    chunk = partial(_fill_chunk, bits(tensor).reshape(-1), key, *_table(values, domain))
-    list(mapper(chunk, list(range(0, tensor.size, _CHUNK))))
+    flat, (entries, loose_bits) = bits(tensor).reshape(-1), _table(values, domain)
+
+    def fill_chunk(start: int) -> None:
+        noise.pick(flat[start : start + _CHUNK], key, start, entries, loose_bits)
+
+    list(mapper(fill_chunk, range(0, tensor.size, _CHUNK)))
     return tensor
-
-
-def _fill_chunk(flat: Array, key: np.uint64, entries: Array, loose_bits: np.uint64, start: int) -> None:
-    noise.pick(flat[start : start + _CHUNK], key, start, entries, loose_bits)
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,5 @@
 """The service's trials and judging for a Python function of the inputs, with no process in between."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ops import trials
@@ -31,7 +29,7 @@ def failures(case, kernel, seed=0, kinds=Kind, **allowance):
             yield trial, "bound"
         yield from ((trial, each.excess.symptom) for each in outcomes.values() if each.excess)
         if typical and not wrong and noise.wants_another:
-            waiting.insert(0, replace(trial, turn=trial.turn + 1))
+            waiting.insert(0, trial._replace(turn=trial.turn + 1))
 
 
 def fails(case, kernel, seed=0, **options):

@@ -42,8 +42,8 @@ def launch_that_shows(launcher: Launcher, last: Launched, excess: Excess) -> Lau
     if excerpt.inputs is last.inputs or not last.setup.trial.turn or last.setup.timed:
         return last
     for back in range(last.setup.trial.turn + 1):
-        trial = replace(last.setup.trial, turn=last.setup.trial.turn - back)
-        setup = replace(last.setup, trial=trial, poison_turn=last.setup.poison_turn - back)
+        trial = last.setup.trial._replace(turn=last.setup.trial.turn - back)
+        setup = last.setup._replace(trial=trial, poison_turn=last.setup.poison_turn - back)
         drawn = launcher.inputs(setup).tensors
         if all(np.array_equal(bits(drawn[name]), bits(each)) for name, each in excerpt.inputs.tensors.items()):
             if back == 0:

@@ -50,7 +50,7 @@ def cause(launcher: Launcher, setup: Setup, evidence: Evidence) -> Cause | None:
     try:
         if differs(setup):
             return Cause.VARIES
-        changes = {Cause.READS_OUTPUT: setup.with_other_poison(), Cause.READS_SLACK: replace(setup, canary_turn=None)}
+        changes = {Cause.READS_OUTPUT: setup.with_other_poison(), Cause.READS_SLACK: setup._replace(canary_turn=None)}
         for found, changed in changes.items():
             if differs(changed):
                 # A race that shows now and then would look the same once, but hardly twice.
@@ -79,7 +79,7 @@ def fails_when_finite(launcher: Launcher, setup: Setup, evidence: Evidence) -> b
     """Whether it still fails with a large number for each infinity and a typical one for each NaN."""
 
     def write(tensors: dict[str, Array]) -> None:
-        typical = launcher.inputs(replace(setup, trial=Trial(Kind.TYPICAL)), tensors).tensors
+        typical = launcher.inputs(setup._replace(trial=Trial(Kind.TYPICAL)), tensors).tensors
         for each in setup.case.op.inputs:
             failed = evidence.whole_inputs.tensors[each.name]
             for finite, values, usual in chunks(tensors[each.name], failed, typical[each.name], writing=True):

@@ -22,6 +22,7 @@ class BufferView:
         self.buffer = buffer
         self.window = buffer.window(memory)
         self.tensor = buffer.view(memory)
+        self._bits = bits(self.tensor)
         self._slack = buffer.slack
         self._is_small = buffer.window_length <= _SMALL_BYTES
         self._threads = threads
@@ -39,7 +40,7 @@ class BufferView:
 
     def assign(self, source: Array | int) -> None:
         """A number is a bit pattern for every element."""
-        target, source = bits(self.tensor), source if isinstance(source, int) else bits(source)
+        target, source = self._bits, source if isinstance(source, int) else bits(source)
         if self._is_small or not target.flags.c_contiguous:
             target[...] = source
             return

@@ -1,6 +1,6 @@
 """What one launch is to be."""
 
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from app.planning.variations import Arrangement
 from app.worker.launch.buffers import Buffer, Side, canary, overread_canary
@@ -8,8 +8,7 @@ from ops import Case
 from ops.trials import Trial
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     """All that a launch starts from."""
 
     case: Case
@@ -18,12 +17,12 @@ class Setup:
     poison_turn: int = 0
     canary_turn: int | None = 0
     """None fills the slack with zeros."""
-    arrangement: Arrangement = field(default_factory=Arrangement)
+    arrangement: Arrangement = Arrangement()
     timed: bool = False
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, [self.trial.name, self.arrangement.name]))
+        return f"{self.trial.name}, {self.arrangement.name}" if self.arrangement.name else self.trial.name
 
     def canary(self, buffer: Buffer, position: int) -> int:
         """Each buffer has its own, so that copying one's slack to another's shows."""
@@ -31,4 +30,4 @@ class Setup:
         return 0 if self.canary_turn is None else pattern(buffer.dtype, self.canary_turn + position)
 
     def with_other_poison(self) -> "Setup":
-        return replace(self, poison_turn=self.poison_turn + 1)
+        return self._replace(poison_turn=self.poison_turn + 1)
