@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from app.cli.arguments import parser
 from app.cli.common import FAILED, OTHER, require_linux, settings_from
+from app.sandbox.importing import seldom_collecting
 from kverify import report
 from kverify.errors import Error
 from ops.errors import SpecError
@@ -20,8 +21,9 @@ def _serve(options: Namespace) -> int:
     require_linux()
     if options.private is not None and os.fork():
         return 0
-    from app.api.server import serve
-    from app.cli.private_service import serve_privately
+    with seldom_collecting():
+        from app.api.server import serve
+        from app.cli.private_service import serve_privately
 
     if options.private is None:
         serve(settings_from(options))
@@ -71,7 +73,8 @@ def _worker(options: Namespace) -> int:
         settings = settings_from(options)
         beat = settings.heartbeat_file
         return 0 if beat.exists() and time.time() - beat.stat().st_mtime < settings.worker_timeout_s else FAILED
-    from app.cli.worker import work
+    with seldom_collecting():
+        from app.cli.worker import work
 
     return work(options)
 

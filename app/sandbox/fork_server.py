@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from app.sandbox import confine, landlock, messages, namespaces, scratch
+from app.sandbox.importing import seldom_collecting
 from app.sandbox.loading import open_library
 
 CHANNEL = 3
@@ -213,8 +214,9 @@ if __name__ == "__main__":
         namespaces.protect_interpreter()
     if os.environ.get("LD_PRELOAD", "").startswith(PRELOADED):
         os.close(int(os.environ.pop("LD_PRELOAD").removeprefix(PRELOADED)))
-    for preloaded in sys.argv[3:]:
-        importlib.import_module(preloaded)
+    with seldom_collecting():
+        for preloaded in sys.argv[3:]:
+            importlib.import_module(preloaded)
     gc.freeze()  # or a collection in a child would copy every page
     serve(socket.socket(fileno=_lowered(int(sys.argv[1]))), trusted=sys.argv[2] == "trusted")
     os._exit(0)
