@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from app.backends.devices import cuda_devices
+from app.sandbox.importing import seldom_collecting
 from tests import code_paths, system
 from tests.support import Server
 
@@ -28,6 +30,14 @@ _FIXTURES_NEED = {"browser": "chromium", "postgres": "postgresql"}
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run one case of most tests, in about a minute")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with seldom_collecting():
+        collected = yield
+    gc.freeze()  # or each full collection walks all the tests and libraries again
+    return collected
 
 
 def pytest_collection_modifyitems(config, items):

@@ -3,6 +3,7 @@
 import ctypes.util
 import shutil
 import sys
+import sysconfig
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def _library(name):
 ESSENTIAL = {
     "gcc": lambda: shutil.which("cc"),
     "g++": lambda: shutil.which("c++"),
+    "python3-dev": lambda: Path(sysconfig.get_path("include"), "Python.h").exists(),
     "libseccomp2": lambda: ctypes.util.find_library("seccomp"),
 }
 # A test names these in its `needs` mark.
