@@ -7,7 +7,7 @@ _Value = TypeVar("_Value")
 
 
 class Scoped(Generic[_Value]):
-    """A class, since `contextlib.contextmanager` takes three times as long, and each trial enters several."""
+    """A class, since `contextlib.contextmanager` takes over twice as long, and each trial enters several."""
 
     def __init__(self, variable: ContextVar[_Value], value: _Value) -> None:
         self._variable = variable

@@ -21,7 +21,7 @@ class Threads:
     def map(self, work: Callable[[Item], Outcome], items: Sequence[Item], most: int | None = None) -> list[Outcome]:
         """Results in the items' order, so that no sum depends on the number of threads, of which it uses `most`."""
         if len(items) < 2 or (count := min(self._helpers, len(items) - 1, (most or len(items)) - 1)) < 1:
-            return list(map(work, items))
+            return [work(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = iter(list(enumerate(items)))
 

@@ -141,7 +141,7 @@ def _over_parts(
 ) -> Iterator[_Found]:
     """In order. The threads share out the blocks, or each block's parts if those are more."""
     if len(blocks) > 1 and len(blocks) >= len(parts_of(blocks[0])):
-        yield from chain(*spread(lambda block: list(map(work, parts_of(block))), blocks))
+        yield from chain(*spread(lambda block: [work(each) for each in parts_of(block)], blocks))
         return
     for first, *others in map(parts_of, blocks):
         yield work(first)  # alone, since it finds what they have in common

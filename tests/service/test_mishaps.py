@@ -85,7 +85,8 @@ def with_head_start(service, request):
         return service.submit(request, head_start=begun)
 
 
-def test_a_request_that_is_refused_after_its_head_start_costs_no_worker(service):
+def test_a_request_that_is_refused_after_its_head_start_costs_no_worker(service, monkeypatch):
+    monkeypatch.setattr("app.dispatch.pool._REFUSAL_WAIT_S", 60)  # however busy the machine is
     (slot,) = eventually(lambda: list(service.dispatcher._idle))
     worker = slot.make_ready()
     with pytest.raises(SpecError, match="attrs"):

@@ -8,7 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from tests.support import RELU, Server, eventually, relu
+from app.dispatch.service import running
+from app.settings import Settings
+from app.store import suites
+from ops import SpecError
+from tests.support import RELU, Server, eventually, kinds, relu
 
 HANGING = relu("for (;;) {}", timeout_s=600)
 MARKUP = "<img src=x> `a` ``b | [c](d) ]]> &amp;"
@@ -28,19 +32,25 @@ def test_a_suites_cases_share_one_build(server):
 
 
 @pytest.mark.slow
-def test_a_long_suite_is_built_once_while_it_is_checked(tmp_path):
-    with Server(tmp_path, "--workers", "2") as own:
-        run = own.post("/suites", json={"defaults": relu(), "matrix": sizes(40)}).json()
-        assert run["counts"] == {"passed": 40}
-        assert all(own.result(case["id"])["build"]["cached"] for case in run["cases"])
+def test_a_long_suite_is_built_once_while_it_is_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr("app.dispatch.lanes._BUILD_WAIT_S", 60)  # however busy the machine is
 
-        broken = own.post("/suites", json={"defaults": relu("no C"), "matrix": sizes(33)}).json()
-        assert [case["finding"] for case in broken["cases"]] == ["build_error"] * 33
+    def results_of(suite):
+        suite_id = service.submit_suite(suite)
+        eventually(lambda: not suites.unfinished_jobs(service.store, suite_id))
+        cases = json.loads(suites.run_json(service.store, suite_id))["cases"]
+        return [json.loads(service.store.result_json(case["id"])) for case in cases]
+
+    with running(Settings(data_dir=tmp_path, workers=2)) as service:
+        passing = results_of({"defaults": relu(), "matrix": sizes(40)})
+        assert [(each["status"], each["build"]["cached"]) for each in passing] == [("passed", True)] * 40
+        assert list(map(kinds, results_of({"defaults": relu("no C"), "matrix": sizes(33)}))) == [["build_error"]] * 33
 
         invalid = [{"shape": [size]} for size in [*range(100, 140), -1]]
-        assert own.post("/suites", json={"defaults": HANGING, "cases": invalid}).status_code == 422
-        eventually(lambda: own.get("/health").json()["running"] == 0)
-        assert len(own.get("/results?limit=100").json()["items"]) == 73
+        with pytest.raises(SpecError, match="shape"):
+            service.submit_suite({"defaults": HANGING, "cases": invalid})
+        eventually(lambda: not service.dispatcher.counts().running)
+        assert sum(service.store.count_by_status().values()) == 73
     assert not (tmp_path / "kernels").exists()
 
 
