@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from app.backends.devices import cuda_devices
-from app.sandbox.importing import seldom_collecting
+from app.importing import seldom_collecting
 from tests import code_paths, system
 from tests.support import Server
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from app.cli.arguments import parser
 from app.cli.common import FAILED, OTHER, require_linux, settings_from
-from app.sandbox.importing import seldom_collecting
+from app.importing import seldom_collecting
 from kverify import report
 from kverify.errors import Error
 from ops.errors import SpecError

@@ -16,8 +16,8 @@ import time
 from types import ModuleType
 from typing import Any
 
+from app.importing import seldom_collecting
 from app.sandbox import confine, landlock, messages, namespaces, scratch
-from app.sandbox.importing import seldom_collecting
 from app.sandbox.loading import open_library
 
 CHANNEL = 3

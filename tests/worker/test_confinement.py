@@ -3,6 +3,7 @@
 import errno
 import json
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,7 +80,7 @@ def secret(tmp_path):
         'open("/proc/{service}/environ", O_RDONLY) >= 0',
         'open("/proc/{service}/cmdline", O_RDONLY) >= 0',
         'open("/proc/self/root{secret}", O_RDONLY) >= 0',
-        'open("/proc/self/exe", O_RDONLY) >= 0',
+        'open("/proc/self/exe", O_RDONLY) >= 0 && open("{python}", O_RDONLY) < 0',  # one in /usr/bin is public
         'open("/made", O_WRONLY | O_CREAT, 0600) >= 0',
         'open("/usr/include/stdio.h", O_WRONLY) >= 0',
         'umount2("/usr/include", MNT_DETACH) == 0',
@@ -98,7 +99,12 @@ def secret(tmp_path):
     ],
 )
 def test_a_kernel_is_denied(server, secret, attempt):
-    assert denied(server, attempt.format(secret=secret, data=server.data_dir, service=server.process.pid))
+    assert denied(
+        server,
+        attempt.format(
+            python=Path(sys.executable).resolve(), secret=secret, data=server.data_dir, service=server.process.pid
+        ),
+    )
     assert secret.read_text() == "swordfish"
 
 
