@@ -145,7 +145,13 @@ class Resources:
         self.threads.map(self.arena.use_huge_pages, range(0, size, STRIPE))
 
     def tidy(self) -> None:
-        """Between jobs, when nobody waits for it: clear the shared memory and fork the next kernel's process."""
+        """Between jobs, when nobody waits for it: fork the next kernel's process while the last one ends, and clear the
+        shared memory."""
+        host = self._last_host
+        if host and not self._has_spare(host):
+            self._drop_spare()
+            with contextlib.suppress(OSError, SandboxError):  # the job that needs it will meet this too, and say so
+                self._spare = (host, self._fork(*host))
         self._bury()
         if not self.arena.is_oversized:
             self._arena_needed_at = time.monotonic()
@@ -153,11 +159,6 @@ class Resources:
             self.rest()
         self.threads.over(self.arena.clear, self.arena.used)
         self.arena.used = 0
-        host = self._last_host
-        if host and not self._has_spare(host):
-            self._drop_spare()
-            with contextlib.suppress(OSError, SandboxError):  # the job that needs it will meet this too, and say so
-                self._spare = (host, self._fork(*host))
 
     def rest(self) -> None:
         """Give back the memory that was kept for more jobs like the last."""
