@@ -59,8 +59,8 @@ environment() {
     (cd "$checkout" && "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-compile \
       --constraint "$venv/constraints.txt" --editable ".${extras:+[$extras]}" >&2) ||
       die "the install failed; the next start tries again"
-    # pip would do this on one core. Like pip, pass over files that don't compile. Nothing imports their tests.
-    "$venv/bin/python" -I -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' "$venv/lib" || true
+    # pip would do this on one core, and not for the checkout. Like pip, pass over files that don't compile.
+    "$venv/bin/python" -I -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' "$venv/lib" "$checkout"/{app,kverify,ops} || true
     printf '%s\n' "$purpose" "$pins" >"$stamp"
   fi
   exec {lock}>&-

@@ -65,7 +65,9 @@ def check_large_outputs_take_turns(server):
 
     assert server.post("/builds", json=relu()).json()["id"]  # had both gone on, no worker would be free
     eventually(lambda: statuses() == ["queued", "running"])
-    server.post(f"/results/{next(job for job in jobs if server.result(job)['status'] == 'running')}/cancel")
+    # Each goes back to the queue for a moment, once its size is known.
+    running = eventually(lambda: [job for job in jobs if server.result(job)["status"] == "running"])
+    server.post(f"/results/{running[0]}/cancel")
     eventually(lambda: statuses() == ["cancelled", "running"])
 
 
