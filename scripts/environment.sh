@@ -60,7 +60,8 @@ environment() {
       --constraint "$venv/constraints.txt" --editable ".${extras:+[$extras]}" >&2) ||
       die "the install failed; the next start tries again"
     # pip would do this on one core, and not for the checkout. Like pip, pass over files that don't compile.
-    "$venv/bin/python" -I -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' "$venv/lib" "$checkout"/{app,kverify,ops} || true
+    "$venv/bin/python" -I -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' \
+      "$venv/lib" "$checkout"/{app,kverify,ops} || true
     printf '%s\n' "$purpose" "$pins" >"$stamp"
   fi
   exec {lock}>&-
