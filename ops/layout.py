@@ -41,7 +41,7 @@ def sizes(dims: Dims) -> Shape:
 
 def uncut(dims: Dims) -> int:
     """A tensor's elements in the smallest block."""
-    return math.prod([dim if isinstance(dim, int) else dim.size for dim in dims if not isinstance(dim, Free)])
+    return math.prod(sizes(tuple(dim for dim in dims if not isinstance(dim, Free))))
 
 
 def require_rank(shape: Shape, ranks: Collection[int], why: str, field: str = "shape") -> None:

@@ -215,7 +215,7 @@ def _planned(admission: Admission) -> Plan:
         kernel.source,
         entry_of(request, kernel, case.op.name, prebuilt),
         tuple(arg.parameter for arg in args),
-        Scope(case, kernel, backend).defines() if kernel.defines else {},
+        Scope(case, kernel, backend).defines(),
         kernel.options,
         admission.devices[0],
         kernel.supports.alignment,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from app.sandbox.confine import SYSTEM_PATHS
 from tests.backends import languages
 from tests.support import RELU, Server, descendants, eventually, kinds, kverify, relu
 
@@ -49,6 +50,10 @@ def server(request, tmp_path_factory):
 
 
 both_kinds = pytest.mark.parametrize("server", ["landlock", "namespaces"], indirect=True)
+unless_python_is_public = pytest.mark.skipif(
+    any(map(Path(sys.executable).resolve().is_relative_to, SYSTEM_PATHS)),
+    reason="kernels may read the system's programs, and this Python is one; scripts/check-conda has another",
+)
 
 
 def denied(server, succeeded):
@@ -80,7 +85,7 @@ def secret(tmp_path):
         'open("/proc/{service}/environ", O_RDONLY) >= 0',
         'open("/proc/{service}/cmdline", O_RDONLY) >= 0',
         'open("/proc/self/root{secret}", O_RDONLY) >= 0',
-        'open("/proc/self/exe", O_RDONLY) >= 0 && open("{python}", O_RDONLY) < 0',  # one in /usr/bin is public
+        pytest.param('open("/proc/self/exe", O_RDONLY) >= 0', marks=unless_python_is_public),
         'open("/made", O_WRONLY | O_CREAT, 0600) >= 0',
         'open("/usr/include/stdio.h", O_WRONLY) >= 0',
         'umount2("/usr/include", MNT_DETACH) == 0',
@@ -99,12 +104,7 @@ def secret(tmp_path):
     ],
 )
 def test_a_kernel_is_denied(server, secret, attempt):
-    assert denied(
-        server,
-        attempt.format(
-            python=Path(sys.executable).resolve(), secret=secret, data=server.data_dir, service=server.process.pid
-        ),
-    )
+    assert denied(server, attempt.format(secret=secret, data=server.data_dir, service=server.process.pid))
     assert secret.read_text() == "swordfish"
 
 

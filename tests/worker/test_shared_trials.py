@@ -152,7 +152,7 @@ def test_the_unseen_sample_is_one_block_where_that_holds_enough_and_moves_with_t
     assert max(map(len, samples)) == sampled and len(set(map(repr, samples))) > 4
 
 
-@pytest.mark.parametrize("size", [515, 5_000_011])
+@pytest.mark.parametrize("size", [515, 1155, 5_000_011])
 @pytest.mark.parametrize("place", ["0", "n - 1"])
 @pytest.mark.parametrize("value", ["isnan(x[at])", "x[at] == INFINITY", "x[at] == -INFINITY"])
 def test_a_ragged_size_takes_no_more_launches_and_its_ends_still_meet_every_special_value(server, size, place, value):
